@@ -1,0 +1,70 @@
+cmake_minimum_required(VERSION 3.26)
+project(polars_tensor C)
+
+set(PT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+option(PT_WERROR "Treat warnings as errors" OFF)
+option(PT_EMULATE_AVX512 "Build the 512-bit variant from baseline instructions, for tests" OFF)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
+find_package(Threads REQUIRED)
+
+include_directories(.)
+# Fused multiply-adds would let floating-point results differ between instruction sets.
+add_compile_options(-ffp-contract=off)
+if(PT_SANITIZE)
+  add_compile_options(-fsanitize=${PT_SANITIZE} -fno-sanitize-recover=all -g -O1 -UNDEBUG)
+  add_link_options(-fsanitize=${PT_SANITIZE})
+  add_compile_definitions(PT_SANITIZED)
+endif()
+
+function(add_kernel_part name)
+  add_library(${name} OBJECT ${ARGN})
+  target_compile_definitions(${name} PRIVATE _POSIX_C_SOURCE=200809L)
+  target_compile_options(${name} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wvla -Wno-psabi
+                         $<$<BOOL:${PT_WERROR}>:-Werror>)
+  target_link_libraries(_native PRIVATE ${name})
+endfunction()
+
+# cffi reads the public header less its preprocessor lines.
+file(READ polars_tensor.h declarations)
+string(REGEX REPLACE "\n#[^\n]*" "" declarations "${declarations}")
+file(CONFIGURE OUTPUT cdef.h CONTENT "${declarations}" @ONLY)
+file(CONFIGURE OUTPUT prelude.h CONTENT "#include \"polars_tensor.h\"\n")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS polars_tensor.h)
+add_custom_command(
+  OUTPUT glue.c DEPENDS polars_tensor.h
+  COMMAND Python::Interpreter -m cffi.gen_src read-sources polars_tensor.kernel._native
+          cdef.h prelude.h glue.c)
+Python_add_library(_native MODULE WITH_SOABI USE_SABI 3.11 ${CMAKE_CURRENT_BINARY_DIR}/glue.c)
+target_link_libraries(_native PRIVATE Threads::Threads m)
+install(TARGETS _native DESTINATION polars_tensor/kernel)
+
+# Files named *.isa.c are built once for each instruction set: see runtime/isa.h.
+file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS *.c)
+set(isa_sources ${plain_sources})
+list(FILTER plain_sources EXCLUDE REGEX "\\.isa\\.c$")
+list(FILTER isa_sources INCLUDE REGEX "\\.isa\\.c$")
+
+function(add_instruction_set isa vector_bytes)
+  add_kernel_part(${isa} ${isa_sources})
+  target_compile_definitions(${isa} PRIVATE PT_ISA=${isa} PT_VECTOR_BYTES=${vector_bytes})
+  target_compile_options(${isa} PRIVATE ${ARGN})
+endfunction()
+
+include(CheckSymbolExists)
+check_symbol_exists(__x86_64__ stddef.h PT_X86)
+if(PT_X86)
+  add_compile_definitions(PT_X86 $<$<BOOL:${PT_EMULATE_AVX512}>:PT_EMULATE_AVX512>)
+  set(avx2_flags -mavx2 -mbmi -mbmi2 -mpopcnt)
+  if(NOT PT_EMULATE_AVX512)
+    set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vpopcntdq)
+  endif()
+  add_instruction_set(avx2 32 ${avx2_flags})
+  add_instruction_set(avx512 64 ${avx512_flags})
+endif()
+add_instruction_set(baseline 16)
+add_kernel_part(plain ${plain_sources})

@@ -1,0 +1,70 @@
+/* Bitset loops, for *.isa.c files. Lengths are in 64-bit words, of any number and alignment. */
+#ifndef PT_BITS_H
+#define PT_BITS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+static inline size_t pt_words_for(size_t n_bits) {
+    return (n_bits + 63) / 64;
+}
+
+static inline void pt_set_bit(uint64_t *bits, size_t i) {
+    bits[i / 64] |= (uint64_t)1 << i % 64;
+}
+
+static inline bool pt_has_bit(const uint64_t *bits, size_t i) {
+    return bits[i / 64] >> i % 64 & 1;
+}
+
+/* The number of bits set in both. */
+static inline int64_t pt_count_both(const uint64_t *a, const uint64_t *b, size_t n_words) {
+    int64_t count = 0;
+    size_t w = 0;
+#if defined(__AVX512VPOPCNTDQ__)
+    __m512i sums = _mm512_setzero_si512();
+    for (; w + 8 <= n_words; w += 8) {
+        __m512i both = _mm512_and_si512(_mm512_loadu_si512(a + w), _mm512_loadu_si512(b + w));
+        sums = _mm512_add_epi64(sums, _mm512_popcnt_epi64(both));
+    }
+    count = _mm512_reduce_add_epi64(sums);
+#elif defined(__AVX2__)
+    if (n_words >= 8) { /* each nibble looks up its own count */
+        const __m256i counts = _mm256_broadcastsi128_si256(
+            _mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
+        const __m256i nibble = _mm256_set1_epi8(15), zero = _mm256_setzero_si256();
+        __m256i sums = zero;
+        for (; w + 4 <= n_words; w += 4) {
+            __m256i both = _mm256_loadu_si256((const __m256i *)(a + w)) &
+                           _mm256_loadu_si256((const __m256i *)(b + w));
+            __m256i low = _mm256_shuffle_epi8(counts, both & nibble);
+            __m256i high = _mm256_shuffle_epi8(counts, _mm256_srli_epi16(both, 4) & nibble);
+            sums += _mm256_sad_epu8(_mm256_add_epi8(low, high), zero);
+        }
+        count = sums[0] + sums[1] + sums[2] + sums[3];
+    }
+#endif
+    for (; w < n_words; w++)
+        count += __builtin_popcountll(a[w] & b[w]);
+    return count;
+}
+
+static inline void pt_intersect(uint64_t *out, const uint64_t *a, const uint64_t *b,
+                                size_t n_words) {
+    for (size_t w = 0; w < n_words; w++)
+        out[w] = a[w] & b[w];
+}
+
+static inline bool pt_is_subset(const uint64_t *part, const uint64_t *whole, size_t n_words) {
+    for (size_t w = 0; w < n_words; w++)
+        if (part[w] & ~whole[w])
+            return false;
+    return true;
+}
+
+#endif

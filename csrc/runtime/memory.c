@@ -1,0 +1,129 @@
+#define _DEFAULT_SOURCE /* for madvise */
+#include "runtime/memory.h"
+
+#include "runtime/miner.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+struct pt_block {
+    pt_block *below;
+    size_t bytes;
+};
+
+#ifdef PT_SANITIZED
+/* One exact block for each take, so that the sanitizer sees overruns and use after release. */
+enum { LEAST_BLOCK = 0, LARGEST_SPARE = 0 };
+#else
+enum { LEAST_BLOCK = 1 << 20, LARGEST_SPARE = 64 << 20 };
+#endif
+
+enum { HUGE_PAGE = 2 << 20 };
+
+static _Atomic int64_t until_failure, live;
+
+void pt_fail_allocation(int64_t nth) {
+    until_failure = nth;
+}
+
+int64_t pt_live_allocations(void) {
+    return live;
+}
+
+void *pt_allocate(size_t bytes) {
+    void *memory;
+    if (until_failure > 0 && --until_failure == 0)
+        return NULL;
+    bool huge = bytes >= HUGE_PAGE;
+    if (posix_memalign(&memory, huge ? HUGE_PAGE : PT_ALIGNMENT, bytes ? bytes : 1))
+        return NULL;
+#ifdef MADV_HUGEPAGE
+    if (huge) /* far fewer page faults, and random access stays cheap as tables grow */
+        madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+    live++;
+    return memory;
+}
+
+void *pt_allocate_zeros(size_t bytes) {
+    void *memory = pt_allocate(bytes);
+    return memory ? memset(memory, 0, bytes) : NULL;
+}
+
+void pt_free(void *memory) {
+    if (memory)
+        live--;
+    free(memory);
+}
+
+static void free_spares(pt_arena *arena) {
+    while (arena->spare) {
+        pt_block *block = arena->spare;
+        arena->spare = block->below;
+        pt_free(block);
+    }
+}
+
+static pt_block *find_block(pt_arena *arena, size_t bytes) {
+    for (pt_block **link = &arena->spare; *link; link = &(*link)->below) {
+        pt_block *block = *link;
+        if (block->bytes >= bytes) {
+            *link = block->below;
+            return block;
+        }
+    }
+    free_spares(arena);
+    if (bytes <= LEAST_BLOCK)
+        bytes = LEAST_BLOCK;
+    pt_block *block = pt_allocate(PT_ALIGNMENT + bytes);
+    if (!block)
+        pt_fail(arena->owner, PT_NO_MEMORY, 0);
+    block->bytes = bytes;
+    return block;
+}
+
+void *pt_arena_take_block(pt_arena *arena, size_t count, size_t size) {
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2)
+        pt_fail(arena->owner, PT_NO_MEMORY, 0);
+    pt_block *block = find_block(arena, bytes);
+    block->below = arena->top.block;
+    char *memory = (char *)block + PT_ALIGNMENT;
+    size_t used = (bytes + PT_ALIGNMENT - 1) & ~(size_t)(PT_ALIGNMENT - 1);
+    size_t usable = block->bytes & ~(size_t)(PT_ALIGNMENT - 1);
+    arena->top = (pt_mark){block, memory + (used < usable ? used : usable), memory + usable};
+    return memory;
+}
+
+void *pt_arena_take_zeros(pt_arena *arena, size_t count, size_t size) {
+    enum { STRIDE = 16 << 20 };
+    char *memory = pt_arena_take(arena, count, size);
+    /* First touching gigabytes takes seconds, so a stop must be noticed on the way. */
+    size_t done = 0;
+    for (; count * size - done > STRIDE; done += STRIDE) {
+        memset(memory + done, 0, STRIDE);
+        pt_tick(arena->owner, STRIDE / 8);
+    }
+    memset(memory + done, 0, count * size - done);
+    return memory;
+}
+
+void pt_arena_drop_blocks(pt_arena *arena, const pt_block *kept) {
+    while (arena->top.block != kept) {
+        pt_block *block = arena->top.block;
+        arena->top.block = block->below;
+        if (block->bytes > LARGEST_SPARE) {
+            pt_free(block);
+        } else {
+            block->below = arena->spare;
+            arena->spare = block;
+        }
+    }
+}
+
+void pt_arena_clear(pt_arena *arena) {
+    pt_arena_release(arena, (pt_mark){0});
+    free_spares(arena);
+}

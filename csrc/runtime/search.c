@@ -1,0 +1,199 @@
+/* A search as its reader sees it: start, take batches, stop. */
+#include "runtime/search.h"
+
+#include <time.h>
+
+/* Batches are small enough to decode between two looks at Ctrl-C. */
+enum { BATCH_ROWS = 1 << 19, BATCH_IDS = 1 << 22 };
+
+double pt_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static void start_workers(pt_search *search) {
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes))
+        return;
+    bool sized = !pthread_attr_setstacksize(&attributes, PT_STACK_BYTES);
+    /* If the system grants fewer threads than asked, those give the same answer. */
+    while (sized && search->n_started < search->options.threads) {
+        pt_worker *worker = &search->workers[search->n_started];
+        worker->search = search;
+        worker->problem = search->problem;
+        worker->wanted = &search->wanted;
+        worker->arena.owner = worker;
+        if (pthread_create(&worker->thread, &attributes, pt_work, worker))
+            break;
+        search->n_alive = ++search->n_started;
+    }
+    pthread_attr_destroy(&attributes);
+}
+
+static bool create_locks(pt_search *search) {
+    if (!pthread_mutex_init(&search->lock, NULL)) {
+        if (!pthread_cond_init(&search->for_workers, NULL)) {
+            if (!pthread_cond_init(&search->for_reader, NULL))
+                return true;
+            pthread_cond_destroy(&search->for_workers);
+        }
+        pthread_mutex_destroy(&search->lock);
+    }
+    return false;
+}
+
+pt_search *pt_search_start(pt_problem *problem, const pt_options *options, const pt_task *tasks,
+                           int64_t n_tasks) {
+    pt_search *search = pt_allocate_zeros(sizeof *search);
+    if (!search || !create_locks(search)) {
+        pt_free(search);
+        return NULL;
+    }
+    search->problem = problem;
+    search->options = *options;
+    if (options->threads < 1 || options->budget > 0)
+        search->options.threads = 1;
+    search->last_chunk = &search->chunks;
+    search->read_at = pt_now();
+    search->workers = pt_allocate_zeros((size_t)search->options.threads * sizeof(pt_worker));
+    bool ready = search->workers;
+    for (int64_t t = n_tasks; ready && t-- > 0;)
+        ready = pt_queue_task(search, tasks[t]);
+    if (!ready) {
+        pt_search_free(search);
+        return NULL;
+    }
+    pthread_mutex_lock(&search->lock);
+    start_workers(search);
+    if (!search->n_started)
+        pt_end_search(search, PT_NO_THREAD, 0);
+    pthread_mutex_unlock(&search->lock);
+    return search;
+}
+
+static void free_chunks(pt_chunk *chunk) {
+    while (chunk) {
+        pt_chunk *next = chunk->next;
+        pt_free(chunk);
+        chunk = next;
+    }
+}
+
+static bool has_news(const pt_search *search) {
+    return !search->n_alive || (search->chunks && !search->options.ordered);
+}
+
+static void wait_for_news(pt_search *search, int32_t milliseconds) {
+    struct timespec until;
+    timespec_get(&until, TIME_UTC);
+    int64_t nanoseconds = until.tv_nsec + 1000000 * (int64_t)milliseconds;
+    until.tv_sec += nanoseconds / 1000000000;
+    until.tv_nsec = nanoseconds % 1000000000;
+    search->reading = true;
+    pthread_cond_broadcast(&search->for_workers);
+    while (!has_news(search) && !pthread_cond_timedwait(&search->for_reader, &search->lock, &until))
+        continue;
+    search->reading = false;
+    search->read_at = pt_now();
+}
+
+/* Takes the sorted result if there is one, and else the oldest chunk. */
+static void take_rows(pt_search *search) {
+    search->taken = search->chunks;
+    if (search->sorted && search->status == PT_DONE) {
+        search->chunks = NULL;
+        search->entries = search->sorted;
+        search->sorted = NULL;
+        search->n_entries = search->n_found;
+        return;
+    }
+    search->chunks = search->taken->next;
+    search->taken->next = NULL;
+    if (!search->chunks)
+        search->last_chunk = &search->chunks;
+    search->n_chunks--;
+    search->entries = pt_allocate((size_t)search->taken->n_rows * sizeof(pt_entry));
+    if (search->entries) {
+        search->n_entries = search->taken->n_rows;
+        pt_list_rows(&search->problem->layout, search->taken, search->entries);
+    } else {
+        search->status = PT_NO_MEMORY; /* even if the search was done: rows are lost */
+    }
+    pthread_cond_broadcast(&search->for_workers);
+}
+
+static void cut_batch(pt_search *search) {
+    const pt_layout *layout = &search->problem->layout;
+    int64_t end = search->batch_start = search->batch_end, n_ids = 0;
+    while (end < search->n_entries && end - search->batch_start < BATCH_ROWS && n_ids < BATCH_IDS) {
+        const uint32_t *lengths = pt_row_lengths(layout, search->entries[end++].row);
+        for (int c = 0; c < layout->n_lists; c++)
+            n_ids += lengths[c];
+    }
+    search->batch_end = end;
+}
+
+pt_report pt_search_next(pt_search *search, int32_t milliseconds) {
+    bool exhausted = search->batch_end == search->n_entries;
+    if (exhausted) {
+        free_chunks(search->taken);
+        pt_free(search->entries);
+        search->taken = NULL;
+        search->entries = NULL;
+        search->n_entries = search->batch_end = 0;
+    }
+    pthread_mutex_lock(&search->lock);
+    if (exhausted) {
+        wait_for_news(search, milliseconds);
+        if (has_news(search) && search->chunks)
+            take_rows(search);
+    }
+    bool more = search->n_alive || search->chunks;
+    pt_report report = {.status = search->status,
+                        .detail = search->detail,
+                        .n_found = search->n_found,
+                        .work = search->work,
+                        .share_done = search->share_done};
+    pthread_mutex_unlock(&search->lock);
+    cut_batch(search);
+    report.n_rows = search->batch_end - search->batch_start;
+    if (more || search->batch_end < search->n_entries)
+        report.status = PT_RUNNING;
+    return report;
+}
+
+void pt_search_stop(pt_search *search) {
+    pthread_mutex_lock(&search->lock);
+    pt_end_search(search, PT_STOPPED, 0);
+    pthread_mutex_unlock(&search->lock);
+}
+
+bool pt_search_leftover(pt_search *search, pt_task *task) {
+    pt_free(search->leftover);
+    pthread_mutex_lock(&search->lock);
+    search->leftover = search->tasks;
+    if (search->leftover) {
+        search->tasks = search->leftover->next;
+        *task = search->leftover->task;
+    }
+    pthread_mutex_unlock(&search->lock);
+    return search->leftover;
+}
+
+void pt_search_free(pt_search *search) {
+    pt_search_stop(search);
+    for (int32_t w = 0; w < search->n_started; w++)
+        pthread_join(search->workers[w].thread, NULL);
+    for (pt_task task; pt_search_leftover(search, &task);)
+        continue;
+    free_chunks(search->chunks);
+    free_chunks(search->taken);
+    pt_free(search->sorted);
+    pt_free(search->entries);
+    pt_free(search->workers);
+    pthread_cond_destroy(&search->for_reader);
+    pthread_cond_destroy(&search->for_workers);
+    pthread_mutex_destroy(&search->lock);
+    pt_free(search);
+}

@@ -1,0 +1,19 @@
+"""Exact pattern and rule mining on Polars frames. Importing it registers `.tensor`."""
+
+from importlib.metadata import version
+
+from polars_tensor import namespace
+from polars_tensor.errors import SearchStopped, TensorError
+from polars_tensor.membership import logistic, ramp, step
+
+__version__ = version("polars-tensor")
+
+__all__ = [
+    "SearchStopped",
+    "TensorError",
+    "logistic",
+    "ramp",
+    "step",
+]
+
+namespace.register(globals()[name] for name in __all__)

@@ -1,0 +1,76 @@
+"""A tensor of membership degrees, checked and encoded as the kernel reads it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from polars_tensor.errors import TensorError
+from polars_tensor.kernel.control import Control
+from polars_tensor.kernel.labels import Ids, encode
+from polars_tensor.kernel.native import Loan, ffi, lib, own_problem
+from polars_tensor.kernel.run import complete
+from polars_tensor.kernel.search import Status
+from polars_tensor.model import Layout, check_labels, describe_row, repeated_cell
+
+MAX_DIMS: int = lib.PT_MAX_DIMS
+MAX_ROWS = 2**31 - 1
+FULL_DEGREE: int = lib.PT_FULL_DEGREE
+
+
+@dataclass(frozen=True)
+class Cells:
+    """For each dimension its labels and each row's id, and each row's degree in millionths."""
+
+    labels: tuple[pl.Series, ...]
+    ids: tuple[Ids, ...]
+    degrees: npt.NDArray[np.int32]
+
+    def lend(self, loan: Loan) -> Any:
+        """A `pt_cells` that points into the arrays."""
+        return loan.struct(
+            "pt_cells",
+            n_dims=len(self.labels),
+            sizes=[len(labels) for labels in self.labels],
+            n_cells=len(self.degrees),
+            ids=[loan.array("int32_t", ids) for ids in self.ids],
+            degrees=loan.array("int32_t", self.degrees),
+        )
+
+
+def encode_cells(
+    frame: pl.DataFrame, layout: Layout, control: Control, twins: Sequence[str] = ()
+) -> Cells:
+    """Validate and encode a tensor. The two `twins`, if given, share one set of labels."""
+    if frame.height > MAX_ROWS:
+        raise TensorError(f"the frame has {frame.height:,} rows; the limit is {MAX_ROWS:,}")
+    check_labels(frame, layout.dims)
+    encoded = {dim: encode(frame[dim]) for dim in layout.dims if dim not in twins}
+    if twins:
+        both, labels = encode(pl.concat([frame[dim].alias("") for dim in twins]))
+        encoded[twins[0]] = both[: frame.height], labels
+        encoded[twins[1]] = both[frame.height :], labels
+    cells = Cells(
+        tuple(encoded[dim][1] for dim in layout.dims),
+        tuple(encoded[dim][0] for dim in layout.dims),
+        np.empty(frame.height, np.int32),
+    )
+    loan = Loan()
+    values = ffi.NULL
+    if layout.value is not None:  # nulls become NaN, which the kernel refuses
+        values = loan.array("double", frame[layout.value].alias("").cast(pl.Float64).to_numpy())
+
+    def error(status: Status, row: int) -> TensorError:
+        if status == Status.REPEATED_CELL:
+            return repeated_cell(frame, row)
+        return TensorError(
+            f"column {layout.value!r} must hold degrees in [0, 1], without null or NaN, but has the "
+            f"row ({describe_row(frame, row)}); drop or fill unknown values, and turn raw numbers "
+            "into degrees with .tensor.logistic, .tensor.ramp or .tensor.step"
+        )
+
+    complete(own_problem(lib.pt_degrees_new(cells.lend(loan), values), loan), control, error)
+    return cells

@@ -1,0 +1,78 @@
+"""The compiled kernel, and the memory that Python lends to it."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from polars_tensor.kernel._native import ffi, lib
+
+__all__ = ["Handle", "Loan", "ffi", "instruction_sets", "lib", "own_problem", "use_instruction_set"]
+
+_INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
+_DTYPES = {
+    "uint8_t": np.uint8,
+    "int32_t": np.int32,
+    "uint32_t": np.uint32,
+    "int64_t": np.int64,
+    "uint64_t": np.uint64,
+    "double": np.float64,
+}
+
+
+class Loan:
+    """Makes C pointers to Python's memory, and keeps that memory alive as long as it lives."""
+
+    def __init__(self) -> None:
+        self._kept: list[Any] = []
+
+    def array(self, ctype: str, values: npt.ArrayLike) -> Any:
+        """Point at the values. An array of the right dtype is not copied, so C may fill it."""
+        return self._keep(
+            ffi.from_buffer(f"{ctype}[]", np.ascontiguousarray(values, _DTYPES[ctype]))
+        )
+
+    def struct(self, ctype: str, **fields: object) -> Any:
+        return self._keep(ffi.new(f"{ctype} *", fields))
+
+    def sequence(self, ctype: str, items: Sequence[object]) -> Any:
+        """A C array of pointers, or of structs given as dicts."""
+        return self._keep(ffi.new(f"{ctype}[]", list(items)))
+
+    def _keep(self, pointer: Any) -> Any:
+        self._kept.append(pointer)
+        return pointer
+
+
+class Handle:
+    """Owns a C object, and frees it before letting go of what that object `borrows`."""
+
+    def __init__(self, pointer: Any, free: Callable[[Any], None], borrows: object) -> None:
+        if pointer == ffi.NULL:
+            raise MemoryError("the kernel ran out of memory")
+        self.pointer = ffi.gc(pointer, lambda freed, _borrowed=borrows: free(freed))
+
+    def close(self) -> None:
+        ffi.release(self.pointer)
+
+
+def own_problem(pointer: Any, loan: Loan) -> Handle:
+    """Take a new `pt_problem` that reads the loan's memory."""
+    return Handle(pointer, lib.pt_problem_free, borrows=loan)
+
+
+def instruction_sets() -> tuple[str, ...]:
+    """Those that this processor runs, narrowest first."""
+    return _INSTRUCTION_SETS[: lib.pt_best_isa() + 1]
+
+
+def use_instruction_set(name: str) -> None:
+    """Keep later searches to this instruction set, or the widest narrower one that runs here."""
+    if name not in _INSTRUCTION_SETS:
+        raise ValueError(f"POLARS_TENSOR_ISA must be one of {_INSTRUCTION_SETS}, got {name!r}")
+    lib.pt_limit_isa(_INSTRUCTION_SETS.index(name))
+
+
+use_instruction_set(os.environ.get("POLARS_TENSOR_ISA") or _INSTRUCTION_SETS[-1])

@@ -1,0 +1,90 @@
+"""What a miner gives the shared runtime: a query, which turns a frame into a problem."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import polars as pl
+
+from polars_tensor.errors import SearchStopped
+from polars_tensor.kernel.control import Control
+from polars_tensor.kernel.native import Handle
+from polars_tensor.kernel.search import Batch, Search, Status
+
+Explain = Callable[[Status, int], Exception]
+
+
+def unexpected(status: Status, detail: int) -> Exception:
+    return RuntimeError(f"the kernel failed with {status.name} ({detail})")
+
+
+class Problem(ABC):
+    """A miner's encoded input. It holds only arrays and frames, so it can be pickled."""
+
+    #: Bytes that an id of a result list takes once decoded.
+    id_bytes: int = 16
+
+    #: True if the kernel's rows are only candidates, among which `select` chooses.
+    selective: bool = False
+
+    @abstractmethod
+    def open(self) -> Handle:
+        """The kernel's `pt_problem`, which any number of searches may share."""
+
+    @abstractmethod
+    def decode(self, batch: Batch) -> pl.DataFrame:
+        """The rows of a batch that is not empty."""
+
+    def select(self, candidates: pl.DataFrame) -> pl.DataFrame:
+        """Keep the rows that can still be in the answer, in their final order.
+
+        Selecting from parts, then from their union, must equal selecting from the whole.
+        """
+        return candidates
+
+    def finish(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Turn selected rows into the query's schema, by dropping what only `select` needs."""
+        return rows
+
+    def error(self, status: Status, detail: int) -> Exception:
+        """The exception for a fault that the kernel found in the input."""
+        return unexpected(status, detail)
+
+
+class Query(ABC):
+    """A miner's checked parameters. Making one reads no data."""
+
+    #: What a row of the result is, in the plural.
+    noun: str
+
+    #: The input columns that the query reads.
+    columns: tuple[str, ...]
+
+    #: The result's schema.
+    schema: pl.Schema
+
+    @abstractmethod
+    def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
+        """Validate and encode the data."""
+
+
+def check_outcome(search: Search, control: Control, explain: Explain) -> None:
+    """Raise unless the search ended with its whole answer."""
+    match search.status:
+        case Status.DONE:
+            return
+        case Status.STOPPED:
+            raise SearchStopped(
+                f"the search passed its timeout of {control.timeout:g} s, with "
+                f"{search.n_found:,} found; allow more time, or tighten the query"
+            )
+        case Status.RESULT_TOO_LARGE:
+            raise SearchStopped(
+                f"the result would not fit in memory ({search.n_found:,} found so far); tighten "
+                "the query, ask for top_k, or stream it to a file from a LazyFrame"
+            )
+        case Status.NO_MEMORY:
+            raise MemoryError("the kernel ran out of memory")
+        case Status.NO_THREAD:
+            raise OSError("the system would not start a worker thread")
+        case _:
+            raise explain(search.status, search.detail)

@@ -1,0 +1,154 @@
+"""Running a query: to a DataFrame, to a streaming LazyFrame, or one shard at a time."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from polars_tensor.errors import SearchStopped
+from polars_tensor.kernel.control import Control
+from polars_tensor.kernel.native import Handle
+from polars_tensor.kernel.problem import Explain, Problem, Query, check_outcome, unexpected
+from polars_tensor.kernel.search import Search, Task
+from polars_tensor.memory import result_budget
+from polars_tensor.model import Frame
+
+
+def run(frame: Frame, query: Query, control: Control) -> Frame:
+    """Answer a DataFrame now, in one fixed order, or a LazyFrame when it is collected."""
+    if isinstance(frame, pl.DataFrame):
+        return _collect(frame, query, control.started())
+    return _scan(frame, query, control)
+
+
+def prepare(frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control) -> Problem:
+    """Read the columns that the query needs, and encode them."""
+    if isinstance(frame, pl.LazyFrame):
+        names = frame.collect_schema().names()
+        plain = {name: str(position) for position, name in enumerate(names)}
+        data = frame.rename(plain).select(plain[name] for name in query.columns).collect()
+        data.columns = list(query.columns)
+    else:
+        data = pl.DataFrame([frame.get_column(name) for name in query.columns])
+    return query.prepare(data, control)
+
+
+def complete(opened: Handle, control: Control, explain: Explain = unexpected) -> None:
+    """Run a problem that emits no rows, for what it writes into its caller's arrays."""
+    with Search(opened, control) as search:
+        for _ in search.batches():
+            pass
+        check_outcome(search, control, explain)
+
+
+def run_shard(
+    problem: Problem, opened: Handle, tasks: Sequence[Task], budget: int, control: Control
+) -> tuple[pl.DataFrame | None, list[Task], int]:
+    """Run tasks on one thread for about `budget` units of work, each near a nanosecond.
+
+    Returns the rows found, if any, in one fixed order; the tasks that remain; and the work done.
+    The rows of a selective problem are candidates: `select` from all shards' rows, then `finish`.
+    """
+    with Search(
+        opened, control, ordered=True, id_bytes=problem.id_bytes, tasks=tasks, budget=budget
+    ) as search:
+        parts = [problem.decode(batch) for batch in search.batches() if batch.n_rows]
+        check_outcome(search, control, problem.error)
+        rows = problem.select(pl.concat(parts)) if parts else None
+        return rows, search.leftovers(), search.work
+
+
+def stream(
+    problem: Problem, query: Query, control: Control, *, ordered: bool = False
+) -> Generator[pl.DataFrame, None, None]:
+    """Yield the answer in parts, with an empty one at least every 50 ms."""
+    empty = pl.DataFrame(schema=query.schema)
+    best = _Selection(problem)
+    with (
+        Search(
+            problem.open(),
+            control,
+            ordered=ordered and not problem.selective,
+            id_bytes=problem.id_bytes,
+        ) as search,
+        control.bar(query.noun) as show,
+    ):
+        for batch in search.batches():
+            show(search.share_done, search.n_found)
+            if batch.n_rows and problem.selective:
+                best.add(problem.decode(batch))
+            yield problem.decode(batch) if batch.n_rows and not problem.selective else empty
+        try:
+            check_outcome(search, control, problem.error)
+        except SearchStopped:
+            if ordered:  # a lazy reader must not take the best so far for the best
+                yield from best.rows()
+            raise
+        yield from best.rows()
+
+
+class _Selection:
+    """The best candidates so far. Selecting only when they have doubled keeps the cost linear."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._parts: list[pl.DataFrame] = []
+        self._unselected = 0
+
+    def add(self, candidates: pl.DataFrame) -> None:
+        self._parts.append(candidates)
+        self._unselected += candidates.height
+        if self._unselected > max(self._parts[0].height, 50_000):
+            self._parts = [self._problem.select(pl.concat(self._parts)).rechunk()]
+            self._unselected = 0
+            # The rows may double before the next look, and selecting copies them.
+            if 4 * self._parts[0].estimated_size() > result_budget():
+                raise SearchStopped(
+                    "the best rows would not fit in memory; ask for fewer", next(self.rows())
+                )
+
+    def rows(self) -> Iterator[pl.DataFrame]:
+        if self._parts:
+            yield self._problem.finish(self._problem.select(pl.concat(self._parts)))
+
+
+def _collect(frame: pl.DataFrame, query: Query, control: Control) -> pl.DataFrame:
+    parts: list[pl.DataFrame] = []
+
+    def found() -> pl.DataFrame:
+        return pl.concat(parts) if parts else pl.DataFrame(schema=query.schema)
+
+    try:
+        problem = prepare(frame, query, control)
+        with closing(stream(problem, query, control, ordered=True)) as batches:
+            for batch in batches:
+                if batch.height:
+                    parts.append(batch)
+    except SearchStopped as stopped:
+        if stopped.partial is None:
+            stopped.partial = found()
+        raise
+    return found()
+
+
+def _scan(frame: pl.LazyFrame, query: Query, control: Control) -> pl.LazyFrame:
+    # The source uses plain names, since Polars reads names such as `^a.*$` as patterns.
+    plain = {f"column {position}": name for position, name in enumerate(query.schema)}
+
+    def source(
+        columns: list[str] | None, predicate: pl.Expr | None, n_rows: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        started = control.started()
+        with closing(stream(prepare(frame, query, started), query, started)) as batches:
+            for batch in batches:
+                part = batch.clone() if n_rows is None else batch.head(n_rows)
+                part.columns = list(plain)
+                if n_rows is not None and (n_rows := n_rows - part.height) == 0:
+                    batches.close()  # now, since Polars may keep this generator long after
+                if predicate is not None:
+                    part = part.filter(predicate)
+                yield part if columns is None else part.select(columns)
+
+    schema = dict(zip(plain, query.schema.dtypes(), strict=True))
+    return register_io_source(source, schema=schema, explain_name=query.noun).rename(plain)

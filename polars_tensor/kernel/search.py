@@ -1,0 +1,142 @@
+"""One running search in the kernel, and the batches that it hands back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from polars_tensor.kernel.control import Control
+from polars_tensor.kernel.labels import as_lists, decode_lists
+from polars_tensor.kernel.native import Handle, Loan, ffi, lib
+from polars_tensor.memory import result_budget
+
+_POLL_SECONDS = 0.05  # Python sees Ctrl-C only between calls
+_LABELS_THE_KERNEL_WRITES = (pl.Int32, pl.UInt32, pl.Int64, pl.UInt64)
+
+
+class Status(IntEnum):
+    RUNNING = lib.PT_RUNNING
+    DONE = lib.PT_DONE
+    STOPPED = lib.PT_STOPPED
+    NO_MEMORY = lib.PT_NO_MEMORY
+    NO_THREAD = lib.PT_NO_THREAD
+    RESULT_TOO_LARGE = lib.PT_RESULT_TOO_LARGE
+    REPEATED_CELL = lib.PT_REPEATED_CELL
+    BAD_VALUE = lib.PT_BAD_VALUE
+    PAST_LIMIT = lib.PT_PAST_LIMIT
+
+
+@dataclass(frozen=True)
+class Task:
+    """A subtree of a search, as little-endian 32-bit words that mean the same in any process."""
+
+    words: bytes = b""
+    share: float = 1.0
+
+
+WHOLE_SEARCH = (Task(),)
+
+
+class Batch:
+    """Rows inside the kernel, valid until the search moves on."""
+
+    def __init__(self, search: Handle, n_rows: int) -> None:
+        self._search = search
+        self.n_rows = n_rows
+
+    def numbers(self, column: int) -> npt.NDArray[np.int64]:
+        numbers = np.empty(self.n_rows, np.int64)
+        lib.pt_batch_numbers(self._search.pointer, column, ffi.from_buffer("int64_t[]", numbers))
+        return numbers
+
+    def lists(self, column: int, labels: pl.Series | None = None) -> pl.Series:
+        """A List column of `labels[id]`, or of the ids as Int32."""
+        search = self._search.pointer
+        offsets = np.empty(self.n_rows + 1, np.int64)
+        lib.pt_batch_offsets(search, column, ffi.from_buffer("int64_t[]", offsets))
+        if labels is not None and labels.dtype in _LABELS_THE_KERNEL_WRITES:
+            table = labels.to_numpy()
+            values = np.empty(offsets[-1], table.dtype)
+            lib.pt_batch_values(
+                search, column, ffi.from_buffer(table), table.itemsize, ffi.from_buffer(values)
+            )
+            return as_lists(offsets, values)
+        ids = np.empty(offsets[-1], np.int32)
+        lib.pt_batch_values(search, column, ffi.NULL, ids.itemsize, ffi.from_buffer(ids))
+        lists = as_lists(offsets, ids)
+        return lists if labels is None else decode_lists(lists, labels)
+
+
+class Search:
+    """Workers running on a problem. Leaving the `with` block stops and joins them.
+
+    An `ordered` search keeps its rows, each id of which will take `id_bytes` once decoded, and
+    hands them over sorted at the end. With a `budget` of work, one thread runs until that is spent
+    and leaves the rest as tasks.
+    """
+
+    def __init__(
+        self,
+        problem: Handle,
+        control: Control,
+        *,
+        ordered: bool = False,
+        id_bytes: int = 0,
+        tasks: Sequence[Task] = WHOLE_SEARCH,
+        budget: int = 0,
+    ) -> None:
+        self._control = control
+        self.status = Status.RUNNING
+        self.detail = self.n_found = self.work = 0
+        self.share_done = 0.0
+        loan = Loan()
+        options = loan.struct(
+            "pt_options",
+            threads=control.threads,
+            ordered=ordered,
+            max_bytes=result_budget() if ordered else 0,
+            id_bytes=id_bytes,
+            budget=budget,
+        )
+        named = [
+            (loan.array("int32_t", np.frombuffer(t.words, "<i4")), len(t.words) // 4, t.share)
+            for t in tasks
+        ]
+        self._handle = Handle(
+            lib.pt_search_start(
+                problem.pointer, options, loan.sequence("pt_task", named), len(named)
+            ),
+            lib.pt_search_free,
+            borrows=problem,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._handle.close()
+
+    def batches(self) -> Iterator[Batch]:
+        """Yield a batch, empty if need be, at least every 50 ms, until `status` is final."""
+        while self.status == Status.RUNNING:
+            seconds = min(self._control.seconds_left, _POLL_SECONDS)
+            if seconds == 0:
+                lib.pt_search_stop(self._handle.pointer)
+            report = lib.pt_search_next(self._handle.pointer, int(1000 * seconds) + 1)
+            self.status, self.detail = Status(report.status), report.detail
+            self.n_found, self.work = report.n_found, report.work
+            self.share_done = report.share_done
+            yield Batch(self._handle, report.n_rows)
+
+    def leftovers(self) -> list[Task]:
+        """The tasks that remain after a search that spent its budget, smallest first."""
+        task = ffi.new("pt_task *")
+        tasks = []
+        while lib.pt_search_leftover(self._handle.pointer, task):
+            words = np.frombuffer(ffi.buffer(task.words, 4 * task.n_words), np.int32)
+            tasks.append(Task(words.astype("<i4").tobytes(), task.share))
+        return tasks

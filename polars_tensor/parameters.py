@@ -1,0 +1,51 @@
+"""Reading parameters: exact numbers, whole numbers, and values given per dimension."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import TypeVar
+
+from polars_tensor.errors import TensorError
+from polars_tensor.model import require_names
+
+T = TypeVar("T")
+
+
+def exact(parameter: str, number: object) -> Fraction:
+    """A finite number as the decimal that it prints as, so that 0.1 is one tenth."""
+    if isinstance(number, numbers.Real | Decimal) and not isinstance(number, bool):
+        try:
+            return Fraction(str(number))
+        except ValueError:
+            pass
+    raise TensorError(f"{parameter} must be a finite number, got {number!r}")
+
+
+def whole(parameter: str, number: object, least: int) -> int:
+    """A whole number of at least `least`."""
+    value = exact(parameter, number)
+    if value.denominator != 1 or value < least:
+        raise TensorError(f"{parameter} must be a whole number of at least {least}, got {number!r}")
+    return int(value)
+
+
+def by_dimension(
+    parameter: str, given: Mapping[str, T] | None, dims: Sequence[str]
+) -> dict[str, T]:
+    """A dict whose keys are all dimensions."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise TensorError(f"{parameter} must be a dict by dimension name, got {given!r}")
+    require_names(parameter, given, dims)
+    return dict(given)
+
+
+def one_or_by_dimension(
+    parameter: str, given: T | Mapping[str, T] | None, dims: Sequence[str]
+) -> dict[str, T]:
+    """Like `by_dimension`, but one value stands for every dimension."""
+    if given is None or isinstance(given, Mapping):
+        return by_dimension(parameter, given, dims)
+    return dict.fromkeys(dims, given)
