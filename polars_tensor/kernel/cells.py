@@ -67,9 +67,9 @@ def encode_cells(
         if status == Status.REPEATED_CELL:
             return repeated_cell(frame, row)
         return TensorError(
-            f"column {layout.value!r} must hold degrees in [0, 1], without null or NaN, but has the "
-            f"row ({describe_row(frame, row)}); drop or fill unknown values, and turn raw numbers "
-            "into degrees with .tensor.logistic, .tensor.ramp or .tensor.step"
+            f"column {layout.value!r} must hold degrees in [0, 1], without null or NaN, but has "
+            f"the row ({describe_row(frame, row)}); drop or fill unknown values, and turn raw "
+            "numbers into degrees with .tensor.logistic, .tensor.ramp or .tensor.step"
         )
 
     complete(own_problem(lib.pt_degrees_new(cells.lend(loan), values), loan), control, error)
