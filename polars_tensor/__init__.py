@@ -2,8 +2,8 @@
 
 from importlib.metadata import version
 
-from polars_tensor import namespace
-from polars_tensor.errors import SearchStopped, TensorError
+from polars_tensor import datasets, namespace
+from polars_tensor.errors import SearchStopped, TensorError, TensorNotice
 from polars_tensor.membership import logistic, ramp, step
 
 __version__ = version("polars-tensor")
@@ -11,6 +11,8 @@ __version__ = version("polars-tensor")
 __all__ = [
     "SearchStopped",
     "TensorError",
+    "TensorNotice",
+    "datasets",
     "logistic",
     "ramp",
     "step",

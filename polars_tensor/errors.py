@@ -17,3 +17,7 @@ class SearchStopped(RuntimeError):
     def __init__(self, message: str, partial: pl.DataFrame | None = None) -> None:
         super().__init__(message)
         self.partial = partial
+
+
+class TensorNotice(UserWarning):
+    """The answer is right, but the query may not say what its author meant."""
