@@ -1,0 +1,1 @@
+"""Unattended runs: reading files, writing them safely, and searches cut into shards."""

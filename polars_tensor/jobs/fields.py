@@ -1,0 +1,138 @@
+"""Giving types to columns of text, without changing or merging labels and without guessing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from polars_tensor.errors import TensorError
+
+NUMBER = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
+_UNKNOWN = ["na", "n/a", "#n/a", "null", "none", "\\n"]
+_TRUTH = {"true": "1", "false": "0"}
+_ISO_DATE = r"\d{4}-\d\d-\d\d"
+_ISO_TIME = rf"{_ISO_DATE}[T ]\d\d:\d\d(:\d\d(\.\d{{1,6}}0*)?)?"
+_OFFSET = r"(Z|[+-]\d\d(:?\d\d)?)"
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the command does with the columns, and how their numbers and dates are written."""
+
+    value: str | None = "value"
+    #: Columns named as dimensions or items.
+    labels: Sequence[str] = ()
+    #: Those among them whose labels are measured, and so must be numbers or dates.
+    ordered: Sequence[str] = ()
+    decimal: str | None = None
+    date_format: str | None = None
+    #: Semicolons separate fields where 1.234 is usually a whole number.
+    points_may_group: bool = False
+
+    @property
+    def named(self) -> list[str]:
+        return [*self.labels, *self.ordered, *([] if self.value is None else [self.value])]
+
+
+def read_fields(table: pl.DataFrame, roles: Roles) -> pl.DataFrame:
+    """Convert the columns of text. Any others stay as they are."""
+    return pl.DataFrame(
+        [
+            _convert(name, cells.alias(""), roles).alias(name)
+            if cells.dtype == pl.String
+            else cells
+            for name, cells in zip(table.columns, table, strict=True)
+        ]
+    )
+
+
+def _convert(name: str, text: pl.Series, roles: Roles) -> pl.Series:
+    if name == roles.value:
+        words = text.str.to_lowercase().replace(_TRUTH | dict.fromkeys(_UNKNOWN))
+        return _numbers(name, words, roles, text)
+    distinct = text.drop_nulls().unique(maintain_order=True)
+    converted = _labels(name, distinct, roles) if len(distinct) else distinct
+    if converted.dtype == pl.String:
+        return text
+    return text.replace_strict(distinct, converted, default=None)
+
+
+def _labels(name: str, text: pl.Series, roles: Roles) -> pl.Series:
+    if (dates := _dates(name, text, roles)) is not None:
+        return dates
+    integers = text.cast(pl.Int64, strict=False)
+    if integers.cast(pl.String).equals(text):  # so 007 and +1 stay as they are written
+        return integers
+    if name in roles.ordered:
+        numbers = _numbers(name, text, roles, text, ", or a date such as 2024-01-31")
+        is_whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
+        return numbers.cast(pl.Int64) if is_whole else numbers
+    is_measure = _all(text.filter(~text.str.to_lowercase().is_in([*_UNKNOWN, "nan"])), NUMBER)
+    if name not in roles.labels and is_measure and text.str.contains("[.,]").any():
+        # As floats, the miners refuse it unless it is named, and so it is only ever left out.
+        return text.str.replace(",", ".").cast(pl.Float64, strict=False)
+    return text
+
+
+def _dates(name: str, text: pl.Series, roles: Roles) -> pl.Series | None:
+    if roles.date_format:
+        try:
+            times = text.str.to_datetime(roles.date_format, time_unit="us", strict=False)
+        except pl.exceptions.PolarsError as error:
+            raise TensorError(f"--date-format {roles.date_format} is not valid: {error}") from error
+        if not times.has_nulls():
+            return times.dt.date() if (times == times.dt.truncate("1d")).all() else times
+        if times.null_count() < len(times):
+            odd = text.filter(times.is_null())[0]
+            raise TensorError(f"column {name!r} has {odd!r}, which does not fit --date-format")
+    if _all(text, _ISO_DATE):
+        times = text.str.to_date("%F", strict=False)
+    elif _all(text, _ISO_TIME) or _all(text, _ISO_TIME + _OFFSET):
+        full = text.str.replace(" ", "T").str.replace(r"(T\d\d:\d\d)($|[Z+-])", "${1}:00${2}")
+        form = "%FT%T%.f" if _all(text, _ISO_TIME) else "%FT%T%.f%#z"
+        times = full.str.to_datetime(form, time_unit="us", strict=False)
+    else:
+        return None
+    return None if times.has_nulls() else times
+
+
+def _numbers(
+    name: str, text: pl.Series, roles: Roles, written: pl.Series, or_else: str = ""
+) -> pl.Series:
+    """Floats, with a decimal comma if the column plainly uses one."""
+    decimal = roles.decimal
+    marked = text.filter(text.str.contains(",", literal=True))
+    doubtful = marked
+    if roles.points_may_group and marked.is_empty():
+        doubtful = text.filter(text.str.contains(".", literal=True))
+    if decimal is None and len(doubtful) and _all(doubtful, r"[+-]?[1-9]\d{0,2}[.,]\d{3}"):
+        raise TensorError(
+            f"column {name!r} has {doubtful[0]!r}, whose mark may be for decimals or thousands; "
+            "name the decimal mark with --decimal comma or --decimal point"
+        )
+    if decimal is not None:
+        thousands = "," if decimal == "." else "."
+        grouped = rf"^[+-]?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+([{decimal}]\d*)?$"
+        text = text.str.replace_all(thousands, "", literal=True).zip_with(
+            text.str.contains(grouped).fill_null(False), text
+        )
+    if decimal == "," or (decimal is None and len(marked)):
+        dotted = text.filter(text.str.contains(".", literal=True))
+        if len(dotted) and (decimal or _all(marked, NUMBER)):
+            raise TensorError(
+                f"column {name!r} has {dotted[0]!r} where the decimal mark seems to be a comma; "
+                "use one mark, and give --decimal comma if points mark thousands"
+            )
+        text = text.str.replace(",", ".", literal=True)
+    numbers = text.cast(pl.Float64, strict=False)
+    unread = (numbers.is_null() & text.is_not_null()).arg_true()
+    if len(unread):
+        hint = "; for other dates, give --date-format, as in %d/%m/%Y" if or_else else ""
+        raise TensorError(
+            f"column {name!r} has {written[unread[0]]!r}, which is not a number{or_else}{hint}"
+        )
+    return numbers
+
+
+def _all(text: pl.Series, pattern: str) -> bool:
+    return bool(text.str.contains(f"^({pattern})$").all())

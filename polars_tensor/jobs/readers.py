@@ -1,0 +1,132 @@
+"""Reading a command's input, in whichever format it comes."""
+
+import glob
+import gzip
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TextIO
+
+import polars as pl
+
+from polars_tensor.errors import TensorError
+from polars_tensor.jobs.delimited import read_delimited
+from polars_tensor.jobs.fields import Roles, read_fields
+from polars_tensor.jobs.lines import read_fimi, read_tensor
+
+SUFFIXES = {
+    "parquet": (".parquet", ".pq"),
+    "ipc": (".arrow", ".arrows", ".feather", ".ipc"),
+    "csv": (".csv", ".tsv", ".tab", ".txt"),
+    "tensor": (".tensor",),
+    "fimi": (".dat", ".fimi"),
+}
+_IPC_FILE_MAGIC = b"ARROW1"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, a glob or a folder, and what its content cannot tell."""
+
+    path: str
+    format: str | None = None
+    #: Names for the columns of a text file that has no header.
+    columns: Sequence[str] = ()
+    encoding: str = "utf-8-sig"
+    skip_rows: int = 0
+
+    def files(self) -> list[Path]:
+        path = Path(self.path)
+        if path.is_dir():
+            found = [file for file in path.rglob("*") if _is_data(file, path)]
+        elif path.exists():  # a name may hold brackets without being a glob
+            return [path]
+        else:
+            matches = map(Path, glob.glob(self.path, recursive=True))
+            found = [file for file in matches if file.is_file()]
+        if not found:
+            raise TensorError(f"there is no file at {self.path}")
+        return sorted(found)
+
+
+def read(source: Source, roles: Roles) -> pl.LazyFrame:
+    """Scan Parquet and Arrow files, or read text files and give their columns types."""
+    files = source.files()
+    kind = source.format or _format_of(files)
+    if kind in ("parquet", "ipc"):
+        if source.columns:
+            raise TensorError("--columns names the columns of a text file; choose with --dims")
+        return _scan(files, kind, Path(source.path))
+    tables: list[pl.DataFrame] = []
+    for file in files:
+        with _open_text(file, source) as text:
+            if kind == "csv":
+                table, mark = read_delimited(text, source.columns, roles.named, source.skip_rows)
+                roles = replace(roles, points_may_group=roles.points_may_group or mark == ";")
+            elif kind == "tensor":
+                table = read_tensor(text, source.columns, roles.value)
+            elif len(files) == 1:
+                table = read_fimi(text, source.columns, roles.value)
+            else:
+                raise TensorError("baskets are numbered by line, so give one FIMI file")
+            if tables and set(table.columns) != set(tables[0].columns):
+                raise TensorError(f"its columns are {table.columns}, unlike those of {files[0]}")
+        tables.append(table)
+    return read_fields(pl.concat(tables, how="diagonal"), roles).lazy()
+
+
+def _is_data(file: Path, folder: Path) -> bool:
+    """Spark and others keep their own records under names that start with `_` or `.`."""
+    names = file.relative_to(folder).parts
+    return file.is_file() and not any(name[0] in "_." and "=" not in name for name in names)
+
+
+def _format_of(files: Sequence[Path]) -> str:
+    known = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in suffixes}
+    kinds: dict[str, Path] = {}
+    for file in files:
+        suffix = Path(file.name.lower().removesuffix(".gz")).suffix
+        if suffix not in known:
+            raise TensorError(
+                f"cannot tell the format of {file} from its name; "
+                f"give --format {'|'.join(SUFFIXES)}"
+            )
+        kinds[known[suffix]] = file
+    if len(kinds) > 1:
+        examples = " and ".join(map(str, kinds.values()))
+        raise TensorError(f"the input mixes formats ({examples}); choose one with a glob")
+    return next(iter(kinds))
+
+
+def _scan(files: list[Path], kind: str, given: Path) -> pl.LazyFrame:
+    # Only the `key=value` folders that the path reaches into make columns, not those above it.
+    fixed = next(folder for folder in (given, *given.parents) if folder.exists())
+    hive = fixed.is_dir() and any("=" in str(file.parent.relative_to(fixed)) for file in files)
+    if kind == "ipc":
+        with files[0].open("rb") as first:
+            if first.read(len(_IPC_FILE_MAGIC)) != _IPC_FILE_MAGIC:
+                return pl.concat(pl.read_ipc_stream(file.read_bytes()) for file in files).lazy()
+    scan = pl.scan_parquet if kind == "parquet" else pl.scan_ipc
+    frame = scan(files, glob=False, hive_partitioning=hive)
+    above = [name.partition("=")[0] for name in fixed.parts if hive and "=" in name]
+    return frame.drop(above, strict=False)
+
+
+@contextmanager
+def _open_text(file: Path, source: Source) -> Iterator[TextIO]:
+    """Open a text file past its skipped rows, and put its name on any error in reading it."""
+    try:
+        with (gzip.open if file.suffix.lower() == ".gz" else open)(
+            file, "rt", encoding=source.encoding
+        ) as text:
+            for _ in range(source.skip_rows):
+                text.readline()
+            yield text
+    except UnicodeError as error:
+        raise TensorError(
+            f"{file} is not {source.encoding.removesuffix('-sig')} text; name its encoding, as in "
+            "--encoding cp1252 or --encoding utf-16"
+        ) from error
+    except (TensorError, EOFError, gzip.BadGzipFile) as error:
+        raise TensorError(f"{file}: {error}") from error
