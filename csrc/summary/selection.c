@@ -1,0 +1,153 @@
+#include "summary/selection.h"
+
+enum { MAX_SWEEPS = 8 };
+
+static void mark_stale(sm_selection *s, sm_boxes *boxes, const sm_box *changed) {
+    for (int32_t b = 0; b < boxes->n; b++)
+        boxes->at[b].stale = boxes->at[b].stale || sm_meet(&boxes->at[b], changed);
+    s->pool.work += 30 * (int64_t)boxes->n;
+    pt_tick(s->leader, boxes->n * sm_length(changed));
+}
+
+/* The box's gain must be exact, here and in `drop`. */
+static void add(sm_selection *s, const sm_box *box, bool settled) {
+    mark_stale(s, &s->model.boxes, box);
+    sm_box added = *box;
+    added.stale = !settled;
+    sm_model_add(s->leader, &s->model, &added);
+    s->gain += box->gain;
+}
+
+static void drop(sm_selection *s, int32_t place) {
+    sm_store(&s->leader->problem->arena, &s->moved, &s->model.boxes.at[place]);
+    sm_model_drop(s->leader, &s->model, place);
+    mark_stale(s, &s->model.boxes, &s->moved);
+    s->gain -= s->moved.gain;
+}
+
+static void explore(sm_selection *s, int64_t work) {
+    int64_t until = s->pool.work + work;
+    do
+        sm_explore(s->leader, &s->pool);
+    while (s->pool.work < until);
+}
+
+const sm_box *sm_extend(sm_selection *s, int64_t work) {
+    explore(s, work);
+    if (!sm_refresh(s->leader, &s->pool)) {
+        sm_weigh(s->leader, &s->pool.seeds, &s->model, s->pool.work, true);
+        explore(s, 0);
+        if (!s->pool.boxes.n)
+            return NULL;
+    }
+    sm_store(&s->leader->problem->arena, &s->moved, &s->pool.boxes.at[0]);
+    sm_remove(&s->pool.boxes, 0);
+    add(s, &s->moved, false);
+    mark_stale(s, &s->pool.boxes, &s->moved);
+    return &s->moved;
+}
+
+/* Returns whether the model changed. */
+static bool settle(sm_selection *s, int32_t place, bool may_move) {
+    sm_climber *climber = s->leader->state;
+    sm_box *box = &s->model.boxes.at[place];
+    sm_load(climber, box, place);
+    box->gain = may_move ? sm_climb(climber, 0, INFINITY, 0) : sm_judge(climber);
+    box->stale = false;
+    s->pool.work += sm_take_work(climber);
+    bool gains = sm_beats(s->model.tensor, climber->box.gain, 0);
+    if (gains && sm_same(box, &climber->box))
+        return false;
+    drop(s, place);
+    if (gains)
+        add(s, &climber->box, true);
+    return true;
+}
+
+void sm_polish(sm_selection *s) {
+    sm_boxes *boxes = &s->model.boxes;
+    /* After the last sweep that may move boxes, later ones only bring the gains up to date. */
+    for (int sweep = 0, changed = true; changed; sweep++) {
+        changed = false;
+        for (int32_t b = 0; b < boxes->n; b++)
+            if (boxes->at[b].stale)
+                changed |= settle(s, b, sweep < MAX_SWEEPS);
+    }
+}
+
+static int32_t least_useful(const sm_boxes *boxes) {
+    int32_t least = 0;
+    for (int32_t b = 1; b < boxes->n; b++)
+        if (boxes->at[b].gain < boxes->at[least].gain)
+            least = b;
+    return least;
+}
+
+static void add_climbed(sm_selection *s) {
+    sm_climber *climber = s->leader->state;
+    s->pool.work += sm_take_work(climber);
+    if (sm_beats(s->model.tensor, climber->box.gain, 0))
+        add(s, &climber->box, false);
+}
+
+/* Tells the pool how the model differs from the saved one, and hands it the boxes that left. */
+static void commit(sm_selection *s) {
+    for (int32_t b = 0; b < s->model.boxes.n; b++)
+        if (sm_find(&s->saved, &s->model.boxes.at[b]) < 0)
+            mark_stale(s, &s->pool.boxes, &s->model.boxes.at[b]);
+    for (int32_t b = 0; b < s->saved.n; b++)
+        if (sm_find(&s->model.boxes, &s->saved.at[b]) < 0) {
+            sm_offer(s->leader, &s->pool, &s->saved.at[b]);
+            mark_stale(s, &s->pool.boxes, &s->saved.at[b]);
+        }
+}
+
+/* A newcomer makes its neighbours give way, which may leave one of them needless. */
+static void admit(sm_selection *s) {
+    sm_boxes *candidates = &s->pool.boxes;
+    explore(s, 0);
+    if (sm_refresh(s->leader, &s->pool)) {
+        add(s, &candidates->at[0], false);
+        sm_remove(candidates, 0);
+    }
+}
+
+/* Without a box, its neighbours may take over its cells, or smaller boxes may split them. */
+static void dissolve(sm_selection *s, int32_t place, uint64_t state) {
+    sm_climber *climber = s->leader->state;
+    bool has_candidate = sm_refresh(s->leader, &s->pool);
+    drop(s, place);
+    if (sm_random(&state) % 2)
+        sm_polish(s);
+    for (int part = 0; part < 2; part++) {
+        sm_sprout_within(climber, &s->saved.at[place], &state);
+        add_climbed(s);
+    }
+    if (has_candidate && s->model.boxes.n <= s->saved.n) {
+        sm_load(climber, &s->pool.boxes.at[0], SM_NONE);
+        sm_climb(climber, 0, INFINITY, SM_ROUGH);
+        add_climbed(s);
+    }
+}
+
+bool sm_trade(sm_selection *s, int32_t k, uint64_t number) {
+    sm_boxes *boxes = &s->model.boxes;
+    double saved_gain = s->gain;
+    sm_store_all(&s->leader->problem->arena, &s->saved, boxes);
+    if (number % 3 == 0 || !boxes->n)
+        admit(s);
+    else
+        dissolve(s, (int32_t)((number - number / 3 - 1) % (uint64_t)boxes->n), number);
+    sm_polish(s);
+    while (boxes->n > k) {
+        drop(s, least_useful(boxes));
+        sm_polish(s);
+    }
+    if (sm_beats(s->model.tensor, s->gain, saved_gain)) {
+        commit(s);
+        return true;
+    }
+    sm_model_set(s->leader, &s->model, &s->saved);
+    s->gain = saved_gain;
+    return false;
+}

@@ -1,0 +1,26 @@
+/* Choosing the boxes: add the best candidate k times, then trade boxes while that gains. */
+#ifndef PT_SUMMARY_SELECTION_H
+#define PT_SUMMARY_SELECTION_H
+
+#include "summary/pool.h"
+
+typedef struct {
+    pt_worker *leader;
+    sm_model model;
+    sm_pool pool;
+    double gain; /* of the whole model */
+    sm_boxes saved;
+    sm_box moved;
+} sm_selection;
+
+/* Explores for about this much work, then adds the best candidate and returns it, with the gain
+ * that it brought. NULL if nothing gains. */
+const sm_box *sm_extend(sm_selection *selection, int64_t work);
+
+/* Climbs each box against the others until all have settled, and drops those that gain nothing. */
+void sm_polish(sm_selection *selection);
+
+/* Tries one change to a polished model of at most k boxes, and keeps it if it gains. */
+bool sm_trade(sm_selection *selection, int32_t k, uint64_t number);
+
+#endif
