@@ -53,7 +53,13 @@ def _encode_categories(column: pl.Series) -> tuple[Ids, pl.Series]:
 
 def as_lists(offsets: npt.NDArray[np.int64], values: npt.NDArray[np.generic]) -> pl.Series:
     """A List column over the buffers, without a copy."""
-    return pl.Series(pa.LargeListArray.from_arrays(pa.array(offsets), pa.array(values)))
+    return pl.Series(pa.LargeListArray.from_arrays(_as_arrow(offsets), _as_arrow(values)))
+
+
+def _as_arrow(numbers: npt.NDArray[np.generic]) -> pa.Array:
+    # `pa.array` imports pandas if it is installed, which takes longer than most searches.
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(numbers))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers)
 
 
 def decode_lists(ids: pl.Series, labels: pl.Series) -> pl.Series:
