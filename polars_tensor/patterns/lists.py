@@ -1,11 +1,12 @@
 """Reading a frame of patterns: its lists of labels, matched with those of another table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
 from polars_tensor.errors import TensorError
+from polars_tensor.model import Frame
 
 #: A frame with a List column per dimension, or one pattern as `found.row(0, named=True)` gives it.
 Patterns = pl.DataFrame | pl.LazyFrame | Mapping[str, Any]
@@ -100,3 +101,18 @@ def members(lists: pl.LazyFrame, key: str) -> pl.LazyFrame:
     """One row for each `pattern`, numbered from 0, and each distinct label of one of its lists."""
     numbered = lists.select(pl.col(key).list.unique()).with_row_index("pattern")
     return numbered.explode(key).drop_nulls(key)
+
+
+def deferred(like: Frame, schema: Mapping[str, Any], compute: Callable[[], pl.DataFrame]) -> Frame:
+    """Compute now if `like` is a DataFrame, or else on collect. The schema names the columns."""
+
+    def named(names: Iterable[str]) -> pl.DataFrame:
+        result = compute()
+        result.columns = list(names)
+        return result
+
+    if isinstance(like, pl.DataFrame):
+        return named(schema)
+    keys = keys_of(list(schema))
+    lazy = pl.defer(lambda: named(keys.values()), schema={keys[n]: schema[n] for n in schema})
+    return lazy.rename({key: name for name, key in keys.items()})

@@ -1,0 +1,141 @@
+import datetime as dt
+import itertools
+from fractions import Fraction
+
+import numpy as np
+import polars as pl
+import pytest
+from oracles.dense_summary import as_frame
+from polars.testing import assert_frame_equal
+
+import polars_tensor as pt
+
+CELLS = pl.DataFrame({"user": [1, 1, 2], "day": ["Mon", "Tue", "Mon"], "value": [1.0, 0.7, 0.0]})
+WHOLE = {"user": [1, 2], "day": ["Mon", "Tue"]}
+FUNCTIONS = [pt.covered_rows, pt.data_share, pt.label_noise]
+
+
+def random_case(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(2, 6, rng.integers(1, 5))
+    array = rng.random(shape).round(2) * (rng.random(shape) < 0.6)
+    boxes = [[sorted(set(rng.integers(0, size, 3).tolist())) for size in shape] for _ in range(6)]
+    frame = as_frame(array, keep_zeros=False).sample(fraction=1, shuffle=True, seed=seed)
+    return array, boxes, frame, pl.DataFrame(boxes, frame.columns[:-1], orient="row")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_covered_rows_and_data_share_match_a_loop(seed):
+    array, boxes, frame, patterns = random_case(seed)
+    raw = pl.concat([frame, frame.head(3)])
+    assert raw.tensor.covered_rows(patterns).rows() == [
+        (number, *row)
+        for number, box in enumerate(boxes)
+        for row in raw.rows()
+        if all(label in labels for label, labels in zip(row, box, strict=False))
+    ]
+    shares = [(array[np.ix_(*box)] > 0).mean() for box in boxes]
+    assert raw.tensor.data_share(patterns)["data_share"].to_list() == pytest.approx(shares)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_label_noise_is_exact(seed):
+    array, boxes, frame, patterns = random_case(seed)
+    expected = []
+    for number, box in enumerate(boxes):
+        for d, labels in enumerate(box):
+            for label in labels:
+                cells = list(itertools.product(*box[:d], [label], *box[d + 1 :]))
+                noise = sum(1 - Fraction(str(array[cell])) for cell in cells)
+                place = [label if other == d else None for other in range(array.ndim)]
+                density = pytest.approx(float(1 - noise / len(cells)))
+                expected.append((number, f"d{d}", *place, float(noise), density))
+    assert frame.tensor.label_noise(patterns).rows() == expected
+
+
+def test_self_loops_have_no_noise_under_symmetry():
+    trips = pl.DataFrame({"from": list("aab"), "to": list("aba"), "at": 1, "value": [0.0, 1, 0.75]})
+    pattern = {"from": ["a", "b"], "to": ["a", "b"], "at": [1]}
+    noise = trips.tensor.label_noise(pattern, symmetric=("from", "to"))
+    assert noise["noise"].to_list() == [0, 0.25, 0.25, 0, 0.25]
+    with pytest.raises(pt.TensorError, match="different labels"):
+        trips.tensor.label_noise({**pattern, "to": ["a"]}, symmetric=("from", "to"))
+
+
+def test_zero_is_data_and_null_is_not():
+    unknown = CELLS.with_columns(value=pl.Series([None, float("nan"), 0.0]))
+    assert unknown.tensor.data_share(WHOLE)["n_with_data"].item() == 1
+    assert unknown.tensor.data_share(WHOLE, value=None)["n_with_data"].item() == 3
+
+
+def test_a_vast_pattern_is_never_expanded():
+    n = 20_000
+    diagonal = pl.DataFrame({name: range(n) for name in "abcde"}).with_columns(value=1)
+    everything = {name: list(range(n)) for name in "abcde"}
+    assert diagonal.tensor.covered_rows(everything).height == n
+    assert diagonal.tensor.data_share(everything)["data_share"].item() == pytest.approx(n**-4)
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_any_names_eager_or_lazy(function):
+    names = {"user": "^a.*$", "day": "*"}
+    pattern = {names[dim]: labels for dim, labels in WHOLE.items()}
+    frame = CELLS.rename(names).with_columns(pl.lit(0.5).alias("dim 0"))
+    eager = function(frame, pattern)
+    extra = ["dim 0", "dimension"]
+    expected = function(CELLS, WHOLE).drop(extra, strict=False)
+    assert eager.drop(extra, strict=False).rows() == expected.rows()
+    lazy = function(frame.lazy(), pattern)
+    assert lazy.collect_schema() == eager.schema
+    assert lazy.collect().rows() == eager.rows()
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_lazy_reads_nothing_before_collect(function):
+    reads = []
+    source = pl.defer(lambda: reads.append(1) or CELLS, schema=CELLS.schema)
+    lazy = function(source, WHOLE)
+    assert not reads
+    assert_frame_equal(lazy.collect(), function(CELLS, WHOLE))
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_no_patterns_or_no_rows(function):
+    patterns = pl.DataFrame([WHOLE])
+    assert_frame_equal(function(CELLS, patterns.clear()), function(CELLS, patterns).clear())
+    assert function(CELLS.clear(), patterns).schema == function(CELLS, patterns).schema
+
+
+def test_labels_match_across_dtypes_without_false_matches():
+    frame = CELLS.cast({"user": pl.Int8, "day": pl.Enum(["Tue", "Mon"])})
+    pattern = {"user": [1.0, 2.5, 257.0], "day": ["Mon", "Sun"]}
+    assert frame.tensor.covered_rows(pattern).rows() == [(0, 1, "Mon", 1.0)]
+    assert frame.tensor.data_share(pattern)["data_share"].item() == pytest.approx(1 / 6)
+    assert frame.tensor.label_noise(pattern)["noise"].to_list() == [1, 2, 2, 2, 3]
+
+
+def test_a_row_of_a_result_is_a_pattern():
+    hours = [dt.datetime(2020, 1, 1, hour) for hour in (1, 2, 3)]
+    frame = pl.DataFrame({"at": hours, "who": list("aab")}).with_columns(
+        pl.col("at").dt.replace_time_zone("Asia/Tokyo").dt.cast_time_unit("ms")
+    )
+    best = frame.tensor.summarize(1, value=None).row(0, named=True)
+    assert_frame_equal(frame.tensor.covered_rows(best).drop("pattern"), frame.head(2))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: pt.covered_rows(CELLS, {"shop": [1]}), "not a column"),
+        (lambda: pt.covered_rows(CELLS, {"user": 1}), "needs a list"),
+        (lambda: pt.covered_rows(CELLS, {"user": [1, "a"]}), "mixed types"),
+        (lambda: pt.covered_rows(CELLS, CELLS), "is a List column"),
+        (lambda: pt.covered_rows(CELLS.with_columns(pattern=1), WHOLE), "rename"),
+        (lambda: pt.label_noise(pl.concat([CELLS, CELLS]), WHOLE), "repeated"),
+        (lambda: pt.label_noise(CELLS.with_columns(value=2), WHOLE), "degrees"),
+        (lambda: pt.label_noise(CELLS, WHOLE, symmetric=("user",)), "two dimensions"),
+    ],
+)
+def test_bad_input(call, message):
+    with pytest.raises(pt.TensorError, match=message):
+        call()
