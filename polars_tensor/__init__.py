@@ -5,6 +5,25 @@ from importlib.metadata import version
 from polars_tensor import datasets, namespace
 from polars_tensor.errors import SearchStopped, TensorError, TensorNotice
 from polars_tensor.membership import logistic, ramp, step
+from polars_tensor.ops.binning import itemize
+from polars_tensor.ops.counting import count, tally, vectorize
+from polars_tensor.ops.dense import axis_labels, complete, from_numpy, to_numpy
+from polars_tensor.ops.description import describe
+from polars_tensor.ops.elementwise import add, divide, maximum, minimum, multiply, subtract
+from polars_tensor.ops.interchange import (
+    from_arrow,
+    from_sparse,
+    from_xarray,
+    to_arrow,
+    to_sparse,
+    to_xarray,
+)
+from polars_tensor.ops.products import compose, contract, inner, mode_product, norm, outer
+from polars_tensor.ops.reshaping import fibers, fold, unfold
+from polars_tensor.ops.scaling import normalize
+from polars_tensor.ops.selection import project, sel
+from polars_tensor.ops.shifting import shift
+from polars_tensor.ops.sketching import recover, reduce
 from polars_tensor.patterns.coverage import covered_rows, data_share, label_noise
 from polars_tensor.patterns.rates import baseline, relative_to, shrink
 from polars_tensor.patterns.summary import summarize
@@ -16,20 +35,56 @@ __all__ = [
     "SearchStopped",
     "TensorError",
     "TensorNotice",
+    "add",
+    "axis_labels",
     "baseline",
+    "complete",
+    "compose",
+    "contract",
+    "count",
     "covered_rows",
     "data_share",
     "datasets",
+    "describe",
+    "divide",
+    "fibers",
+    "fold",
+    "from_arrow",
+    "from_numpy",
+    "from_sparse",
+    "from_xarray",
+    "inner",
+    "itemize",
     "label_noise",
     "logistic",
+    "maximum",
+    "minimum",
+    "mode_product",
+    "multiply",
+    "norm",
+    "normalize",
+    "outer",
     "plot_pattern",
     "plot_rules",
     "plot_summary",
+    "project",
     "ramp",
+    "recover",
+    "reduce",
     "relative_to",
+    "sel",
+    "shift",
     "shrink",
     "step",
+    "subtract",
     "summarize",
+    "tally",
+    "to_arrow",
+    "to_numpy",
+    "to_sparse",
+    "to_xarray",
+    "unfold",
+    "vectorize",
 ]
 
 namespace.register(globals()[name] for name in __all__)

@@ -1,0 +1,1 @@
+"""Tensor operators, built from Polars expressions, joins and group-bys."""

@@ -1,0 +1,152 @@
+"""Matching labels whose dtypes differ: between two operands, or an operand and a parameter."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_tensor.errors import TensorError
+from polars_tensor.model import Frame
+from polars_tensor.ops.cells import Cells, key
+
+_TIME_UNITS = ("ms", "us", "ns")
+
+
+def _kind(dtype: pl.DataType) -> object:
+    """Labels can be compared only if they are of one kind."""
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        return "text"
+    if dtype.is_numeric():
+        return "number"
+    if isinstance(dtype, pl.Datetime):
+        return "wall time" if dtype.time_zone is None else "instant"
+    if isinstance(dtype, pl.Struct):
+        return {field.name: _kind(field.dtype) for field in dtype.fields}  # type: ignore[arg-type]
+    return dtype.base_type()
+
+
+def require_comparable(dim: str, ours: pl.DataType, theirs: pl.DataType) -> None:
+    if pl.Null not in (ours, theirs) and _kind(ours) != _kind(theirs):
+        raise TensorError(
+            f"dimension {dim!r} has dtype {ours}, so its labels cannot be matched with labels of "
+            f"dtype {theirs}; cast one to the other"
+        )
+
+
+def common_dtype(ours: Any, theirs: Any) -> Any:
+    """A dtype that holds the labels of two comparable dtypes, and is `ours` if that can."""
+    if ours == theirs or theirs == pl.Null:
+        return ours
+    if ours == pl.Null:
+        return theirs
+    if isinstance(ours, pl.Struct):
+        fields = theirs.to_schema()
+        return pl.Struct({f.name: common_dtype(f.dtype, fields[f.name]) for f in ours.fields})
+    if isinstance(ours, pl.Enum):
+        if isinstance(theirs, pl.Enum):
+            return pl.Enum(list(dict.fromkeys([*ours.categories, *theirs.categories])))
+        return pl.String()
+    if isinstance(ours, pl.Datetime | pl.Duration):
+        unit = max(ours.time_unit, theirs.time_unit, key=_TIME_UNITS.index)
+        return (
+            pl.Datetime(unit, ours.time_zone) if ours == pl.Datetime else pl.Duration(unit)  # type: ignore[union-attr]
+        )
+    if ours.is_numeric():
+        empty = [pl.LazyFrame(schema={"label": dtype}) for dtype in (ours, theirs)]
+        return pl.concat(empty, how="vertical_relaxed").collect_schema()["label"]
+    return ours
+
+
+def convert(labels: pl.Expr, source: Any, target: Any) -> pl.Expr:
+    """The same labels in the `target` dtype, or null where it has no such label."""
+    if source == target:
+        return labels
+    if pl.Null in (source, target):
+        return labels.cast(target, strict=False)
+    if isinstance(source, pl.Struct):
+        position = {field.name: i for i, field in enumerate(source.fields)}
+        dtypes = source.to_schema()
+        fields = [
+            convert(labels.struct[position[f.name]], dtypes[f.name], f.dtype).alias(f.name)
+            for f in target.fields
+        ]
+        return pl.struct(fields)
+    if _kind(source) == "text":
+        return labels.cast(pl.String).cast(target, strict=False)
+    if source.is_integer() and target.is_integer():
+        return labels.cast(target, strict=False)
+    converted = _cast(labels, source, target)
+    return pl.when(_cast(converted, target, source) == labels).then(converted)
+
+
+def _cast(labels: pl.Expr, source: Any, target: Any) -> pl.Expr:
+    if source.is_float() and target.is_float():
+        # A float label is the decimal that it prints as.
+        labels = labels.cast(pl.String)
+    return labels.cast(target, strict=False)
+
+
+def _converted(cells: Cells[Frame], dtypes: Mapping[str, pl.DataType]) -> Cells[Frame]:
+    changes = [
+        convert(pl.col(name), cells.dtype(name), dtype).alias(name)
+        for name, dtype in dtypes.items()
+        if cells.dtype(name) != dtype
+    ]
+    return cells.with_rows(cells.rows.with_columns(changes)) if changes else cells
+
+
+def matched_to(left: Cells[Any], right: Cells[Any], dims: Sequence[str]) -> Cells[Any]:
+    """`right` in the label dtypes of `left`. A label that `left` cannot hold joins with none."""
+    for dim in dims:
+        require_comparable(dim, left.dtype(key(dim)), right.dtype(key(dim)))
+    return _converted(right, {key(dim): left.dtype(key(dim)) for dim in dims})
+
+
+def united(left: Cells[Frame], right: Cells[Any]) -> tuple[Cells[Frame], Cells[Any]]:
+    """Both operands, in label dtypes that hold the labels of either."""
+    dtypes = {}
+    for dim, name in zip(left.dims, left.keys, strict=True):
+        require_comparable(dim, left.dtype(name), right.dtype(name))
+        if left.dtype(name) != right.dtype(name):
+            dtypes[name] = common_dtype(left.dtype(name), right.dtype(name))
+    if not dtypes:
+        return left, right
+
+    def check(rows: pl.DataFrame) -> None:
+        for dim in left.dims:
+            if rows[key(dim)].has_nulls():
+                raise TensorError(
+                    f"dimension {dim!r} has a label that {dtypes[key(dim)]} cannot hold; "
+                    "cast it to the same dtype in both operands"
+                )
+
+    return (
+        _converted(left, dtypes).guarded(check, by_batch=True),
+        _converted(right, dtypes).guarded(check, by_batch=True),
+    )
+
+
+def label_series(dim: str, given: object) -> pl.Series:
+    """One label or several, as a Series."""
+    if isinstance(given, pl.Series | np.ndarray):
+        labels = pl.Series(given)
+    else:
+        several = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
+        items = list(given) if several else [given]  # type: ignore[call-overload]
+        # Polars takes the dtype from the first item, and would refuse 1.5 after 1.
+        mixed = {type(item) for item in items} == {int, float}
+        try:
+            labels = pl.Series(items, dtype=pl.Float64 if mixed else None)
+        except (TypeError, OverflowError, pl.exceptions.PolarsError) as error:
+            raise TensorError(f"the labels given for {dim!r} are not of one dtype") from error
+    if labels.has_nulls():
+        raise TensorError(f"the labels given for {dim!r} hold a null, which is never a label")
+    return labels.alias("label")
+
+
+def as_labels(dim: str, given: object, dtype: pl.DataType) -> pl.Series:
+    """One label or several in a dimension's dtype, with null for any that it cannot hold."""
+    labels = label_series(dim, given)
+    require_comparable(dim, dtype, labels.dtype)
+    return labels.to_frame().select(convert(pl.col("label"), labels.dtype, dtype)).to_series()

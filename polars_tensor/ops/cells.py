@@ -1,0 +1,260 @@
+"""How every operator takes a frame in, checks it, and hands a frame back.
+
+Between `read` and `Cells.result`, columns have internal names: `key(dim)` and `VALUE`. So no name
+of the user's is taken for a pattern or meets a temporary, and operands still align by name.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Literal
+
+import numpy as np
+import polars as pl
+
+from polars_tensor.errors import TensorError
+from polars_tensor.memory import result_budget
+from polars_tensor.model import (
+    Frame,
+    check_labels,
+    column,
+    forbid_clash,
+    layout_of,
+    repeated_cell,
+    require_names,
+)
+
+AnyFrame = pl.DataFrame | pl.LazyFrame
+Names = str | Sequence[str]
+
+VALUE = "value"
+_PREFIX = "dim:"
+
+
+def key(dim: str) -> str:
+    """The internal name of a dimension."""
+    return _PREFIX + dim
+
+
+def keys(dims: Iterable[str]) -> list[str]:
+    return [key(dim) for dim in dims]
+
+
+def as_shown(rows: pl.DataFrame) -> pl.DataFrame:
+    """The dimensions under the user's names, for an error message."""
+    return pl.DataFrame(
+        labels.alias(labels.name.removeprefix(_PREFIX))
+        for labels in rows.iter_columns()
+        if labels.name.startswith(_PREFIX)
+    )
+
+
+def name_list(
+    parameter: str, given: Iterable[Names], known: Sequence[str], kind: str = "dimension"
+) -> list[str]:
+    """Distinct known names, from arguments that are each a name or a list of names."""
+    names = [
+        name
+        for entry in given
+        for name in (entry if isinstance(entry, list | tuple) else [str_only(parameter, entry)])
+    ]
+    require_names(parameter, [str_only(parameter, name) for name in names], known, kind)
+    if len(set(names)) < len(names):
+        raise TensorError(f"{parameter} names a {kind} twice: {names}")
+    return names
+
+
+def str_only(parameter: str, name: object) -> str:
+    if not isinstance(name, str):
+        raise TensorError(f"{parameter} takes column names, got {name!r}")
+    return name
+
+
+def schema_of(frame: AnyFrame) -> pl.Schema:
+    """The schema of a frame whose dimensions are not known yet."""
+    return layout_of(frame, None, ()).schema
+
+
+@dataclass(frozen=True)
+class Cells(Generic[Frame]):
+    """An operand: a plan under internal names, and the frame that it came from."""
+
+    source: Frame
+    rows: pl.LazyFrame
+    dims: tuple[str, ...]
+    value: str | None
+
+    @property
+    def eager(self) -> bool:
+        return isinstance(self.source, pl.DataFrame)
+
+    @property
+    def keys(self) -> list[str]:
+        return keys(self.dims)
+
+    @property
+    def value_name(self) -> str:
+        """The name of the value column of a result."""
+        return VALUE if self.value is None else self.value
+
+    @property
+    def left_order(self) -> Literal["left"] | None:
+        """Eager joins keep their row order, which costs the in-memory engine next to nothing."""
+        return "left" if self.eager else None
+
+    def dtype(self, name: str) -> pl.DataType:
+        return self.rows.collect_schema()[name]
+
+    def dimension(self, parameter: str, name: object) -> str:
+        """The one dimension that a parameter names."""
+        return name_list(parameter, [str_only(parameter, name)], self.dims)[0]
+
+    def others(self, dims: Sequence[str]) -> list[str]:
+        """The dimensions that are not among these."""
+        return [dim for dim in self.dims if dim not in dims]
+
+    def with_rows(self, rows: pl.LazyFrame) -> "Cells[Frame]":
+        return replace(self, rows=rows)
+
+    def collect(self) -> pl.DataFrame:
+        return self.rows.collect(engine="in-memory" if self.eager else "auto")
+
+    def guarded(
+        self, check: Callable[[pl.DataFrame], None], *, by_batch: bool = False
+    ) -> "Cells[Frame]":
+        """Run `check` on the rows: now if they are in memory, otherwise when the plan runs.
+
+        A node of the plan, unlike an expression, survives any later `select`. Later filters on
+        dimensions pass it, on to the scan: they keep or drop whole cells, so a fault that they hide
+        cannot reach the result.
+        """
+
+        def passed(rows: pl.DataFrame) -> pl.DataFrame:
+            check(rows)
+            return rows
+
+        if self.eager:
+            return self.with_rows(passed(self.collect()).lazy())
+        rows = self.rows.map_batches(passed, predicate_pushdown=True, streamable=by_batch)
+        if VALUE in rows.collect_schema():
+            # A filter on values could drop one row of a repeated cell. It stops at this copy.
+            rows = rows.with_columns(pl.coalesce(VALUE, VALUE))
+        return self.with_rows(rows)
+
+    def with_labels_checked(self) -> "Cells[Frame]":
+        """Refuse null labels. A lazy plan still streams, and reads no column only for this."""
+        if self.eager:
+            return self.guarded(_check_labels)
+
+        def passed(rows: pl.DataFrame) -> pl.DataFrame:
+            _check_labels(rows)
+            return rows
+
+        return self.with_rows(
+            self.rows.map_batches(
+                passed, predicate_pushdown=True, projection_pushdown=True, streamable=True
+            )
+        )
+
+    def result(
+        self, rows: pl.LazyFrame, dims: Sequence[str] | None = None, *, streaming: bool = False
+    ) -> Frame:
+        """These dimensions of `rows` and its value, if any, under the user's names."""
+        dims = self.dims if dims is None else dims
+        columns = [pl.col(key(dim)).alias(dim) for dim in dims]
+        if VALUE in rows.collect_schema():
+            forbid_clash(dims, [self.value_name])
+            columns.append(pl.col(VALUE).alias(self.value_name))
+        return like(self.source, rows.select(columns), streaming=streaming)
+
+
+def like(frame: Frame, plan: pl.LazyFrame, *, streaming: bool = False) -> Frame:
+    """The plan itself for a LazyFrame, and its result for a DataFrame."""
+    if isinstance(frame, pl.DataFrame):
+        return plan.collect(engine="streaming" if streaming else "in-memory")
+    return plan
+
+
+def read_unchecked(frame: Frame, value: str | None, dims: Names | None) -> Cells[Frame]:
+    """A frame's dimensions and value, under internal names."""
+    layout = layout_of(frame, value, dims)
+    if not layout.columns:
+        raise TensorError("a tensor with value=None needs at least one dimension")
+    columns = [column(layout.schema, dim).alias(key(dim)) for dim in layout.dims]
+    if value is not None:
+        columns.append(column(layout.schema, value).alias(VALUE))
+    return Cells(frame, frame.lazy().select(columns), layout.dims, value)
+
+
+def read(
+    frame: Frame, value: str | None, dims: Names | None, validate: bool = False
+) -> Cells[Frame]:
+    """A frame's cells, with no null label and, if `validate`, no repeated cell."""
+    cells = read_unchecked(frame, value, dims)
+    if not validate or value is None:
+        return cells.with_labels_checked()
+
+    def check(rows: pl.DataFrame) -> None:
+        _check_labels(rows)
+        if (row := first_repeat(rows, cells.keys)) is not None:
+            shown = [*as_shown(rows), rows[VALUE].alias(value)]
+            raise repeated_cell(pl.DataFrame(shown), row)
+
+    return cells.guarded(check)
+
+
+def read_valued(
+    frame: Frame, value: str | None, dims: Names | None, validate: bool = False
+) -> Cells[Frame]:
+    """Like `read`, but with `value=None` each distinct row gets the value 1."""
+    cells = read(frame, value, dims, validate)
+    if value is not None:
+        return cells
+    distinct = cells.rows.unique(maintain_order=cells.eager)
+    return cells.with_rows(distinct.with_columns(pl.lit(1, pl.Int64).alias(VALUE)))
+
+
+def _check_labels(rows: pl.DataFrame) -> None:
+    # Counting nulls is free, so a batch of sound labels costs no pass over the data.
+    suspect = (labels for labels in rows if labels.name.startswith(_PREFIX))
+    if any(labels.has_nulls() or labels.dtype.is_float() for labels in suspect):
+        shown = as_shown(rows)
+        check_labels(shown, shown.columns)
+
+
+def first_repeat(rows: pl.DataFrame, on: Sequence[str]) -> int | None:
+    """The first row that has the same labels as another, in the internal columns `on`."""
+    if rows.height < 2:
+        return None
+    if not on:
+        return 0
+    # Sorting one hash per row is several times cheaper than grouping by the labels.
+    hashes = rows.select(on).hash_rows()
+    ordered = np.sort(hashes.to_numpy())
+    shared = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not shared.size:
+        return None
+    suspects = hashes.is_in(pl.Series(shared).implode()).arg_true()
+    repeats = suspects.filter(rows.select(on)[suspects].is_duplicated())
+    return int(repeats[0]) if len(repeats) else None
+
+
+def row_bytes(dtypes: Iterable[Any]) -> int:
+    """An upper estimate of the bytes in one row. Copies of a string share its text."""
+    return sum(
+        row_bytes(field.dtype for field in dtype.fields)
+        if isinstance(dtype, pl.Struct)
+        else 16
+        if dtype in (pl.String, pl.Binary, pl.Decimal, pl.Int128, pl.UInt128)
+        else 8
+        for dtype in dtypes
+    )
+
+
+def require_room(operator: str, n_cells: int, cell_bytes: int, advice: str) -> None:
+    """Refuse a dense result that cannot fit in memory."""
+    needed, budget = n_cells * cell_bytes, result_budget()
+    if needed > budget or n_cells >= 2**32:
+        raise TensorError(
+            f"{operator} would make {n_cells:,} cells ({needed // 2**20:,} MiB), which cannot fit "
+            f"in memory (room for {budget // 2**20:,} MiB, and 2^32 cells); {advice}"
+        )

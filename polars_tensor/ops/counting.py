@@ -1,0 +1,116 @@
+"""Counting events and non-zero cells."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from polars_tensor.errors import TensorError
+from polars_tensor.model import Frame, column
+from polars_tensor.ops.arithmetic import grouped, may_be_unknown, strict_sum
+from polars_tensor.ops.cells import (
+    VALUE,
+    Cells,
+    Names,
+    keys,
+    name_list,
+    read_unchecked,
+    read_valued,
+    schema_of,
+    str_only,
+)
+
+
+def tally(
+    frame: Frame,
+    /,
+    *labels: Names | pl.Expr,
+    value: str = "value",
+    dims: Names | None = None,
+    **named: pl.Expr | str,
+) -> Frame:
+    """Turn a table of events into a tensor that holds the number of rows per cell.
+
+    Other columns are ignored. A null label is an error.
+
+    Args:
+        labels: The dimensions, as column names or expressions.
+        value: The name to give the counts.
+        dims: More dimensions, as a list of names.
+        named: More dimensions, each under a new name.
+
+    >>> trips = pl.DataFrame({"station": ["a", "a", "b"], "minute": [5, 20, 70]})
+    >>> trips.tensor.tally("station", hour=pl.col("minute") // 60).rows()
+    [('a', 0, 2), ('b', 1, 1)]
+    """
+    schema = schema_of(frame)
+    value = str_only("value", value)
+
+    def expressions(given: Names | pl.Expr) -> Sequence[pl.Expr]:
+        if isinstance(given, pl.Expr):
+            return [given]
+        return [column(schema, n) for n in name_list("tally", [given], schema.names(), "column")]
+
+    columns = [expr for given in (*labels, dims or []) for expr in expressions(given)]
+    columns += [expr.alias(name) for name, given in named.items() for expr in expressions(given)]
+    events, names = frame.lazy(), []
+    if columns:
+        try:
+            names = events.select(columns).collect_schema().names()
+        except pl.exceptions.PolarsError as error:
+            raise TensorError(f"the dimensions of tally do not fit the frame: {error}") from error
+        events = read_unchecked(events.select(columns), None, names).rows
+    eager = isinstance(frame, pl.DataFrame)
+    rows = grouped(events, keys(names), eager, value=pl.len())
+    counts = Cells(frame, rows.cast({VALUE: pl.Int64}), tuple(names), value).with_labels_checked()
+    return counts.result(counts.rows)
+
+
+def _is_not_zero(cells: Cells[Frame]) -> pl.Expr:
+    values = pl.col(VALUE)
+    return values.cast(pl.Boolean) if cells.dtype(VALUE) in (pl.Boolean, pl.Null) else values != 0
+
+
+def vectorize(frame: Frame, *, value: str | None = "value", dims: Names | None = None) -> Frame:
+    """Put 1 where the value is not 0. A 0 stays 0, and a null stays null.
+
+    Args:
+        value: The value column, or None if every distinct row is a 1.
+        dims: The dimensions, by default all other columns.
+
+    >>> pl.DataFrame({"item": ["a", "b", "c"], "value": [-2.5, 0, None]}).tensor.vectorize().rows()
+    [('a', 1), ('b', 0), ('c', None)]
+    """
+    cells = read_valued(frame, value, dims)
+    return cells.result(cells.rows.with_columns(_is_not_zero(cells).cast(pl.Int64)))
+
+
+def count(
+    frame: Frame,
+    /,
+    *over: Names,
+    value: str | None = "value",
+    dims: Names | None = None,
+    validate: bool = True,
+) -> Frame:
+    """Remove some dimensions, leaving the number of non-zero cells in a column named `value`.
+
+    A count that covers a null is null.
+
+    Args:
+        over: The dimensions to remove.
+        value: The value column, or None if every distinct row is a 1.
+        dims: The dimensions, by default all other columns.
+        validate: False skips the check for repeated cells.
+
+    >>> sales = pl.DataFrame({"store": [1, 1, 2], "item": ["a", "b", "a"], "value": [5, 6, 0]})
+    >>> sales.tensor.count("item").rows()
+    [(1, 2), (2, 0)]
+    """
+    cells = read_valued(frame, value, dims, validate)
+    kept = cells.others(name_list("count", over, cells.dims))
+    total = strict_sum(pl.col(VALUE), may_be_unknown(cells))
+    rows = grouped(
+        cells.rows.with_columns(_is_not_zero(cells)), keys(kept), cells.eager, value=total
+    )
+    return replace(cells, value=VALUE).result(rows.cast({VALUE: pl.Int64}), kept)

@@ -1,0 +1,257 @@
+"""Conversion to and from PyArrow, pydata/sparse and xarray. The last two are optional."""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from polars_tensor.errors import TensorError
+from polars_tensor.ops.cells import AnyFrame, Names, read
+from polars_tensor.ops.dense import (
+    Labels,
+    coordinates,
+    dense_array,
+    from_numpy,
+    named_axes,
+    value_series,
+)
+
+if TYPE_CHECKING:
+    import sparse
+    import xarray
+
+
+def _optional(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise ImportError(f"this needs {name}: pip install 'polars-tensor[{name}]'") from error
+
+
+def _checked(frame: Any, value: str | None, dims: Names | None, validate: bool) -> pl.DataFrame:
+    cells = read(frame, value, dims, validate)
+    checked: pl.DataFrame = cells.result(cells.rows).lazy().collect()
+    return checked
+
+
+def to_arrow(
+    frame: AnyFrame,
+    *,
+    value: str | None = "value",
+    dims: Names | None = None,
+    validate: bool = True,
+) -> pa.Table:
+    """Make a PyArrow table of the dimensions and the value. Nulls stay. A LazyFrame is collected.
+
+    Args:
+        value: The value column, or None if every row is a 1.
+        dims: The dimensions, by default all other columns.
+        validate: False skips the check for repeated cells.
+
+    >>> pl.DataFrame({"item": ["x"], "value": [5]}).tensor.to_arrow().to_pylist()
+    [{'item': 'x', 'value': 5}]
+    """
+    columns = list(_checked(frame, value, dims, validate))
+    for i, series in enumerate(columns):
+        if series.dtype in (pl.Int128, pl.UInt128):
+            # Arrow has no such integers.
+            columns[i] = series.cast(pl.Decimal(38, 0), strict=False)
+            if columns[i].null_count() > series.null_count():
+                raise TensorError(f"{series.name!r} holds integers too large for Arrow; cast it")
+    return pl.DataFrame(columns).to_arrow()
+
+
+def from_arrow(
+    table: pa.Table,
+    *,
+    value: str | None = "value",
+    dims: Names | None = None,
+    validate: bool = True,
+) -> pl.DataFrame:
+    """Make a checked tensor from a PyArrow table with one row per cell. Null values stay.
+
+    Args:
+        table: A table or a record batch.
+        value: The value column, or None if every row is a 1.
+        dims: The dimensions, by default all other columns.
+        validate: False skips the check for repeated cells.
+
+    >>> import pyarrow as pa
+    >>> pt.from_arrow(pa.table({"item": ["x"], "value": [5]})).rows()
+    [('x', 5)]
+    """
+    if not isinstance(table, pa.Table | pa.RecordBatch):
+        raise TensorError(f"from_arrow needs a PyArrow table, got {type(table).__name__}")
+    return _checked(pl.DataFrame(table), value, dims, validate)
+
+
+def to_sparse(
+    frame: AnyFrame,
+    *,
+    labels: Labels | None = None,
+    value: str | None = "value",
+    dims: Names | None = None,
+    validate: bool = True,
+) -> "sparse.COO":
+    """Make a pydata/sparse COO array, laid out like `to_numpy`. `axis_labels` names its positions.
+
+    A null is NaN. A LazyFrame is collected.
+
+    Args:
+        labels: By dimension, all of its labels in order. The default is those that occur, sorted.
+        value: The value column, or None if every distinct row is a 1.
+        dims: The dimensions, by default all other columns.
+        validate: False skips the check for repeated cells.
+
+    >>> sold = pl.DataFrame({"store": [1, 2], "item": ["y", "x"], "value": [5, 7]})
+    >>> sold.tensor.to_sparse().shape
+    (2, 2)
+    """
+    library = _optional("sparse")
+    axes, values = coordinates(frame, labels, value, dims, validate)
+    positions = np.array([axis.positions for axis in axes], np.intp).reshape(len(axes), len(values))
+    shape = tuple(len(axis.labels) for axis in axes)
+    # Sorted here, since the library sorts by a flat index, which a large shape overflows.
+    order = np.lexsort(positions[::-1]) if axes else np.arange(len(values))
+    return library.COO(positions[:, order], values[order], shape, has_duplicates=False, sorted=True)
+
+
+def from_sparse(
+    array: "sparse.SparseArray",
+    dims: Names | Labels | None = None,
+    labels: Labels | None = None,
+    *,
+    value: str = "value",
+    nan_to_null: bool = True,
+) -> pl.DataFrame:
+    """Make a tensor with one row per stored entry of a pydata/sparse array.
+
+    Args:
+        array: An array in any of the library's formats, whose fill value is 0.
+        dims: A name for each axis, by default `dim_0`, `dim_1`, ...; or a dict of labels by name.
+        labels: By dimension, a label for each position. The default is 0, 1, ...
+        value: The name to give the value column.
+        nan_to_null: False keeps NaN as NaN. By default it is null, as `to_sparse` wrote it.
+
+    >>> sold = pl.DataFrame({"store": [1, 2], "item": ["y", "x"], "value": [5, 7]})
+    >>> pt.from_sparse(sold.tensor.to_sparse(), sold.tensor.axis_labels()).equals(sold)
+    True
+    """
+    if not isinstance(array, _optional("sparse").SparseArray):
+        raise TensorError(f"from_sparse needs a pydata/sparse array, got {type(array).__name__}")
+    if array.fill_value != 0:
+        raise TensorError(
+            f"the array's fill value is {array.fill_value}, but an absent cell is 0; "
+            "use from_numpy(array.todense())"
+        )
+    entries = array.asformat("coo")
+    columns = {}
+    for i, (dim, axis) in enumerate(named_axes(entries.shape, dims, labels, value).items()):
+        positions = pl.Series(entries.coords[i].astype(np.int64))
+        columns[dim] = positions if axis is None else axis.gather(positions)
+    return pl.DataFrame({**columns, value: value_series(entries.data, nan_to_null)})
+
+
+def to_xarray(
+    frame: AnyFrame,
+    *,
+    labels: Labels | None = None,
+    value: str | None = "value",
+    dims: Names | None = None,
+    validate: bool = True,
+) -> "xarray.DataArray":
+    """Make a dense xarray DataArray with the labels as coordinates. Refuses one that cannot fit.
+
+    An absent cell is 0, and a null is NaN. A LazyFrame is collected.
+
+    Args:
+        labels: By dimension, all of its labels in order. The default is those that occur, sorted.
+        value: The value column, or None if every distinct row is a 1.
+        dims: The dimensions, by default all other columns.
+        validate: False skips the check for repeated cells.
+
+    >>> sold = pl.DataFrame({"store": [1, 2], "item": ["y", "x"], "value": [5, 7]})
+    >>> sold.tensor.to_xarray().sel(store=2, item="x").item()
+    7
+    """
+    library = _optional("xarray")
+    axes, values = coordinates(frame, labels, value, dims, validate)
+    array: xarray.DataArray = library.DataArray(
+        dense_array("to_xarray", axes, values),
+        dims=[axis.labels.name for axis in axes],
+        coords={axis.labels.name: _coordinate(axis.labels) for axis in axes},
+        name="value" if value is None else value,
+    )
+    return array
+
+
+def _coordinate(labels: pl.Series) -> tuple[str, Any, dict[str, Any]]:
+    """A coordinate, whose attributes record the dtypes that NumPy has no match for."""
+    dtype = labels.dtype
+    if dtype in (pl.Struct, pl.Int128, pl.UInt128):
+        raise TensorError(f"xarray has no labels like {labels.name!r} ({dtype}); fold or cast it")
+    attributes: dict[str, Any] = {}
+    if dtype in (pl.Date, pl.Categorical, pl.Enum):
+        attributes["polars_dtype"] = dtype.base_type().__name__
+    if isinstance(dtype, pl.Enum):
+        attributes["categories"] = dtype.categories.to_list()
+    zoned = isinstance(dtype, pl.Datetime) and dtype.time_zone is not None
+    plain = labels.alias("label")
+    return labels.name, plain.to_pandas().array if zoned else plain.to_numpy(), attributes
+
+
+def from_xarray(
+    array: "xarray.DataArray",
+    *,
+    value: str = "value",
+    keep_zeros: bool = True,
+    nan_to_null: bool = True,
+) -> pl.DataFrame:
+    """Make a tensor from an xarray DataArray, with its coordinates as labels.
+
+    Args:
+        array: A DataArray, dense or backed by pydata/sparse.
+        value: The name to give the value column.
+        keep_zeros: False gives a dense array's zeros no row.
+        nan_to_null: False keeps NaN as NaN. By default it is null, as xarray means it.
+
+    >>> sold = pl.DataFrame({"item": ["x", "y"], "value": [5, 7]})
+    >>> pt.from_xarray(sold.tensor.to_xarray()).equals(sold)
+    True
+    """
+    if not isinstance(array, _optional("xarray").DataArray):
+        raise TensorError(f"from_xarray needs an xarray DataArray, got {type(array).__name__}")
+    dims = [str(dim) for dim in array.dims]
+    labels = {str(dim): _labels(array, dim) for dim in array.dims if dim in array.indexes}
+    if type(array.data).__module__.partition(".")[0] == "sparse":
+        return from_sparse(array.data, dims, labels, value=value, nan_to_null=nan_to_null)
+    return from_numpy(
+        array.to_numpy(), dims, labels, value=value, keep_zeros=keep_zeros, nan_to_null=nan_to_null
+    )
+
+
+def _labels(array: "xarray.DataArray", dim: Any) -> pl.Series:
+    index, attributes = array.indexes[dim], array[dim].attrs
+    if index.nlevels > 1:
+        raise TensorError(f"dimension {dim!r} is stacked; unstack it first")
+    try:
+        labels = pl.Series(index.to_series())
+    except (pa.ArrowException, TypeError) as error:
+        raise TensorError(f"the coordinate {dim!r} cannot be labels: {error}") from error
+    # Attributes can outlive the coordinate that they described, so a cast must lose nothing.
+    dtypes: dict[Any, Any] = {
+        "Date": pl.Date,
+        "Categorical": pl.Categorical,
+        "Enum": pl.Enum(
+            list(attributes.get("categories", [])) if "polars_dtype" in attributes else []
+        ),
+    }
+    dtype = dtypes.get(attributes.get("polars_dtype"))
+    if dtype is not None and labels.dtype == (pl.Datetime if dtype == pl.Date else pl.String):
+        restored = labels.cast(dtype, strict=False)
+        if restored.cast(labels.dtype).equals(labels):
+            return restored
+    return labels

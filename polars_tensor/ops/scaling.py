@@ -1,0 +1,109 @@
+"""Rescaling a tensor so that labels have equal totals."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from polars_tensor.errors import TensorError
+from polars_tensor.model import Frame, describe_row
+from polars_tensor.ops.arithmetic import grouped, join
+from polars_tensor.ops.cells import VALUE, Names, as_shown, keys, name_list, read_valued
+
+Floats = npt.NDArray[np.float64]
+
+#: The relative difference under which totals count as equal, or a total as cancelled out.
+_TOLERANCE = 1e-12
+_MOST_ROUNDS = 20_000
+_ROUNDS_PER_REVIEW = 250
+
+
+def normalize(
+    frame: Frame,
+    by: Names,
+    *,
+    value: str | None = "value",
+    dims: Names | None = None,
+    validate: bool = True,
+) -> Frame:
+    """Rescale so that each label of `by` has the same total: the mean total.
+
+    The grand total stays as it was. Nulls are skipped, and stay null. A label with only zeros and
+    nulls cannot be rescaled: it stays as it is, and does not count toward the mean.
+
+    Args:
+        by: One dimension, or several to equalize together by iterative proportional fitting. That
+            needs values of at least 0, and is an error if the empty cells make it impossible.
+        value: The value column, or None if every distinct row is a 1.
+        dims: The dimensions, by default all other columns.
+        validate: False skips the check for repeated cells.
+
+    >>> trips = pl.DataFrame({"day": [1, 1, 2], "to": ["a", "b", "a"], "value": [2, 6, 4]})
+    >>> trips.tensor.normalize("day").rows()
+    [(1, 'a', 1.5), (1, 'b', 4.5), (2, 'a', 6.0)]
+    """
+    cells = read_valued(frame, value, dims, validate)
+    on = keys(name_list("by", [by], cells.dims))
+    if not on:
+        raise TensorError("by must name at least one dimension")
+    values = pl.col(VALUE)
+    cells = cells.with_rows(cells.rows.with_columns(values.cast(pl.Float64)))
+    totals = grouped(cells.rows, on, cells.eager, total=values.sum(), least=values.min())
+    # No later filter passes this node, so the factors always come from the whole tensor.
+    factors = totals.map_batches(
+        lambda table: table.select(*on, factor=_factors(table, on, cells.value_name)),
+        schema={**{name: cells.dtype(name) for name in on}, "factor": pl.Float64},
+    )
+    return cells.result(join(cells, factors, on, "left").with_columns(values * pl.col("factor")))
+
+
+def _factors(table: pl.DataFrame, on: Sequence[str], value: str) -> pl.Series:
+    """For each row of the table of totals, what to multiply its cells by."""
+    total, least = pl.col("total"), pl.col("least")
+    faults = {"is NaN or infinite; make such values null, or drop them": ~total.is_finite()}
+    if len(on) > 1:
+        faults["has a negative term; normalize by one dimension, or remove the sign"] = least < 0
+    faults["cancels out to 0, so no factor can rescale it"] = total.abs() < -least * _TOLERANCE
+    for fault, condition in faults.items():
+        if (found := table.filter(condition)).height:
+            labels = describe_row(as_shown(found), 0)
+            raise TensorError(f"normalize: the total of {value!r} at ({labels}) {fault}")
+    scalable = (table["total"] != 0).to_numpy()
+    factors = np.ones(table.height)
+    if scalable.any():
+        table = table.filter(scalable)
+        totals = table["total"].to_numpy()
+        if len(on) == 1:
+            factors[scalable] = totals.mean() / totals
+        else:
+            factors[scalable] = _fit(totals, table.select(on)) / totals
+    return pl.Series(factors)
+
+
+def _fit(totals: Floats, labels: pl.DataFrame) -> Floats:
+    """Iterative proportional fitting: equalize each dimension in turn, until all stay equal."""
+    ids = [column.rank("dense").to_numpy().astype(np.intp) - 1 for column in labels]
+    grand_total, fitted, reviewed = totals.sum(), totals.copy(), math.inf
+    for done in range(1, _MOST_ROUNDS + 1):
+        error = 0.0
+        for label in ids:
+            sums = np.bincount(label, fitted)
+            factors = grand_total / len(sums) / sums
+            fitted *= factors[label]
+            error = max(error, np.abs(factors - 1).max())
+        # Summing many cells leaves a rounding error of its own.
+        if error < (goal := _TOLERANCE * max(1.0, math.sqrt(len(totals)) / 10)):
+            return fitted
+        if done % _ROUNDS_PER_REVIEW == 0:
+            # The error falls geometrically if there is a solution. Give up if it is too slow.
+            reviews_left = (_MOST_ROUNDS - done) // _ROUNDS_PER_REVIEW
+            if error * min(error / reviewed, 1.0) ** reviews_left > goal:
+                break
+            reviewed = error
+    raise TensorError(
+        f"normalize cannot equalize {as_shown(labels).columns} together: the fitting does not "
+        "converge, since too many of their combinations are empty; normalize by one of them, or "
+        "drop the rare labels"
+    )

@@ -1,0 +1,123 @@
+"""Moving cells along ordered dimensions."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from polars_tensor.errors import TensorError
+from polars_tensor.grid import Step, StepLike, parse_step
+from polars_tensor.model import Frame, column, require_names
+from polars_tensor.ops.alignment import common_dtype, convert, require_comparable
+from polars_tensor.ops.cells import AnyFrame, Cells, Names, key, read, schema_of
+from polars_tensor.parameters import by_dimension, exact
+
+
+def shift(
+    frame: Frame,
+    by: Mapping[str, int] | None = None,
+    /,
+    *,
+    step: Mapping[str, StepLike] | None = None,
+    within: AnyFrame | None = None,
+    value: str | None = "value",
+    dims: Names | None = None,
+    **steps: int,
+) -> Frame:
+    """Move every cell by whole steps along ordered dimensions. Values, nulls too, move with it.
+
+    Shifts add up. No cell drops off, except past the end of an Enum or of an observed grid.
+
+    Args:
+        by: Like `steps`, as a dict, for any dimension name.
+        step: By dimension, the spacing: a number, a duration such as "1h" or "1mo", or "observed"
+            for the labels that occur. The default is 1 for integers, a day for dates, and an Enum's
+            categories. A label off the grid is an error.
+        within: Drop the cells that leave this frame's range of labels in a shifted dimension.
+        value: The value column, or None if every row is a 1.
+        dims: The dimensions, by default all other columns.
+        steps: By dimension, the number of steps; negative moves back.
+
+    >>> sold = pl.DataFrame({"day": [1, 2], "value": [5, 7]})
+    >>> sold.tensor.shift(day=1).rows()
+    [(2, 5), (3, 7)]
+    >>> sold.tensor.shift(day=1, within=sold).rows()
+    [(2, 5)]
+    """
+    cells = read(frame, value, dims)
+    moves = by_dimension("shift", by, cells.dims)
+    if twice := sorted(moves.keys() & steps.keys()):
+        raise TensorError(f"shift names {twice} twice")
+    moves |= by_dimension("shift", steps, cells.dims)
+    spacing = by_dimension("step", step, cells.dims)
+    grids = {dim: parse_step(dim, cells.dtype(key(dim)), spacing.get(dim)) for dim in moves}
+    for dim, n in moves.items():
+        if exact(f"the shift of {dim!r}", n).denominator != 1:
+            raise TensorError(f"the shift of {dim!r} must be a whole number of steps, got {n!r}")
+        if grids[dim].given is not None and grids[dim].given != "observed":
+            cells = cells.guarded(partial(_check_on_grid, grid=grids[dim]))
+    # All dimensions move at once: a cell that drops off one must not change another's grid.
+    moved = {
+        key(dim): _moved(grid, int(moves[dim]), trimmed=within is not None)
+        for dim, grid in grids.items()
+    }
+    rows = cells.rows.with_columns(**moved)
+    for dim, grid in grids.items():
+        if within is not None:
+            rows = _trimmed(cells.with_rows(rows), dim, within)
+        elif grid.bounded:
+            rows = rows.filter(pl.col(key(dim)).is_not_null())
+    return cells.result(rows)
+
+
+def _check_on_grid(rows: pl.DataFrame, grid: Step) -> None:
+    grid.locate(rows[key(grid.dim)].unique())
+
+
+def _moved(grid: Step, n: int, trimmed: bool) -> pl.Expr:
+    labels = pl.col(key(grid.dim))
+    if grid.bounded or trimmed:
+        return grid.move(labels, n)
+
+    def overflow() -> TensorError:
+        return TensorError(
+            f"shifting {grid.dim!r} by {n} takes a label out of the range of {grid.dtype}; cast "
+            "it to a wider dtype, or drop such cells with within=..."
+        )
+
+    def checked(moved: pl.Series) -> pl.Series:
+        if moved.has_nulls():
+            raise overflow()
+        return moved
+
+    if grid.given is not None:
+        return grid.move(labels, n).map_batches(checked, grid.dtype, is_elementwise=True)
+
+    # Integers and dates, by default steps: if the two ends stay in range, plain addition is safe.
+    def added(batch: pl.Series) -> pl.Series:
+        ticks = batch.to_physical()
+        if ticks.is_empty():
+            return batch
+        ends: list[Any] = [ticks.min(), ticks.max()]
+        low, high = pl.select(low=ticks.dtype.min(), high=ticks.dtype.max()).row(0)  # type: ignore[attr-defined]
+        if ends[0] + n < low or ends[1] + n > high:
+            raise overflow()
+        # A distance that the dtype cannot hold wraps to one that gives the same sums.
+        distance = (n - low) % (high - low + 1) + low
+        return (ticks + pl.Series([distance], dtype=ticks.dtype)).cast(grid.dtype)
+
+    return labels.map_batches(added, grid.dtype, is_elementwise=True)
+
+
+def _trimmed(cells: Cells[Any], dim: str, within: AnyFrame) -> pl.LazyFrame:
+    schema = schema_of(within)
+    require_names("shift", [dim], schema.names(), "column of `within`")
+    ours, theirs = cells.dtype(key(dim)), schema[dim]
+    require_comparable(dim, ours, theirs)
+    dtype = ours if isinstance(ours, pl.Enum) else common_dtype(ours, theirs)
+    labels = convert(column(schema, dim), theirs, dtype)
+    ends = within.lazy().select(low=labels.min(), high=labels.max())
+    inside = convert(pl.col(key(dim)), ours, dtype).is_between(pl.col("low"), pl.col("high"))
+    rows = cells.rows.join(ends, how="cross", maintain_order=cells.left_order)
+    return rows.filter(inside).drop("low", "high")

@@ -1,0 +1,182 @@
+"""Random projection along one mode, and its least-squares inverse."""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from polars_tensor.errors import TensorError
+from polars_tensor.model import Frame, column, describe_row, require_names
+from polars_tensor.ops.alignment import label_series
+from polars_tensor.ops.cells import (
+    VALUE,
+    AnyFrame,
+    Cells,
+    Names,
+    as_shown,
+    key,
+    keys,
+    read,
+    read_valued,
+    require_room,
+    row_bytes,
+    schema_of,
+)
+from polars_tensor.ops.products import contracted
+from polars_tensor.parameters import whole
+
+Matrix = npt.NDArray[np.floating[Any]]
+
+_NANOSECONDS = {"ms": 10**6, "us": 10**3, "ns": 1}
+
+
+def reduce(
+    frame: Frame,
+    dim: str,
+    size: int,
+    seed: int = 0,
+    *,
+    value: str | None = "value",
+    dims: Names | None = None,
+    validate: bool = True,
+) -> Frame:
+    """Replace the labels of `dim` by `size` random combinations of them, labelled from 0.
+
+    Lengths and inner products of fibres are kept on average. A label's weights depend only on the
+    label, `size` and `seed`, so tensors that were reduced apart can be added and compared. A null
+    makes its whole fibre null. Refuses a result that cannot fit in memory.
+
+    Args:
+        dim: The dimension to reduce.
+        size: Its number of labels in the result.
+        seed: Chooses the random matrix.
+        value: The value column, or None if every distinct row is a 1.
+        dims: The dimensions, by default all other columns.
+        validate: False skips the check for repeated cells.
+
+    >>> words = pl.DataFrame({"text": [1, 1, 1], "word": ["a", "b", "c"], "value": [3, 1, 4]})
+    >>> words.tensor.reduce("word", 2, seed=7).select("text", "word").rows()
+    [(1, 0), (1, 1)]
+    """
+    cells = read_valued(frame, value, dims, validate)
+    cells.dimension("dim", dim)
+    size, seed = whole("size", size, 1), whole("seed", seed, 0)
+    labels = cells.rows.select(key(dim)).unique(maintain_order=cells.eager)
+    return _transformed(cells, dim, labels, size, lambda found: _weights(found, size, seed), False)
+
+
+def recover(
+    frame: Frame,
+    dim: str,
+    size: int,
+    seed: int = 0,
+    *,
+    labels: AnyFrame | Iterable[Any],
+    value: str | None = "value",
+    dims: Names | None = None,
+    validate: bool = True,
+) -> Frame:
+    """Undo `reduce` by least squares: give the smallest tensor whose reduction is closest.
+
+    That is the original if `size` is at least the number of labels. A null makes its whole fibre
+    null. Refuses a result that cannot fit in memory.
+
+    Args:
+        dim: The dimension that was reduced.
+        size: As given to `reduce`.
+        seed: As given to `reduce`.
+        labels: The original labels of `dim`, or a frame that has them in that column.
+        value: The value column.
+        dims: The dimensions, by default all other columns.
+        validate: False skips the check for repeated cells.
+
+    >>> words = pl.DataFrame({"word": ["a", "b"], "value": [3, 1]})
+    >>> small = words.tensor.reduce("word", 4, seed=7)
+    >>> back = small.tensor.recover("word", 4, seed=7, labels=words)
+    >>> back.with_columns(pl.col("value").round(9)).rows()
+    [('a', 3.0), ('b', 1.0)]
+    """
+    cells = read_valued(frame, value, dims, validate)
+    cells.dimension("dim", dim)
+    size, seed = whole("size", size, 1), whole("seed", seed, 0)
+    if not cells.dtype(key(dim)).is_integer():
+        raise TensorError(f"dimension {dim!r} must hold the integer labels that reduce gave it")
+
+    def check(rows: pl.DataFrame) -> None:
+        if (strays := rows.filter(~pl.col(key(dim)).is_between(0, size - 1))).height:
+            raise TensorError(
+                f"the cell ({describe_row(as_shown(strays), 0)}) cannot come from reducing {dim!r} "
+                f"to size {size}; pass the size that reduce was given"
+            )
+
+    if isinstance(labels, AnyFrame):
+        require_names("dim", [dim], schema_of(labels).names(), "column of `labels`")
+        original = labels.lazy().select(column(schema_of(labels), dim))
+    else:
+        original = label_series(dim, labels).alias(dim).to_frame().lazy()
+    distinct = read(original, None, [dim]).rows.unique()
+
+    def inverse(found: pl.Series) -> Matrix:
+        return np.linalg.pinv(_weights(found, size, seed)).T
+
+    return _transformed(cells.guarded(check, by_batch=True), dim, distinct, size, inverse, True)
+
+
+def _weights(labels: pl.Series, size: int, seed: int) -> Matrix:
+    """One row per label, uniform with variance 1 / size.
+
+    The bits are SHAKE-128 of the label's text, which no library upgrade can change.
+    """
+    if isinstance(labels.dtype, pl.Datetime | pl.Duration):
+        tick = _NANOSECONDS[labels.dtype.time_unit]
+        texts = [str(ticks * tick) for ticks in labels.to_physical()]
+    elif labels.dtype in (pl.Struct, pl.Binary, pl.Time):
+        texts = [str(label) for label in labels]
+    else:
+        texts = labels.cast(pl.String).to_list()
+    bits = b"".join(hashlib.shake_128(f"{seed}:{t}".encode()).digest(4 * size) for t in texts)
+    uniform: Matrix = (np.frombuffer(bits, "<i4").reshape(len(texts), size) + 0.5) / 2**31
+    return uniform * math.sqrt(3 / size)
+
+
+def _transformed(
+    cells: Cells[Frame],
+    dim: str,
+    labels: pl.LazyFrame,
+    size: int,
+    weights: Callable[[pl.Series], Matrix],
+    to_labels: bool,
+) -> Frame:
+    """The mode product with a dense matrix between `labels` and the integers below `size`."""
+    operator, advice = "recover" if to_labels else "reduce", "use a smaller size, or fewer labels"
+    inner = "_" * max(map(len, cells.dims)) + "summed"
+    label_key, index_key = (key(dim), key(inner)) if to_labels else (key(inner), key(dim))
+    label_dtype = labels.collect_schema()[key(dim)]
+    schema = pl.Schema({label_key: label_dtype, index_key: pl.Int64, VALUE: pl.Float64})
+
+    def matrix(table: pl.DataFrame) -> pl.DataFrame:
+        found = table.to_series().sort()
+        require_room(operator, len(found) * size, 2 * row_bytes(schema.values()), advice)
+        label, index = np.divmod(np.arange(len(found) * size), size)
+        entries = weights(found).ravel() if len(found) else np.empty(0)
+        return pl.DataFrame([found.gather(label), pl.Series(index), pl.Series(entries)], schema)
+
+    fibre = keys(cells.others([dim]))
+    # Grouping, and then sorting, each hold a copy of the result.
+    width = 3 * row_bytes([*cells.rows.collect_schema().dtypes(), label_dtype])
+
+    def check(rows: pl.DataFrame) -> None:
+        if rows.height:
+            n_fibres = rows.select(fibre).n_unique() if fibre else 1
+            require_room(operator, n_fibres * rows["length"][0], width, advice)
+
+    length = labels.select(length=pl.len()) if to_labels else pl.LazyFrame({"length": [size]})
+    sized = cells.with_rows(cells.rows.join(length, how="cross")).guarded(check)
+    rows = sized.rows.drop("length").rename({key(dim): key(inner)})
+    left = Cells(cells.source, rows, (*cells.others([dim]), inner), cells.value)
+    entries = labels.map_batches(matrix, schema=schema)
+    return contracted(left, Cells(entries, entries, (inner, dim), VALUE), [inner], cells.dims)
