@@ -62,14 +62,20 @@ static void gather(sm_climber *climber, int dim, const int32_t *among, int32_t n
     sm_spend(climber, scan ? size : n_among + 60 * (int64_t)n_held);
 }
 
+static int32_t list_own_first(sm_climber *climber, int dim) {
+    int32_t n_own = 0;
+    for (int32_t i = 0; i < climber->n_listed; i++)
+        if (climber->holds[dim][climber->listed[i]])
+            swap(&climber->listed[n_own++], &climber->listed[i]);
+    return n_own;
+}
+
 /* Moves the `room` outsiders that would gain most to the front of the list, with the box's own
  * labels, and returns how many those are. */
 static int32_t shortlist(sm_climber *climber, int dim, int32_t room) {
     double height = sm_height(climber->model->tensor, &climber->box), gains[MAX_ROOM + 1];
-    int32_t *listed = climber->listed, places[MAX_ROOM + 1], n = 0, n_own = 0;
-    for (int32_t i = 0; i < climber->n_listed; i++)
-        if (climber->holds[dim][listed[i]])
-            swap(&listed[n_own++], &listed[i]);
+    int32_t *listed = climber->listed, places[MAX_ROOM + 1], n = 0;
+    int32_t n_own = list_own_first(climber, dim);
     for (int32_t i = n_own; i < climber->n_listed; i++) {
         double gain = sm_gain(climber->slices[listed[i]], height);
         if (n == room && gain <= gains[n - 1])
@@ -128,6 +134,11 @@ static bool choose(sm_climber *climber, int dim, sm_slice total, int32_t n_tried
         box->sum = total.sum;
     }
     return changed;
+}
+
+void sm_trim(sm_climber *climber, int dim) {
+    sm_slice total = sm_tally(climber, dim);
+    choose(climber, dim, total, list_own_first(climber, dim));
 }
 
 double sm_climb(sm_climber *climber, int first_dim, double pace, double slack) {

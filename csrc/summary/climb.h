@@ -22,6 +22,9 @@ void sm_load(sm_climber *climber, const sm_box *box, int32_t ignored);
 /* Sets the gain of the climber's box, and returns it. */
 double sm_judge(sm_climber *climber);
 
+/* Removes the labels of one dimension that the box is better without. Leaves the gain unset. */
+void sm_trim(sm_climber *climber, int dim);
+
 /* Improves the climber's box and sets its gain. Returns the gain that it had at first.
  *
  * While a set is small, a step adds at most `pace` times its size. A slow pace keeps a small dense

@@ -128,5 +128,9 @@ void sm_sprout_within(sm_climber *climber, const sm_box *box, uint64_t *state) {
     part.sizes[dim] = 1;
     part.sum = SM_UNKNOWN_SUM;
     sm_load(climber, &part, SM_NONE);
-    sm_climb(climber, (dim + 1) % box->n_dims, draw_pace(state), SM_ROUGH);
+    /* What is dense in this slice may be one of several boxes that had merged. */
+    if (sm_random(state) % 4)
+        for (int d = 1; d < box->n_dims; d++)
+            sm_trim(climber, (dim + d) % box->n_dims);
+    sm_climb(climber, dim, draw_pace(state), SM_ROUGH);
 }

@@ -199,3 +199,12 @@ def test_each_failed_allocation_is_an_error_without_a_leak(threads):
             lib.pt_fail_allocation(0)
     assert n_failures > 5
     assert lib.pt_live_allocations() == 0
+
+
+def test_boxes_that_merge_are_split_again():
+    # Together, the first two blocks make a half-full box that gains more than any block alone.
+    blocks = [(range(8), "abcdefgh"), (range(7, 15), "hijklmno"), (range(20, 23), "xyz")]
+    padding = [block([row], [str(row)], 0.0) for row in range(100, 400)]
+    frame = pl.concat([block(*each) for each in blocks] + padding).unique()
+    assert frame.tensor.summarize(1)["n_cells"].item() == 225
+    assert frame.tensor.summarize(2)["n_cells"].to_list() == [64, 64]
