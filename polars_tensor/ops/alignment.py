@@ -8,14 +8,14 @@ import polars as pl
 
 from polars_tensor.errors import TensorError
 from polars_tensor.model import Frame
-from polars_tensor.ops.cells import Cells, key
+from polars_tensor.ops.cells import Cells, fields_of, key
 
 _TIME_UNITS = ("ms", "us", "ns")
 
 
 def _kind(dtype: pl.DataType) -> object:
     """Labels can be compared only if they are of one kind."""
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
+    if isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
         return "text"
     if dtype.is_numeric():
         return "number"
@@ -65,13 +65,10 @@ def convert(labels: pl.Expr, source: Any, target: Any) -> pl.Expr:
     if pl.Null in (source, target):
         return labels.cast(target, strict=False)
     if isinstance(source, pl.Struct):
-        position = {field.name: i for i, field in enumerate(source.fields)}
-        dtypes = source.to_schema()
-        fields = [
-            convert(labels.struct[position[f.name]], dtypes[f.name], f.dtype).alias(f.name)
-            for f in target.fields
-        ]
-        return pl.struct(fields)
+        fields, dtypes = fields_of(labels, source), source.to_schema()
+        return pl.struct(
+            convert(fields[f.name], dtypes[f.name], f.dtype).alias(f.name) for f in target.fields
+        )
     if _kind(source) == "text":
         return labels.cast(pl.String).cast(target, strict=False)
     if source.is_integer() and target.is_integer():

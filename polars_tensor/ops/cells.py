@@ -41,11 +41,8 @@ def keys(dims: Iterable[str]) -> list[str]:
 
 def as_shown(rows: pl.DataFrame) -> pl.DataFrame:
     """The dimensions under the user's names, for an error message."""
-    return pl.DataFrame(
-        labels.alias(labels.name.removeprefix(_PREFIX))
-        for labels in rows.iter_columns()
-        if labels.name.startswith(_PREFIX)
-    )
+    names = [name for name in rows.columns if name.startswith(_PREFIX)]
+    return pl.DataFrame({name.removeprefix(_PREFIX): rows[name] for name in names})
 
 
 def name_list(
@@ -138,6 +135,10 @@ class Cells(Generic[Frame]):
         if VALUE in rows.collect_schema():
             # A filter on values could drop one row of a repeated cell. It stops at this copy.
             rows = rows.with_columns(pl.coalesce(VALUE, VALUE))
+        if not by_batch:
+            # Polars lets `head` through any node that filters may pass, but not through a filter.
+            always = pl.nth(0).is_null() | pl.nth(0).is_not_null()
+            rows = rows.with_columns(checked=always).filter("checked").drop("checked")
         return self.with_rows(rows)
 
     def with_labels_checked(self) -> "Cells[Frame]":
@@ -196,7 +197,7 @@ def read(
     def check(rows: pl.DataFrame) -> None:
         _check_labels(rows)
         if (row := first_repeat(rows, cells.keys)) is not None:
-            shown = [*as_shown(rows), rows[VALUE].alias(value)]
+            shown = {**as_shown(rows).to_dict(), value: rows[VALUE]}
             raise repeated_cell(pl.DataFrame(shown), row)
 
     return cells.guarded(check)
@@ -236,6 +237,13 @@ def first_repeat(rows: pl.DataFrame, on: Sequence[str]) -> int | None:
     suspects = hashes.is_in(pl.Series(shared).implode()).arg_true()
     repeats = suspects.filter(rows.select(on)[suspects].is_duplicated())
     return int(repeats[0]) if len(repeats) else None
+
+
+def fields_of(labels: pl.Expr, dtype: pl.Struct) -> dict[str, pl.Expr]:
+    """A struct's fields by name, even where a name looks like a pattern."""
+    names = [field.name for field in dtype.fields]
+    renamed = labels.struct.rename_fields(keys(names))
+    return {name: renamed.struct.field(key(name)) for name in names}
 
 
 def row_bytes(dtypes: Iterable[Any]) -> int:

@@ -71,17 +71,20 @@ def _is_not_zero(cells: Cells[Frame]) -> pl.Expr:
     return values.cast(pl.Boolean) if cells.dtype(VALUE) in (pl.Boolean, pl.Null) else values != 0
 
 
-def vectorize(frame: Frame, *, value: str | None = "value", dims: Names | None = None) -> Frame:
+def vectorize(
+    frame: Frame, *, value: str | None = "value", dims: Names | None = None, validate: bool = False
+) -> Frame:
     """Put 1 where the value is not 0. A 0 stays 0, and a null stays null.
 
     Args:
         value: The value column, or None if every distinct row is a 1.
         dims: The dimensions, by default all other columns.
+        validate: True refuses repeated cells, which otherwise pass through.
 
     >>> pl.DataFrame({"item": ["a", "b", "c"], "value": [-2.5, 0, None]}).tensor.vectorize().rows()
     [('a', 1), ('b', 0), ('c', None)]
     """
-    cells = read_valued(frame, value, dims)
+    cells = read_valued(frame, value, dims, validate)
     return cells.result(cells.rows.with_columns(_is_not_zero(cells).cast(pl.Int64)))
 
 

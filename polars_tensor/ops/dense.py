@@ -37,6 +37,7 @@ Array = npt.NDArray[Any]
 class Axis:
     """One dimension's labels in order, and the position of each row's label among them."""
 
+    name: str
     labels: pl.Series
     positions: Array
 
@@ -78,7 +79,7 @@ def axes_of(rows: pl.DataFrame, dims: Sequence[str], given: Mapping[str, pl.Seri
                     "leaves out; add it, or drop its cells with sel"
                 )
             positions, labels = found["position"].to_numpy()[positions], given[dim]
-        axes.append(Axis(labels.alias(dim), positions))
+        axes.append(Axis(dim, labels.alias("label"), positions))
     return axes
 
 
@@ -167,7 +168,8 @@ def axis_labels(
     """
     source: Any = frame
     cells = read(source, value, dims)
-    return {axis.labels.name: axis.labels for axis in axes_of(cells.collect(), cells.dims, {})}
+    axes = axes_of(cells.collect(), cells.dims, {})
+    return {axis.name: axis.labels.alias(axis.name) for axis in axes}
 
 
 def coordinates(
@@ -224,7 +226,7 @@ def to_numpy(
     axes, values = coordinates(frame, labels, value, dims, validate)
     if unfold is None:
         return dense_array("to_numpy", axes, values)
-    names = [axis.labels.name for axis in axes]
+    names = [axis.name for axis in axes]
     mode = names.index(name_list("unfold", [str_only("unfold", unfold)], names)[0])
     rest = axes[mode + 1 :] + axes[:mode]
     array = dense_array("to_numpy", [axes[mode], *reversed(rest)], values)

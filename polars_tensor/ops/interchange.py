@@ -28,7 +28,9 @@ def _optional(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise ImportError(f"this needs {name}: pip install 'polars-tensor[{name}]'") from error
+        raise ImportError(
+            f"this conversion needs the optional package {name}; install it"
+        ) from error
 
 
 def _checked(frame: Any, value: str | None, dims: Names | None, validate: bool) -> pl.DataFrame:
@@ -54,13 +56,13 @@ def to_arrow(
     >>> pl.DataFrame({"item": ["x"], "value": [5]}).tensor.to_arrow().to_pylist()
     [{'item': 'x', 'value': 5}]
     """
-    columns = list(_checked(frame, value, dims, validate))
-    for i, series in enumerate(columns):
+    columns = _checked(frame, value, dims, validate).to_dict()
+    for name, series in columns.items():
         if series.dtype in (pl.Int128, pl.UInt128):
             # Arrow has no such integers.
-            columns[i] = series.cast(pl.Decimal(38, 0), strict=False)
-            if columns[i].null_count() > series.null_count():
-                raise TensorError(f"{series.name!r} holds integers too large for Arrow; cast it")
+            columns[name] = series.alias("wide").cast(pl.Decimal(38, 0), strict=False)
+            if columns[name].null_count() > series.null_count():
+                raise TensorError(f"{name!r} holds integers too large for Arrow; cast it")
     return pl.DataFrame(columns).to_arrow()
 
 
@@ -181,26 +183,25 @@ def to_xarray(
     axes, values = coordinates(frame, labels, value, dims, validate)
     array: xarray.DataArray = library.DataArray(
         dense_array("to_xarray", axes, values),
-        dims=[axis.labels.name for axis in axes],
-        coords={axis.labels.name: _coordinate(axis.labels) for axis in axes},
+        dims=[axis.name for axis in axes],
+        coords={axis.name: _coordinate(axis.name, axis.labels) for axis in axes},
         name="value" if value is None else value,
     )
     return array
 
 
-def _coordinate(labels: pl.Series) -> tuple[str, Any, dict[str, Any]]:
+def _coordinate(dim: str, labels: pl.Series) -> tuple[str, Any, dict[str, Any]]:
     """A coordinate, whose attributes record the dtypes that NumPy has no match for."""
     dtype = labels.dtype
     if dtype in (pl.Struct, pl.Int128, pl.UInt128):
-        raise TensorError(f"xarray has no labels like {labels.name!r} ({dtype}); fold or cast it")
+        raise TensorError(f"xarray has no labels like {dim!r} ({dtype}); fold or cast it")
     attributes: dict[str, Any] = {}
-    if dtype in (pl.Date, pl.Categorical, pl.Enum):
+    if isinstance(dtype, pl.Date | pl.Categorical | pl.Enum):
         attributes["polars_dtype"] = dtype.base_type().__name__
     if isinstance(dtype, pl.Enum):
         attributes["categories"] = dtype.categories.to_list()
     zoned = isinstance(dtype, pl.Datetime) and dtype.time_zone is not None
-    plain = labels.alias("label")
-    return labels.name, plain.to_pandas().array if zoned else plain.to_numpy(), attributes
+    return dim, labels.to_pandas().array if zoned else labels.to_numpy(), attributes
 
 
 def from_xarray(
@@ -238,18 +239,14 @@ def _labels(array: "xarray.DataArray", dim: Any) -> pl.Series:
     if index.nlevels > 1:
         raise TensorError(f"dimension {dim!r} is stacked; unstack it first")
     try:
-        labels = pl.Series(index.to_series())
+        labels = pl.Series("label", index.to_series())
     except (pa.ArrowException, TypeError) as error:
         raise TensorError(f"the coordinate {dim!r} cannot be labels: {error}") from error
     # Attributes can outlive the coordinate that they described, so a cast must lose nothing.
-    dtypes: dict[Any, Any] = {
-        "Date": pl.Date,
-        "Categorical": pl.Categorical,
-        "Enum": pl.Enum(
-            list(attributes.get("categories", [])) if "polars_dtype" in attributes else []
-        ),
-    }
-    dtype = dtypes.get(attributes.get("polars_dtype"))
+    kind = attributes.get("polars_dtype")
+    dtype: Any = {"Date": pl.Date, "Categorical": pl.Categorical}.get(str(kind))
+    if kind == "Enum":
+        dtype = pl.Enum(list(attributes.get("categories", [])))
     if dtype is not None and labels.dtype == (pl.Datetime if dtype == pl.Date else pl.String):
         restored = labels.cast(dtype, strict=False)
         if restored.cast(labels.dtype).equals(labels):

@@ -212,7 +212,7 @@ def mode_product(
     >>> sold.tensor.mode_product(price, "item").rows()
     [(1, 430), (2, 100)]
     """
-    named = _named(dims, [frame, other])
+    named: list[str] = _named(dims, [frame, other])
     ours = None if dims is None else [name for name in named if name in schema_of(frame)]
     left = read_valued(frame, value, ours, validate)
     left.dimension("dim", dim)
@@ -253,7 +253,8 @@ def contract(
     [(0, 5, 210)]
     """
     named: list[str] = _named(dims, [frame, other])
-    left, right = (_with_floats(side, value, named, validate) for side in (frame, other))
+    left = _with_floats(frame, value, named, validate)
+    right = _with_floats(other, value, named, validate)
     shared = [dim for dim in left.dims if dim in right.dims]
     summed = name_list("dims", [named], shared, "shared dimension")
     if not shared:

@@ -10,6 +10,7 @@ from polars_tensor.ops.arithmetic import grouped
 from polars_tensor.ops.cells import (
     VALUE,
     Names,
+    fields_of,
     key,
     keys,
     read,
@@ -21,7 +22,12 @@ _COLUMN = "column"
 
 
 def unfold(
-    frame: Frame, dim: str, *, value: str | None = "value", dims: Names | None = None
+    frame: Frame,
+    dim: str,
+    *,
+    value: str | None = "value",
+    dims: Names | None = None,
+    validate: bool = False,
 ) -> Frame:
     """Make a matrix on `dim` and `column`, a struct of the other dimensions. Nulls stay.
 
@@ -29,12 +35,13 @@ def unfold(
         dim: The dimension that labels the rows of the matrix.
         value: The value column, or None if every row is a 1.
         dims: The dimensions, by default all other columns.
+        validate: True refuses repeated cells, which otherwise pass through.
 
     >>> sold = pl.DataFrame({"store": [1], "item": ["x"], "month": [7], "value": [5]})
     >>> sold.tensor.unfold("item").rows()
     [('x', {'store': 1, 'month': 7}, 5)]
     """
-    cells = read(frame, value, dims)
+    cells = read(frame, value, dims, validate)
     rest: list[str] = cells.others([cells.dimension("dim", dim)])
     if not rest:
         raise TensorError(f"unfold needs a dimension besides {dim!r}, to make the columns from")
@@ -43,12 +50,15 @@ def unfold(
     return cells.result(cells.rows.with_columns(packed.alias(key(_COLUMN))), [dim, _COLUMN])
 
 
-def fold(frame: Frame, *, value: str | None = "value", dims: Names | None = None) -> Frame:
+def fold(
+    frame: Frame, *, value: str | None = "value", dims: Names | None = None, validate: bool = False
+) -> Frame:
     """Undo `unfold`: make each field of `column` a dimension again, in its place. Nulls stay.
 
     Args:
         value: The value column, or None if every row is a 1.
         dims: The dimensions, by default all other columns. `column` always counts as one.
+        validate: True refuses repeated cells, which otherwise pass through.
 
     >>> sold = pl.DataFrame({"store": [1], "item": ["x"], "month": [7], "value": [5]})
     >>> sold.tensor.unfold("store").tensor.fold().equals(sold)
@@ -57,16 +67,20 @@ def fold(frame: Frame, *, value: str | None = "value", dims: Names | None = None
     packed = schema_of(frame).get(_COLUMN)
     if not isinstance(packed, pl.Struct):
         raise TensorError(f"fold needs a struct column named {_COLUMN!r}, as unfold makes")
-    fields = [field.name for field in packed.fields]
+    fields = fields_of(pl.col(key(_COLUMN)), packed)
     if dims is not None:
-        named = [dims] if isinstance(dims, str) else list(dims)
-        dims = [name for name in dict.fromkeys([*named, _COLUMN]) if name not in fields]
-    cells = read(frame, value, dims)
-    forbid_clash(cells.others([_COLUMN]), fields)
-    unpacked = [pl.col(key(_COLUMN)).struct[i].alias(key(name)) for i, name in enumerate(fields)]
+        dims = _with_column(dims, list(fields))
+    cells = read(frame, value, dims, validate)
+    forbid_clash(cells.others([_COLUMN]), list(fields))
+    unpacked = [field.alias(key(name)) for name, field in fields.items()]
     folded = [name for old in cells.dims for name in (fields if old == _COLUMN else [old])]
     cells = replace(cells, rows=cells.rows.with_columns(unpacked), dims=tuple(folded))
     return cells.result(cells.with_labels_checked().rows)
+
+
+def _with_column(dims: Names, fields: list[str]) -> list[str]:
+    named = [dims] if isinstance(dims, str) else dims
+    return list(dict.fromkeys([*(_COLUMN if name in fields else name for name in named), _COLUMN]))
 
 
 def fibers(

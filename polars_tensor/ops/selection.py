@@ -32,6 +32,7 @@ def sel(
     *predicates: pl.Expr | Mapping[str, Any],
     value: str | None = "value",
     dims: Names | None = None,
+    validate: bool = False,
     **labels: Any,
 ) -> Frame:
     """Keep the cells that meet every condition. All dimensions stay.
@@ -42,6 +43,7 @@ def sel(
         predicates: Boolean expressions, or dicts like `labels` for any other dimension name.
         value: The value column, or None if every row is a 1.
         dims: The dimensions, by default all other columns.
+        validate: True refuses repeated cells, which otherwise pass through.
         labels: By dimension, one label or several. A label that does not occur selects nothing.
 
     >>> sales = pl.DataFrame({"item": ["a", "b", "c"], "month": [1, 1, 7], "value": [5, 6, 7]})
@@ -60,10 +62,20 @@ def sel(
             raise TensorError(f"sel takes Polars expressions and dicts of labels, got {given!r}")
     if isinstance(frame, pl.DataFrame):
         read(frame, value, dims)
-    kept = read(frame.lazy().filter(*conditions) if conditions else frame.lazy(), value, dims)
+    rows = frame.lazy().filter(*conditions) if conditions else frame.lazy()
+    try:
+        rows.collect_schema()
+    except pl.exceptions.PolarsError as error:
+        raise TensorError(f"a predicate of sel does not fit the frame: {_cause(error)}") from error
+    kept = read(rows, value, dims, validate)
     order = [name for name in layout.schema if name in layout.columns]
     columns = [pl.col(VALUE if name == value else key(name)).alias(name) for name in order]
     return like(frame, kept.rows.select(columns))
+
+
+def _cause(error: Exception) -> str:
+    """Polars' message, without the query plan that follows it."""
+    return str(error).partition("\n")[0]
 
 
 def _among(schema: pl.Schema, dim: str, chosen: object) -> pl.Expr:
@@ -88,7 +100,7 @@ def project(
         keep: The dimensions of the result, in order.
         agg: What to do with cells that land on one. None makes that an error. "sum" adds them,
             and is null if one of them is. A Polars aggregation, such as `pl.col("value").mean()`,
-            sees the rows that are present, and treats nulls in Polars' own way.
+            sees the rows that are present, and treats nulls and overflow in Polars' own way.
         value: The value column, or None if every distinct row is a 1.
         dims: The dimensions, by default all other columns.
         validate: False skips the check that no two cells land on one.
@@ -147,9 +159,9 @@ def _project_by(cells: Cells[Frame], kept: list[str], agg: pl.Expr) -> Frame:
     try:
         outputs = rows.group_by(pl.lit(0).alias(unused + "_")).agg(agg).collect_schema().dtypes()
     except pl.exceptions.PolarsError as error:
-        raise TensorError(f"agg does not fit the frame: {error}") from error
-    if len(outputs) != 2 or isinstance(outputs[1], pl.List):
-        raise TensorError("agg must give one value per cell, as pl.col('value').mean() does")
+        raise TensorError(f"agg does not fit the frame: {_cause(error)}") from error
+    if len(outputs) != 2 or not (outputs[1].is_numeric() or outputs[1] in (pl.Boolean, pl.Null)):
+        raise TensorError("agg must give one number per cell, as pl.col('value').mean() does")
     rows = grouped(rows, list(groups), cells.eager, **{unused + VALUE: agg})
     rows = rows.rename({unused + name: name for name in (*keys(kept), VALUE)})
     return cells.result(replace(cells, rows=rows).with_labels_checked().rows, kept)

@@ -23,6 +23,7 @@ def shift(
     within: AnyFrame | None = None,
     value: str | None = "value",
     dims: Names | None = None,
+    validate: bool = False,
     **steps: int,
 ) -> Frame:
     """Move every cell by whole steps along ordered dimensions. Values, nulls too, move with it.
@@ -37,6 +38,7 @@ def shift(
         within: Drop the cells that leave this frame's range of labels in a shifted dimension.
         value: The value column, or None if every row is a 1.
         dims: The dimensions, by default all other columns.
+        validate: True refuses repeated cells, which otherwise pass through.
         steps: By dimension, the number of steps; negative moves back.
 
     >>> sold = pl.DataFrame({"day": [1, 2], "value": [5, 7]})
@@ -45,7 +47,7 @@ def shift(
     >>> sold.tensor.shift(day=1, within=sold).rows()
     [(2, 5)]
     """
-    cells = read(frame, value, dims)
+    cells = read(frame, value, dims, validate)
     moves = by_dimension("shift", by, cells.dims)
     if twice := sorted(moves.keys() & steps.keys()):
         raise TensorError(f"shift names {twice} twice")

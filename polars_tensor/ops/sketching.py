@@ -156,7 +156,7 @@ def _transformed(
     inner = "_" * max(map(len, cells.dims)) + "summed"
     label_key, index_key = (key(dim), key(inner)) if to_labels else (key(inner), key(dim))
     label_dtype = labels.collect_schema()[key(dim)]
-    schema = pl.Schema({label_key: label_dtype, index_key: pl.Int64, VALUE: pl.Float64})
+    schema = pl.Schema({label_key: label_dtype, index_key: pl.Int64(), VALUE: pl.Float64()})
 
     def matrix(table: pl.DataFrame) -> pl.DataFrame:
         found = table.to_series().sort()
