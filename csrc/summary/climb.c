@@ -141,6 +141,15 @@ void sm_trim(sm_climber *climber, int dim) {
     choose(climber, dim, total, list_own_first(climber, dim));
 }
 
+void sm_step_within(sm_climber *climber, int dim, int32_t place) {
+    sm_slice total = sm_tally(climber, dim);
+    int32_t *listed = climber->listed, n_inside = 0;
+    for (int32_t i = 0; i < climber->n_listed; i++)
+        if (sm_mask(climber->model, dim, listed[i])[place / 64] >> place % 64 & 1)
+            swap(&listed[n_inside++], &listed[i]);
+    choose(climber, dim, total, n_inside);
+}
+
 double sm_climb(sm_climber *climber, int first_dim, double pace, double slack) {
     sm_box *box = &climber->box;
     const sm_tensor *tensor = climber->model->tensor;

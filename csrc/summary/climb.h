@@ -25,6 +25,10 @@ double sm_judge(sm_climber *climber);
 /* Removes the labels of one dimension that the box is better without. Leaves the gain unset. */
 void sm_trim(sm_climber *climber, int dim);
 
+/* Chooses one dimension's labels among those of the model's box at `place`, which must hold the
+ * climber's. Leaves the gain unset. */
+void sm_step_within(sm_climber *climber, int dim, int32_t place);
+
 /* Improves the climber's box and sets its gain. Returns the gain that it had at first.
  *
  * While a set is small, a step adds at most `pace` times its size. A slow pace keeps a small dense

@@ -121,13 +121,27 @@ bool sm_sprout(sm_climber *climber, sm_seeds *seeds, uint64_t number) {
     return true;
 }
 
-void sm_sprout_within(sm_climber *climber, const sm_box *box, uint64_t *state) {
+/* Returns the dimension in which the slice has one label. */
+static int load_slice(sm_climber *climber, const sm_box *box, uint64_t *state) {
     sm_box part = *box;
     int dim = (int)(sm_random(state) % (uint64_t)box->n_dims);
     part.labels[dim] += sm_random(state) % (uint64_t)box->sizes[dim];
     part.sizes[dim] = 1;
     part.sum = SM_UNKNOWN_SUM;
     sm_load(climber, &part, SM_NONE);
+    return dim;
+}
+
+void sm_carve(sm_climber *climber, int32_t place, uint64_t *state) {
+    int n_dims = climber->box.n_dims;
+    int dim = load_slice(climber, &climber->model->boxes.at[place], state);
+    for (int step = 1; step <= 2 * n_dims; step++)
+        sm_step_within(climber, (dim + step) % n_dims, place);
+    sm_judge(climber);
+}
+
+void sm_sprout_within(sm_climber *climber, const sm_box *box, uint64_t *state) {
+    int dim = load_slice(climber, box, state);
     /* What is dense in this slice may be one of several boxes that had merged. */
     if (sm_random(state) % 4)
         for (int d = 1; d < box->n_dims; d++)

@@ -29,6 +29,9 @@ void sm_weigh(pt_worker *leader, sm_seeds *seeds, const sm_model *model, int64_t
  * modulo SM_BATCH may run at once. */
 bool sm_sprout(sm_climber *climber, sm_seeds *seeds, uint64_t number);
 
+/* Looks for a denser part of the model's box at `place`, from a random slice of it. */
+void sm_carve(sm_climber *climber, int32_t place, uint64_t *state);
+
 /* Climbs from a random slice of the box. */
 void sm_sprout_within(sm_climber *climber, const sm_box *box, uint64_t *state);
 

@@ -130,14 +130,9 @@ static void dissolve(sm_selection *s, int32_t place, uint64_t state) {
     }
 }
 
-bool sm_trade(sm_selection *s, int32_t k, uint64_t number) {
+/* Brings the changed model back to k polished boxes, and keeps it if it beats the saved one. */
+static bool conclude(sm_selection *s, int32_t k, double saved_gain) {
     sm_boxes *boxes = &s->model.boxes;
-    double saved_gain = s->gain;
-    sm_store_all(&s->leader->problem->arena, &s->saved, boxes);
-    if (number % 3 == 0 || !boxes->n)
-        admit(s);
-    else
-        dissolve(s, (int32_t)((number - number / 3 - 1) % (uint64_t)boxes->n), number);
     sm_polish(s);
     while (boxes->n > k) {
         drop(s, least_useful(boxes));
@@ -150,4 +145,34 @@ bool sm_trade(sm_selection *s, int32_t k, uint64_t number) {
     sm_model_set(s->leader, &s->model, &s->saved);
     s->gain = saved_gain;
     return false;
+}
+
+static double save(sm_selection *s) {
+    sm_store_all(&s->leader->problem->arena, &s->saved, &s->model.boxes);
+    return s->gain;
+}
+
+bool sm_trade(sm_selection *s, int32_t k, uint64_t number) {
+    int32_t n = s->model.boxes.n;
+    double saved_gain = save(s);
+    if (number % 3 == 0 || !n)
+        admit(s);
+    else
+        dissolve(s, (int32_t)((number - number / 3 - 1) % (uint64_t)n), number);
+    return conclude(s, k, saved_gain);
+}
+
+/* Two equal boxes that merged gain as much as either alone, so a part would climb back to the whole
+ * if the whole were gone. While the whole stays, a part gains a quarter of what the split will; one
+ * that gains far less cannot pay for the box that must leave. */
+bool sm_divide(sm_selection *s, int32_t k, int32_t place, uint64_t state) {
+    sm_climber *climber = s->leader->state;
+    const sm_boxes *boxes = &s->model.boxes;
+    sm_carve(climber, place, &state);
+    s->pool.work += sm_take_work(climber);
+    if (5 * climber->box.gain < boxes->at[least_useful(boxes)].gain)
+        return false;
+    double saved_gain = save(s);
+    add_climbed(s);
+    return conclude(s, k, saved_gain);
 }

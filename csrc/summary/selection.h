@@ -23,4 +23,7 @@ void sm_polish(sm_selection *selection);
 /* Tries one change to a polished model of at most k boxes, and keeps it if it gains. */
 bool sm_trade(sm_selection *selection, int32_t k, uint64_t number);
 
+/* The same, where the change is to add a dense part of one box. Cheap unless it finds one. */
+bool sm_divide(sm_selection *selection, int32_t k, int32_t place, uint64_t state);
+
 #endif

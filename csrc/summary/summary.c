@@ -1,4 +1,4 @@
-/* The summary's search from start to end: index, extend, trade, rank. */
+/* The summary's search from start to end: index, extend, divide, trade, rank. */
 #include "summary/selection.h"
 
 #include <math.h>
@@ -41,9 +41,19 @@ static void extend(summary_problem *p) {
     }
 }
 
+/* Sweeps the boxes, densest first, until four sweeps in a row split none. */
+static void divide(summary_problem *p) {
+    sm_selection *s = &p->selection;
+    double until = (double)s->pool.work + fmax(stage_work(p), (double)s->pool.work);
+    uint64_t number = 0;
+    for (int n_idle = 0; n_idle < 4; n_idle++)
+        for (int32_t b = 0; b < s->model.boxes.n && (double)s->pool.work < until; b++)
+            if (sm_divide(s, p->k, b, number++))
+                n_idle = -1;
+}
+
 static void trade(summary_problem *p) {
     sm_selection *s = &p->selection;
-    sm_polish(s);
     for (int32_t b = 0; b < s->pool.boxes.n; b++)
         s->pool.boxes.at[b].stale = true;
     double budget = fmax(stage_work(p), 0.5 * (double)s->pool.work), share = 0;
@@ -93,6 +103,8 @@ static void lead(pt_worker *leader, summary_problem *p) {
     sm_model_start(leader, &s->model);
     sm_weigh(leader, &s->pool.seeds, &s->model, 0, true);
     extend(p);
+    sm_polish(s);
+    divide(p);
     trade(p);
     rank_boxes(p);
 }

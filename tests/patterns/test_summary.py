@@ -1,5 +1,7 @@
 import datetime as dt
 import itertools
+import signal
+import threading
 
 import numpy as np
 import polars as pl
@@ -208,3 +210,19 @@ def test_boxes_that_merge_are_split_again():
     frame = pl.concat([block(*each) for each in blocks] + padding).unique()
     assert frame.tensor.summarize(1)["n_cells"].item() == 225
     assert frame.tensor.summarize(2)["n_cells"].to_list() == [64, 64]
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_merged_boxes_are_split_in_wide_noise_too(seed):
+    array, boxes = planted(np.random.default_rng(seed), (600, 600), 10, 10, noise=0.2)
+    assert sorted(boxes_of(as_frame(array).tensor.summarize(10))) == sorted(boxes)
+
+
+def test_ctrl_c_ends_the_search_and_frees_it():
+    frame = as_frame(np.random.default_rng(7).random((200, 200)).round(2))
+    interrupt = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
+    interrupt.start()
+    with pytest.raises(KeyboardInterrupt):
+        frame.tensor.summarize(10**6, effort=10**6, threads=2)
+    interrupt.join()
+    assert lib.pt_live_allocations() == 0
