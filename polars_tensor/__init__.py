@@ -28,6 +28,9 @@ from polars_tensor.patterns.coverage import covered_rows, data_share, label_nois
 from polars_tensor.patterns.rates import baseline, relative_to, shrink
 from polars_tensor.patterns.summary import summarize
 from polars_tensor.plot import plot_pattern, plot_rules, plot_summary
+from polars_tensor.rules.mining import association_rules, frequent_itemsets
+from polars_tensor.rules.ranking import top_rules
+from polars_tensor.rules.text import with_text
 
 __version__ = version("polars-tensor")
 
@@ -36,6 +39,7 @@ __all__ = [
     "TensorError",
     "TensorNotice",
     "add",
+    "association_rules",
     "axis_labels",
     "baseline",
     "complete",
@@ -49,6 +53,7 @@ __all__ = [
     "divide",
     "fibers",
     "fold",
+    "frequent_itemsets",
     "from_arrow",
     "from_numpy",
     "from_sparse",
@@ -83,8 +88,10 @@ __all__ = [
     "to_numpy",
     "to_sparse",
     "to_xarray",
+    "top_rules",
     "unfold",
     "vectorize",
+    "with_text",
 ]
 
 namespace.register(globals()[name] for name in __all__)

@@ -1,0 +1,288 @@
+#include "itemsets/counter.h"
+
+#include "runtime/bits.h"
+
+enum { MEMO_TERMS = 14, MOST_MEMOS = 1 << 16, KEY_COST_IN_WORDS = 6 };
+
+/* The condition that a track holds the point at some offset from the origin. */
+typedef struct {
+    const pt_track *track;
+    int32_t place;
+    int64_t shift;
+} term;
+
+/* Conditions that must all hold. Those on known points come last. */
+typedef struct {
+    int n, n_present;
+    term terms[PT_MAX_RULE_LENGTH + 1];
+} question;
+
+typedef struct pt_memo {
+    int64_t count;
+    int64_t n_terms;
+    uint64_t terms[MEMO_TERMS];
+} memo;
+
+/* The anchors at which a box this much wider than a point lies on the grid. */
+static int64_t count_boxes(const pt_counter *counter, const int32_t *widths) {
+    const pt_events *events = counter->index->events;
+    int64_t total = 0;
+    for (int32_t extent = 0; extent < events->n_extents; extent++) {
+        int64_t product = 1;
+        for (int d = 0; d < events->n_axes; d++) {
+            int64_t room = events->axes[d].length[extent] - widths[d];
+            product *= room > 0 ? room : 0;
+        }
+        total += product;
+    }
+    pt_tick(counter->worker, 3 * (int64_t)events->n_extents);
+    return events->n_extents > 1 ? total : total * events->n_groups;
+}
+
+pt_counter pt_new_counter(pt_worker *worker, const pt_index *index, bool skip_unknown) {
+    pt_counter counter = {worker, index, skip_unknown, NULL, 256, 0};
+    while (counter.n_memos < MOST_MEMOS && (int64_t)counter.n_memos < index->events->n_rows / 2)
+        counter.n_memos *= 2;
+    counter.memos = PT_ZEROS(&worker->arena, memo, counter.n_memos);
+    counter.n_anchors = count_boxes(&counter, (int32_t[PT_MAX_AXES]){0});
+    return counter;
+}
+
+static bool holds(const pt_index *index, const pt_track *track, int64_t key, int64_t *near) {
+    if (track->bits)
+        return key >= 0 && pt_has_bit(track->bits, (size_t)key);
+    if (track->of_known)
+        return pt_on_grid(index, key) &&
+               !(track->unknown && holds(index, track->unknown, key, near));
+    *near = pt_seek(track->keys, track->count, *near, key);
+    return *near < track->count && track->keys[*near] == key;
+}
+
+static const term *rarest_of(const question *q) {
+    const term *rarest = q->terms;
+    for (int i = 1; i < q->n_present; i++)
+        if (q->terms[i].track->count < rarest->track->count)
+            rarest = &q->terms[i];
+    return rarest;
+}
+
+/* Sifts the points of the rarest term through the others. */
+static int64_t *sift(pt_counter *counter, const question *q, int64_t *n_keys) {
+    const term *rarest = rarest_of(q);
+    int64_t n = rarest->track->count;
+    int64_t *keys = PT_TAKE(&counter->worker->arena, int64_t, n);
+    for (int64_t i = 0; i < n; i++)
+        keys[i] = rarest->track->keys[i] - rarest->shift;
+    for (const term *t = q->terms; t < q->terms + q->n; t++) {
+        if (t == rarest)
+            continue;
+        int64_t n_kept = 0, near = 0;
+        for (int64_t start = 0, end; start < n; start = end) {
+            end = n - start < 4096 ? n : start + 4096;
+            for (int64_t i = start; i < end; i++) {
+                int64_t key = keys[n_kept] = keys[i];
+                n_kept += holds(counter->index, t->track, key + t->shift, &near);
+            }
+            pt_tick(counter->worker, (t->track->bits ? 2 : 20) * (end - start));
+        }
+        n = n_kept;
+    }
+    *n_keys = n;
+    return keys;
+}
+
+static bool has_bitmaps(const question *q) {
+    for (int i = 0; i < q->n; i++)
+        if (!q->terms[i].track->bits)
+            return false;
+    return true;
+}
+
+static int64_t count_afresh(pt_counter *counter, const question *q) {
+    const pt_index *index = counter->index;
+    if (has_bitmaps(q) && (!index->listed || rarest_of(q)->track->count * KEY_COST_IN_WORDS >
+                                                 q->n * (int64_t)index->n_words)) {
+        pt_shifted columns[PT_MAX_RULE_LENGTH + 1];
+        for (int i = 0; i < q->n; i++)
+            columns[i] =
+                (pt_shifted){q->terms[i].track->bits, q->terms[i].shift - q->terms[0].shift};
+        return index->vectors->count_common(counter->worker, columns, q->n, index->n_words);
+    }
+    pt_mark mark = pt_arena_mark(&counter->worker->arena);
+    int64_t count;
+    sift(counter, q, &count);
+    pt_arena_release(&counter->worker->arena, mark);
+    return count;
+}
+
+/* Shifting all terms alike keeps their count, so they are named relative to the first. */
+static uint64_t name_of(const question *q, int i) {
+    return (uint64_t)q->terms[i].track->id << 32 |
+           (uint32_t)(q->terms[i].place - q->terms[0].place);
+}
+
+/* The question's place in the memory, if it is short enough to have one. Sets `count` if the place
+ * holds its answer. */
+static memo *recall(const pt_counter *counter, const question *q, int64_t *count) {
+    pt_tick(counter->worker, 20 + 2 * q->n);
+    if (q->n > MEMO_TERMS)
+        return NULL;
+    uint64_t hash = 0;
+    for (int i = 0; i < q->n; i++)
+        hash = ((hash ^ hash >> 32) + name_of(q, i)) * 0x9e3779b97f4a7c15;
+    memo *m = &counter->memos[hash >> 40 & (counter->n_memos - 1)];
+    bool same = m->n_terms == q->n;
+    for (int i = 0; same && i < q->n; i++)
+        same = m->terms[i] == name_of(q, i);
+    if (same)
+        *count = m->count;
+    return m;
+}
+
+static int64_t remember(memo *m, const question *q, int64_t count) {
+    if (m) {
+        m->count = count;
+        m->n_terms = q->n;
+        for (int i = 0; i < q->n; i++)
+            m->terms[i] = name_of(q, i);
+    }
+    return count;
+}
+
+static int64_t answer(pt_counter *counter, const question *q) {
+    if (q->n == 1)
+        return q->terms[0].track->count;
+    int64_t count = -1;
+    memo *m = recall(counter, q, &count);
+    return count >= 0 ? count : remember(m, q, count_afresh(counter, q));
+}
+
+/* Adds a term on known points, in order and once, so that like questions get one name. */
+static void require_known(const pt_index *index, question *q, term added) {
+    if (!index->events->n_axes && !added.track->unknown)
+        return;
+    int i = q->n_present;
+    while (i < q->n && (q->terms[i].place != added.place ? q->terms[i].place < added.place
+                                                         : q->terms[i].track->id < added.track->id))
+        i++;
+    if (i < q->n && q->terms[i].track == added.track && q->terms[i].place == added.place)
+        return;
+    for (int j = q->n++; j > i; j--)
+        q->terms[j] = q->terms[j - 1];
+    q->terms[i] = added;
+}
+
+static void measure_box(pt_itemset itemset, int d, int32_t *low, int32_t *high) {
+    *low = *high = itemset.items[0]->offsets[d];
+    for (int x = 1; x < itemset.length; x++) {
+        int32_t offset = itemset.items[x]->offsets[d];
+        *low = offset < *low ? offset : *low;
+        *high = offset > *high ? offset : *high;
+    }
+}
+
+static void ask_present(const pt_index *index, pt_itemset itemset, uint64_t side, question *q) {
+    q->n = 0;
+    for (; side; side &= side - 1) {
+        const pt_element *e = itemset.items[__builtin_ctzll(side)];
+        q->terms[q->n++] = (term){&index->items[e->rank].present, e->place, e->shift};
+    }
+    q->n_present = q->n;
+}
+
+/* A window needs the other elements known; or, if unknowns are misses, just its anchor on the grid.
+ */
+static void ask_window(const pt_counter *counter, pt_itemset itemset, uint64_t side, question *q) {
+    const pt_index *index = counter->index;
+    if (counter->skip_unknown) {
+        for (int x = 0; x < itemset.length; x++) {
+            const pt_element *e = itemset.items[x];
+            if (!(side >> x & 1))
+                require_known(index, q, (term){index->items[e->rank].known, e->place, e->shift});
+        }
+        return;
+    }
+    term anchor = {&index->grid, 0, 0};
+    for (int d = 0; d < index->events->n_axes; d++) {
+        int32_t low, high;
+        measure_box(itemset, d, &low, &high);
+        anchor.place += low * index->place_strides[d];
+        anchor.shift += low * index->events->axes[d].stride;
+    }
+    require_known(index, q, anchor);
+}
+
+/* A term on known points takes from the side's count no more than it takes from any one of the
+ * side's elements. Such pairs are few, so their counts are nearly always remembered. */
+static bool surely_above(pt_counter *counter, const question *q, int64_t count, int64_t most) {
+    question pair;
+    pair.n = 2;
+    pair.n_present = 1;
+    for (int k = q->n_present; k < q->n && count > most; k++) {
+        int64_t least_loss = INT64_MAX;
+        pair.terms[1] = q->terms[k];
+        for (int i = 0; i < q->n_present && count - least_loss <= most; i++) {
+            pair.terms[0] = q->terms[i];
+            int64_t loss = q->terms[i].track->count - answer(counter, &pair);
+            least_loss = loss < least_loss ? loss : least_loss;
+        }
+        count -= least_loss;
+    }
+    return count > most;
+}
+
+int64_t pt_count_up_to(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t most) {
+    question q;
+    ask_present(counter->index, itemset, side, &q);
+    int64_t anywhere = most < INT64_MAX ? answer(counter, &q) : -1;
+    ask_window(counter, itemset, side, &q);
+    if (anywhere >= 0 && (q.n == q.n_present || surely_above(counter, &q, anywhere, most)))
+        return anywhere;
+    return answer(counter, &q);
+}
+
+int64_t pt_count_windows(pt_counter *counter, pt_itemset itemset) {
+    const pt_index *index = counter->index;
+    question known;
+    known.n = known.n_present = 0;
+    if (counter->skip_unknown)
+        ask_window(counter, itemset, 0, &known);
+    if (!known.n)
+        return counter->n_anchors;
+    int64_t count = -1;
+    memo *m = recall(counter, &known, &count);
+    if (count >= 0)
+        return count;
+
+    int32_t widths[PT_MAX_AXES];
+    for (int d = 0; d < index->events->n_axes; d++) {
+        int32_t low;
+        measure_box(itemset, d, &low, &widths[d]);
+        widths[d] -= low;
+    }
+    count = count_boxes(counter, widths);
+    /* Each box with an unknown in it is taken off once, at its first unknown term. */
+    for (int k = 0; k < known.n; k++) {
+        term blocked = known.terms[k];
+        if (!(blocked.track = blocked.track->unknown))
+            continue;
+        question q;
+        q.n = q.n_present = 1;
+        q.terms[0] = blocked;
+        for (int j = 0; j < known.n; j++) {
+            term other = known.terms[j];
+            other.track = j < k ? other.track : &index->grid;
+            if (j != k)
+                require_known(index, &q, other);
+        }
+        count -= answer(counter, &q);
+    }
+    return remember(m, &known, count);
+}
+
+int64_t *pt_list_windows(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t *n_keys) {
+    question q;
+    ask_present(counter->index, itemset, side, &q);
+    ask_window(counter, itemset, side, &q);
+    return sift(counter, &q, n_keys);
+}

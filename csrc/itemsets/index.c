@@ -1,0 +1,213 @@
+/* Ranks the items, and draws the bitmaps that the rows can pay for. */
+#include "itemsets/index.h"
+
+#include "runtime/bits.h"
+
+#include <stdlib.h>
+
+enum {
+    BITMAP_WORDS_PER_ROW = 2,
+    UNKNOWNS_COMPARED = 16 /* earlier tracks that a track of unknowns is compared with */
+};
+
+static void measure_window(pt_index *index) {
+    const pt_events *events = index->events;
+    index->volume = events->n_groups * events->group_stride;
+    index->n_words = pt_words_for((size_t)index->volume);
+    index->n_places = 1;
+    for (int d = events->n_axes; d-- > 0;) {
+        index->place_strides[d] = index->n_places;
+        index->n_places *= 2 * events->axes[d].span + 1;
+    }
+    index->centre = index->n_places / 2;
+    index->reach[events->n_axes] = 0;
+    for (int level = events->n_axes; level-- > 0;) {
+        const pt_axis *axis = pt_axis_at(index, level);
+        index->reach[level] = index->reach[level + 1] + axis->span * axis->stride;
+    }
+}
+
+static int ascending(const void *a, const void *b) {
+    int64_t x = *(const int64_t *)a, y = *(const int64_t *)b;
+    return (x > y) - (x < y);
+}
+
+static void rank_items(pt_worker *worker, pt_index *index, pt_index_needs needs,
+                       const int32_t *n_rows_of) {
+    int32_t n_labels = index->events->n_items, n = 0;
+    int64_t *order = PT_TAKE(&worker->arena, int64_t, n_labels);
+    index->ranks = PT_TAKE(&worker->problem->arena, int32_t, n_labels);
+    for (int32_t label = 0; label < n_labels; label++) {
+        int64_t count = n_rows_of[3 * (size_t)label + PT_PRESENT];
+        index->ranks[label] = -1;
+        if (count >= needs.min_count && (!needs.wanted || needs.wanted[label]))
+            order[n++] = count << 32 | label;
+    }
+    qsort(order, (size_t)n, sizeof *order, ascending);
+    index->n_items = n;
+    index->items = PT_TAKE(&worker->problem->arena, pt_item, n);
+    for (int32_t rank = 0; rank < n; rank++) {
+        int32_t label = (int32_t)(order[rank] & INT32_MAX);
+        index->ranks[label] = rank;
+        index->items[rank] = (pt_item){
+            .label = label,
+            .present = {.id = (uint32_t)rank + 1, .count = order[rank] >> 32},
+            .known = &index->grid,
+        };
+    }
+}
+
+static size_t margin_words(const pt_index *index) {
+    return (size_t)index->reach[0] / 64 + 2;
+}
+
+static uint64_t *new_bitmap(pt_worker *worker, const pt_index *index) {
+    size_t margin = margin_words(index);
+    pt_tick(worker, (int64_t)index->n_words);
+    return PT_ZEROS(&worker->problem->arena, uint64_t, index->n_words + 2 * margin) + margin;
+}
+
+/* Gives each row's kind its track, and the most frequent items their bitmaps. */
+static pt_track **make_tracks(pt_worker *worker, pt_index *index, pt_index_needs needs,
+                              const int32_t *n_rows_of) {
+    pt_track **tracks = PT_ZEROS(&worker->arena, pt_track *, 3 * (size_t)index->events->n_items);
+    int64_t words_left = BITMAP_WORDS_PER_ROW * index->events->n_rows;
+    for (int32_t rank = index->n_items; rank-- > 0;) {
+        pt_item *item = &index->items[rank];
+        size_t kinds = 3 * (size_t)item->label;
+        tracks[kinds + PT_PRESENT] = &item->present;
+        if (words_left >= 0)
+            words_left -= (int64_t)(index->n_words + 2 * margin_words(index));
+        if (words_left >= 0 || pt_is_dense(index, &item->present))
+            item->present.bits = new_bitmap(worker, index);
+        if (!needs.unknowns || !n_rows_of[kinds + PT_UNKNOWN])
+            continue;
+        pt_track *pair = PT_TAKE(&worker->problem->arena, pt_track, 2);
+        uint32_t id = (uint32_t)index->n_items + 2 * (uint32_t)rank + 1;
+        pair[0] = (pt_track){.id = id, .count = n_rows_of[kinds + PT_UNKNOWN]};
+        pair[1] = (pt_track){.id = id + 1, .of_known = true, .unknown = pair};
+        if (item->present.bits)
+            pair[0].bits = new_bitmap(worker, index);
+        tracks[kinds + PT_UNKNOWN] = pair;
+        item->known = pair + 1;
+    }
+    return tracks;
+}
+
+static void draw_rows(pt_worker *worker, const pt_events *events, pt_track *const *tracks) {
+    for (int64_t row = 0; row < events->n_rows; row++) {
+        const pt_track *track = tracks[pt_row_kind(events, row)];
+        if (track && track->bits)
+            pt_set_bit(track->bits, (size_t)pt_row_key(events, row));
+        pt_tick_row(worker, row);
+    }
+}
+
+static void draw_run(uint64_t *bits, size_t start, size_t end) {
+    for (size_t w = start / 64; 64 * w < end; w++) {
+        uint64_t from_start = 64 * w < start ? UINT64_MAX << start % 64 : UINT64_MAX;
+        bits[w] |= end - 64 * w < 64 ? from_start & ~(UINT64_MAX << end % 64) : from_start;
+    }
+}
+
+static void draw_extent(pt_worker *worker, pt_index *index, int32_t extent, int level,
+                        int64_t key) {
+    const pt_axis *axis = pt_axis_at(index, level);
+    int64_t first = axis->first[extent], last = axis->last[extent];
+    pt_tick(worker, 10);
+    if (level + 1 == index->events->n_axes)
+        draw_run(index->grid.bits, (size_t)(key + first), (size_t)(key + last + 1));
+    else
+        for (int64_t coordinate = first; coordinate <= last; coordinate++)
+            draw_extent(worker, index, extent, level + 1, key + coordinate * axis->stride);
+}
+
+static void draw_grid(pt_worker *worker, pt_index *index) {
+    const pt_events *events = index->events;
+    index->grid.bits = new_bitmap(worker, index);
+    if (!events->n_axes)
+        draw_run(index->grid.bits, 0, (size_t)index->volume);
+    for (int32_t group = 0; events->n_axes && group < events->n_groups; group++)
+        draw_extent(worker, index, events->n_extents > 1 ? group : 0, 0,
+                    group * events->group_stride);
+}
+
+/* Items that are unknown together, as the bins of one measurement are, share one track of known
+ * points, so that their rules share counts. */
+static void draw_known(pt_worker *worker, pt_index *index, pt_track *const *tracks) {
+    const pt_track *earlier[UNKNOWNS_COMPARED] = {0};
+    size_t n_distinct = 0;
+    for (pt_item *item = index->items; item < index->items + index->n_items; item++) {
+        pt_track *unknown = tracks[3 * (size_t)item->label + PT_UNKNOWN];
+        if (!unknown || !unknown->bits)
+            continue;
+        pt_track *known = unknown + 1;
+        for (int i = 0; i < UNKNOWNS_COMPARED && earlier[i] && item->known == known; i++)
+            if (!memcmp(earlier[i]->unknown->bits, unknown->bits, 8 * index->n_words))
+                item->known = earlier[i];
+        if (item->known != known)
+            continue;
+        known->bits = new_bitmap(worker, index);
+        for (size_t w = 0; w < index->n_words; w++)
+            known->bits[w] = index->grid.bits[w] & ~unknown->bits[w];
+        earlier[n_distinct++ % UNKNOWNS_COMPARED] = known;
+    }
+}
+
+void pt_build_index(pt_worker *worker, pt_index *index, pt_index_needs needs) {
+    const pt_events *events = index->events;
+    *index = (pt_index){.events = events, .vectors = index->vectors, .grid.of_known = true};
+    measure_window(index);
+    int32_t *n_rows_of = PT_ZEROS(&worker->arena, int32_t, 3 * (size_t)events->n_items);
+    for (int64_t row = 0; row < events->n_rows; row++) {
+        n_rows_of[pt_row_kind(events, row)]++;
+        pt_tick_row(worker, row);
+    }
+    rank_items(worker, index, needs, n_rows_of);
+    if (!index->n_items)
+        return;
+    pt_track **tracks = make_tracks(worker, index, needs, n_rows_of);
+    if (index->items[index->n_items - 1].present.bits) {
+        draw_rows(worker, events, tracks);
+        if (needs.windows) {
+            draw_grid(worker, index);
+            draw_known(worker, index, tracks);
+        }
+    }
+    index->listed = needs.keys || !pt_is_dense(index, &index->items[0].present);
+    if (index->listed)
+        pt_list_points(worker, index, tracks, needs.windows);
+}
+
+pt_element pt_element_at(pt_arena *arena, const pt_index *index, int32_t rank, int32_t place) {
+    const pt_events *events = index->events;
+    int32_t *offsets = events->n_axes ? PT_TAKE(arena, int32_t, events->n_axes) : NULL;
+    pt_element element = {
+        .id = (uint32_t)index->items[rank].label * (uint32_t)index->n_places + (uint32_t)place,
+        .rank = rank,
+        .place = place - index->centre,
+        .offsets = offsets,
+    };
+    for (int d = 0; d < events->n_axes; d++) {
+        offsets[d] = place / index->place_strides[d] - events->axes[d].span;
+        place %= index->place_strides[d];
+        element.shift += offsets[d] * events->axes[d].stride;
+    }
+    return element;
+}
+
+bool pt_on_grid(const pt_index *index, int64_t key) {
+    const pt_events *events = index->events;
+    if (key < 0 || key >= index->volume)
+        return false;
+    int64_t extent = events->n_extents > 1 ? key / events->group_stride : 0;
+    key %= events->group_stride;
+    for (int level = 0; level < events->n_axes; level++) {
+        const pt_axis *axis = pt_axis_at(index, level);
+        int64_t coordinate = key / axis->stride;
+        if (coordinate < axis->first[extent] || coordinate > axis->last[extent])
+            return false;
+        key %= axis->stride;
+    }
+    return true;
+}

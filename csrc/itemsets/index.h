@@ -1,0 +1,122 @@
+/* Events arranged for mining: where each item is, and which items are at each point. */
+#ifndef PT_ITEMSETS_INDEX_H
+#define PT_ITEMSETS_INDEX_H
+
+#include "itemsets/vectors.h"
+#include "runtime/miner.h"
+
+/* A set of points, as ascending keys, as a bitmap with a margin on both sides, or as both. */
+typedef struct pt_track {
+    uint32_t id;
+    int64_t count;
+    int64_t *keys;
+    uint64_t *bits;
+    /* A track of known points has no keys or count: it is the grid, less these if there are any. */
+    bool of_known;
+    const struct pt_track *unknown;
+} pt_track;
+
+typedef struct {
+    int32_t label;
+    pt_track present;
+    const pt_track *known;
+    int32_t *points; /* where it is present, as numbers of listed points */
+} pt_item;
+
+/* An item at an offset from some origin. */
+typedef struct pt_element {
+    uint32_t id;   /* that of the extended item, were the origin at the window's centre */
+    int32_t rank;  /* of the item */
+    int32_t place; /* less the centre's */
+    int64_t shift; /* in keys */
+    const int32_t *offsets;
+} pt_element;
+
+typedef struct {
+    const pt_events *events;
+    const pt_vectors *vectors;
+    int64_t volume; /* all keys are below it */
+    size_t n_words;
+    int32_t n_places, centre, place_strides[PT_MAX_AXES];
+    int64_t
+        reach[PT_MAX_AXES + 1]; /* the largest shift along this level's axis and those inside it */
+
+    int32_t n_items;
+    pt_item *items; /* by rank: the rarest first */
+    int32_t *ranks; /* by label; negative for an item left out */
+    pt_track grid;
+
+    /* Unless every item is dense: the points that hold an item, and the ranks at each. */
+    bool listed;
+    int32_t n_points;
+    int64_t *point_keys;
+    int32_t *point_starts, *point_ranks;
+} pt_index;
+
+typedef struct {
+    int32_t min_count;
+    const uint8_t *wanted; /* by label; NULL for all */
+    bool windows;          /* will windows be counted? */
+    bool unknowns;         /* and do unknown cells matter to them? */
+    bool keys;             /* list keys even if every item is dense */
+} pt_index_needs;
+
+/* Builds the index in the problem's arena. `events` and `vectors` must be set. */
+void pt_build_index(pt_worker *worker, pt_index *index, pt_index_needs needs);
+
+/* Fills the listed points, and the keys of each track that `tracks_of_rows` points to. */
+void pt_list_points(pt_worker *worker, pt_index *index, pt_track *const *tracks_of_rows,
+                    bool with_keys);
+
+pt_element pt_element_at(pt_arena *arena, const pt_index *index, int32_t rank, int32_t place);
+bool pt_on_grid(const pt_index *index, int64_t key);
+
+static inline const pt_axis *pt_axis_at(const pt_index *index, int level) {
+    return &index->events->axes[index->events->nesting[level]];
+}
+
+/* From this share of the points up, whole bitmaps are faster than lists. */
+static inline bool pt_is_dense(const pt_index *index, const pt_track *track) {
+    return track->count > index->volume / 32;
+}
+
+/* The number by which `tracks_of_rows` knows a row's item and state. */
+static inline size_t pt_row_kind(const pt_events *events, int64_t row) {
+    return 3 * (size_t)events->items[row] + events->states[row];
+}
+
+static inline int64_t pt_row_key(const pt_events *events, int64_t row) {
+    int64_t key = events->groups ? events->groups[row] * events->group_stride : 0;
+    for (const pt_axis *axis = events->axes; axis < events->axes + events->n_axes; axis++)
+        key += axis->coordinates[axis->ids[row]] * axis->stride;
+    return key;
+}
+
+/* The first position whose key is at least `key`, or n; quick if that is near `from`. */
+static inline int64_t pt_seek(const int64_t *keys, int64_t n, int64_t from, int64_t key) {
+    int64_t low = from - 1, high = from;
+    for (int64_t step = 1; high < n && keys[high] < key; step *= 2) {
+        low = high;
+        high = high + step < n ? high + step : n;
+    }
+    for (int64_t step = 1; low >= 0 && keys[low] >= key; step *= 2) {
+        high = low;
+        low = low - step >= 0 ? low - step : -1;
+    }
+    while (high - low > 1) {
+        int64_t middle = low + (high - low) / 2;
+        if (keys[middle] < key)
+            low = middle;
+        else
+            high = middle;
+    }
+    return high;
+}
+
+/* Ticks for a loop over rows, without a test of the fuel for each. */
+static inline void pt_tick_row(pt_worker *worker, int64_t row) {
+    if (row % 4096 == 0)
+        pt_tick(worker, 4 * 4096);
+}
+
+#endif

@@ -1,0 +1,138 @@
+/* Nodes whose candidates are too rare for bitsets: each anchor lists the candidates it holds. */
+#include "itemsets/tree.h"
+
+#include "runtime/bits.h"
+
+uint32_t *pt_frequent_tags(pt_walker *walker, pt_lists lists, int32_t *tally, int32_t *n_tags) {
+    int64_t n_entries = lists.starts[lists.n_lists];
+    int32_t min_count = walker->problem->min_count, n = 0;
+    uint32_t *tags = PT_TAKE(walker->arena, uint32_t, n_entries / min_count + 1);
+    for (int64_t start = 0, end; start < n_entries; start = end) {
+        end = n_entries - start < 65536 ? n_entries : start + 65536;
+        for (int64_t i = start; i < end; i++) {
+            tags[n] = lists.entries[i];
+            n += ++tally[lists.entries[i]] == min_count;
+        }
+        pt_tick(walker->worker, 2 * (end - start));
+    }
+    *n_tags = n;
+    return tags;
+}
+
+/* Keeps the entries that are candidates, as their positions in the node. */
+static void renumber(pt_walker *walker, const pt_node *node, pt_lists lists, int32_t *tally) {
+    for (int32_t i = 0; i < node->n_candidates; i++)
+        tally[node->candidates[i].tag] = i + 1;
+    int64_t n_kept = 0, i = 0;
+    for (int32_t anchor = 0; anchor < lists.n_lists; anchor++) {
+        int64_t end = lists.starts[anchor + 1];
+        pt_tick(walker->worker, 4 + end - i);
+        for (; i < end; i++) {
+            int32_t number = tally[lists.entries[i]];
+            lists.entries[n_kept] = (uint32_t)number - 1;
+            n_kept += number != 0;
+        }
+        lists.starts[anchor + 1] = n_kept;
+    }
+    for (int32_t c = 0; c < node->n_candidates; c++)
+        tally[node->candidates[c].tag] = 0;
+}
+
+static void draw_columns(pt_walker *walker, pt_node *node, pt_lists lists) {
+    uint64_t *columns = pt_new_columns(walker, node);
+    size_t n_words = node->anchors.n_words;
+    for (int32_t i = 0; i < node->n_candidates; i++) {
+        node->candidates[i].column = memset(columns + (size_t)i * n_words, 0, 8 * n_words);
+        pt_tick(walker->worker, (int64_t)n_words / 4);
+    }
+    for (int32_t anchor = 0; anchor < lists.n_lists; anchor++) {
+        int64_t start = lists.starts[anchor], end = lists.starts[anchor + 1];
+        for (int64_t i = start; i < end; i++)
+            pt_set_bit(columns + lists.entries[i] * n_words, (size_t)anchor);
+        pt_tick(walker->worker, 4 + end - start);
+    }
+    pt_look_ahead(walker, node);
+}
+
+static void keep_lists(pt_walker *walker, pt_node *node, pt_lists lists) {
+    int64_t *starts = PT_TAKE(walker->arena, int64_t, node->n_candidates + 2);
+    uint32_t *anchors = PT_TAKE(walker->arena, uint32_t, lists.starts[lists.n_lists]);
+    /* starts[i + 1] begins as list i's start, and ends as its end. */
+    starts[0] = starts[1] = 0;
+    for (int32_t i = 0; i < node->n_candidates; i++)
+        starts[i + 2] = starts[i + 1] + node->candidates[i].count;
+    for (int32_t anchor = 0; anchor < lists.n_lists; anchor++) {
+        int64_t start = lists.starts[anchor], end = lists.starts[anchor + 1];
+        for (int64_t i = start; i < end; i++)
+            anchors[starts[lists.entries[i] + 1]++] = (uint32_t)anchor;
+        pt_tick(walker->worker, 4 + 2 * (end - start));
+    }
+    node->by_anchor = lists;
+    node->by_candidate = (pt_lists){node->n_candidates, starts, anchors};
+    node->tally = PT_ZEROS(walker->arena, int32_t, node->n_candidates);
+}
+
+/* Compares the nanoseconds that the children would take. Bitsets try every pair of candidates,
+ * while lists meet only the pairs that occur. */
+static bool lists_are_faster(const pt_node *node, pt_lists lists) {
+    double n_entries = (double)lists.starts[lists.n_lists], n = node->n_candidates;
+    double by_lists = 4 * n_entries * n_entries / node->count + 10 * n_entries + 100 * n;
+    return by_lists < n * n / 2 * (node->count / 256.0 + 3);
+}
+
+void pt_settle_from_lists(pt_walker *walker, pt_node *node, pt_lists lists, int32_t *tally,
+                          size_t tally_size) {
+    int64_t n_entries = lists.starts[lists.n_lists];
+    if (tally_size < 16 * (size_t)n_entries)
+        memset(tally, 0, tally_size * sizeof *tally);
+    else
+        for (int64_t i = 0; i < n_entries; i++)
+            tally[lists.entries[i]] = 0;
+    if (!pt_settle(walker, node))
+        return;
+    renumber(walker, node, lists, tally);
+    if (lists_are_faster(node, lists))
+        keep_lists(walker, node, lists);
+    else
+        draw_columns(walker, node, lists);
+}
+
+/* The parent's lists at the anchors of a branch, less the candidates that cannot matter there. */
+static pt_lists project(pt_walker *walker, const pt_node *parent, int32_t branch) {
+    const pt_lists *from = &parent->by_anchor;
+    const uint32_t *anchors = parent->by_candidate.entries + parent->by_candidate.starts[branch];
+    pt_lists lists = {.n_lists = parent->candidates[branch].count};
+    int64_t most = 0, n = 0;
+    for (int32_t a = 0; a < lists.n_lists; a++)
+        most += from->starts[anchors[a] + 1] - from->starts[anchors[a]];
+    lists.starts = PT_TAKE(walker->arena, int64_t, (size_t)lists.n_lists + 1);
+    lists.entries = PT_TAKE(walker->arena, uint32_t, most);
+    lists.starts[0] = 0;
+    uint32_t own = (uint32_t)branch, least = walker->kind == PT_ALL ? own : 0;
+    for (int32_t a = 0; a < lists.n_lists; a++) {
+        int64_t start = from->starts[anchors[a]], end = from->starts[anchors[a] + 1];
+        for (int64_t i = start; i < end; i++) {
+            uint32_t entry = lists.entries[n] = from->entries[i];
+            n += (entry >= least) & (entry != own);
+        }
+        lists.starts[a + 1] = n;
+        pt_tick(walker->worker, 8 + end - start);
+    }
+    return lists;
+}
+
+void pt_branch_from_lists(pt_walker *walker, pt_node *node, const pt_node *parent, int32_t branch) {
+    pt_lists lists = project(walker, parent, branch);
+    int32_t n_tags;
+    const uint32_t *tags = pt_frequent_tags(walker, lists, parent->tally, &n_tags);
+    node->candidates = PT_TAKE(walker->arena, pt_candidate, n_tags);
+    for (int32_t i = 0; i < n_tags; i++) {
+        pt_candidate candidate = {.element = parent->candidates[tags[i]].element,
+                                  .tag = tags[i],
+                                  .count = parent->tally[tags[i]]};
+        if (pt_fits(walker, node, &candidate))
+            pt_add_candidate(node, candidate,
+                             (int32_t)tags[i] > branch && (int32_t)tags[i] < parent->n_open);
+    }
+    pt_settle_from_lists(walker, node, lists, parent->tally, (size_t)parent->n_candidates);
+}

@@ -1,0 +1,260 @@
+/* From a node to its child, and the rules that prune the tree. */
+#include "itemsets/tree.h"
+
+#include "runtime/bits.h"
+
+enum { LATER_TURN = 1, INSIDE_TURN = 2 };
+
+static void insert_item(pt_node *node, const pt_element *element) {
+    int32_t i = node->length++;
+    for (; i > 0 && node->items[i - 1]->id > element->id; i--)
+        node->items[i] = node->items[i - 1];
+    node->items[i] = element;
+}
+
+static void stretch_box(pt_walker *walker, pt_node *node, const int32_t *offsets) {
+    int32_t *low = PT_TAKE(walker->arena, int32_t, 2 * walker->n_axes),
+            *high = low + walker->n_axes;
+    for (int d = 0; d < walker->n_axes; d++) {
+        low[d] = offsets[d] < node->low[d] ? offsets[d] : node->low[d];
+        high[d] = offsets[d] > node->high[d] ? offsets[d] : node->high[d];
+    }
+    node->low = low;
+    node->high = high;
+}
+
+bool pt_fits(const pt_walker *walker, const pt_node *node, pt_candidate *candidate) {
+    const int32_t *offsets = candidate->element->offsets;
+    bool fits = true, inside = true;
+    for (int d = 0; d < walker->n_axes; d++) {
+        int32_t span = walker->index->events->axes[d].span;
+        fits &= (offsets[d] - node->low[d] <= span) & (node->high[d] - offsets[d] <= span);
+        inside &= (offsets[d] >= node->low[d]) & (offsets[d] <= node->high[d]);
+    }
+    candidate->inside = inside;
+    return fits;
+}
+
+/* Present at all of the node's anchors, and so at those of its descendants, each of which it would
+ * fit: adding it changes neither their count nor their box. */
+static bool is_perfect(const pt_node *node, const pt_candidate *candidate) {
+    return (candidate->count == node->count) & candidate->inside;
+}
+
+/* No itemset below is closed or maximal without a perfect candidate. So an open one joins at once,
+ * and an excluded one ends the subtree, for which this returns false. */
+static bool absorb_perfect(pt_node *node) {
+    for (int32_t i = node->n_open; i < node->n_candidates; i++)
+        if (is_perfect(node, &node->candidates[i]))
+            return false;
+    int32_t n_kept = 0, n_open = node->n_open, n = node->n_candidates;
+    for (int32_t i = 0; i < n_open; i++)
+        if (is_perfect(node, &node->candidates[i]))
+            insert_item(node, node->candidates[i].element);
+        else
+            node->candidates[n_kept++] = node->candidates[i];
+    if (n_kept < n_open)
+        memmove(node->candidates + n_kept, node->candidates + n_open,
+                (size_t)(n - n_open) * sizeof(pt_candidate));
+    node->n_open = n_kept;
+    node->n_candidates -= n_open - n_kept;
+    return true;
+}
+
+/* Counts only fall as an itemset grows, so if any superset has the same count, or is frequent, so
+ * is one with a single element more. */
+static bool has_no_better_superset(const pt_walker *walker, const pt_node *node) {
+    if (walker->kind == PT_MAXIMAL)
+        return !node->n_candidates;
+    for (int32_t i = 0; walker->n_axes && i < node->n_candidates; i++)
+        if (node->candidates[i].count == node->count)
+            return false;
+    return true;
+}
+
+static void drop_unsplittable(const pt_walker *walker, pt_node *node) {
+    int32_t n_kept = 0;
+    for (int32_t i = 0; i < node->n_open; i++)
+        if (pt_may_split(walker, node, node->candidates[i].element))
+            node->candidates[n_kept++] = node->candidates[i];
+    node->n_open = node->n_candidates = n_kept;
+}
+
+static int64_t sort_key(const pt_candidate *candidate) {
+    return (int64_t)candidate->turn << 32 | candidate->count;
+}
+
+/* Shell sort: candidates are usually few, and come nearly in order from the parent. */
+static void sort_candidates(pt_worker *worker, pt_candidate *candidates, int32_t n) {
+    int32_t gap = 1;
+    while (gap < n / 16)
+        gap = 3 * gap + 1;
+    for (; gap > 0; gap /= 3) {
+        for (int32_t i = gap; i < n; i++) {
+            pt_candidate moved = candidates[i];
+            int32_t j = i;
+            for (; j >= gap && sort_key(&candidates[j - gap]) > sort_key(&moved); j -= gap)
+                candidates[j] = candidates[j - gap];
+            candidates[j] = moved;
+        }
+        pt_tick(worker, 8 * (int64_t)n);
+    }
+}
+
+bool pt_settle(pt_walker *walker, pt_node *node) {
+    if (walker->kind != PT_ALL) {
+        node->is_answer = absorb_perfect(node) && node->length <= walker->max_length;
+        if (!node->is_answer)
+            return false;
+        node->is_answer = has_no_better_superset(walker, node);
+    }
+    int32_t room = walker->max_length - node->length;
+    if (!room || !node->n_open)
+        return false;
+    if (walker->problem->restricted && room > 1)
+        drop_unsplittable(walker, node);
+
+    /* Rare candidates first keeps subtrees small. So does stretching the box first, which also
+     * leaves for the end candidates that all fit together. */
+    for (int32_t i = 0; i < node->n_open; i++)
+        node->candidates[i].turn = node->candidates[i].inside ? INSIDE_TURN : LATER_TURN;
+    node->n_branches = walker->problem->restricted ? pt_mark_needed(walker, node) : node->n_open;
+    bool deep = room > 1 || walker->kind != PT_ALL;
+    if (deep || node->n_branches < node->n_open)
+        sort_candidates(walker->worker, node->candidates, node->n_open);
+
+    /* Later branches have too few candidates left to reach the least length. */
+    int64_t long_enough = (int64_t)node->n_open + node->length - walker->min_length + 1;
+    if (long_enough < node->n_branches)
+        node->n_branches = long_enough > 0 ? (int32_t)long_enough : 0;
+    return deep && node->n_branches && (node->n_open > 1 || walker->kind != PT_ALL);
+}
+
+uint64_t *pt_new_columns(pt_walker *walker, pt_node *node) {
+    size_t n_words = pt_words_for((size_t)node->count), used = n_words;
+    if (n_words >= 8) /* whole vectors */
+        n_words = (n_words + 3) / 4 * 4;
+    uint64_t *all = PT_TAKE(walker->arena, uint64_t, ((size_t)node->n_candidates + 1) * n_words);
+    for (size_t w = 0; w < n_words; w++)
+        all[w] = w < used ? UINT64_MAX : 0;
+    all[used - 1] >>= 64 * used - (size_t)node->count;
+    node->anchors = (pt_anchors){all, n_words, node->count};
+    return all + n_words;
+}
+
+void pt_pack_columns(pt_walker *walker, pt_node *node, bool shifted) {
+    pt_anchors wide = node->anchors;
+    uint64_t *packed = pt_new_columns(walker, node);
+    pt_shifted *columns = PT_TAKE(walker->arena, pt_shifted, node->n_candidates);
+    for (int32_t i = 0; i < node->n_candidates; i++) {
+        pt_candidate *candidate = &node->candidates[i];
+        columns[i] = (pt_shifted){candidate->column, shifted ? candidate->element->shift : 0};
+        candidate->column = packed + (size_t)i * node->anchors.n_words;
+    }
+    walker->index->vectors->pack(walker->worker, wide, columns, node->n_candidates, packed,
+                                 node->anchors.n_words);
+}
+
+/* If the last candidates are frequent all together, only their union can be maximal among the
+ * itemsets of their branches, so one branch stands for them all. */
+void pt_look_ahead(pt_walker *walker, pt_node *node) {
+    if (walker->kind != PT_MAXIMAL)
+        return;
+    size_t n_words = node->anchors.n_words;
+    uint64_t *common = PT_TAKE(walker->arena, uint64_t, n_words);
+    const uint64_t *so_far = node->anchors.bits;
+    int32_t first = node->n_open;
+    while (first > 0 && node->candidates[first - 1].inside &&
+           walker->index->vectors->intersect(common, so_far, node->candidates[first - 1].column,
+                                             n_words) >= walker->problem->min_count) {
+        so_far = common;
+        first--;
+        pt_tick(walker->worker, 4 + (int64_t)n_words / 2);
+    }
+    if (first < node->n_open) {
+        node->n_branches = first + 1;
+        node->last_takes_all = true;
+    }
+}
+
+/* Appends those of the parent's candidates from `start` to `end` that are still frequent. */
+static void inherit(pt_walker *walker, pt_node *node, const pt_node *parent, int32_t start,
+                    int32_t end) {
+    const pt_candidate *in = parent->candidates + start;
+    pt_candidate *out = node->candidates + node->n_candidates;
+    int32_t n = end - start;
+    if (node->low != parent->low) {
+        n = 0;
+        for (int32_t i = start; i < end; i++) {
+            out[n] = parent->candidates[i];
+            n += pt_fits(walker, node, &out[n]);
+        }
+        in = out;
+    }
+    node->n_candidates += walker->index->vectors->keep_frequent(
+        walker->worker, node->anchors, in, n, parent->count, walker->problem->min_count, out);
+}
+
+/* Packing a column costs about as much as counting it five times, and shortens every later count.
+ */
+static bool packing_pays(const pt_walker *walker, const pt_node *node) {
+    double saved = 1 - (double)pt_words_for((size_t)node->count) / (double)node->anchors.n_words;
+    double counts_per_column =
+        node->n_branches * (walker->max_length - node->length > 2 ? 1.5 : 0.4);
+    return saved > 0.25 && saved * counts_per_column > 5;
+}
+
+static void branch_from_columns(pt_walker *walker, pt_node *node, const pt_node *parent,
+                                int32_t branch, int32_t end) {
+    node->anchors = parent->anchors;
+    if (node->count < parent->count || end > branch + 1) {
+        size_t n_words = node->anchors.n_words;
+        uint64_t *bits = PT_TAKE(walker->arena, uint64_t, n_words);
+        if (end == branch + 1)
+            pt_intersect(bits, parent->anchors.bits, parent->candidates[branch].column, n_words);
+        for (int32_t i = branch; end > branch + 1 && i < end; i++)
+            node->count =
+                walker->index->vectors->intersect(bits, i == branch ? parent->anchors.bits : bits,
+                                                  parent->candidates[i].column, n_words);
+        node->anchors = (pt_anchors){bits, n_words, node->count};
+    }
+    bool all = walker->kind == PT_ALL;
+    node->candidates =
+        PT_TAKE(walker->arena, pt_candidate, all ? parent->n_open - end : parent->n_candidates);
+    inherit(walker, node, parent, end, parent->n_open);
+    node->n_open = node->n_candidates;
+    if (!all) {
+        inherit(walker, node, parent, 0, branch);
+        inherit(walker, node, parent, parent->n_open, parent->n_candidates);
+    }
+    if (!pt_settle(walker, node))
+        return;
+    if (packing_pays(walker, node))
+        pt_pack_columns(walker, node, false);
+    pt_look_ahead(walker, node);
+}
+
+void pt_open_branch(pt_walker *walker, pt_node *node, const pt_node *parent, int32_t branch) {
+    const pt_candidate *added = &parent->candidates[branch];
+    bool all = walker->kind == PT_ALL;
+    int32_t end =
+        parent->last_takes_all && branch + 1 == parent->n_branches ? parent->n_open : branch + 1;
+    node->items = PT_TAKE(walker->arena, const pt_element *,
+                          parent->length + (all ? 1 : parent->n_open - branch));
+    memcpy(node->items, parent->items, (size_t)parent->length * sizeof *node->items);
+    node->length = parent->length;
+    for (int32_t i = branch; i < end; i++)
+        insert_item(node, parent->candidates[i].element);
+    node->count = added->count;
+    node->low = parent->low;
+    node->high = parent->high;
+    if (!added->inside)
+        stretch_box(walker, node, added->element->offsets);
+    node->is_answer = node->length >= walker->min_length;
+    if (all && (node->length == walker->max_length || end == parent->n_open))
+        return;
+    if (parent->anchors.bits)
+        branch_from_columns(walker, node, parent, branch, end);
+    else
+        pt_branch_from_lists(walker, node, parent, branch);
+}

@@ -1,0 +1,186 @@
+/* The root of a pivot's subtree: what lies around each of its occurrences.
+ *
+ * Here an element's *code* is rank * n_places + place. Codes above the pivot's own are open, and
+ * the rest are excluded, since an itemset with one of them has another pivot.
+ */
+#include "itemsets/tree.h"
+
+typedef struct {
+    pt_walker *walker;
+    uint32_t own, least; /* codes */
+    uint32_t *codes;     /* NULL while only measuring */
+    int64_t n_codes;
+} survey;
+
+static survey survey_of(pt_walker *walker, int32_t rank) {
+    uint32_t own = (uint32_t)(rank * walker->index->n_places + walker->index->centre);
+    return (survey){walker, own, walker->kind == PT_ALL ? own : 0, NULL, 0};
+}
+
+static const pt_element *element_of(pt_walker *walker, uint32_t code) {
+    pt_element *element = PT_TAKE(walker->arena, pt_element, 1);
+    int32_t n_places = walker->index->n_places;
+    *element = pt_element_at(walker->arena, walker->index, (int32_t)code / n_places,
+                             (int32_t)code % n_places);
+    return element;
+}
+
+static void reserve(pt_walker *walker, pt_node *node, int32_t n_candidates) {
+    const pt_element *pivot = node->items[0];
+    node->candidates = PT_TAKE(walker->arena, pt_candidate, n_candidates);
+    node->items = PT_TAKE(walker->arena, const pt_element *, (size_t)n_candidates + 1);
+    node->items[0] = pivot;
+}
+
+static void add(const survey *s, pt_node *node, uint32_t code, pt_candidate candidate) {
+    candidate.element = element_of(s->walker, code);
+    candidate.inside = candidate.element->place == 0;
+    pt_add_candidate(node, candidate, code > s->own);
+}
+
+static void open_from_bitmaps(pt_walker *walker, pt_node *node, int32_t rank) {
+    const pt_index *index = walker->index;
+    survey s = survey_of(walker, rank);
+    int64_t *shifts = PT_TAKE(walker->arena, int64_t, index->n_places);
+    for (int32_t place = 0; place < index->n_places; place++) {
+        pt_mark mark = pt_arena_mark(walker->arena);
+        shifts[place] = pt_element_at(walker->arena, index, rank, place).shift;
+        pt_arena_release(walker->arena, mark);
+    }
+    uint32_t n_places = (uint32_t)index->n_places, end = (uint32_t)index->n_items * n_places;
+    reserve(walker, node, (int32_t)(end - s.least));
+    pt_shifted pair[2] = {{index->items[rank].present.bits, 0}};
+    for (uint32_t code = s.least; code < end; code++) {
+        pair[1] = (pt_shifted){index->items[code / n_places].present.bits, shifts[code % n_places]};
+        int64_t count = index->vectors->count_common(walker->worker, pair, 2, index->n_words);
+        if (count >= walker->problem->min_count && code != s.own)
+            add(&s, node, code, (pt_candidate){.column = pair[1].bits, .count = (int32_t)count});
+    }
+    if (!pt_settle(walker, node))
+        return;
+    node->anchors = (pt_anchors){pair[0].bits, index->n_words, node->count};
+    pt_pack_columns(walker, node, true);
+    pt_look_ahead(walker, node);
+}
+
+static inline void survey_point(survey *s, int64_t point, int64_t place) {
+    const pt_index *index = s->walker->index;
+    int32_t start = index->point_starts[point], end = index->point_starts[point + 1];
+    pt_tick(s->walker->worker, 4 + end - start);
+    if (!s->codes) {
+        s->n_codes += end - start;
+        return;
+    }
+    uint32_t *next = s->codes + s->n_codes, own = s->own, least = s->least;
+    uint32_t n_places = (uint32_t)index->n_places;
+    for (const int32_t *rank = index->point_ranks + start; start < end; start++) {
+        uint32_t code = *next = (uint32_t)*rank++ * n_places + (uint32_t)place;
+        next += (code >= least) & (code != own);
+    }
+    s->n_codes = next - s->codes;
+}
+
+/* Visits the points within the spans of `key`, on the axes from `level` inward. */
+static void survey_window(survey *s, int level, int64_t key, int64_t place, int64_t near) {
+    const pt_index *index = s->walker->index;
+    const pt_axis *axis = pt_axis_at(index, level);
+    int64_t place_stride = index->place_strides[index->events->nesting[level]];
+    const int64_t *keys = index->point_keys;
+    if (level + 1 == s->walker->n_axes) {
+        for (int64_t point = pt_seek(keys, index->n_points, near, key - axis->span);
+             point < index->n_points && keys[point] <= key + axis->span; point++)
+            survey_point(s, point, place + (keys[point] - key) * place_stride);
+        return;
+    }
+    int64_t reach = index->reach[level + 1];
+    for (int64_t offset = -axis->span; offset <= axis->span;) {
+        int64_t middle = key + offset * axis->stride;
+        near = pt_seek(keys, index->n_points, near, middle - reach);
+        pt_tick(s->walker->worker, 20);
+        if (near == index->n_points)
+            return;
+        int64_t beyond = keys[near] - (middle + reach);
+        if (beyond <= 0)
+            survey_window(s, level + 1, middle, place + offset * place_stride, near);
+        offset += beyond <= 0 ? 1 : (beyond + axis->stride - 1) / axis->stride;
+    }
+}
+
+static void survey_occurrences(survey *s, const pt_item *item, int64_t *starts) {
+    const pt_index *index = s->walker->index;
+    starts[0] = s->n_codes = 0;
+    for (int64_t i = 0; i < item->present.count; i++) {
+        int32_t point = item->points[i];
+        if (s->codes && i + 8 < item->present.count)
+            __builtin_prefetch(index->point_ranks + index->point_starts[item->points[i + 8]]);
+        if (s->walker->n_axes)
+            survey_window(s, 0, index->point_keys[point], index->centre, point);
+        else
+            survey_point(s, point, 0);
+        starts[i + 1] = s->n_codes;
+    }
+}
+
+/* With too many codes for a tally of them all, tags number those that occur. Returns their codes.
+ */
+static uint32_t *tag_codes(pt_walker *walker, pt_lists lists, size_t *n_tags) {
+    size_t n_entries = (size_t)lists.starts[lists.n_lists];
+    size_t n_codes = (size_t)walker->index->n_items * (size_t)walker->index->n_places;
+    size_t most = n_entries < n_codes ? n_entries : n_codes, n_slots = 2 * most + 1;
+    uint32_t *codes = PT_TAKE(walker->arena, uint32_t, most), n = 0;
+    pt_mark mark = pt_arena_mark(walker->arena);
+    uint32_t *slots = PT_ZEROS(walker->arena, uint32_t, n_slots); /* tags plus one */
+    for (size_t i = 0; i < n_entries; i++) {
+        uint32_t code = lists.entries[i];
+        size_t slot = (size_t)((uint64_t)(code * 0x9e3779b1u) * n_slots >> 32);
+        while (slots[slot] && codes[slots[slot] - 1] != code)
+            slot = slot + 1 == n_slots ? 0 : slot + 1;
+        if (!slots[slot]) {
+            codes[n] = code;
+            slots[slot] = ++n;
+        }
+        lists.entries[i] = slots[slot] - 1;
+        pt_tick(walker->worker, 8);
+    }
+    pt_arena_release(walker->arena, mark);
+    *n_tags = n;
+    return codes;
+}
+
+static void open_from_points(pt_walker *walker, pt_node *node, int32_t rank) {
+    const pt_index *index = walker->index;
+    survey s = survey_of(walker, rank);
+    pt_lists lists = {node->count, PT_TAKE(walker->arena, int64_t, (size_t)node->count + 1), NULL};
+    survey_occurrences(&s, &index->items[rank], lists.starts);
+    lists.entries = s.codes = PT_TAKE(walker->arena, uint32_t, s.n_codes);
+    survey_occurrences(&s, &index->items[rank], lists.starts);
+
+    size_t tally_size = (size_t)index->n_items * (size_t)index->n_places;
+    const uint32_t *codes = walker->tally ? NULL : tag_codes(walker, lists, &tally_size);
+    int32_t *tally = walker->tally ? walker->tally : PT_ZEROS(walker->arena, int32_t, tally_size);
+    int32_t n_tags;
+    const uint32_t *tags = pt_frequent_tags(walker, lists, tally, &n_tags);
+    reserve(walker, node, n_tags);
+    for (int32_t i = 0; i < n_tags; i++)
+        add(&s, node, codes ? codes[tags[i]] : tags[i],
+            (pt_candidate){.tag = tags[i], .count = tally[tags[i]]});
+    pt_settle_from_lists(walker, node, lists, tally, tally_size);
+}
+
+void pt_open_pivot(pt_walker *walker, pt_node *node, int32_t rank) {
+    const pt_index *index = walker->index;
+    const pt_track *track = &index->items[rank].present;
+    node->items = PT_TAKE(walker->arena, const pt_element *, 1);
+    node->items[0] = element_of(walker, survey_of(walker, rank).own);
+    node->low = node->high = node->items[0]->offsets;
+    node->length = 1;
+    node->count = (int32_t)track->count;
+    node->is_answer = walker->min_length <= 1;
+    if (walker->kind == PT_ALL && walker->max_length == 1)
+        return;
+    /* Items have bitmaps from the most frequent down. */
+    if (pt_is_dense(index, track) && (walker->kind == PT_ALL || index->items[0].present.bits))
+        open_from_bitmaps(walker, node, rank);
+    else
+        open_from_points(walker, node, rank);
+}

@@ -1,0 +1,103 @@
+/* The sparse form of the index: rows sorted by point, so that its size follows the rows. */
+#include "itemsets/index.h"
+
+enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
+
+typedef struct {
+    int64_t n;
+    int64_t *keys;
+    int32_t *rows;
+} keyed_rows;
+
+static keyed_rows new_rows(pt_worker *worker, int64_t n) {
+    return (keyed_rows){n, PT_TAKE(&worker->arena, int64_t, n),
+                        PT_TAKE(&worker->arena, int32_t, n)};
+}
+
+static keyed_rows sorted_by_key(pt_worker *worker, keyed_rows from, int64_t volume) {
+    keyed_rows to = new_rows(worker, from.n);
+    for (int shift = 0; shift < 63 && (volume - 1) >> shift; shift += DIGIT_BITS) {
+        int32_t next[DIGITS + 1] = {0};
+        for (int64_t i = 0; i < from.n; i++)
+            next[(from.keys[i] >> shift & (DIGITS - 1)) + 1]++;
+        for (int digit = 1; digit < DIGITS; digit++)
+            next[digit] += next[digit - 1];
+        for (int64_t i = 0; i < from.n; i++) {
+            int32_t at = next[from.keys[i] >> shift & (DIGITS - 1)]++;
+            to.keys[at] = from.keys[i];
+            to.rows[at] = from.rows[i];
+            pt_tick_row(worker, i);
+        }
+        keyed_rows spare = from;
+        from = to;
+        to = spare;
+    }
+    return from;
+}
+
+static keyed_rows tracked_rows(pt_worker *worker, const pt_index *index, pt_track *const *tracks) {
+    const pt_events *events = index->events;
+    keyed_rows kept = new_rows(worker, events->n_rows);
+    bool in_order = true;
+    int64_t n = 0, previous = 0;
+    for (int64_t row = 0; row < events->n_rows; row++) {
+        int64_t key = kept.keys[n] = pt_row_key(events, row);
+        kept.rows[n] = (int32_t)row;
+        n += tracks[pt_row_kind(events, row)] != NULL;
+        in_order &= key >= previous;
+        previous = key;
+        pt_tick_row(worker, row);
+    }
+    kept.n = n;
+    return in_order ? kept : sorted_by_key(worker, kept, index->volume);
+}
+
+static void list_keys(pt_worker *worker, const pt_events *events, pt_track *const *tracks,
+                      keyed_rows sorted) {
+    size_t n_kinds = 3 * (size_t)events->n_items;
+    int64_t *keys = PT_TAKE(&worker->problem->arena, int64_t, sorted.n + 1);
+    int64_t **next = PT_TAKE(&worker->arena, int64_t *, n_kinds);
+    for (size_t kind = 0; kind < n_kinds; kind++)
+        if (tracks[kind]) {
+            next[kind] = tracks[kind]->keys = keys;
+            keys += tracks[kind]->count;
+        }
+    for (int64_t i = 0; i < sorted.n; i++) {
+        *next[pt_row_kind(events, sorted.rows[i])]++ = sorted.keys[i];
+        pt_tick_row(worker, i);
+    }
+}
+
+void pt_list_points(pt_worker *worker, pt_index *index, pt_track *const *tracks, bool with_keys) {
+    const pt_events *events = index->events;
+    pt_arena *kept = &worker->problem->arena;
+    keyed_rows sorted = tracked_rows(worker, index, tracks);
+    if (with_keys)
+        list_keys(worker, events, tracks, sorted);
+
+    int32_t *points = PT_TAKE(kept, int32_t, sorted.n + 1);
+    int32_t **next = PT_TAKE(&worker->arena, int32_t *, index->n_items);
+    for (int32_t rank = 0; rank < index->n_items; rank++) {
+        next[rank] = index->items[rank].points = points;
+        points += index->items[rank].present.count;
+    }
+    int64_t most_points = sorted.n < index->volume ? sorted.n : index->volume;
+    index->point_keys = PT_TAKE(kept, int64_t, most_points);
+    index->point_starts = PT_TAKE(kept, int32_t, most_points + 1);
+    index->point_ranks = PT_TAKE(kept, int32_t, sorted.n);
+    int32_t point = -1, n_cells = 0;
+    for (int64_t i = 0; i < sorted.n; i++) {
+        pt_tick_row(worker, i);
+        if (events->states[sorted.rows[i]] != PT_PRESENT)
+            continue;
+        if (point < 0 || index->point_keys[point] != sorted.keys[i]) {
+            index->point_keys[++point] = sorted.keys[i];
+            index->point_starts[point] = n_cells;
+        }
+        int32_t rank = index->ranks[events->items[sorted.rows[i]]];
+        index->point_ranks[n_cells++] = rank;
+        *next[rank]++ = point;
+    }
+    index->n_points = point + 1;
+    index->point_starts[index->n_points] = n_cells;
+}

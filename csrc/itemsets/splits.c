@@ -1,0 +1,166 @@
+/* The ways to split an itemset into a rule. Sets of its elements are masks of their positions. */
+#include "itemsets/tree.h"
+
+typedef struct {
+    pt_itemset itemset;
+    uint64_t all;
+    uint64_t antecedent, consequent; /* what must be on each side */
+    /* For each element, what goes into the consequent with it, itself included. */
+    uint64_t drags[PT_MAX_RULE_LENGTH];
+} ties;
+
+static uint64_t bit(int i) {
+    return (uint64_t)1 << i;
+}
+
+static bool may_predict(const pt_walker *walker, const pt_element *cause,
+                        const pt_element *effect) {
+    const pt_rule_options *rules = walker->problem->rules;
+    bool may = rules->self_prediction | (cause->rank != effect->rank);
+    for (int d = 0; d < walker->n_axes; d++)
+        may &= (rules->leads[d] < 0) | (effect->offsets[d] - cause->offsets[d] >= rules->leads[d]);
+    return may;
+}
+
+static void check_length(const pt_walker *walker, int32_t length) {
+    if (length > PT_MAX_RULE_LENGTH)
+        pt_fail(walker->worker, PT_PAST_LIMIT, length);
+}
+
+static void find_ties(const pt_walker *walker, pt_itemset itemset, ties *t) {
+    int n = itemset.length;
+    t->itemset = itemset;
+    t->all = UINT64_MAX >> (64 - n);
+    t->antecedent = t->consequent = 0;
+    for (int x = 0; x < n; x++)
+        t->drags[x] = bit(x);
+    if (walker->problem->has_lead || !walker->problem->rules->self_prediction) {
+        for (int x = 0; x < n; x++)
+            for (int y = 0; y < n; y++)
+                t->drags[x] |= (uint64_t)!may_predict(walker, itemset.items[y], itemset.items[x])
+                               << y;
+        for (int via = 0; via < n; via++)
+            for (int x = 0; x < n; x++)
+                t->drags[x] |= t->drags[x] >> via & 1 ? t->drags[via] : 0;
+        pt_tick(walker->worker, 3 * n * n);
+    }
+    for (int x = 0; walker->problem->restricted && x < n; x++) {
+        int sides = pt_sides(walker, itemset.items[x]);
+        t->antecedent |= sides & PT_IN_CONSEQUENT ? 0 : bit(x);
+        t->consequent |= sides & PT_IN_ANTECEDENT ? 0 : t->drags[x];
+    }
+}
+
+static bool is_allowed(const pt_walker *walker, const ties *t, uint64_t consequent) {
+    int32_t most = walker->problem->rules->max_consequent;
+    return !(consequent & t->antecedent) &&
+           (most >= t->itemset.length || __builtin_popcountll(consequent) <= most);
+}
+
+/* A rule's sides, cut down to a subset of its elements, still meet the constraints, except that
+ * one side may be empty; then the span must have room for the lead to that side. */
+bool pt_may_split(const pt_walker *walker, const pt_node *node, const pt_element *element) {
+    const pt_element *items[PT_MAX_RULE_LENGTH];
+    check_length(walker, node->length + 1);
+    memcpy(items, node->items, (size_t)node->length * sizeof *items);
+    items[node->length] = element;
+    ties t;
+    find_ties(walker, (pt_itemset){items, node->length + 1}, &t);
+    if (!is_allowed(walker, &t, t.consequent))
+        return false;
+    bool room = true;
+    for (int d = 0; d < walker->n_axes; d++) {
+        int32_t at = element->offsets[d], low = node->low[d], high = node->high[d];
+        int64_t width = (at > high ? at : high) - (at < low ? at : low);
+        room &= width + walker->problem->rules->leads[d] <= walker->index->events->axes[d].span;
+    }
+    if (room || t.consequent)
+        return room || t.consequent != t.all;
+    for (int x = 0; x <= node->length; x++)
+        if (t.drags[x] != t.all && is_allowed(walker, &t, t.drags[x]))
+            return true;
+    return false;
+}
+
+/* A rule has an item for each side, and is at least as wide as its leads. While the itemset lacks
+ * one of these, only branches that begin with a candidate that helps are needed: with those first,
+ * the later branches have excluded them all. */
+int32_t pt_mark_needed(const pt_walker *walker, pt_node *node) {
+    int sides = 0, narrow = -1;
+    for (int32_t i = 0; i < node->length; i++)
+        sides |= pt_sides(walker, node->items[i]);
+    int lacking = ~sides & (PT_IN_ANTECEDENT | PT_IN_CONSEQUENT);
+    for (int d = 0; d < walker->n_axes; d++)
+        if (node->high[d] - node->low[d] < walker->problem->rules->leads[d])
+            narrow = d;
+    if (!lacking && narrow < 0)
+        return node->n_open;
+    int32_t n_needed = 0;
+    for (pt_candidate *c = node->candidates; c < node->candidates + node->n_open; c++)
+        if (lacking ? pt_sides(walker, c->element) & lacking
+                    : c->element->offsets[narrow] < node->low[narrow] ||
+                          c->element->offsets[narrow] > node->high[narrow]) {
+            c->turn = 0;
+            n_needed++;
+        }
+    return n_needed;
+}
+
+typedef struct {
+    pt_walker *walker;
+    const pt_node *node;
+    ties ties;
+    int64_t most_antecedents; /* that leave the confidence high enough */
+    int64_t n_windows;        /* negative until a rule needs it */
+} splitter;
+
+/* Emits the rule if it is confident enough, and says whether it was. */
+static bool try_rule(splitter *s, uint64_t consequent) {
+    pt_counter *counter = &s->walker->counter;
+    pt_itemset itemset = s->ties.itemset;
+    uint64_t antecedent = s->ties.all & ~consequent;
+    int64_t n_antecedent = pt_count_up_to(counter, itemset, antecedent, s->most_antecedents);
+    if (n_antecedent > s->most_antecedents)
+        return false;
+    if (s->n_windows < 0)
+        s->n_windows = pt_count_windows(counter, itemset);
+    int64_t numbers[] = {s->node->count, n_antecedent,
+                         pt_count_up_to(counter, itemset, consequent, INT64_MAX), s->n_windows};
+    uint32_t n_effects = (uint32_t)__builtin_popcountll(consequent);
+    uint32_t lengths[] = {(uint32_t)itemset.length - n_effects, n_effects};
+    uint32_t corner = pt_corner(s->walker, s->node);
+    uint32_t *causes = pt_emit(s->walker->worker, numbers, lengths), *effects = causes + lengths[0];
+    for (int x = 0; x < itemset.length; x++)
+        *(consequent >> x & 1 ? effects++ : causes++) = itemset.items[x]->id - corner;
+    return true;
+}
+
+/* All splits of one itemset have the same windows, and a smaller antecedent is present in no fewer
+ * of them. So once a consequent fails, every larger one would. */
+static void grow_consequent(splitter *s, uint64_t consequent, uint64_t kept_out) {
+    for (uint64_t free = s->ties.all & ~consequent & ~kept_out; free; free &= free - 1) {
+        int x = __builtin_ctzll(free);
+        uint64_t grown = consequent | s->ties.drags[x];
+        if (!(grown & kept_out) && grown != s->ties.all && is_allowed(s->walker, &s->ties, grown) &&
+            try_rule(s, grown))
+            grow_consequent(s, grown, kept_out);
+        kept_out |= bit(x);
+    }
+}
+
+void pt_emit_rules(pt_walker *walker, const pt_node *node) {
+    const pt_rule_options *rules = walker->problem->rules;
+    check_length(walker, node->length);
+    splitter s;
+    s.walker = walker;
+    s.node = node;
+    s.n_windows = -1;
+    s.most_antecedents = rules->numerator
+                             ? (node->count * rules->denominator - rules->strict) / rules->numerator
+                             : INT64_MAX;
+    find_ties(walker, (pt_itemset){node->items, node->length}, &s.ties);
+    uint64_t least = s.ties.consequent;
+    if (!least ||
+        (least != s.ties.all && is_allowed(walker, &s.ties, least) && try_rule(&s, least)))
+        grow_consequent(&s, least, s.ties.antecedent);
+}

@@ -1,0 +1,48 @@
+/* The loops over bitsets, which are built once for each instruction set. */
+#ifndef PT_ITEMSETS_VECTORS_H
+#define PT_ITEMSETS_VECTORS_H
+
+#include "runtime/isa.h"
+#include "runtime/miner.h"
+
+/* An element that may join an itemset. */
+typedef struct {
+    const struct pt_element *element;
+    union {
+        const uint64_t *column; /* the anchors at which it is present */
+        uint32_t tag;           /* what lists call it */
+    };
+    int32_t count; /* of the itemset with it */
+    uint8_t turn;  /* a lower one is branched on first */
+    bool inside;   /* it lies within the itemset's bounding box */
+} pt_candidate;
+
+/* Bit i of this is bit i + shift of `bits`, which has margins for that unless the shift is 0. */
+typedef struct {
+    const uint64_t *bits;
+    int64_t shift;
+} pt_shifted;
+
+typedef struct {
+    const uint64_t *bits;
+    size_t n_words;
+    int32_t count;
+} pt_anchors;
+
+typedef struct {
+    /* Writes a & b, and returns its count. */
+    int32_t (*intersect)(uint64_t *out, const uint64_t *a, const uint64_t *b, size_t n_words);
+    /* Copies the candidates present at `min_count` of the anchors, with those counts, and returns
+     * their number. One whose count is `everywhere` is present at all. `out` may be `in`. */
+    int32_t (*keep_frequent)(pt_worker *worker, pt_anchors anchors, const pt_candidate *in,
+                             int32_t n, int32_t everywhere, int32_t min_count, pt_candidate *out);
+    /* The number of bits set in all columns. The first has no shift. */
+    int64_t (*count_common)(pt_worker *worker, const pt_shifted *columns, int n, size_t n_words);
+    /* Writes each column's bits at the anchors alone, side by side, into rows of `out_words`. */
+    void (*pack)(pt_worker *worker, pt_anchors anchors, const pt_shifted *columns, int32_t n,
+                 uint64_t *out, size_t out_words);
+} pt_vectors;
+
+PT_ISA_DECLARE(extern const pt_vectors, pt_itemset_vectors);
+
+#endif

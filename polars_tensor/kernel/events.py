@@ -1,0 +1,125 @@
+"""Items at the points of a grid, encoded as the kernel reads them."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from polars_tensor.kernel.labels import Ids
+from polars_tensor.kernel.native import Loan, ffi, lib
+from polars_tensor.kernel.search import Batch
+
+Integers = npt.NDArray[np.int64]
+
+MAX_AXES: int = lib.PT_MAX_AXES
+MAX_KEYS = 2**61
+MAX_EXTENDED_ITEMS = 2**31 - 1
+ABSENT: int = lib.PT_ABSENT
+PRESENT: int = lib.PT_PRESENT
+UNKNOWN: int = lib.PT_UNKNOWN
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One dimension of the grid. See `pt_axis`."""
+
+    name: str
+    labels: pl.Series
+    ids: Ids
+    coordinates: Integers
+    span: int
+    first: Integers
+    last: Integers
+    length: Integers
+
+    @property
+    def radix(self) -> int:
+        return int(self.last.max()) + 1 + self.span
+
+
+@dataclass(frozen=True)
+class Events:
+    """Each row's item, group, point and state. See `pt_events`."""
+
+    item: str
+    labels: pl.Series
+    items: Ids
+    states: npt.NDArray[np.uint8]
+    groups: Ids | None
+    n_groups: int
+    axes: tuple[Axis, ...]
+    n_anchors: int
+
+    @property
+    def n_places(self) -> int:
+        return math.prod(2 * axis.span + 1 for axis in self.axes)
+
+    @property
+    def group_stride(self) -> int:
+        return math.prod(axis.radix for axis in self.axes)
+
+    @property
+    def nesting(self) -> list[int]:
+        """The axes, outermost first. The widest span is innermost, where a window is one run."""
+        return sorted(range(len(self.axes)), key=lambda d: self.axes[d].span)
+
+    def stride(self, d: int) -> int:
+        inner = self.nesting[self.nesting.index(d) + 1 :]
+        return math.prod(self.axes[other].radix for other in inner)
+
+    @property
+    def id_bytes(self) -> int:
+        """What an extended item takes in a result, with its id on the way there."""
+        return 20 + 8 * len(self.axes)
+
+    def lend(self, loan: Loan) -> Any:
+        """A `pt_events` that points into the arrays."""
+        axes = [
+            {"ids": loan.array("int32_t", axis.ids), "stride": self.stride(d), "span": axis.span}
+            | {
+                field: loan.array("int64_t", getattr(axis, field))
+                for field in ("coordinates", "first", "last", "length")
+            }
+            for d, axis in enumerate(self.axes)
+        ]
+        return loan.struct(
+            "pt_events",
+            n_rows=len(self.items),
+            n_items=len(self.labels),
+            n_groups=self.n_groups,
+            n_axes=len(axes),
+            n_extents=len(self.axes[0].first) if axes else 1,
+            items=loan.array("int32_t", self.items),
+            groups=ffi.NULL if self.groups is None else loan.array("int32_t", self.groups),
+            states=loan.array("uint8_t", self.states),
+            group_stride=self.group_stride,
+            axes=axes,
+            nesting=self.nesting,
+        )
+
+    def extended_ids(self, items: Ids, offsets: list[Integers]) -> Ids:
+        """The ids of items at offsets of 0 to the span, one array of them for each axis."""
+        ids = items.astype(np.int64)
+        for axis, along in zip(self.axes, offsets, strict=True):
+            ids = ids * (2 * axis.span + 1) + along
+        return ids.astype(np.int32)
+
+    def itemsets(self, batch: Batch, column: int) -> pl.Series:
+        """One of the batch's lists, as items or extended items."""
+        if not self.axes:
+            return batch.lists(column, self.labels)
+        dtype = self._extended_items(pl.Series(dtype=pl.Int32)).dtype
+        decode = pl.element().map_batches(self._extended_items, dtype, is_elementwise=True)
+        return batch.lists(column).list.eval(decode)
+
+    def _extended_items(self, ids: pl.Series) -> pl.Series:
+        rest, offsets = ids.to_numpy(), []
+        for axis in reversed(self.axes):
+            higher = rest // (2 * axis.span + 1)
+            offsets.append(pl.Series(axis.name, rest - higher * (2 * axis.span + 1), pl.Int64))
+            rest = higher
+        items = self.labels.gather(pl.Series(rest.view(np.uint32))).alias(self.item)
+        return pl.DataFrame({s.name: s for s in (items, *reversed(offsets))}).to_struct()

@@ -1,0 +1,235 @@
+"""The roles of a frame's dimensions (item, grid and groups), and its encoding as events."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from polars_tensor.errors import TensorError
+from polars_tensor.grid import Step, StepLike, parse_step
+from polars_tensor.kernel.cells import MAX_DIMS, encode_cells
+from polars_tensor.kernel.control import Control
+from polars_tensor.kernel.events import (
+    ABSENT,
+    MAX_AXES,
+    MAX_EXTENDED_ITEMS,
+    MAX_KEYS,
+    PRESENT,
+    UNKNOWN,
+    Axis,
+    Events,
+    Integers,
+)
+from polars_tensor.kernel.labels import Ids, encode
+from polars_tensor.model import Layout, describe_row, layout_of, repeated_cell, require_names
+
+
+def choice(parameter: str, given: object, allowed: Sequence[object]) -> None:
+    """Raise unless the parameter is one of those allowed."""
+    if not any(
+        given is option or (isinstance(given, str) and given == option) for option in allowed
+    ):
+        raise TensorError(f"{parameter} must be one of {list(allowed)}, got {given!r}")
+
+
+def by_grid_dimension(parameter: str, given: object, grid: Sequence[str]) -> dict[str, StepLike]:
+    """A dict whose keys are all dimensions of the grid."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise TensorError(f"{parameter} must be a dict by dimension name, got {given!r}")
+    require_names(parameter, given, grid, "grid dimension (one in maxspan)")
+    return dict(given)
+
+
+@dataclass(frozen=True)
+class Space:
+    """Which dimension holds the items, which form the grid, and which form groups."""
+
+    layout: Layout
+    item: str
+    steps: tuple[Step, ...]
+    groups: tuple[str, ...]
+    extent: str | None
+
+    @classmethod
+    def of(
+        cls,
+        frame: pl.DataFrame | pl.LazyFrame,
+        item: str,
+        grid: Sequence[str],
+        step: Mapping[str, StepLike] | None,
+        extent: str | None,
+        value: str | None,
+        dims: Sequence[str] | None,
+    ) -> "Space":
+        """Check the parameters against the frame's schema."""
+        layout = layout_of(frame, value, dims)
+        require_names("item", [item], layout.dims)
+        others = [dim for dim in layout.dims if dim != item]
+        require_names("maxspan", grid, others, "dimension other than the item")
+        if len(grid) > MAX_AXES or len(layout.dims) > MAX_DIMS:
+            raise TensorError(f"the limit is {MAX_DIMS} dimensions, {MAX_AXES} of them in maxspan")
+        groups = tuple(dim for dim in others if dim not in grid)
+        if len(groups) > 1 and dims is None:
+            raise TensorError(
+                f"the columns {list(groups)} would all split the data into groups; drop the stray "
+                f"ones, or list the dimensions, as in dims={[groups[0], *grid, item]}"
+            )
+        choice("extent", extent, (None, "shared", "group"))
+        given = by_grid_dimension("step", step, grid)
+        steps = tuple(parse_step(dim, layout.schema[dim], given.get(dim)) for dim in grid)
+        return cls(layout, item, steps, groups, extent)
+
+    @property
+    def grid(self) -> list[str]:
+        return [step.dim for step in self.steps]
+
+    @property
+    def itemset_dtype(self) -> pl.List:
+        items = self.layout.schema[self.item]
+        if not self.steps:
+            return pl.List(items)
+        return pl.List(pl.Struct({self.item: items} | dict.fromkeys(self.grid, pl.Int64)))
+
+    def encode(
+        self, frame: pl.DataFrame, spans: Sequence[int], control: Control, *, clip: bool
+    ) -> Events:
+        """Validate and encode the data. With `clip`, no span is left longer than its grid."""
+        cells = encode_cells(frame, replace(self.layout, value=None), control)
+        ids = dict(zip(self.layout.dims, cells.ids, strict=True))
+        labels = dict(zip(self.layout.dims, cells.labels, strict=True))
+        groups, n_groups = _combined([(ids[dim], len(labels[dim])) for dim in self.groups])
+        axes = tuple(
+            self._axis(step, labels[step.dim], ids[step.dim], span, clip, groups, n_groups)
+            for step, span in zip(self.steps, spans, strict=True)
+        )
+        events = Events(
+            self.item,
+            labels[self.item],
+            ids[self.item],
+            _states(frame, self.layout.value, first_of_cell=cells.degrees),
+            groups,
+            n_groups,
+            axes,
+            _count_anchors(axes, n_groups) if frame.height else 0,
+        )
+        if events.n_groups * events.group_stride >= MAX_KEYS:
+            raise TensorError(
+                f"the grid over {self.grid} has over {MAX_KEYS:.1e} points within maxspan of a "
+                "label; use larger steps, or a smaller maxspan"
+            )
+        return events
+
+    def _axis(
+        self,
+        step: Step,
+        labels: pl.Series,
+        ids: Ids,
+        span: int,
+        clip: bool,
+        groups: Ids | None,
+        n_groups: int,
+    ) -> Axis:
+        located, size = step.locate(labels)
+        size = max(size, 1)
+        span = min(span, size - 1 if clip else span, MAX_EXTENDED_ITEMS)
+        positions = np.concatenate([[0], located.to_numpy(), [size - 1]])
+        # No itemset spans a longer gap, so cutting it changes no count, and keeps the keys small.
+        coordinates = np.minimum(np.diff(positions, prepend=0), span + 1).cumsum()
+        first, last = np.array([0]), np.array([len(positions) - 1])
+        if self.extent != "shared" and len(labels):
+            lowest, highest = _ranges(ids, len(labels), groups, n_groups)
+            if self.extent == "group":
+                first, last = lowest + 1, highest + 1
+            elif lowest.max() > 0 or highest.min() < len(labels) - 1:
+                raise TensorError(
+                    f"the groups of {list(self.groups)} differ in their first or last label of "
+                    f"{step.dim!r}; pass extent='shared' if all were watched over the whole grid, "
+                    "or extent='group' if each was watched only over its own range"
+                )
+        length = positions[last] - positions[first] + 1
+        return Axis(
+            step.dim,
+            labels,
+            ids,
+            coordinates[1:-1],
+            span,
+            coordinates[first],
+            coordinates[last],
+            length,
+        )
+
+
+def _combined(columns: list[tuple[Ids, int]]) -> tuple[Ids | None, int]:
+    """Each row's group, and the number of groups that occur."""
+    if not columns:
+        return None, 1
+    groups, n_groups = columns[0]
+    for ids, n_labels in columns[1:]:
+        groups, pairs = encode(pl.Series(groups.astype(np.int64) * n_labels + ids))
+        n_groups = len(pairs)
+    return groups, n_groups
+
+
+def _ranges(ids: Ids, n_labels: int, groups: Ids | None, n_groups: int) -> tuple[Ids, Ids]:
+    """The ids of each group's first and last label."""
+    if groups is None:
+        return np.array([0], np.int32), np.array([n_labels - 1], np.int32)
+    lowest, highest = np.full(n_groups, n_labels, np.int32), np.zeros(n_groups, np.int32)
+    np.minimum.at(lowest, groups, ids)
+    np.maximum.at(highest, groups, ids)
+    return lowest, highest
+
+
+def _count_anchors(axes: Sequence[Axis], n_groups: int) -> int:
+    if not axes or len(axes[0].length) == 1:
+        return n_groups * math.prod(int(axis.length[0]) for axis in axes)
+    return sum(map(math.prod, zip(*(axis.length.tolist() for axis in axes), strict=True)))
+
+
+def _states(
+    frame: pl.DataFrame, value: str | None, first_of_cell: npt.NDArray[np.int32]
+) -> npt.NDArray[np.uint8]:
+    if value is None:
+        return np.where(first_of_cell, np.uint8(PRESENT), np.uint8(ABSENT))
+    if not first_of_cell.all():
+        raise repeated_cell(frame, int(first_of_cell.argmin()))
+    values = frame.get_column(value).alias("")
+    if values.dtype.is_float() and values.is_nan().any():
+        raise TensorError(
+            f"column {value!r} has a NaN, in the row "
+            f"({describe_row(frame, values.is_nan().arg_true()[0])}); use 0 for an absent item, or "
+            "null for an unknown one, for example with fill_nan(None)"
+        )
+    present = values != 0 if values.dtype.is_numeric() else values
+    return present.cast(pl.UInt8).fill_null(UNKNOWN).to_numpy()
+
+
+def within_limits(events: Events, min_count: int) -> Events:
+    """Make the extended items few enough to number, if need be by dropping the rare items."""
+    if (
+        len(events.labels) * events.n_places > MAX_EXTENDED_ITEMS
+        and min_count
+        and len(events.items)
+    ):
+        counts: Integers = np.bincount(
+            events.items[events.states == PRESENT], minlength=len(events.labels)
+        )
+        frequent = counts >= min_count
+        frequent[counts.argmax()] = True
+        events = replace(
+            events,
+            labels=events.labels.filter(frequent),
+            items=np.maximum(frequent.cumsum(dtype=np.int32) - 1, 0)[events.items],
+            states=np.where(frequent[events.items], events.states, np.uint8(ABSENT)),
+        )
+    if max(len(events.labels), 1) * events.n_places > MAX_EXTENDED_ITEMS:
+        raise TensorError(
+            f"{len(events.labels):,} items at {events.n_places:,} relative offsets each are past "
+            f"the limit of {MAX_EXTENDED_ITEMS:,} in all; use a smaller maxspan, or a larger step"
+        )
+    return events
