@@ -1,12 +1,13 @@
 """Pictures of patterns, summaries and rules, as Altair charts.
 
 Users' labels and column names reach a chart only as data values and titles, never as field names
-or scale domains, which Vega would parse.
+or scale domains, which Vega would parse. They all pass through `_inert`, for the page around it.
 """
 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,6 +17,7 @@ from polars_tensor.errors import TensorError
 from polars_tensor.parameters import whole
 from polars_tensor.patterns.lists import Patterns, dims_of, keys_of, plain
 from polars_tensor.patterns.surroundings import Panel, panels_of
+from polars_tensor.rules.text import with_text
 
 if TYPE_CHECKING:
     import altair
@@ -73,10 +75,22 @@ def plot_pattern(
     colour = alt.Color(
         "mean:Q",
         scale=alt.Scale(scheme="yellowgreenblue", domain=[extent[0], extent[-1] or 1]),
-        legend=alt.Legend(title="mean", gradientLength=120),
+        legend=alt.Legend(title="mean", gradientLength=120, tickCount=4),
     )
     charts = [_heat_map(panel, colour) for panel in panels]
-    title = alt.Title(_short("rows present" if value is None else value, 80), anchor="start")
+    axes = [panels[0].x, *(panel.y for panel in panels)]
+    shape = " \N{MULTIPLICATION SIGN} ".join(f"{axis.n_in_pattern:,} {axis.name}" for axis in axes)
+    coloured = "the share of cells with a row" if value is None else f"the mean of {value}"
+    title = alt.Title(
+        _inert(_short(f"A pattern of {shape}", 100)),
+        subtitle=[
+            "It is outlined, beside the labels that come closest to joining it.",
+            _inert(f"Colour is {_short(coloured, 60)}; grey has no data."),
+        ],
+        anchor="start",
+        offset=12,
+        subtitleColor="#555555",
+    )
     chart: altair.VConcatChart = alt.vconcat(*charts, title=title).configure_view(stroke=None)
     return chart
 
@@ -119,7 +133,13 @@ def _heat_map(panel: Panel, colour: altair.Color) -> altair.LayerChart:
         .encode(x, y, text="text:N"),
         width=_CELL_PIXELS * width,
         height=_CELL_PIXELS * height,
-        title=alt.Title(_short(panel.caption, 120), anchor="start", fontSize=11, fontWeight=400),
+        title=alt.Title(
+            _inert(_short(panel.caption, 140)),
+            anchor="start",
+            frame="group",
+            fontSize=11,
+            fontWeight=400,
+        ),
     )
     return chart
 
@@ -170,7 +190,8 @@ def plot_rules(rules: pl.DataFrame | pl.LazyFrame, *, max_points: int = 2500) ->
     ----------
     rules
         The result of `association_rules`. A LazyFrame is collected. Rules whose measures are
-        null or not finite are left out.
+        null or not finite are left out. A point's tooltip is the column `text` if there is one,
+        and else what `with_text` gives.
     max_points
         Past this many rules, the plane is cut into as many squares, each of which shows its rule
         of highest lift. The chart's title then says so.
@@ -185,19 +206,21 @@ def plot_rules(rules: pl.DataFrame | pl.LazyFrame, *, max_points: int = 2500) ->
     measures, sides = ["support", "confidence", "lift"], ["antecedent", "consequent"]
     _require_columns(rules, [*sides, *measures], "association_rules")
     limit = whole("max_points", max_points, 1)
-    every = plain(rules, {name: name for name in [*sides, *measures]}).collect()
+    texts = ["text"] if rules.collect_schema().get("text") == pl.String else []
+    every = plain(rules, {name: name for name in [*sides, *measures, *texts]}).collect()
     shown = every.filter(pl.all_horizontal(pl.col(measures).is_finite()))
     title = f"{every.height:,} rule{'s' * (every.height != 1)}"
     if shown.height > limit:
         shown = shown[_one_per_square(shown.select(measures), math.isqrt(limit))]
         title += f"; showing {shown.height:,}, the highest lift in each spot"
     shown = shown.sort("lift", maintain_order=True)  # the strongest are drawn last, on top
+    shares = {"scale": alt.Scale(zero=False, nice=False, padding=10), "axis": alt.Axis(format="~%")}
     chart: altair.Chart = (
-        _chart(shown.select(measures).with_columns(rule=_rule_texts(shown)))
+        _chart((shown if texts else with_text(shown)).select(*measures, rule="text"))
         .mark_circle(size=45, opacity=0.85)
         .encode(
-            alt.X("support:Q", scale=alt.Scale(zero=False), axis=alt.Axis(format="~%")),
-            alt.Y("confidence:Q", scale=alt.Scale(zero=False), axis=alt.Axis(format="~%")),
+            alt.X("support:Q", **shares),
+            alt.Y("confidence:Q", **shares),
             alt.Color("lift:Q", scale=alt.Scale(scheme="viridis", reverse=True)),
             tooltip=["rule:N", *(alt.Tooltip(f"{name}:Q", format=".3~g") for name in measures)],
         )
@@ -215,22 +238,31 @@ def _one_per_square(points: pl.DataFrame, side: int) -> pl.Series:
     return squares.group_by("support", "confidence").agg(best)["index"].sort()
 
 
-def _rule_texts(rules: pl.DataFrame) -> pl.Series:
-    sides = zip(rules["antecedent"], rules["consequent"], strict=True)
-    return pl.Series([f"{_some(left)} => {_some(right)}" for left, right in sides], dtype=pl.String)
-
-
 def _altair() -> Any:
     try:
         import altair
     except ImportError as error:
-        raise ImportError("pictures need Altair: pip install 'polars-tensor[plot]'") from error
+        raise ImportError(
+            "pictures need Altair, the extra named plot: pip install altair vl-convert-python"
+        ) from error
     return altair
 
 
 def _chart(data: pl.DataFrame) -> Any:
+    rows = [
+        {name: _inert(cell) if isinstance(cell, str) else cell for name, cell in row.items()}
+        for row in data.to_dicts()
+    ]
     # Altair refuses a frame of over 5,000 rows, but not the same rows as values.
-    return _altair().Chart({"values": data.to_dicts()})
+    return _altair().Chart({"values": rows})
+
+
+def _inert(text: str) -> str:
+    """The same text to the eye, but unable to end the script in which Altair puts a chart.
+
+    Altair does not escape `</script>` or `<!--` in HTML files and notebooks.
+    """
+    return re.sub("<(?=[/!])", "<\N{WORD JOINER}", text)
 
 
 def _require_columns(frame: object, names: Sequence[str], maker: str) -> None:

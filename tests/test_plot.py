@@ -10,7 +10,7 @@ from oracles.dense_summary import as_frame
 
 import polars_tensor as pt
 
-ODD = ["a.b[0]:Q", 'it\'s "x" \\ }', "__proto__", "^a.*$", "</script>"]
+ODD = ["a.b[0]:Q", 'it\'s "x" \\ }', "__proto__", "^a.*$", "</script><!--"]
 
 
 def squares(chart, panel=0):
@@ -28,8 +28,8 @@ def points(chart):
 
 def drawn_texts(chart):
     def walk(node):
-        if "text" in node:
-            yield node["text"]
+        text = node.get("text", [])
+        yield from text if isinstance(text, list) else [text]
         for child in node.get("items", []):
             yield from walk(child)
 
@@ -45,7 +45,7 @@ def assert_no_code_holds(chart, text):
         elif isinstance(node, list):
             for child in node:
                 walk(child, key)
-        elif isinstance(node, str) and key != "text":
+        elif isinstance(node, str) and key not in ("text", "subtitle"):
             assert text not in node
 
     walk(vl_convert.vegalite_to_vega(chart.to_dict()), "")
@@ -54,7 +54,7 @@ def assert_no_code_holds(chart, text):
 def rules(n):
     rng = np.random.default_rng(0)
     measures = {name: rng.random(n) for name in ("support", "confidence", "lift")}
-    return pl.DataFrame(measures).with_columns(antecedent=pl.lit(ODD[:2]), consequent=pl.lit(["c"]))
+    return pl.DataFrame(measures).with_columns(antecedent=pl.lit(ODD), consequent=pl.lit(["c"]))
 
 
 def test_squares_are_means_over_the_patterns_other_labels():
@@ -91,10 +91,12 @@ def test_users_text_stays_text():
     frame = pl.DataFrame({ODD[0]: ODD, ODD[1]: ODD[::-1], ODD[3]: "z", ODD[4]: 1.0})
     summary = frame.tensor.summarize(value=ODD[4])
     heat_map = frame.tensor.plot_pattern(summary[0], value=ODD[4])
-    assert set(ODD) <= set(drawn_texts(heat_map))
+    assert set(ODD) <= {text.replace("\N{WORD JOINER}", "") for text in drawn_texts(heat_map)}
     for chart in (heat_map, pt.plot_summary(summary), pt.plot_rules(rules(3))):
         for text in ("a.b", "it's", "script"):
             assert_no_code_holds(chart, text)
+        page = chart.to_html()
+        assert page.count("</script") == page.count("<script") and "<!--" not in page
 
 
 def test_the_curve_starts_at_the_mean():
@@ -110,6 +112,16 @@ def test_many_rules_are_thinned_and_keep_the_strongest():
     assert len(points(chart)) == 100
     assert points(chart)[-1]["lift"] == many["lift"].max()
     assert any("200,000 rules; showing 100" in text for text in drawn_texts(chart))
+
+
+def test_a_point_says_its_rule_in_words():
+    days = pl.DataFrame({"t": range(5), "item": ["a", "b", "a", "b", "c"]})
+    found = days.tensor.association_rules(
+        maxspan={"t": 1}, lead={"t": 1}, min_count=2, min_confidence=1, value=None
+    )
+    assert points(pt.plot_rules(found))[0]["rule"] == "a => b at t+1"
+    worded = found.tensor.with_text(units={"t": "day"})
+    assert points(pt.plot_rules(worded))[0]["rule"] == "a => b 1 day later"
 
 
 def test_rules_without_finite_measures_are_left_out():

@@ -79,7 +79,7 @@ def panels_of(
         for place, dim in (("x", x), ("y", y)):
             squares = squares.join(axes[dim].labels.to_frame().with_row_index(place), on=keys[dim])
         rest = [_describe(dim, sets[keys[dim]]) for dim in dims if dim not in (x, y)]
-        caption = f"{axes[y]} by {axes[x]}" + (f", for {'; '.join(rest)}" if rest else "")
+        caption = "; ".join([f"{axes[x]} across", f"{axes[y]} down", *rest])
         squares = squares.select("x", "y", "mean", "rows").sort("y", "x")
         panels.append(Panel(axes[x], axes[y], squares, caption))
     return panels
@@ -137,18 +137,21 @@ def _axis_labels(own: pl.Series, means: pl.DataFrame, max_labels: int) -> pl.Ser
 
 
 def _closest_outside(rows: pl.DataFrame, key: str, keys: Sequence[str], margin: int) -> pl.Series:
-    """The labels with the highest total on the pattern's other labels, then next to those."""
+    """The labels with the highest total on the pattern's other labels, then most rows there."""
     aligned = pl.all_horizontal(f"in {other}" for other in keys if other != key)
+    size = pl.col("value").abs()
     totals = (
         rows.filter(~pl.col(f"in {key}"))
         .group_by(key)
-        .agg(aligned=pl.col("value").filter(aligned).abs().sum(), near=pl.col("value").abs().sum())
+        .agg(
+            aligned=size.filter(aligned).sum(), rows=aligned.sum().cast(pl.Float64), near=size.sum()
+        )
     )
-    order = [-pl.col(name).round_sig_figs(_STABLE_DIGITS) for name in ("aligned", "near")]
+    order = [-pl.col(name).round_sig_figs(_STABLE_DIGITS) for name in ("aligned", "rows", "near")]
     return totals.sort(*order, key).head(margin)[key].sort()
 
 
 def _describe(dim: str, labels: pl.Series) -> str:
     if len(labels) > _LABELS_IN_A_CAPTION:
-        return f"{dim} ({len(labels):,} labels)"
-    return f"{dim} {', '.join(map(str, labels))}"
+        return f"over the pattern's {len(labels):,} labels of {dim}"
+    return f"for {dim} {', '.join(map(str, labels))}"
