@@ -24,10 +24,10 @@ class Roles:
     labels: Sequence[str] = ()
     #: Those among them whose labels are measured, and so must be numbers or dates.
     ordered: Sequence[str] = ()
+    #: True if the command reads no columns but these.
+    only_named: bool = False
     decimal: str | None = None
     date_format: str | None = None
-    #: Semicolons separate fields where 1.234 is usually a whole number.
-    points_may_group: bool = False
 
     @property
     def named(self) -> list[str]:
@@ -102,9 +102,7 @@ def _numbers(
     """Floats, with a decimal comma if the column plainly uses one."""
     decimal = roles.decimal
     marked = text.filter(text.str.contains(",", literal=True))
-    doubtful = marked
-    if roles.points_may_group and marked.is_empty():
-        doubtful = text.filter(text.str.contains(".", literal=True))
+    doubtful = text.filter(text.str.contains("[.,]"))
     if decimal is None and len(doubtful) and _all(doubtful, r"[+-]?[1-9]\d{0,2}[.,]\d{3}"):
         raise TensorError(
             f"column {name!r} has {doubtful[0]!r}, whose mark may be for decimals or thousands; "

@@ -35,6 +35,7 @@ class Source:
     columns: Sequence[str] = ()
     encoding: str = "utf-8-sig"
     skip_rows: int = 0
+    separator: str | None = None
 
     def files(self) -> list[Path]:
         path = Path(self.path)
@@ -58,12 +59,13 @@ def read(source: Source, roles: Roles) -> pl.LazyFrame:
         if source.columns:
             raise TensorError("--columns names the columns of a text file; choose with --dims")
         return _scan(files, kind, Path(source.path))
+    if kind != "csv":
+        roles = replace(roles, decimal=roles.decimal or ".")
     tables: list[pl.DataFrame] = []
     for file in files:
         with _open_text(file, source) as text:
             if kind == "csv":
-                table, mark = read_delimited(text, source.columns, roles.named, source.skip_rows)
-                roles = replace(roles, points_may_group=roles.points_may_group or mark == ";")
+                table = read_delimited(text, source.separator, source.columns, roles)
             elif kind == "tensor":
                 table = read_tensor(text, source.columns, roles.value)
             elif len(files) == 1:

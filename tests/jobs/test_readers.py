@@ -58,6 +58,7 @@ def test_options_settle_what_the_file_cannot(read_text):
     assert_frame_equal(read_text(gzip.compress(CLEAN.encode()), "in [1].CSV.gz"), TENSOR)
     assert_frame_equal(read_text(CLEAN.partition("\n")[2], columns=TENSOR.columns), TENSOR)
     assert_frame_equal(read_text("a,value\n" + CLEAN, skip_rows=1), TENSOR)
+    assert read_text("a;value\nx,1;0,5\ny,2;1,5\n", separator=";").row(0) == ("x,1", 0.5)
     for decimal, expected in {",": [1.234, 5], ".": [1234, 5]}.items():
         frame = read_text("a;value\nx;1,234\ny;5\n", roles=Roles(decimal=decimal))
         assert frame["value"].to_list() == expected
@@ -70,16 +71,17 @@ def test_options_settle_what_the_file_cannot(read_text):
         ("", "empty"),
         (CLEAN.encode("cp1252"), "--encoding"),
         (CLEAN.encode("utf-16"), "--encoding"),
-        (CLEAN.replace('"', ""), "line 4 has 4 fields"),
-        (CLEAN.replace(",1\n", "\n"), "line 3 has 2 fields"),
-        ("a,value\n" + "x,1\n" * 30_000 + "x,y,1\n", "line 30002 has 3 fields"),
+        (CLEAN.replace('"', ""), "'Dallas', 'TX', '0.25'] has 4 fields, but the header has 3"),
+        (CLEAN.replace(",1\n", "\n"), "has 2 fields, but the header has 3"),
+        ("a,value\n" + "x,1\n" * 30_000 + "x,y,1\n", "Line: 30002"),
         (CLEAN.replace("0.5", "#DIV/0!"), "'#DIV/0!', which is not a number"),
         ("a;value\nx;1,234\n", "decimals or thousands"),
         ("a;value\nx;1.234\n", "decimals or thousands"),
         ("a;value\nx;0,5\ny;1.234\n", "one mark"),
         ("a,a,value\nx,y,1\n", "two columns"),
         (",a,value\n0,x,1\n1,y,1\n", "column 1 has no name"),
-        ("x,y,0.5\nx,z,1\n", "looks like data"),
+        ("x,y,0.5\nx,z,1\n", "no column 'value' in the header .*--columns"),
+        ('a,b,value\nx,"y,1\nx,z,1\n', "open quote"),
     ],
     ids=lambda case: repr(case[:20]),
 )
@@ -89,8 +91,26 @@ def test_a_doubtful_file_is_refused_with_its_cause(read_text, text, cause):
 
 
 def test_rows_above_a_wider_one_are_not_taken_for_a_title(read_text):
-    with pytest.raises(pt.TensorError, match="line 3 has 3 fields"):
+    with pytest.raises(pt.TensorError, match="has 3 fields"):
         read_text("a,b\nx,y\nx,Dallas,TX\nz,Austin,TX\n", roles=Roles(value=None))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1,x\n2,y\n", "looks like data"),
+        ("Sales\na,b\nx,y\n", "--skip-rows"),
+        ("Sales,\na,b\nx,y\n", "--skip-rows"),
+    ],
+)
+def test_a_first_row_that_is_no_header_is_refused_when_no_column_is_named(read_text, text, cause):
+    with pytest.raises(pt.TensorError, match=cause):
+        read_text(text, roles=Roles(value=None))
+
+
+def test_columns_that_are_not_read_need_no_name(read_text):
+    frame = read_text(",a,value,n,n\n0,x,1,,\n", roles=Roles(labels=["a"], only_named=True))
+    assert frame.to_dicts() == [{"a": "x", "value": 1}]
 
 
 @pytest.mark.parametrize(
