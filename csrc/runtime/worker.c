@@ -130,7 +130,8 @@ void pt_renew_chunk(pt_worker *worker, size_t n_words) {
 
 void pt_expect(pt_worker *worker, double n_rows, double ids_per_row) {
     const pt_search *search = worker->search;
-    if (search->options.ordered &&
+    /* A shard holds only the rows that its budget pays for. */
+    if (search->options.ordered && !search->options.budget &&
         held_bytes(search, n_rows, 0, n_rows * ids_per_row) > (double)search->options.max_bytes)
         pt_fail(worker, PT_RESULT_TOO_LARGE, 0);
 }
