@@ -56,13 +56,14 @@ def _parse(text: TextIO, separator: str | None) -> pl.DataFrame:
         with duckdb.connect(config={**_OFFLINE, "temp_directory": folder}) as database:
             try:
                 database.execute("SET enable_progress_bar = false")
-                return database.sql(query, params=given).pl()
+                rows: pl.DataFrame = database.sql(query, params=given).pl()
             except duckdb.Error as error:
                 cause = str(error).replace(f' "{utf8}"', "").split("\nPossible")[0]
                 raise TensorError(
                     f"{cause.split('The search space')[0][:300]} (look for an open quote, or a "
                     "label that holds the separator without quotes)"
                 ) from error
+    return rows
 
 
 def _header_position(rows: pl.DataFrame, wanted: Sequence[str]) -> int:

@@ -2,6 +2,7 @@
 
 import glob
 import gzip
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -130,5 +131,5 @@ def _open_text(file: Path, source: Source) -> Iterator[TextIO]:
             f"{file} is not {source.encoding.removesuffix('-sig')} text; name its encoding, as in "
             "--encoding cp1252 or --encoding utf-16"
         ) from error
-    except (TensorError, EOFError, gzip.BadGzipFile) as error:
+    except (TensorError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise TensorError(f"{file}: {error}") from error

@@ -1,0 +1,129 @@
+"""Where shards run: this process's threads, or the workers of any executor."""
+
+import hashlib
+import pickle
+import socket
+import tempfile
+import uuid
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import (
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from polars_tensor.errors import TensorError, TensorNotice
+from polars_tensor.jobs.identity import VERSION
+from polars_tensor.jobs.shards import Outcome, Shard
+from polars_tensor.jobs.stopping import Stoppable
+from polars_tensor.jobs.workers import OpenProblem, Ticket, forget, run_remotely
+from polars_tensor.kernel.control import Control
+from polars_tensor.kernel.problem import Problem
+
+_ASSUMED_WORKERS = 16
+
+
+@dataclass(frozen=True)
+class Crew:
+    """Workers that are ready for the shards of one problem."""
+
+    #: Starts a shard. With True, the problem goes along, for a worker that came back without it.
+    submit: Callable[[Shard, bool], Future[Outcome | None]]
+    size: Callable[[], int]
+    #: Tells running shards to end. True if they will do so at once, so that we can wait for them.
+    stop: Callable[[], bool] = lambda: False
+
+
+def checked_executor(executor: object) -> Executor | None:
+    """Refuse what is not an executor, and say so if it is one whose workers would hang."""
+    if executor is not None and not isinstance(executor, Executor):
+        raise TensorError(
+            f"executor must be a concurrent.futures.Executor, got {type(executor).__name__}; "
+            "for Dask, pass client.get_executor()"
+        )
+    if _forks(executor):
+        warnings.warn(
+            "Polars hangs in a forked process, so this job runs on as many threads instead; for "
+            "processes, give the pool mp_context=multiprocessing.get_context('spawn')",
+            TensorNotice,
+            stacklevel=4,
+        )
+    return executor
+
+
+@contextmanager
+def hire(
+    executor: Executor | None, problem: Problem, control: Control, output: Path
+) -> Iterator[Crew]:
+    """Get the problem to the executor's workers, or to `control.threads` threads of our own."""
+    size = getattr(executor, "_max_workers", None)
+    with ExitStack() as stack:
+        if executor is None or _forks(executor):
+            size = size or control.threads
+            executor = stack.enter_context(ThreadPoolExecutor(size, "polars-tensor shard"))
+        size = size or max(control.threads, _ASSUMED_WORKERS)
+        if isinstance(executor, ThreadPoolExecutor):
+            yield _threads(executor, problem, size)
+        else:
+            yield stack.enter_context(_processes(executor, problem, size, output))
+
+
+def _forks(executor: object) -> bool:
+    context = getattr(executor, "_mp_context", None)
+    return (
+        isinstance(executor, ProcessPoolExecutor)
+        and context is not None
+        and context.get_start_method() == "fork"
+    )
+
+
+def _threads(executor: Executor, problem: Problem, size: int) -> Crew:
+    opened = OpenProblem(problem)
+    control = Stoppable(threads=1)
+
+    def stop() -> bool:
+        control.stop.set()
+        return True
+
+    return Crew(lambda shard, _: executor.submit(opened.run, shard, control), lambda: size, stop)
+
+
+@contextmanager
+def _processes(executor: Executor, problem: Problem, size: int, output: Path) -> Iterator[Crew]:
+    pickled = pickle.dumps(problem, pickle.HIGHEST_PROTOCOL)
+    run = uuid.uuid4().hex
+    is_dask = any(kind.__module__ == "distributed.cfexecutor" for kind in type(executor).__mro__)
+    client = getattr(executor, "_client", None) if is_dask else None
+    with ExitStack() as stack:
+        stack.callback(forget, run)  # the workers may be threads of this process after all
+        file = None
+        if client is not None:
+            from polars_tensor.jobs._dask import delivering
+
+            name = f"polars-tensor {socket.gethostname()} {output}"
+            stack.enter_context(delivering(client, name, run, pickled))
+        else:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="polars-tensor-"))
+            file = Path(folder, "problem.pickle")
+            file.write_bytes(pickled)
+        ticket = Ticket(run, VERSION, hashlib.sha256(pickled).hexdigest(), file)
+
+        def submit(shard: Shard, send: bool) -> Future[Outcome | None]:
+            return executor.submit(run_remotely, ticket, shard, pickled if send else None)
+
+        # An adaptive cluster grows only if it sees more work than it has workers.
+        yield Crew(submit, lambda: size if client is None else max(size, _n_threads(client)))
+
+
+def _n_threads(client: Any) -> int:
+    """Asking also shows that the cluster is there: the futures of a lost one may never end."""
+    if client.status != "running":
+        raise BrokenExecutor("the Dask client lost its scheduler")
+    return sum(client.nthreads().values())

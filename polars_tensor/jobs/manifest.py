@@ -1,0 +1,121 @@
+"""The manifest of a folder: which job it holds, and how far that job has come."""
+
+import base64
+import hashlib
+import json
+from collections import deque
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from polars_tensor.errors import TensorError
+from polars_tensor.jobs.identity import VERSION
+from polars_tensor.jobs.shards import Plan, Shard
+from polars_tensor.kernel.search import Task
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Part:
+    file: str
+    rows: int
+    bytes: int
+
+
+@dataclass
+class Manifest:
+    query: dict[str, Any]
+    #: The result's columns, which also show the order of parameters given as a dict.
+    schema: list[str]
+    data: str
+    version: str = VERSION
+    parts: list[Part] = field(default_factory=list)
+    #: The best rows so far of a search that chooses among its rows.
+    candidates: Part | None = None
+    plan: Plan = field(default_factory=Plan)
+
+    def to_json(self) -> str:
+        fields = {
+            "format_version": FORMAT_VERSION,
+            "version": self.version,
+            "query": self.query,
+            "schema": self.schema,
+            "data": self.data,
+            "parts": [vars(part) for part in self.parts],
+            "candidates": self.candidates and vars(self.candidates),
+            "shards_done": self.plan.n_done,
+            "work": self.plan.work,
+            "pending": [_shard_to_json(shard) for shard in self.plan.queue],
+        }
+        return json.dumps({**fields, "checksum": _checksum(fields)})
+
+    @classmethod
+    def from_json(cls, text: str | bytes, source: Path) -> "Manifest":
+        try:
+            fields = json.loads(text)
+            found = fields["format_version"]
+            if found == FORMAT_VERSION:
+                # The kernel trusts the words of a task, and a lost task would be lost rows.
+                if fields.pop("checksum") != _checksum(fields):
+                    raise ValueError("the checksum differs")
+                queue = deque(map(_shard_from_json, fields["pending"]))
+                return cls(
+                    fields["query"],
+                    fields["schema"],
+                    fields["data"],
+                    fields["version"],
+                    [Part(**part) for part in fields["parts"]],
+                    fields["candidates"] and Part(**fields["candidates"]),
+                    Plan(queue, fields["shards_done"], fields["work"]),
+                )
+        except (ValueError, KeyError, TypeError) as error:
+            raise TensorError(
+                f"{source} is damaged, or is not a job's manifest ({error!r}); "
+                "remove the folder to start again, or choose another path"
+            ) from error
+        raise TensorError(
+            f"{source} has manifest format version {found!r}, and this polars-tensor reads "
+            f"{FORMAT_VERSION}; use the version that wrote it, or choose another path"
+        )
+
+    def require_same_job(self, wanted: "Manifest", folder: Path) -> None:
+        """Raise unless the wanted job may carry on from this one."""
+        if self.query != wanted.query:
+            other = f"another query ({_difference(self.query, wanted.query)})"
+        elif self.data != wanted.data:
+            other = "the same query on other data"
+        elif self.schema != wanted.schema:
+            other = f"another query (its columns are {self.schema})"
+        elif self.version != wanted.version and self.plan.queue:
+            other = f"a job that only polars-tensor {self.version} can resume"
+        else:
+            return
+        raise TensorError(
+            f"{folder} holds {other}; choose another path, or remove the folder to start again"
+        )
+
+
+def _checksum(fields: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+
+
+def _difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
+    if stored["miner"] != wanted["miner"]:
+        return f"{stored['miner']}, not {wanted['miner']}"
+    old, new = stored["parameters"], wanted["parameters"]
+    return "; ".join(
+        f"{name} is {old.get(name, 'unset')}, not {new.get(name, 'unset')}"
+        for name in sorted({*old, *new})
+        if old.get(name, ...) != new.get(name, ...)
+    )
+
+
+def _shard_to_json(shard: Shard) -> dict[str, Any]:
+    tasks = [[base64.b64encode(task.words).decode(), task.share] for task in shard.tasks]
+    return {"budget": shard.budget, "tasks": tasks}
+
+
+def _shard_from_json(fields: dict[str, Any]) -> Shard:
+    tasks = (Task(base64.b64decode(words), float(share)) for words, share in fields["tasks"])
+    return Shard(tuple(tasks), int(fields["budget"]))

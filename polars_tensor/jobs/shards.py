@@ -1,0 +1,75 @@
+"""Cutting a search into shards, in a way that depends on the problem alone.
+
+Shards wait in a queue. Any of them may run at any time, but their outcomes are taken in the
+queue's order. So the shards, and the order of the rows, are the same on any number of workers and
+across any restarts.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from polars_tensor.kernel.search import WHOLE_SEARCH, Task
+
+# Budgets are in the kernel's units of work, each near a nanosecond.
+LEAST_BUDGET = 5_000_000
+MOST_BUDGET = 2_000_000_000
+WIDTH = 2048  # shards in a full queue: enough for hundreds of workers, few enough to save often
+ROW_BYTES = 16 << 20  # the rows that one shard should bring back
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Subtrees to search, and the work after which to hand back the rest."""
+
+    tasks: tuple[Task, ...]
+    budget: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    rows: pl.DataFrame | None
+    leftovers: Sequence[Task]
+    work: int
+
+    @property
+    def n_bytes(self) -> int:
+        return 0 if self.rows is None else int(self.rows.estimated_size())
+
+
+@dataclass
+class Plan:
+    """The shards that remain, and totals over those that are done."""
+
+    queue: deque[Shard] = field(default_factory=lambda: deque([Shard(WHOLE_SEARCH, LEAST_BUDGET)]))
+    n_done: int = 0
+    work: int = 0
+
+    def advance(self, outcome: Outcome) -> None:
+        """Replace the first shard by its leftovers, which go to the back."""
+        self.queue.popleft()
+        self.n_done += 1
+        self.work += outcome.work
+        if outcome.leftovers:
+            budget = self._next_budget(outcome)
+            groups = _group(outcome.leftovers, WIDTH - len(self.queue))
+            self.queue.extend(Shard(tasks, budget) for tasks in groups)
+
+    @property
+    def share_done(self) -> float:
+        return 1 - sum(task.share for shard in self.queue for task in shard.tasks)
+
+    def _next_budget(self, outcome: Outcome) -> int:
+        # A shard stays a small part of the whole, so that the last ones keep nobody waiting long.
+        budget = min(self.work // WIDTH, MOST_BUDGET)
+        if outcome.n_bytes:
+            budget = min(budget, outcome.work * ROW_BYTES // outcome.n_bytes)
+        return max(budget, LEAST_BUDGET)
+
+
+def _group(tasks: Sequence[Task], room: int) -> list[tuple[Task, ...]]:
+    """Give the last tasks, which are the largest, a shard each, and keep the others together."""
+    together = len(tasks) - max(min(room, len(tasks), 4) - 1, 0)
+    return [*((task,) for task in reversed(tasks[together:])), tuple(tasks[:together])]

@@ -1,0 +1,95 @@
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import polars_tensor as pt
+from polars_tensor.jobs import job, shards
+
+
+def _tensor(seed, degrees, **sizes):
+    values = np.random.default_rng(seed).choice(degrees, tuple(sizes.values()))
+    cells = dict(zip(sizes, np.indices(values.shape).reshape(len(sizes), -1), strict=True))
+    first = next(iter(sizes))
+    frame = pl.DataFrame({**cells, "value": values.ravel()})
+    return frame.with_columns(pl.format("label {}", first).alias(first))
+
+
+FUZZY = _tensor(1, [0, 0.5, 0.8, 1, 1], a=12, b=11, c=9)
+BASKETS = _tensor(2, [0.0, 1.0], item=22, basket=300)
+EVENTS = _tensor(3, [0.0, 1.0], item=7, day=300)
+LAGGED = {"maxspan": {"day": 2}, "min_count": 18, "min_confidence": 0.6}
+MINERS = {
+    "patterns": ("closed_patterns", "sink_patterns"),
+    "itemsets": ("frequent_itemsets", "sink_itemsets"),
+    "rules": ("association_rules", "sink_rules"),
+}
+
+
+@dataclass
+class Search:
+    """A query that takes some tens of tiny shards."""
+
+    noun: str
+    frame: pl.DataFrame
+    parameters: dict[str, Any]
+
+    def sink(self, path, frame=None, **changes):
+        sink = getattr(pt, MINERS[self.noun][1])
+        sink(self.frame if frame is None else frame, path, **(self.parameters | changes))
+
+    def check(self, path):
+        """The path must hold exactly the rows that the miner returns in memory."""
+        expected = getattr(pt, MINERS[self.noun][0])(self.frame, **self.parameters)
+        assert expected.height
+        ranked = "top_k" in self.parameters
+        assert_frame_equal(pl.read_parquet(path), expected, check_row_order=ranked)
+
+
+SEARCHES = {
+    "itemsets": Search("itemsets", BASKETS, {"min_count": 14}),
+    "closed itemsets": Search("itemsets", BASKETS, {"min_count": 16, "kind": "closed"}),
+    "maximal itemsets": Search("itemsets", BASKETS, {"min_count": 16, "kind": "maximal"}),
+    "rules": Search("rules", EVENTS, LAGGED),
+    "top rules": Search("rules", EVENTS, LAGGED | {"top_k": 20}),
+}
+
+
+@pytest.fixture(params=SEARCHES)
+def each_search(request, tiny_shards):
+    return SEARCHES[request.param]
+
+
+@pytest.fixture
+def searches(tiny_shards):
+    return SEARCHES
+
+
+@pytest.fixture
+def search(searches):
+    return searches["itemsets"]
+
+
+@pytest.fixture
+def tiny_shards(monkeypatch):
+    """Cut small searches as finely as long ones, and commit every few shards."""
+    monkeypatch.setattr(shards, "LEAST_BUDGET", 1)
+    monkeypatch.setattr(job, "PART_BYTES", 200_000)
+
+
+@pytest.fixture
+def after_shard(monkeypatch):
+    """Call `action(plan)` each time that the driver has taken a shard's outcome."""
+    advance = shards.Plan.advance
+
+    def install(action):
+        def advance_then_act(plan, outcome):
+            advance(plan, outcome)
+            action(plan)
+
+        monkeypatch.setattr(shards.Plan, "advance", advance_then_act)
+
+    return install

@@ -1,0 +1,73 @@
+import multiprocessing
+import os
+import pickle
+import signal
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import polars_tensor as pt
+
+SPAWN = multiprocessing.get_context("spawn")
+
+
+@pytest.fixture(scope="module")
+def processes():
+    with ProcessPoolExecutor(2, SPAWN) as pool:
+        yield pool
+
+
+class FarAway(Executor):
+    """One worker that sees none of the job's files, and runs each shard twice as if retrying."""
+
+    def __init__(self):
+        self.n_problems = 0
+
+    def submit(self, function, ticket, shard, problem):
+        self.n_problems += problem is not None
+        if ticket.file:
+            ticket.file.unlink(missing_ok=True)
+        future = Future()
+        function(ticket, shard, problem)
+        future.set_result(pickle.loads(pickle.dumps(function(ticket, shard, problem))))
+        return future
+
+
+def test_processes_give_the_rows_of_threads_in_their_order(each_search, tmp_path, processes):
+    each_search.sink(tmp_path / "processes.parquet", executor=processes)
+    each_search.check(tmp_path / "processes.parquet")
+    with ThreadPoolExecutor(3) as threads:
+        each_search.sink(tmp_path / "threads", executor=threads)
+    frames = [pl.read_parquet(tmp_path / name) for name in ("processes.parquet", "threads")]
+    assert_frame_equal(*frames)
+
+
+def test_any_executor_gets_the_problem_once_and_may_retry(each_search, tmp_path):
+    executor = FarAway()
+    each_search.sink(tmp_path / "out", executor=executor)
+    each_search.check(tmp_path / "out")
+    assert executor.n_problems == 1
+
+
+def test_a_broken_pool_stops_the_job_which_then_resumes(search, tmp_path, after_shard):
+    with ProcessPoolExecutor(1, SPAWN) as pool:
+        worker = pool.submit(os.getpid).result()
+        after_shard(lambda plan: plan.n_done == 2 and os.kill(worker, signal.SIGKILL))
+        with pytest.raises(pt.SearchStopped, match=r"executor broke down.*resumes"):
+            search.sink(tmp_path / "out", executor=pool)
+    search.sink(tmp_path / "out")
+    search.check(tmp_path / "out")
+
+
+def test_a_pool_that_forks_does_not_hang(search, tmp_path):
+    pool = ProcessPoolExecutor(2, multiprocessing.get_context("fork"))
+    with pool, pytest.warns(pt.TensorNotice, match="spawn"):
+        search.sink(tmp_path / "out", executor=pool)
+    search.check(tmp_path / "out")
+
+
+def test_what_is_not_an_executor_is_refused(search, tmp_path):
+    with pytest.raises(pt.TensorError, match="get_executor"):
+        search.sink(tmp_path / "out", executor=4)
