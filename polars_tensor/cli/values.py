@@ -1,0 +1,100 @@
+"""Reading the values of flags: lists, numbers by dimension, and labels."""
+
+import csv
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+import polars as pl
+
+from polars_tensor.errors import TensorError
+from polars_tensor.model import require_names
+
+
+def split(text: str) -> list[str]:
+    """Split at commas. As in CSV, double quotes protect an entry that holds one."""
+    entries = next(csv.reader([text.replace("\n", " ")], skipinitialspace=True))
+    return [entry.strip() for entry in entries]
+
+
+def number(text: str) -> int | float:
+    try:
+        return int(text)
+    except ValueError:
+        try:
+            return float(text)
+        except ValueError:
+            raise click.BadParameter(f"{text!r} is not a number") from None
+
+
+def number_or_word(text: str) -> int | float | str:
+    """A number, or else a word such as `2d` for the miner to judge."""
+    try:
+        return number(text)
+    except click.BadParameter:
+        return text
+
+
+def names(texts: Sequence[str]) -> list[str]:
+    return [name for text in texts for name in split(text)]
+
+
+def two_numbers(texts: Sequence[str]) -> tuple[float, float]:
+    entries = names(texts)
+    if len(entries) != 2:
+        raise click.BadParameter("give two numbers with a comma between them")
+    return number(entries[0]), number(entries[1])
+
+
+def by_name(read: Callable[[str], Any], *, or_one: bool = False) -> Callable[[Sequence[str]], Any]:
+    """A reader of `week=3,team=2`, and if `or_one`, of a single value for all dimensions."""
+
+    def parse(texts: Sequence[str]) -> Any:
+        entries = names(texts)
+        if or_one and len(entries) == 1 and "=" not in entries[0]:
+            return read(entries[0])
+        values = {}
+        for entry in entries or [""]:
+            name, equals, value = entry.rpartition("=")
+            if not equals:
+                raise click.BadParameter(f"{entry!r} is not NAME=VALUE, as in week=3,team=2")
+            if name.strip() in values:
+                raise click.BadParameter(f"{name!r} is given twice")
+            values[name.strip()] = read(value.strip())
+        return values
+
+    return parse
+
+
+def labels_by_name(texts: Sequence[str], schema: pl.Schema) -> dict[str, list[Any]]:
+    """Read `team=Santos,Flamengo,week=3`: a column's name and `=` start that column's labels."""
+    labels: dict[str, list[str]] = {}
+    for text in texts:
+        name, equals, rest = text.partition("=")
+        if not equals:
+            raise TensorError(f"--include takes NAME=LABEL,LABEL, got {text!r}")
+        require_names("--include", [name], schema.names(), "column")
+        for entry in split(rest):
+            other, equals, label = entry.partition("=")
+            if equals and other in schema:
+                name, entry = other, label
+            labels.setdefault(name, []).append(entry)
+    return {name: typed_labels(entries, name, schema) for name, entries in labels.items()}
+
+
+def typed_labels(entries: Sequence[str], name: str, schema: pl.Schema) -> list[Any]:
+    """Labels that were typed as text, in the dtype of their column."""
+    require_names("--item", [name], schema.names(), "column")
+    dtype, text = schema[name], pl.Series(entries, dtype=pl.String)
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        return list(entries)
+    try:
+        if dtype == pl.Boolean:
+            labels = text.str.to_lowercase().replace_strict({"true": True, "false": False})
+        elif isinstance(dtype, pl.Datetime):
+            labels = text.str.to_datetime(time_unit=dtype.time_unit, time_zone=dtype.time_zone)
+        else:
+            labels = text.str.to_time() if dtype == pl.Time else text.cast(dtype)
+    except pl.exceptions.PolarsError:
+        raise TensorError(f"cannot read {list(entries)} as labels of {name!r} ({dtype})") from None
+    return labels.to_list()

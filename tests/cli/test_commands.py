@@ -1,0 +1,144 @@
+import json
+import os
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import polars_tensor as pt
+from polars_tensor.cli import run
+
+DEGREES = pl.DataFrame(
+    {
+        "store": ["007", "007", "012", "012", "013"],
+        "item": ["Dallas,TX", "tea", "Dallas,TX", "tea", "tea"],
+        "value": [1.0, 0.7, 1, 1, 0.25],
+    }
+)
+DAYS = pl.DataFrame(
+    {"day": pl.date_range(date(2024, 1, 1), date(2024, 1, 5), eager=True), "item": list("ababa")}
+)
+LAGGED = "--no-value --maxspan day=1 --lead day=1 --min-count 2 --min-confidence 1"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    DEGREES.write_parquet("in.parquet")
+    DEGREES.write_csv("in.csv")
+    DAYS.write_csv("days.csv")
+
+
+def mine(command, source, flags="", *more):
+    assert run([command, source, "out.parquet", *flags.split(), *more]) == 0
+    return pl.read_parquet("out.parquet")
+
+
+def assert_same_rows(found, expected):
+    assert expected.height
+    assert_frame_equal(found, expected, check_row_order=False)
+
+
+def test_summarize():
+    assert_frame_equal(mine("summarize", "in.csv", "-k 2"), DEGREES.tensor.summarize(2))
+    query = json.loads(pl.read_parquet_metadata("out.parquet")["polars_tensor"])["query"]
+    assert query == {"miner": "summarize", "parameters": {"k": 2}}
+
+
+def test_summarize_starts_from_patterns():
+    fragment = pl.DataFrame({"store": [["007"]], "item": [["tea"]]})
+    fragment.write_parquet("found.parquet")
+    found = mine("summarize", "in.parquet", "--patterns found.parquet")
+    assert_frame_equal(found, DEGREES.tensor.summarize(patterns=fragment))
+
+
+def test_itemsets_from_fimi():
+    Path("in.dat").write_text("1 2\n1 2 3\n\n3\n")
+    found = mine("itemsets", "in.dat", "--min-support 0.5 --kind maximal")
+    assert sorted(found.rows()) == [([1, 2], 2, 0.5), ([3], 2, 0.5)]
+
+
+def test_rules_across_days():
+    expected = DAYS.tensor.association_rules(
+        value=None, maxspan={"day": 1}, lead={"day": 1}, min_count=2, min_confidence=1
+    )
+    assert_same_rows(mine("rules", "days.csv", LAGGED), expected)
+    assert mine("rules", "days.csv", f"{LAGGED} --consequent b").height == 1
+    assert mine("rules", "days.csv", f"{LAGGED} --top-k 1 --by support").height == 1
+    DAYS.write_csv("local.csv", date_format="%d.%m.%Y", separator=";")
+    assert_same_rows(mine("rules", "local.csv", f"{LAGGED} --date-format %d.%m.%Y"), expected)
+
+
+@pytest.mark.parametrize(
+    ("flags", "degrees"),
+    [
+        ("--tally --ramp 0,4", [0.5, 0.25]),
+        ("--value n --agg sum --ramp 0,8", [0.75, 0.125]),
+        ("--value n --agg mean --threshold 3", [1, 0]),
+        ("--value n --agg max --logistic 4,100", [0.5, 0]),
+    ],
+)
+def test_raw_numbers_become_degrees(flags, degrees):
+    Path("raw.csv").write_text("a,b,n,note\nx,p,2,u\nx,p,4,v\ny,q,1,w\n")
+    tensor = pl.DataFrame({"a": ["x", "y"], "b": ["p", "q"], "value": degrees})
+    assert_same_rows(mine("summarize", "raw.csv", f"--dims a,b {flags}"), pt.summarize(tensor))
+
+
+def test_progress_goes_to_stderr(capsys):
+    mine("itemsets", "in.csv", "--min-count 1 --progress")
+    said = capsys.readouterr()
+    assert said.out == ""
+    assert "3 itemsets" in said.err
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("summarize nothing.csv out.csv", "no file at nothing.csv"),
+        ("summarize in.csv out.xlsx", "end it in"),
+        ("summarize in.csv out", "one file"),
+        ("summarize in.csv in.csv", "is the input"),
+        ("summarize in.csv out.csv --format parquet", "cannot read in.csv"),
+        ("summarize in.csv out.csv --value share", "no column 'share'"),
+        ("summarize in.parquet out.csv --value share", "--no-value"),
+        ("summarize in.parquet out.csv --value item --ramp 0,1", "dtype String"),
+        ("summarize in.parquet out.csv --dims store,shop", "'shop'"),
+        ("summarize in.csv out.csv --ramp 1", "two numbers"),
+        ("summarize in.csv out.csv --ramp 0,1 --threshold 1", "only one"),
+        ("summarize in.csv out.csv --encoding klingon", "not a known text encoding"),
+        ("summarize in.csv out.csv -k many", "not a valid integer"),
+        ("summarize in.csv out.csv --threads 0", "threads"),
+        ("itemsets in.csv out.csv", "--min-support"),
+        ("itemsets in.csv out.csv --min-count 1 --maxspan 3", "NAME=VALUE"),
+        ("itemsets in.csv out.csv --min-count 1 --scheduler=", "needs an address"),
+        ("rules in.csv out.csv --min-count 1", "--min-confidence"),
+        ("mine in.csv out.csv", "No such command"),
+    ],
+)
+def test_bad_input_gives_one_line_and_exit_2(line, cause, capsys):
+    before = sorted(os.listdir())
+    assert run(line.split()) == 2
+    (said,) = capsys.readouterr().err.splitlines()
+    assert cause in said
+    assert sorted(os.listdir()) == before
+
+
+def test_a_label_in_an_error_is_shown_as_it_is_but_cannot_steer_the_terminal(capsys):
+    pl.DataFrame({"a\x1b[2J": ["min_count"], "b": [1], "value": [7]}).write_parquet("in.parquet")
+    assert run(["summarize", "in.parquet", "out.csv"]) == 2
+    assert r"a\x1b[2J='min_count'" in capsys.readouterr().err
+
+
+def test_a_timeout_gives_exit_3(capsys):
+    Path("in.dat").write_text(" ".join(map(str, range(60))))
+    assert run(["itemsets", "in.dat", "out.csv", "--min-count", "1", "--timeout", "0.05"]) == 3
+    assert "timeout" in capsys.readouterr().err
+    assert not Path("out.csv").exists()
+
+
+@pytest.mark.parametrize("command", ["summarize", "itemsets", "rules"])
+def test_help_shows_an_example(command, capsys):
+    assert run([command, "--help"]) == 0
+    assert f"polars-tensor {command} in." in capsys.readouterr().out
