@@ -1,8 +1,11 @@
 """Arithmetic on values that never wraps, and sums that an unknown term makes unknown."""
 
 import numbers
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from decimal import Decimal
+from functools import cache
+from math import prod
 from typing import Any
 
 import polars as pl
@@ -13,6 +16,8 @@ from polars_tensor.ops.cells import VALUE, Cells, as_shown
 
 #: The value of the second operand, after a join.
 OTHER = "other"
+
+Combine = Callable[[Any, Any], Any]
 
 _MOST_LAZY_ROWS = 2**48
 
@@ -56,17 +61,23 @@ def most_rows(cells: Cells[Any]) -> int:
     return cells.source.height if cells.eager else _MOST_LAZY_ROWS
 
 
+@cache
+def integer_range(dtype: Any) -> tuple[int, int]:
+    low, high = pl.select(low=dtype.min(), high=dtype.max()).row(0)
+    return low, high
+
+
 def magnitude(cells: Cells[Any]) -> int:
     """A bound on the size of an integer operand's values. Other values cannot wrap."""
     dtype = cells.dtype(VALUE)
     if cells.value is None or not dtype.is_integer():
         return 1
     values = _values_in_memory(cells)
-    ends: Sequence[Any]
-    if values is None:
-        ends = pl.select(low=dtype.min(), high=dtype.max()).row(0)  # type: ignore[attr-defined]
-    else:
-        ends = (values.min(), values.max())
+    return max(map(abs, integer_range(dtype))) if values is None else _largest(values)
+
+
+def _largest(integers: pl.Series) -> int:
+    ends: Sequence[Any] = (integers.min(), integers.max())
     return max(abs(int(end or 0)) for end in ends)
 
 
@@ -79,25 +90,50 @@ def may_wrap(dtype: pl.DataType, bound: int) -> bool:
     return dtype.is_integer() and bound >= _limit(dtype)
 
 
-def unwrapped(exact: pl.Expr, estimate: pl.Expr, dtype: pl.DataType, on: Sequence[str]) -> pl.Expr:
-    """An integer result, refused where it wrapped.
+def _refuse_overflow(
+    overflowed: pl.Series, labels: Sequence[pl.Series], dtype: pl.DataType
+) -> None:
+    if overflowed.any():
+        cell = describe_row(as_shown(pl.DataFrame(labels)), overflowed.arg_true()[0])
+        raise TensorError(
+            f"the result overflows {dtype}{f' in the cell ({cell})' if cell else ''}; "
+            "cast the value column to Float64" + (" or Int128" if dtype == pl.Int64 else "")
+        )
+
+
+def _wrapped(exact: pl.Series, estimate: pl.Series) -> pl.Series:
+    """Where an integer result wrapped.
 
     Wrapping moves a result by a multiple of twice the dtype's limit, which is far more than the
     rounding error of the same arithmetic in floats, the `estimate`.
     """
-    wrapped = (estimate - exact.cast(pl.Float64)).abs() >= float(_limit(dtype))
+    return (estimate - exact.cast(pl.Float64)).abs() >= float(_limit(exact.dtype))
+
+
+def without_wrapping(
+    combine: Combine, ours: pl.Expr, theirs: pl.Expr, dtype: pl.DataType, on: Sequence[str]
+) -> pl.Expr:
+    """A sum, difference or product of two integer columns, refused where it leaves `dtype`."""
 
     def checked(columns: Sequence[pl.Series]) -> pl.Series:
-        values, flags, *labels = columns
-        if flags.any():
-            cell = describe_row(as_shown(pl.DataFrame(labels)), flags.arg_true()[0])
-            raise TensorError(
-                f"the result overflows {dtype}{f' in the cell ({cell})' if cell else ''}; "
-                "cast the value column to Float64" + (" or Int128" if dtype == pl.Int64 else "")
-            )
-        return values
+        left, right, *labels = columns
+        exact: pl.Series = combine(left, right)
+        # The largest operands usually show that nothing wrapped, which spares the floats.
+        largest = _largest(left), _largest(right)
+        if may_wrap(dtype, max(combine(largest[0], sign * largest[1]) for sign in (1, -1))):
+            estimate = combine(left.cast(pl.Float64), right.cast(pl.Float64))
+            _refuse_overflow(_wrapped(exact, estimate), labels, dtype)
+        return exact
 
-    return pl.map_batches([exact, wrapped, *on], checked, dtype, is_elementwise=True)
+    operands = [ours.cast(dtype), theirs.cast(dtype)]
+    return pl.map_batches([*operands, *on], checked, dtype, is_elementwise=True)
+
+
+def product(dtype: pl.DataType, bound: int, on: Sequence[str]) -> pl.Expr:
+    """`VALUE` times `OTHER`, whose size is at most `bound` if they are integers."""
+    if may_wrap(dtype, bound):
+        return without_wrapping(operator.mul, pl.col(VALUE), pl.col(OTHER), dtype, on).alias(VALUE)
+    return pl.col(VALUE).cast(dtype) * pl.col(OTHER).cast(dtype)
 
 
 def grouped(
@@ -120,21 +156,28 @@ def sum_of_products(
     """By group, the sum of `VALUE` for one operand, or of `VALUE` times `OTHER` for two."""
     dtypes = [cells.dtype(VALUE) for cells in operands]
     dtype = number_type(*dtypes, decimals=len(operands) == 1)
-    terms, estimates = (pl.col(VALUE).cast(to) for to in (dtype, pl.Float64))
-    bound = most_rows(operands[0]) * magnitude(operands[0])
-    if len(operands) == 2:
-        terms *= pl.col(OTHER).cast(dtype)
-        estimates *= pl.col(OTHER).cast(pl.Float64)
-        # Products far out of range could cancel in floats, and hide that the sum is out too.
-        in_range = estimates.abs() < 2.0 * _limit(dtype)
-        estimates = pl.when(in_range.not_()).then(float("inf")).otherwise(estimates)
-        bound *= magnitude(operands[1])
-    total = strict_sum(pl.col(VALUE), any(map(may_be_unknown, operands)))
-    if not may_wrap(dtype, bound):
-        return grouped(rows.with_columns(terms), on, ordered, value=total)
-    rows = rows.with_columns(terms, estimate=estimates)
-    sums = grouped(rows, on, ordered, value=total, estimate=pl.col("estimate").sum())
-    return sums.with_columns(value=unwrapped(pl.col(VALUE), pl.col("estimate"), dtype, on))
+    bound = prod(map(magnitude, operands))
+    terms = product(dtype, bound, on) if len(operands) == 2 else pl.col(VALUE).cast(dtype)
+    rows, unknown = rows.with_columns(terms), any(map(may_be_unknown, operands))
+    if not may_wrap(dtype, most_rows(operands[0]) * bound):
+        return grouped(rows, on, ordered, value=strict_sum(pl.col(VALUE), unknown))
+
+    # No sum of Int64 terms can leave Int128. Wider terms need an estimate to show that one did.
+    totals = {VALUE: strict_sum(pl.col(VALUE), unknown)}
+    if dtype == pl.Int128:
+        totals["estimate"] = pl.col(VALUE).cast(pl.Float64).sum()
+
+    def narrowed(columns: Sequence[pl.Series]) -> pl.Series:
+        wide = columns[0]
+        narrow = wide.cast(dtype, strict=False)
+        if dtype == pl.Int128:
+            _refuse_overflow(_wrapped(wide, columns[1]), columns[2:], dtype)
+        elif narrow.null_count() > wide.null_count():
+            _refuse_overflow(narrow.is_null() & wide.is_not_null(), columns[1:], dtype)
+        return narrow
+
+    sums = grouped(rows.cast({VALUE: pl.Int128}), on, ordered, **totals)
+    return sums.with_columns(pl.map_batches([*totals, *on], narrowed, dtype, is_elementwise=True))
 
 
 def join(

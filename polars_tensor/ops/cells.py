@@ -95,7 +95,7 @@ class Cells(Generic[Frame]):
 
     @property
     def left_order(self) -> Literal["left"] | None:
-        """Eager joins keep their row order, which costs the in-memory engine next to nothing."""
+        """Eager joins keep their row order."""
         return "left" if self.eager else None
 
     def dtype(self, name: str) -> pl.DataType:
@@ -169,7 +169,10 @@ class Cells(Generic[Frame]):
 
 
 def like(frame: Frame, plan: pl.LazyFrame, *, streaming: bool = False) -> Frame:
-    """The plan itself for a LazyFrame, and its result for a DataFrame."""
+    """The plan itself for a LazyFrame, and its result for a DataFrame.
+
+    The streaming engine joins and groups faster, but its sums of floats vary in their last bits.
+    """
     if isinstance(frame, pl.DataFrame):
         return plan.collect(engine="streaming" if streaming else "in-memory")
     return plan

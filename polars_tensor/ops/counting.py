@@ -13,6 +13,7 @@ from polars_tensor.ops.cells import (
     Cells,
     Names,
     keys,
+    like,
     name_list,
     read_unchecked,
     read_valued,
@@ -62,8 +63,8 @@ def tally(
         events = read_unchecked(events.select(columns), None, names).rows
     eager = isinstance(frame, pl.DataFrame)
     rows = grouped(events, keys(names), eager, value=pl.len())
-    counts = Cells(frame, rows.cast({VALUE: pl.Int64}), tuple(names), value).with_labels_checked()
-    return counts.result(counts.rows)
+    counts = Cells(frame.lazy(), rows.cast({VALUE: pl.Int64}), tuple(names), value)
+    return like(frame, counts.result(counts.with_labels_checked().rows), streaming=True)
 
 
 def _is_not_zero(cells: Cells[Frame]) -> pl.Expr:
@@ -116,4 +117,4 @@ def count(
     rows = grouped(
         cells.rows.with_columns(_is_not_zero(cells)), keys(kept), cells.eager, value=total
     )
-    return replace(cells, value=VALUE).result(rows.cast({VALUE: pl.Int64}), kept)
+    return replace(cells, value=VALUE).result(rows.cast({VALUE: pl.Int64}), kept, streaming=True)

@@ -1,7 +1,6 @@
 """Cell-by-cell arithmetic between two tensors, where an absent cell is 0."""
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import polars as pl
@@ -11,17 +10,17 @@ from polars_tensor.model import Frame
 from polars_tensor.ops.alignment import matched_to, united
 from polars_tensor.ops.arithmetic import (
     OTHER,
+    Combine,
     join,
     magnitude,
     may_be_unknown,
     may_wrap,
     number_type,
+    product,
     scalar,
-    unwrapped,
+    without_wrapping,
 )
 from polars_tensor.ops.cells import VALUE, AnyFrame, Cells, Names, read_valued, schema_of
-
-Combine = Callable[[pl.Expr, pl.Expr], pl.Expr]
 
 
 def add(
@@ -157,7 +156,9 @@ def multiply(
         number, other_dtype = scalar("other, if not a Polars frame,", other)
         rows = left.rows.with_columns(pl.lit(number, other_dtype).alias(OTHER))
         other_size = abs(number) if isinstance(number, int) else 1
-    return left.result(products(left, rows, other_dtype, other_size))
+    return left.result(
+        products(left, rows, other_dtype, other_size), streaming=_is_broadcast(left, other)
+    )
 
 
 def divide(
@@ -196,7 +197,12 @@ def divide(
     # constant's reciprocal, which makes 49 / 49 less than 1.
     bottom += top.is_null().cast(pl.Float64)
     quotient = pl.when((top == 0) & bottom.is_not_null()).then(0.0).otherwise(top / bottom)
-    return left.result(rows.with_columns(value=quotient))
+    return left.result(rows.with_columns(value=quotient), streaming=_is_broadcast(left, other))
+
+
+def _is_broadcast(left: Cells[Any], other: AnyFrame | float) -> bool:
+    """Streaming speeds up an ordered join with a small table, but slows one with a large table."""
+    return isinstance(other, AnyFrame) and any(dim not in schema_of(other) for dim in left.dims)
 
 
 def products(
@@ -204,12 +210,7 @@ def products(
 ) -> pl.LazyFrame:
     """`rows` with `VALUE` times `OTHER` as its value."""
     dtype = number_type(left.dtype(VALUE), other_dtype)
-    ours, theirs = pl.col(VALUE), pl.col(OTHER)
-    product = ours.cast(dtype) * theirs.cast(dtype)
-    if may_wrap(dtype, magnitude(left) * other_size):
-        estimate = ours.cast(pl.Float64) * theirs.cast(pl.Float64)
-        product = unwrapped(product, estimate, dtype, left.keys)
-    return rows.with_columns(value=product)
+    return rows.with_columns(product(dtype, magnitude(left) * other_size, left.keys))
 
 
 def same_shape(
@@ -275,8 +276,7 @@ def _on_union(left: Cells[Frame], right: Cells[Any], combine: Combine, grows: bo
     their_rows, theirs = _absent_as_zero(right, right.rows.rename({VALUE: OTHER}), OTHER, dtype)
     combined = combine(ours, theirs)
     if grows and may_wrap(dtype, magnitude(left) + magnitude(right)):
-        estimate = combine(ours.cast(pl.Float64), theirs.cast(pl.Float64))
-        combined = unwrapped(combined, estimate, dtype, left.keys)
+        combined = without_wrapping(combine, ours, theirs, dtype, left.keys)
     rows = _full_join(left.with_rows(our_rows), their_rows)
     return left.result(rows.with_columns(value=combined))
 

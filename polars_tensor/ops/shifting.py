@@ -10,6 +10,7 @@ from polars_tensor.errors import TensorError
 from polars_tensor.grid import Step, StepLike, parse_step
 from polars_tensor.model import Frame, column, require_names
 from polars_tensor.ops.alignment import common_dtype, convert, require_comparable
+from polars_tensor.ops.arithmetic import integer_range
 from polars_tensor.ops.cells import AnyFrame, Cells, Names, key, read, schema_of
 from polars_tensor.parameters import by_dimension, exact
 
@@ -77,39 +78,51 @@ def _check_on_grid(rows: pl.DataFrame, grid: Step) -> None:
     grid.locate(rows[key(grid.dim)].unique())
 
 
+def _out_of_range(grid: Step, n: int) -> TensorError:
+    return TensorError(
+        f"shifting {grid.dim!r} by {n} takes a label out of the range of {grid.dtype}; cast it to "
+        "a wider dtype, or drop such cells with within=..."
+    )
+
+
 def _moved(grid: Step, n: int, trimmed: bool) -> pl.Expr:
+    """The labels `n` steps on. Null marks a cell that drops off."""
     labels = pl.col(key(grid.dim))
+    if grid.given is None and not grid.bounded:
+        return _added(grid, n, trimmed)
     if grid.bounded or trimmed:
         return grid.move(labels, n)
 
-    def overflow() -> TensorError:
-        return TensorError(
-            f"shifting {grid.dim!r} by {n} takes a label out of the range of {grid.dtype}; cast "
-            "it to a wider dtype, or drop such cells with within=..."
-        )
-
     def checked(moved: pl.Series) -> pl.Series:
         if moved.has_nulls():
-            raise overflow()
+            raise _out_of_range(grid, n)
         return moved
 
-    if grid.given is not None:
-        return grid.move(labels, n).map_batches(checked, grid.dtype, is_elementwise=True)
+    return grid.move(labels, n).map_batches(checked, grid.dtype, is_elementwise=True)
 
-    # Integers and dates, by default steps: if the two ends stay in range, plain addition is safe.
-    def added(batch: pl.Series) -> pl.Series:
-        ticks = batch.to_physical()
-        if ticks.is_empty():
-            return batch
-        ends: list[Any] = [ticks.min(), ticks.max()]
-        low, high = pl.select(low=ticks.dtype.min(), high=ticks.dtype.max()).row(0)  # type: ignore[attr-defined]
-        if ends[0] + n < low or ends[1] + n > high:
-            raise overflow()
-        # A distance that the dtype cannot hold wraps to one that gives the same sums.
-        distance = (n - low) % (high - low + 1) + low
-        return (ticks + pl.Series([distance], dtype=ticks.dtype)).cast(grid.dtype)
 
-    return labels.map_batches(added, grid.dtype, is_elementwise=True)
+def _added(grid: Step, n: int, trimmed: bool) -> pl.Expr:
+    """`_moved` for integers and dates by default steps, which need no wider arithmetic."""
+    physical = pl.Int32() if grid.dtype == pl.Date else grid.dtype
+    low, high = integer_range(physical)
+    ticks = pl.col(key(grid.dim)).to_physical()
+
+    def checked(batch: pl.Series) -> pl.Series:
+        leading: Any = batch.max() if n > 0 else batch.min()
+        if leading is not None and not low <= leading + n <= high:
+            raise _out_of_range(grid, n)
+        return batch
+
+    if not trimmed:
+        ticks = ticks.map_batches(checked, physical, is_elementwise=True)
+    elif abs(n) > high - low:
+        ticks = pl.when(False).then(ticks)
+    elif n > 0:
+        ticks = pl.when(ticks <= pl.lit(high - n, physical)).then(ticks)
+    else:
+        ticks = pl.when(ticks >= pl.lit(low - n, physical)).then(ticks)
+    # A distance that the dtype cannot hold wraps to one that gives the same sums.
+    return (ticks + pl.lit((n - low) % (high - low + 1) + low, physical)).cast(grid.dtype)
 
 
 def _trimmed(cells: Cells[Any], dim: str, within: AnyFrame) -> pl.LazyFrame:
@@ -120,6 +133,23 @@ def _trimmed(cells: Cells[Any], dim: str, within: AnyFrame) -> pl.LazyFrame:
     dtype = ours if isinstance(ours, pl.Enum) else common_dtype(ours, theirs)
     labels = convert(column(schema, dim), theirs, dtype)
     ends = within.lazy().select(low=labels.min(), high=labels.max())
-    inside = convert(pl.col(key(dim)), ours, dtype).is_between(pl.col("low"), pl.col("high"))
+
+    def check(found: pl.DataFrame) -> pl.DataFrame:
+        # Otherwise a cell could move out of its dtype but stay in range, and be dropped.
+        if any(end.cast(ours, strict=False).null_count() > end.null_count() for end in found):
+            raise TensorError(
+                f"`within` has labels of {dim!r} out of the range of {ours}; cast {dim!r} to "
+                f"{theirs} first"
+            )
+        return found
+
+    if dtype != ours:
+        ends = ends.map_batches(check)
+    moved = convert(pl.col(key(dim)), ours, dtype)
+    if isinstance(within, pl.DataFrame) and (dtype.is_integer() or dtype.is_temporal()):
+        # A filter on constants costs half as much as a join.
+        found = ends.collect().select(pl.all().to_physical())
+        low, high = (pl.lit(end.item(), end.dtype) for end in found)
+        return cells.rows.filter(moved.to_physical().is_between(low, high))
     rows = cells.rows.join(ends, how="cross", maintain_order=cells.left_order)
-    return rows.filter(inside).drop("low", "high")
+    return rows.filter(moved.is_between(pl.col("low"), pl.col("high"))).drop("low", "high")

@@ -48,6 +48,7 @@ OPERATORS = COMBINING | {
     "unfold": lambda x: x.tensor.unfold("a"),
     "shift": lambda x: x.tensor.shift(b=1),
     "shift within": lambda x: x.tensor.shift(b=1, within=GOOD),
+    "shift within a plan": lambda x: x.tensor.shift(b=1, within=GOOD.lazy()),
     "shift observed": lambda x: x.tensor.shift(b=1, step={"b": "observed"}),
 }
 NEED_ALL_ROWS = {"inner", "norm", "normalize", "fit", "complete", "reduce", "describe"}

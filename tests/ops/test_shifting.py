@@ -3,7 +3,7 @@ from datetime import date, datetime
 import numpy as np
 import polars as pl
 import pytest
-from dense_tensors import cells
+from dense_tensors import LABELS, cells
 
 import polars_tensor as pt
 
@@ -62,6 +62,31 @@ def test_a_label_never_wraps(mode):
     for step in (None, 1):
         with pytest.raises(pt.TensorError, match="out of the range of UInt8"):
             x.tensor.shift(t=-1, step={"t": step}).lazy().filter(pl.col("t") < 9).collect()
+
+
+@pytest.mark.parametrize("n", [-256, -255, -1, 0, 200, 2**130])
+@pytest.mark.parametrize("dtype", [pl.Int8, pl.UInt8])
+def test_within_drops_what_would_wrap(n, dtype, mode):
+    labels = list(range(-128, 128) if dtype == pl.Int8 else range(256))
+    x = mode(along(labels, dtype))
+    expected = {label + n: i + 1 for i, label in enumerate(labels) if label + n in labels}
+    assert cells(x.tensor.shift(t=n, within=x)) == expected
+
+
+def test_within_never_drops_a_cell_that_is_in_range(mode):
+    x = mode(along([127], pl.Int8))
+    assert cells(x.tensor.shift(t=-1, within=mode(along([0, 126])))) == {126: 1}
+    assert cells(x.tensor.shift(t=-1, within=x.clear())) == {}
+    with pytest.raises(pt.TensorError, match="cast 't' to Int64"):
+        x.tensor.shift(t=1, within=mode(along([0, 300]))).lazy().collect()
+
+
+@pytest.mark.parametrize("kind", sorted(set(LABELS) - {"struct"}))
+def test_within_takes_any_labels(kind, mode):
+    labels = LABELS[kind]
+    x = mode(along(labels))
+    moved = x.tensor.shift(t=1, step={"t": "observed"}, within=mode(along(labels[:2])))
+    assert cells(moved) == {labels[1]: 1}
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,8 @@ def test_small_and_unsigned_values_are_widened(dtype, top, mode):
         lambda x: pt.compose(x.with_columns(value=2**30), vector("i", p=2**30), vector("j", p=8)),
         lambda x: x.tensor.mode_product(vector(p=1, q=1).with_columns(j=0), "k"),
         lambda x: x.cast({"value": pl.Int128}).tensor.multiply(2**70),
+        lambda x: x.with_columns(value=pl.lit(2**126, pl.Int128)).tensor.project(agg="sum"),
+        lambda x: x.with_columns(value=2**31).tensor.inner(x.with_columns(value=2**31)),
         # The two products are equal in floats, and differ by 2^65.
         lambda x: x.with_columns(value=pl.Series([2**62 + 8, -(2**62)])).tensor.inner(
             vector(p=2**62, q=2**62)
