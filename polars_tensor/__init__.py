@@ -29,8 +29,11 @@ from polars_tensor.patterns.coverage import covered_rows, data_share, label_nois
 from polars_tensor.patterns.rates import baseline, relative_to, shrink
 from polars_tensor.patterns.summary import summarize
 from polars_tensor.plot import plot_pattern, plot_rules, plot_summary
+from polars_tensor.rules.measures import rule_measures
 from polars_tensor.rules.mining import association_rules, frequent_itemsets
 from polars_tensor.rules.ranking import top_rules
+from polars_tensor.rules.redundancy import drop_redundant
+from polars_tensor.rules.scoring import rule_occurrences, score_rules
 from polars_tensor.rules.text import with_text
 
 __version__ = version("polars-tensor")
@@ -52,6 +55,7 @@ __all__ = [
     "datasets",
     "describe",
     "divide",
+    "drop_redundant",
     "fibers",
     "fold",
     "frequent_itemsets",
@@ -78,6 +82,9 @@ __all__ = [
     "recover",
     "reduce",
     "relative_to",
+    "rule_measures",
+    "rule_occurrences",
+    "score_rules",
     "sel",
     "shift",
     "shrink",

@@ -52,6 +52,10 @@ class Step(ABC):
     def move(self, labels: pl.Expr, n: int) -> pl.Expr:
         """The labels `n` steps on; null past a bounded grid, or where the dtype cannot hold one."""
 
+    @abstractmethod
+    def at(self, labels: pl.Expr, positions: pl.Expr) -> pl.Expr:
+        """The label at each of some positions on the grid of `labels`."""
+
     def size(self, last_position: int) -> int:
         """The number of points on a grid whose highest label is at this position."""
         return last_position + 1
@@ -111,6 +115,9 @@ class _Observed(Step):
         inside = (target >= 0) & (target < labels.n_unique())
         return labels.unique().sort().gather(pl.when(inside).then(target))
 
+    def at(self, labels: pl.Expr, positions: pl.Expr) -> pl.Expr:
+        return labels.unique().sort().gather(positions)
+
 
 @dataclass(frozen=True)
 class _Even(Step):
@@ -128,8 +135,11 @@ class _Even(Step):
             ticks = ticks.cast(pl.Int32 if self.dtype == pl.Date else pl.Int64, strict=False)
         return ticks.cast(self.dtype, strict=False)
 
+    def _start(self, labels: pl.Expr) -> pl.Expr:
+        return self._ticks(labels).min()
+
     def _from_start(self, labels: pl.Expr) -> pl.Expr:
-        return self._ticks(labels) - self._ticks(labels).min()
+        return self._ticks(labels) - self._start(labels)
 
     def position(self, labels: pl.Expr) -> pl.Expr:
         return self._from_start(labels) // pl.lit(self.stride, pl.Int128)
@@ -143,14 +153,18 @@ class _Even(Step):
             self._ticks(labels) + pl.lit(distance if abs(distance) < 2**126 else None, pl.Int128)
         )
 
+    def at(self, labels: pl.Expr, positions: pl.Expr) -> pl.Expr:
+        distances = positions.cast(pl.Int128) * pl.lit(self.stride, pl.Int128)
+        return self._labels(distances + self._start(labels))
+
 
 @dataclass(frozen=True)
 class _Categories(_Even):
     categories: tuple[str, ...]
     bounded = True
 
-    def _from_start(self, labels: pl.Expr) -> pl.Expr:
-        return self._ticks(labels)
+    def _start(self, labels: pl.Expr) -> pl.Expr:
+        return pl.lit(0, pl.Int128)
 
     def _labels(self, ticks: pl.Expr) -> pl.Expr:
         inside = (ticks >= 0) & (ticks < len(self.categories))
@@ -239,6 +253,9 @@ class _Calendar(Step):
         distance = max(-(2**40), min(n * self.stride, 2**40))
         return self._label(labels, self._periods(labels) + distance)
 
+    def at(self, labels: pl.Expr, positions: pl.Expr) -> pl.Expr:
+        return self._label(labels, positions * self.stride + self._periods(labels).min())
+
 
 def parse_step(dim: str, dtype: pl.DataType, step: StepLike | None = None) -> Step:
     """The spacing that `step` gives a dimension of this dtype. None asks for the default."""
@@ -287,7 +304,7 @@ def _decimal_step(dim: str, dtype: pl.DataType, step: StepLike) -> Step:
     return _Decimals(dim, dtype, step, _checked(parameter, int(stride)), scale)
 
 
-def _duration(parameter: str, step: StepLike) -> tuple[int, int, int]:
+def parse_duration(parameter: str, step: StepLike) -> tuple[int, int, int]:
     """A duration's months, days and nanoseconds."""
     if isinstance(step, timedelta) and step > timedelta(0):
         nanoseconds = step // timedelta(microseconds=1) * 1000
@@ -308,7 +325,7 @@ def _duration(parameter: str, step: StepLike) -> tuple[int, int, int]:
 
 def _temporal_step(dim: str, dtype: pl.DataType, step: StepLike) -> Step:
     parameter = f"step[{dim!r}]"
-    months, days, nanoseconds = _duration(parameter, step)
+    months, days, nanoseconds = parse_duration(parameter, step)
     zoned = isinstance(dtype, pl.Datetime) and dtype.time_zone is not None
     if months or (days and zoned):
         if nanoseconds or (months and days) or dtype in (pl.Time, pl.Duration):

@@ -35,21 +35,15 @@ bool pt_fits(const pt_walker *walker, const pt_node *node, pt_candidate *candida
     return fits;
 }
 
-/* Present at all of the node's anchors, and so at those of its descendants, each of which it would
- * fit: adding it changes neither their count nor their box. */
-static bool is_perfect(const pt_node *node, const pt_candidate *candidate) {
-    return (candidate->count == node->count) & candidate->inside;
-}
-
 /* No itemset below is closed or maximal without a perfect candidate. So an open one joins at once,
  * and an excluded one ends the subtree, for which this returns false. */
 static bool absorb_perfect(pt_node *node) {
     for (int32_t i = node->n_open; i < node->n_candidates; i++)
-        if (is_perfect(node, &node->candidates[i]))
+        if (pt_is_perfect(node, &node->candidates[i]))
             return false;
     int32_t n_kept = 0, n_open = node->n_open, n = node->n_candidates;
     for (int32_t i = 0; i < n_open; i++)
-        if (is_perfect(node, &node->candidates[i]))
+        if (pt_is_perfect(node, &node->candidates[i]))
             insert_item(node, node->candidates[i].element);
         else
             node->candidates[n_kept++] = node->candidates[i];

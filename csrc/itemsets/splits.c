@@ -22,6 +22,11 @@ static bool may_predict(const pt_walker *walker, const pt_element *cause,
     return may;
 }
 
+bool pt_may_cause(const pt_walker *walker, const pt_element *cause, const pt_element *effect) {
+    return pt_sides(walker, cause) & PT_IN_ANTECEDENT &&
+           pt_sides(walker, effect) & PT_IN_CONSEQUENT && may_predict(walker, cause, effect);
+}
+
 static void check_length(const pt_walker *walker, int32_t length) {
     if (length > PT_MAX_RULE_LENGTH)
         pt_fail(walker->worker, PT_PAST_LIMIT, length);

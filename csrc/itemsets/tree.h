@@ -91,6 +91,8 @@ void pt_settle_from_lists(pt_walker *walker, pt_node *node, pt_lists lists, int3
 void pt_branch_from_lists(pt_walker *walker, pt_node *node, const pt_node *parent, int32_t branch);
 
 /* splits.c */
+/* May the one be in the antecedent of a rule that has the other in its consequent? */
+bool pt_may_cause(const pt_walker *walker, const pt_element *cause, const pt_element *effect);
 /* Can a rule still come from the itemset with this element, or from a superset? */
 bool pt_may_split(const pt_walker *walker, const pt_node *node, const pt_element *element);
 /* If no rule can come without one of certain candidates, gives them turn 0 and returns their
@@ -105,6 +107,12 @@ static inline void pt_add_candidate(pt_node *node, pt_candidate candidate, bool 
         *last = node->candidates[node->n_open];
         node->candidates[node->n_open++] = candidate;
     }
+}
+
+/* Present at all of the node's anchors, and so at those of its descendants, each of which it would
+ * fit: adding it changes neither their count nor their box. */
+static inline bool pt_is_perfect(const pt_node *node, const pt_candidate *candidate) {
+    return (candidate->count == node->count) & candidate->inside;
 }
 
 static inline int pt_sides(const pt_walker *walker, const pt_element *element) {

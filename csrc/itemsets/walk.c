@@ -83,30 +83,30 @@ static void emit_itemset(pt_walker *walker, const pt_node *node) {
         ids[i] = node->items[i]->id - corner;
 }
 
-static bool may_stand(const pt_walker *walker, const pt_element *element, int side) {
-    return !walker->problem->rules || pt_sides(walker, element) & side;
+/* A candidate that is present wherever the itemset is, and that the itemset may predict. */
+static const pt_element *sure_effect(const pt_walker *walker, const pt_node *node) {
+    for (const pt_candidate *c = node->candidates; c < node->candidates + node->n_open; c++) {
+        bool sure = c->count == node->count;
+        for (int32_t i = 0; sure && i < node->length; i++)
+            sure = pt_may_cause(walker, node->items[i], c->element);
+        if (sure)
+            return c->element;
+    }
+    return NULL;
 }
 
-/* Every subset of the perfect candidates gives a frequent itemset. With one of them as the
- * consequent, it gives a rule of confidence 1. */
+/* Every subset of the perfect candidates extends the itemset to a frequent one. As the antecedent
+ * of a sure effect, that gives a rule of confidence 1. */
 static void announce_rows(pt_walker *walker, const pt_node *node) {
-    const pt_rule_options *rules = walker->problem->rules;
-    if (walker->problem->has_lead || (rules && !rules->self_prediction && walker->n_axes))
+    const pt_element *effect = NULL;
+    if (walker->problem->rules && !(effect = sure_effect(walker, node)))
         return;
-    for (int32_t i = 0; i < node->length; i++)
-        if (!may_stand(walker, node->items[i], PT_IN_ANTECEDENT))
-            return;
-    int32_t n_free = 0, length = node->length + (rules != NULL);
-    bool complete = !rules;
+    int32_t n_free = 0, length = node->length + (effect != NULL);
     for (const pt_candidate *c = node->candidates; c < node->candidates + node->n_open; c++)
-        if (c->count == node->count && c->inside) {
-            if (!complete && may_stand(walker, c->element, PT_IN_CONSEQUENT))
-                complete = true;
-            else
-                n_free += may_stand(walker, c->element, PT_IN_ANTECEDENT);
-        }
+        n_free += pt_is_perfect(node, c) &&
+                  (!effect || (c->element != effect && pt_may_cause(walker, c->element, effect)));
     double n_subsets = 1;
-    for (int32_t k = 0; complete && k <= n_free && length + k <= walker->max_length; k++) {
+    for (int32_t k = 0; k <= n_free && length + k <= walker->max_length; k++) {
         if (length + k >= walker->min_length)
             pt_expect(walker->worker, n_subsets, length + k);
         n_subsets *= (double)(n_free - k) / (k + 1);

@@ -1,7 +1,7 @@
 """Items at the points of a grid, encoded as the kernel reads them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,8 @@ class Axis:
     name: str
     labels: pl.Series
     ids: Ids
+    #: Each label's steps from the start of the grid, before long gaps are cut.
+    positions: Integers
     coordinates: Integers
     span: int
     first: Integers
@@ -75,6 +77,12 @@ class Events:
         """What an extended item takes in a result, with its id on the way there."""
         return 20 + 8 * len(self.axes)
 
+    def renumbered(self, labels: pl.Series, new_ids: Ids) -> "Events":
+        """Under other labels, where the items whose new id is negative are absent."""
+        items = new_ids[self.items]
+        states = np.where(items >= 0, self.states, np.uint8(ABSENT))
+        return replace(self, labels=labels, items=np.maximum(items, 0), states=states)
+
     def lend(self, loan: Loan) -> Any:
         """A `pt_events` that points into the arrays."""
         axes = [
@@ -88,7 +96,7 @@ class Events:
         return loan.struct(
             "pt_events",
             n_rows=len(self.items),
-            n_items=len(self.labels),
+            n_items=max(len(self.labels), 1),  # absent rows stand under item 0
             n_groups=self.n_groups,
             n_axes=len(axes),
             n_extents=len(self.axes[0].first) if axes else 1,

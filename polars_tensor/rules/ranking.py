@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polars_tensor.kernel.labels import as_lists
 from polars_tensor.model import Frame
 from polars_tensor.parameters import whole
 from polars_tensor.rules.table import SIDES, Elements, eagerly, rules_schema
@@ -28,9 +27,8 @@ class Ranking:
             pl.int_range(pl.len()),
         )
         if self.per_consequent:
-            elements = Elements.of(rules)
-            sides = as_lists(elements.side_starts, elements.ids_from_consequent())
-            keys = keys.with_columns(group=sides.gather_every(2, offset=1).list.sort())
+            sides = Elements.of(rules).sides_from_consequent()
+            keys = keys.with_columns(group=sides.gather_every(2, offset=1))
             rank, place = rank.over("group"), place.over("group")
         # Sorting lists is slow, so first keep only the rules that are in, or tie with one that is.
         keys = keys.filter((rank <= k).fill_null(True))

@@ -103,6 +103,7 @@ class Space:
         ids = dict(zip(self.layout.dims, cells.ids, strict=True))
         labels = dict(zip(self.layout.dims, cells.labels, strict=True))
         groups, n_groups = _combined([(ids[dim], len(labels[dim])) for dim in self.groups])
+        n_groups = min(n_groups, frame.height)
         axes = tuple(
             self._axis(step, labels[step.dim], ids[step.dim], span, clip, groups, n_groups)
             for step, span in zip(self.steps, spans, strict=True)
@@ -115,7 +116,7 @@ class Space:
             groups,
             n_groups,
             axes,
-            _count_anchors(axes, n_groups) if frame.height else 0,
+            _count_anchors(axes, n_groups),
         )
         if events.n_groups * events.group_stride >= MAX_KEYS:
             raise TensorError(
@@ -123,6 +124,27 @@ class Space:
                 "label; use larger steps, or a smaller maxspan"
             )
         return events
+
+    def group_labels(self, frame: pl.DataFrame, events: Events) -> list[pl.Series]:
+        """For each dimension that forms groups, each group's label."""
+        rows = np.zeros(events.n_groups, np.int64)
+        if events.groups is not None:
+            rows[events.groups] = np.arange(frame.height)
+        return [frame.get_column(dim).alias("").gather(rows).alias(dim) for dim in self.groups]
+
+    def anchor_labels(
+        self, events: Events, group_labels: list[pl.Series], keys: Integers
+    ) -> list[pl.Series]:
+        """The group's and the grid's labels at keys that lie at most a span before a label."""
+        groups, keys = np.divmod(keys, events.group_stride)
+        found = [labels.alias("").gather(groups) for labels in group_labels]
+        for d, (step, axis) in enumerate(zip(self.steps, events.axes, strict=True)):
+            coordinates = keys // events.stride(d) % axis.radix
+            after = axis.coordinates.searchsorted(coordinates)
+            positions = axis.positions[after] - (axis.coordinates[after] - coordinates)
+            at = step.at(pl.lit(axis.labels.alias("")), pl.lit(pl.Series(positions)))
+            found.append(pl.select(at).to_series())
+        return [s.alias(dim) for s, dim in zip(found, [*self.groups, *self.grid], strict=True)]
 
     def _axis(
         self,
@@ -156,6 +178,7 @@ class Space:
             step.dim,
             labels,
             ids,
+            positions[1:-1],
             coordinates[1:-1],
             span,
             coordinates[first],
@@ -209,24 +232,13 @@ def _states(
     return present.cast(pl.UInt8).fill_null(UNKNOWN).to_numpy()
 
 
-def within_limits(events: Events, min_count: int) -> Events:
+def within_limits(events: Events, min_count: int = 0) -> Events:
     """Make the extended items few enough to number, if need be by dropping the rare items."""
-    if (
-        len(events.labels) * events.n_places > MAX_EXTENDED_ITEMS
-        and min_count
-        and len(events.items)
-    ):
-        counts: Integers = np.bincount(
-            events.items[events.states == PRESENT], minlength=len(events.labels)
-        )
+    if len(events.labels) * events.n_places > MAX_EXTENDED_ITEMS:
+        counts = np.bincount(events.items[events.states == PRESENT], minlength=len(events.labels))
         frequent = counts >= min_count
-        frequent[counts.argmax()] = True
-        events = replace(
-            events,
-            labels=events.labels.filter(frequent),
-            items=np.maximum(frequent.cumsum(dtype=np.int32) - 1, 0)[events.items],
-            states=np.where(frequent[events.items], events.states, np.uint8(ABSENT)),
-        )
+        new_ids = np.where(frequent, frequent.cumsum(dtype=np.int32) - 1, np.int32(-1))
+        events = events.renumbered(events.labels.filter(frequent), new_ids)
     if max(len(events.labels), 1) * events.n_places > MAX_EXTENDED_ITEMS:
         raise TensorError(
             f"{len(events.labels):,} items at {events.n_places:,} relative offsets each are past "

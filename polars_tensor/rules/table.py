@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import numpy.typing as npt
 import polars as pl
 
 from polars_tensor.errors import TensorError
 from polars_tensor.kernel.events import Integers
-from polars_tensor.kernel.labels import Ids, encode
+from polars_tensor.kernel.labels import Ids, as_lists, encode
 from polars_tensor.model import Frame
 
 SIDES = ("antecedent", "consequent")
@@ -50,6 +49,12 @@ def fields_of(sides: pl.DataType) -> list[str]:
     return [field.name for field in fields] if lagged else []
 
 
+def item_dtype(sides: pl.DataType) -> pl.DataType:
+    """The dtype of the items in a column of sides."""
+    elements = pl.Series(dtype=sides).explode()
+    return elements.struct.unnest().dtypes[0] if fields_of(sides) else elements.dtype
+
+
 @dataclass(frozen=True)
 class Elements:
     """The extended items of all rules, rule by rule, each antecedent before its consequent."""
@@ -78,35 +83,41 @@ class Elements:
         offsets = [column.to_numpy().astype(np.int64, copy=False) for column in columns[1:]]
         return cls(*encode(columns[0]), offsets, starts, starts[:-1] + lengths[0])
 
-    def per_element(self, of_rule: Integers) -> Integers:
+    def _per_element(self, of_rule: Integers) -> Integers:
         return np.repeat(of_rule, np.diff(self.starts))
 
-    @property
-    def side_starts(self) -> Integers:
-        """Where each side starts, antecedents and consequents in turn, with the end of the last."""
-        return np.append(np.column_stack([self.starts[:-1], self.splits]), self.starts[-1])
+    def offsets_from_zero(self) -> list[Integers]:
+        """The offsets, were each rule shifted to start at 0."""
+        return [
+            along - self._per_element(np.minimum.reduceat(along, self.starts[:-1]))
+            for along in self.offsets
+        ]
 
-    def ids_from_consequent(self) -> npt.NDArray[np.int32]:
-        """Number the extended items as if each rule were shifted to start its consequent at 0."""
+    def sides_from_consequent(self) -> pl.Series:
+        """Antecedents and consequents in turn, as sorted ids that ignore a rule's shift."""
+        starts = np.append(np.column_stack([self.starts[:-1], self.splits]), self.starts[-1])
         ids = self.items
-        for along in self.offsets if len(ids) else []:
-            lowest = np.minimum.reduceat(along, self.side_starts[:-1])[1::2]
-            shifted, distinct = encode(pl.Series(along - self.per_element(lowest)))
+        for along in self.offsets:
+            lowest = np.minimum.reduceat(along, starts[:-1])[1::2]
+            shifted, distinct = encode(pl.Series(along - self._per_element(lowest)))
             ids, _ = encode(pl.Series(ids.astype(np.int64) * len(distinct) + shifted))
-        return ids
+        return as_lists(starts, ids).list.sort()
 
 
 def eagerly(
     frame: Frame,
     work: Callable[[pl.DataFrame], pl.DataFrame],
-    added: Mapping[str, pl.DataType | type[pl.DataType]] | None = None,
+    schema: Mapping[str, pl.DataType] | None = None,
 ) -> Frame:
-    """Apply work that needs the whole frame: now, or when a LazyFrame is collected."""
+    """Apply work that needs the whole frame: now, or when a LazyFrame is collected.
+
+    `schema` is the result's, if it differs from the frame's.
+    """
     if isinstance(frame, pl.DataFrame):
         return work(frame)
     return frame.map_batches(
         work,
-        schema=pl.Schema({**frame.collect_schema(), **(added or {})}),
+        schema=pl.Schema(schema or frame.collect_schema()),
         predicate_pushdown=False,
         projection_pushdown=False,
         slice_pushdown=False,

@@ -1,26 +1,54 @@
 """Rules and itemsets in words."""
 
-import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
 
 import polars as pl
 
 from polars_tensor.errors import TensorError
-from polars_tensor.model import Frame, require_names
-from polars_tensor.rules.table import SIDES, fields_of, rules_schema
+from polars_tensor.grid import StepLike, parse_duration
+from polars_tensor.model import Frame
+from polars_tensor.parameters import exact
+from polars_tensor.rules.space import by_grid_dimension
+from polars_tensor.rules.table import SIDES, fields_of, item_dtype, rules_schema
+
+#: Shortest first: whether a unit counts months or nanoseconds, and how many.
+_UNITS = {
+    "nanosecond": (False, 1),
+    "microsecond": (False, 10**3),
+    "millisecond": (False, 10**6),
+    "second": (False, 10**9),
+    "minute": (False, 60 * 10**9),
+    "hour": (False, 3600 * 10**9),
+    "day": (False, 86_400 * 10**9),
+    "week": (False, 7 * 86_400 * 10**9),
+    "month": (True, 1),
+    "quarter": (True, 3),
+    "year": (True, 12),
+}
 
 
-def with_text(frame: Frame, *, units: Mapping[str, str] | None = None, name: str = "text") -> Frame:
+def with_text(
+    frame: Frame,
+    *,
+    step: Mapping[str, StepLike] | None = None,
+    units: Mapping[str, str] | None = None,
+    name: str = "text",
+) -> Frame:
     """Add a column that spells out each rule, or each itemset.
 
-    Items come in the order of their offsets. An offset counts steps of the grid, from the rule's
-    earliest item.
+    Items come in the order of their offsets, which count from the earliest item. A dimension named
+    for a unit of time reads "2 days later", and any other "at lon+2".
 
     Parameters
     ----------
+    step
+        The `step` that the rules were mined with, since offsets count steps: with
+        `{"time": "15m"}`, an offset of 2 reads "30 minutes later".
     units
-        What one step of a grid dimension is called, such as `{"time_hour": "hour"}`. By default,
-        a dimension named for a unit of time reads "2 days later", and any other "at lon+2".
+        What a grid dimension's unit is called, such as `{"date": "trading day"}`.
     name
         The new column.
 
@@ -39,44 +67,68 @@ def with_text(frame: Frame, *, units: Mapping[str, str] | None = None, name: str
         schema, columns = rules_schema(frame), SIDES
     if name in schema:
         raise TensorError(f"there is a column {name!r} already; drop it, or pass another name")
-    if units is not None and not isinstance(units, Mapping):
-        raise TensorError(f"units must be a dict by dimension name, got {units!r}")
     grid = fields_of(schema[columns[0]])[1:]
-    require_names("units", units or {}, grid, "grid dimension")
-    sides = [_side(pl.col(column), schema[column], units or {}) for column in columns]
+    steps, nouns = by_grid_dimension("step", step, grid), by_grid_dimension("units", units, grid)
+    scales = [_Scale.of(dim, steps.get(dim, 1), nouns.get(dim)) for dim in grid]
+    sides = [_side(pl.col(column), item_dtype(schema[column]), scales) for column in columns]
     return frame.with_columns(pl.concat_str(sides, separator=" => ").alias(name))
 
 
-def _side(side: pl.Expr, dtype: pl.DataType, units: Mapping[str, str]) -> pl.Expr:
-    assert isinstance(dtype, pl.List)
-    if not (fields := fields_of(dtype)):
-        return side.list.eval(_label(pl.element(), dtype.inner)).list.join(", and ")
-    assert isinstance(dtype.inner, pl.Struct)
+@dataclass(frozen=True)
+class _Scale:
+    """One step along a dimension is `size` units. A dimension that is not time has no `unit`."""
+
+    dim: str
+    size: Decimal
+    unit: str | None
+
+    @classmethod
+    def of(cls, dim: str, step: StepLike, unit: object) -> "_Scale":
+        parameter, size = f"step[{dim!r}]", Decimal(1)
+        named = dim.removesuffix("s") if dim.removesuffix("s") in _UNITS else None
+        if step == "observed":
+            named = f"observed {named}" if named else "step"
+        elif isinstance(step, str | timedelta):
+            months, days, nanoseconds = parse_duration(parameter, step)
+            length = (months, days * _UNITS["day"][1] + nanoseconds)
+            named = "step"
+            for noun, (in_months, each) in _UNITS.items():
+                if not length[in_months] and length[not in_months] % each == 0:
+                    named, size = noun, Decimal(sum(length) // each)
+        elif exact(parameter, step) > 0:
+            size = Decimal(str(step))
+        else:
+            raise TensorError(f"{parameter} must be positive, got {step!r}")
+        return cls(dim, size, named if unit is None else str(unit))
+
+    def phrase(self, steps: pl.Expr) -> pl.Expr:
+        """Null for no offset."""
+        amount = steps * int(self.size)
+        if self.size != int(self.size):
+            scaled = (steps * float(self.size)).round_sig_figs(12)
+            amount = scaled.cast(pl.String).str.strip_suffix(".0")
+        if self.unit is None:
+            words = pl.concat_str(pl.lit(f"at {self.dim}+"), amount)
+        else:
+            plural = pl.when(amount.cast(pl.String) != "1").then(pl.lit("s")).otherwise(pl.lit(""))
+            words = pl.concat_str(amount, pl.lit(f" {self.unit}"), plural, pl.lit(" later"))
+        return pl.when(steps != 0).then(words)
+
+
+def _side(side: pl.Expr, items: pl.DataType, scales: list[_Scale]) -> pl.Expr:
+    if not scales:
+        return side.list.eval(_label(pl.element(), items)).list.join(" and ")
     # Plain names, since Polars reads names such as `^a.*$` as patterns.
-    element = pl.element().struct.rename_fields([str(i) for i in range(len(fields))])
-    item, *offsets = (element.struct.field(str(i)) for i in range(len(fields)))
-    phrases = [_offset(n, dim, units.get(dim)) for n, dim in zip(offsets, fields[1:], strict=True)]
-    text = pl.concat_str(
-        _label(item, dtype.inner.fields[0].dtype), *phrases, separator=" ", ignore_nulls=True
-    )
+    names = [str(position) for position in range(1 + len(scales))]
+    item, *offsets = map(pl.element().struct.rename_fields(names).struct.field, names)
+    phrases = [scale.phrase(along) for scale, along in zip(scales, offsets, strict=True)]
+    text = pl.concat_str(_label(item, items), *phrases, separator=" ", ignore_nulls=True)
     # Sorting structs is much faster than `sort_by` within each list.
-    keyed = side.list.eval(pl.struct(*offsets, text=text)).list.sort()
-    return keyed.list.eval(pl.element().struct.field("text")).list.join(", and ")
+    ordered = side.list.eval(pl.struct(*offsets, text=text)).list.sort()
+    return ordered.list.eval(pl.element().struct.field("text")).list.join(", and ")
 
 
-def _label(item: pl.Expr, dtype: object) -> pl.Expr:
+def _label(item: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if dtype == pl.Duration:
         return item.dt.to_string("polars")
     return item.bin.encode("hex") if dtype == pl.Binary else item.cast(pl.String)
-
-
-def _offset(steps: pl.Expr, dim: str, unit: str | None) -> pl.Expr:
-    """Null for no offset."""
-    if unit is None and (
-        named := re.fullmatch("(second|minute|hour|day|week|month|quarter|year)s?", dim)
-    ):
-        unit = named[1]
-    if unit is None:
-        return pl.when(steps != 0).then(pl.concat_str(pl.lit(f"at {dim}+"), steps))
-    noun = pl.when(steps == 1).then(pl.lit(f" {unit} later")).otherwise(pl.lit(f" {unit}s later"))
-    return pl.when(steps != 0).then(pl.concat_str(steps, noun))

@@ -176,3 +176,9 @@ def random_case(seed, n_axes):
         for group in range(n_groups, [3000, 12, 8, 6][n_axes]):
             cells[group, tuple(rng.randint(-size, 2 * size) for _ in spans), "i0"] = 0
     return Case(cells, spans, rng.choice(["shared", "group"]))
+
+
+def baskets(*contents):
+    """One basket for each string of one-letter items."""
+    rows = [(basket, item, 1) for basket, items in enumerate(contents) for item in items]
+    return pl.DataFrame(rows, ["basket", "item", "value"], orient="row")

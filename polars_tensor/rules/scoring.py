@@ -1,0 +1,220 @@
+"""Given rules on a tensor of events: their counts there, and the windows in which they occur."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from polars_tensor.errors import TensorError
+from polars_tensor.grid import StepLike
+from polars_tensor.kernel.control import Control
+from polars_tensor.kernel.events import Events
+from polars_tensor.kernel.itemsets import MAX_RULE_LENGTH, RULE_NUMBERS
+from polars_tensor.kernel.problem import Problem, Query
+from polars_tensor.kernel.rules import OccurrencesProblem, RuleList, ScoresProblem
+from polars_tensor.kernel.run import run
+from polars_tensor.model import Frame, column, forbid_clash, layout_of, require_names
+from polars_tensor.ops.alignment import convert, require_comparable
+from polars_tensor.rules.measures import MEASURES
+from polars_tensor.rules.queries import check_windows, skips_unknown
+from polars_tensor.rules.space import Space, within_limits
+from polars_tensor.rules.table import Elements, eagerly, fields_of, item_dtype, rules_schema
+
+
+def score_rules(
+    frame: Frame,
+    data: pl.DataFrame | pl.LazyFrame,
+    *,
+    suffix: str = "",
+    item: str | None = None,
+    step: Mapping[str, StepLike] | None = None,
+    extent: Literal["shared", "group"] | None = None,
+    unknown: Literal["skip", "miss"] = "skip",
+    value: str | None = "value",
+    dims: Sequence[str] | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+    timeout: float | None = None,
+) -> Frame:
+    """Count the rules on other data, such as a period that was held out.
+
+    Every rule keeps its row. An item that the data lack is absent everywhere, and a ratio of 0 to 0
+    is null.
+
+    Parameters
+    ----------
+    data
+        A tensor with the rules' item and grid dimensions.
+    suffix
+        Put after the new columns' names, to keep the old ones beside them. With none, the counts,
+        `support`, `confidence` and `lift` are replaced, and the columns of `rule_measures` dropped.
+    item
+        The data's dimension of items; by default, the one that the rules name, or "item".
+    step, extent, unknown, value, dims, threads, progress, timeout
+        As in `association_rules`. Offsets count steps, so give the `step` of the mining.
+
+    Examples
+    --------
+    >>> may = pl.DataFrame({"basket": [1, 1, 2], "item": ["jam", "bread", "bread"]})
+    >>> june = pl.DataFrame({"basket": [1, 1, 2], "item": ["jam", "bread", "jam"]})
+    >>> rules = may.tensor.association_rules(min_count=1, min_confidence=1, value=None)
+    >>> scored = rules.tensor.score_rules(june, suffix="_june", value=None)
+    >>> scored.select("antecedent", "consequent", "confidence", "confidence_june").rows()
+    [(['jam'], ['bread'], 1.0, 0.5)]
+    """
+    schema = rules_schema(frame)
+    space = _space_of(schema, data, item, step, extent, value, dims)
+    skip_unknown, control = skips_unknown(unknown), Control.of(threads, progress, timeout)
+    if not isinstance(suffix, str):
+        raise TensorError(f"suffix must be a string, got {suffix!r}")
+    added = {name + suffix: dtype for name, dtype in RULE_NUMBERS.items()}
+    if suffix:
+        forbid_clash(schema, list(added))
+    stale = [] if suffix else [name for name in MEASURES if name in schema]
+
+    def scored(rules: pl.DataFrame) -> pl.DataFrame:
+        numbers = _answer(data, _Scores(space, Elements.of(rules), skip_unknown), control)
+        return rules.drop(stale).with_columns(numbers.select(pl.all().name.suffix(suffix)))
+
+    kept = {name: dtype for name, dtype in schema.items() if name not in stale}
+    return eagerly(frame, scored, kept | added)
+
+
+def rule_occurrences(
+    frame: Frame,
+    data: pl.DataFrame | pl.LazyFrame,
+    *,
+    misses: bool = False,
+    item: str | None = None,
+    step: Mapping[str, StepLike] | None = None,
+    extent: Literal["shared", "group"] | None = None,
+    unknown: Literal["skip", "miss"] = "skip",
+    value: str | None = "value",
+    dims: Sequence[str] | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+    timeout: float | None = None,
+) -> Frame:
+    """List the windows in which each rule occurs: `count` rows for each.
+
+    Parameters
+    ----------
+    data, item, step, extent, unknown, value, dims, threads, progress, timeout
+        As in `score_rules`.
+    misses
+        Also list the windows that hold the antecedent without the consequent, for `n_antecedent`
+        rows in all.
+
+    Returns
+    -------
+    `rule`, the rule's row as `with_row_index("rule")` numbers it; the labels of the group, and of
+    the grid at offset 0; and `held`, which is false for a miss.
+
+    Examples
+    --------
+    >>> days = pl.DataFrame({"day": [1, 2, 3, 4, 5], "item": ["a", "b", "a", "c", "a"]})
+    >>> rules = days.tensor.association_rules(
+    ...     maxspan={"day": 1}, lead={"day": 1}, consequent="b", min_count=1, min_confidence=0.5,
+    ...     value=None,
+    ... )
+    >>> rules.tensor.rule_occurrences(days, misses=True, value=None).rows()
+    [(0, 1, True), (0, 3, False)]
+    """
+    space: Space = _space_of(rules_schema(frame), data, item, step, extent, value, dims)
+    skip_unknown, control = skips_unknown(unknown), Control.of(threads, progress, timeout)
+    forbid_clash([*space.groups, *space.grid], ["rule", "held"])
+
+    def found(rules: pl.DataFrame) -> pl.DataFrame:
+        query = _Occurrences(space, Elements.of(rules), skip_unknown, bool(misses))
+        return _answer(data, query, control)
+
+    return eagerly(frame, found, _occurrences_schema(space))
+
+
+def _space_of(
+    rules: pl.Schema,
+    data: pl.DataFrame | pl.LazyFrame,
+    item: str | None,
+    step: Mapping[str, StepLike] | None,
+    extent: str | None,
+    value: str | None,
+    dims: Sequence[str] | None,
+) -> Space:
+    named, *grid = fields_of(rules["antecedent"]) or ["item"]
+    require_names(
+        "a rule's offset", grid, layout_of(data, value, dims).dims, "dimension of the data"
+    )
+    space = Space.of(data, named if item is None else item, grid, step, extent, value, dims)
+    require_comparable(space.item, space.layout.schema[space.item], item_dtype(rules["antecedent"]))
+    return space
+
+
+def _answer(data: pl.DataFrame | pl.LazyFrame, query: Query, control: Control) -> pl.DataFrame:
+    """The rows in the kernel's fixed order, which a lazy run would not keep."""
+    if isinstance(data, pl.LazyFrame):
+        schema = data.collect_schema()
+        data = data.select(column(schema, name) for name in query.columns).collect()
+    return run(data, query, control)
+
+
+def _occurrences_schema(space: Space) -> pl.Schema:
+    anchor = {dim: space.layout.schema[dim] for dim in (*space.groups, *space.grid)}
+    return pl.Schema({"rule": pl.UInt32(), **anchor, "held": pl.Boolean()})
+
+
+@dataclass
+class _Scores(Query):
+    space: Space
+    rules: Elements
+    skip_unknown: bool
+
+    noun = "rules"
+    schema = RULE_NUMBERS
+
+    def __post_init__(self) -> None:
+        self.columns = self.space.layout.columns
+        if np.diff(self.rules.starts).max(initial=0) > MAX_RULE_LENGTH:
+            raise TensorError(f"a rule has over {MAX_RULE_LENGTH} items, which is the limit")
+
+    def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
+        return ScoresProblem(*self._encode(frame, control), self.skip_unknown)
+
+    def _encode(self, frame: pl.DataFrame, control: Control) -> tuple[Events, RuleList]:
+        """The events of the rules' items, numbered as the rules number them."""
+        rules, offsets = self.rules, self.rules.offsets_from_zero()
+        spans = [int(along.max(initial=0)) for along in offsets]
+        events = self.space.encode(frame, spans, control, clip=False)
+        check_windows(events)
+        label = convert(pl.nth(0), events.labels.dtype, rules.labels.dtype).alias("label")
+        numbered = rules.labels.alias("label").to_frame().with_row_index("id")
+        matched = (
+            events.labels.to_frame()
+            .select(label)
+            .join(numbered, on="label", how="left", maintain_order="left")
+        )
+        new_ids = matched["id"].cast(pl.Int32).fill_null(-1).to_numpy()
+        events = within_limits(events.renumbered(rules.labels, new_ids))
+        return events, RuleList(
+            rules.starts, rules.splits, events.extended_ids(rules.items, offsets)
+        )
+
+
+@dataclass
+class _Occurrences(_Scores):
+    misses: bool
+
+    noun = "occurrences"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.schema = _occurrences_schema(self.space)
+
+    def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
+        events, rules = self._encode(frame, control)
+        labels_at = partial(
+            self.space.anchor_labels, events, self.space.group_labels(frame, events)
+        )
+        return OccurrencesProblem(events, rules, self.skip_unknown, self.misses, labels_at)
