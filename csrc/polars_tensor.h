@@ -34,7 +34,7 @@ typedef struct {
     bool ordered;
     int64_t max_bytes; /* what ordered rows may take, counting `id_bytes` more for each id */
     int64_t id_bytes;
-    /* If positive, the work after which a single thread leaves the rest as tasks. */
+    /* If positive, the work past lead-ins after which a single thread leaves the rest as tasks. */
     int64_t budget;
 } pt_options;
 
@@ -44,6 +44,7 @@ typedef struct {
     int64_t n_rows; /* in the current batch */
     int64_t n_found;
     int64_t work;
+    int64_t lead_in; /* the part of `work` that tasks spent on reaching their subtrees */
     double share_done;
 } pt_report;
 

@@ -54,7 +54,7 @@ struct pt_worker {
     int64_t n_rows, n_ids;
     double share_left, share_done, flushed_at;
     struct pt_queued *task;
-    bool preparing;
+    bool preparing, leading_in;
     pthread_t thread;
     jmp_buf escape;
 };
@@ -70,9 +70,14 @@ static inline void pt_tick(pt_worker *worker, int64_t work) {
         pt_check_in(worker);
 }
 
+void pt_end_lead_in(pt_worker *worker);
+
 /* True if a worker is idle, or the budget is spent. Before each descent, a miner gives away its
- * shallowest unvisited siblings, as one task a level, while this holds and it has any. */
-static inline bool pt_wanted(const pt_worker *worker) {
+ * shallowest unvisited siblings, as one task a level, while this holds and it has any. A task's
+ * work before it first asks is its lead-in: what it costs to have been given away. */
+static inline bool pt_wanted(pt_worker *worker) {
+    if (worker->leading_in)
+        pt_end_lead_in(worker);
     return atomic_load_explicit(worker->wanted, memory_order_relaxed);
 }
 

@@ -154,6 +154,7 @@ pt_report pt_search_next(pt_search *search, int32_t milliseconds) {
                         .detail = search->detail,
                         .n_found = search->n_found,
                         .work = search->work,
+                        .lead_in = search->lead_in,
                         .share_done = search->share_done};
     pthread_mutex_unlock(&search->lock);
     cut_batch(search);

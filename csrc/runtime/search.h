@@ -37,7 +37,7 @@ struct pt_search {
     int64_t n_tasks;
     int32_t n_busy, n_idle, n_alive;
     pt_chunk *chunks, **last_chunk;
-    int64_t n_chunks, n_found, bytes, work;
+    int64_t n_chunks, n_found, bytes, work, lead_in;
     double share_done, read_at;
     bool reading;
     pt_entry *sorted; /* all rows of an ordered search that is done */

@@ -13,7 +13,7 @@ static const double FLUSH_SECONDS = 0.02;     /* so that rare rows reach the rea
 static const double ABANDONED_SECONDS = 0.15; /* a reader may be dropped long before it is freed */
 
 static bool budget_spent(const pt_search *search) {
-    return search->options.budget > 0 && search->work >= search->options.budget;
+    return search->options.budget > 0 && search->work - search->lead_in >= search->options.budget;
 }
 
 static void update_wanted(pt_search *search) {
@@ -87,10 +87,18 @@ static bool must_wait_for_reader(const pt_search *search) {
 static void report(pt_worker *worker) {
     pt_search *search = worker->search;
     search->work += FUEL - worker->fuel;
+    search->lead_in += worker->leading_in ? FUEL - worker->fuel : 0;
     search->share_done += worker->share_done;
     worker->fuel = FUEL;
     worker->share_done = 0;
     update_wanted(search);
+}
+
+void pt_end_lead_in(pt_worker *worker) {
+    pthread_mutex_lock(&worker->search->lock);
+    report(worker);
+    worker->leading_in = false;
+    pthread_mutex_unlock(&worker->search->lock);
 }
 
 static void wait_for_reader(pt_search *search) {
@@ -170,6 +178,7 @@ static bool take_task(pt_worker *worker) {
         worker->task = NULL;
         pt_advance(worker, worker->share_left);
         report(worker);
+        worker->leading_in = false;
         search->n_busy--;
     }
     if (!search->tasks && !search->options.ordered)
@@ -184,6 +193,7 @@ static bool take_task(pt_worker *worker) {
         search->tasks = worker->task->next;
         search->n_tasks--;
         search->n_busy++;
+        worker->leading_in = true;
         worker->share_left = worker->task->task.share;
         update_wanted(search);
     } else {

@@ -9,9 +9,10 @@ import polars as pl
 
 from polars_tensor.errors import SearchStopped
 from polars_tensor.jobs.executors import Crew
-from polars_tensor.jobs.shards import Outcome, Plan
+from polars_tensor.jobs.shards import Plan
 from polars_tensor.jobs.stopping import POLL_SECONDS
 from polars_tensor.kernel.control import Control
+from polars_tensor.kernel.run import Outcome
 
 _SHARDS_PER_WORKER = 3  # one to run, and the others to hide the round trip
 _MAX_EARLY_BYTES = 256 << 20  # of rows that wait for an earlier shard

@@ -21,11 +21,12 @@ from typing import Any
 
 from polars_tensor.errors import TensorError, TensorNotice
 from polars_tensor.jobs.identity import VERSION
-from polars_tensor.jobs.shards import Outcome, Shard
+from polars_tensor.jobs.shards import Shard
 from polars_tensor.jobs.stopping import Stoppable
 from polars_tensor.jobs.workers import OpenProblem, Ticket, forget, run_remotely
 from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.problem import Problem
+from polars_tensor.kernel.run import Outcome
 
 _ASSUMED_WORKERS = 16
 

@@ -46,6 +46,7 @@ class Manifest:
             "candidates": self.candidates and vars(self.candidates),
             "shards_done": self.plan.n_done,
             "work": self.plan.work,
+            "lead_in": self.plan.lead_in,
             "pending": [_shard_to_json(shard) for shard in self.plan.queue],
         }
         return json.dumps({**fields, "checksum": _checksum(fields)})
@@ -67,7 +68,7 @@ class Manifest:
                     fields["version"],
                     [Part(**part) for part in fields["parts"]],
                     fields["candidates"] and Part(**fields["candidates"]),
-                    Plan(queue, fields["shards_done"], fields["work"]),
+                    Plan(queue, fields["shards_done"], fields["work"], fields["lead_in"]),
                 )
         except (ValueError, KeyError, TypeError) as error:
             raise TensorError(

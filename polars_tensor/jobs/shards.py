@@ -9,13 +9,13 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import polars as pl
-
+from polars_tensor.kernel.run import Outcome
 from polars_tensor.kernel.search import WHOLE_SEARCH, Task
 
 # Budgets are in the kernel's units of work, each near a nanosecond.
 LEAST_BUDGET = 5_000_000
 MOST_BUDGET = 2_000_000_000
+WORK_PER_SPLIT = 8
 WIDTH = 2048  # shards in a full queue: enough for hundreds of workers, few enough to save often
 ROW_BYTES = 16 << 20  # the rows that one shard should bring back
 
@@ -28,17 +28,6 @@ class Shard:
     budget: int
 
 
-@dataclass(frozen=True)
-class Outcome:
-    rows: pl.DataFrame | None
-    leftovers: Sequence[Task]
-    work: int
-
-    @property
-    def n_bytes(self) -> int:
-        return 0 if self.rows is None else int(self.rows.estimated_size())
-
-
 @dataclass
 class Plan:
     """The shards that remain, and totals over those that are done."""
@@ -46,12 +35,15 @@ class Plan:
     queue: deque[Shard] = field(default_factory=lambda: deque([Shard(WHOLE_SEARCH, LEAST_BUDGET)]))
     n_done: int = 0
     work: int = 0
+    #: What a task has lately paid to reach its subtree.
+    lead_in: int = 0
 
     def advance(self, outcome: Outcome) -> None:
         """Replace the first shard by its leftovers, which go to the back."""
-        self.queue.popleft()
+        shard = self.queue.popleft()
         self.n_done += 1
         self.work += outcome.work
+        self.lead_in = max(outcome.lead_in // len(shard.tasks), self.lead_in * 7 // 8)
         if outcome.leftovers:
             budget = self._next_budget(outcome)
             groups = _group(outcome.leftovers, WIDTH - len(self.queue))
@@ -64,8 +56,10 @@ class Plan:
     def _next_budget(self, outcome: Outcome) -> int:
         # A shard stays a small part of the whole, so that the last ones keep nobody waiting long.
         budget = min(self.work // WIDTH, MOST_BUDGET)
+        # But each task that a split makes pays a lead-in, and the budget must be worth those.
+        budget = max(budget, WORK_PER_SPLIT * len(outcome.leftovers) * self.lead_in)
         if outcome.n_bytes:
-            budget = min(budget, outcome.work * ROW_BYTES // outcome.n_bytes)
+            budget = min(budget, (outcome.work - outcome.lead_in) * ROW_BYTES // outcome.n_bytes)
         return max(budget, LEAST_BUDGET)
 
 

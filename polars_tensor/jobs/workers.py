@@ -8,10 +8,10 @@ from pathlib import Path
 
 from polars_tensor.errors import TensorError
 from polars_tensor.jobs.identity import VERSION
-from polars_tensor.jobs.shards import Outcome, Shard
+from polars_tensor.jobs.shards import Shard
 from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.problem import Problem
-from polars_tensor.kernel.run import run_shard
+from polars_tensor.kernel.run import Outcome, run_shard
 
 _MAX_KEPT = 2  # a plain executor's workers are never told that a job has ended
 
@@ -24,7 +24,7 @@ class OpenProblem:
         self._handle = problem.open()
 
     def run(self, shard: Shard, control: Control) -> Outcome:
-        return Outcome(*run_shard(self._problem, self._handle, shard.tasks, shard.budget, control))
+        return run_shard(self._problem, self._handle, shard.tasks, shard.budget, control)
 
 
 @dataclass(frozen=True)

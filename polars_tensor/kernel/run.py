@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -42,12 +43,27 @@ def complete(opened: Handle, control: Control, explain: Explain = unexpected) ->
         check_outcome(search, control, explain)
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """What a shard brings back."""
+
+    #: The rows found, if any, in one fixed order.
+    rows: pl.DataFrame | None
+    leftovers: Sequence[Task]
+    work: int
+    #: The part of the work that went into reaching the tasks' subtrees.
+    lead_in: int
+
+    @property
+    def n_bytes(self) -> int:
+        return 0 if self.rows is None else int(self.rows.estimated_size())
+
+
 def run_shard(
     problem: Problem, opened: Handle, tasks: Sequence[Task], budget: int, control: Control
-) -> tuple[pl.DataFrame | None, list[Task], int]:
+) -> Outcome:
     """Run tasks on one thread for about `budget` units of work, each near a nanosecond.
 
-    Returns the rows found, if any, in one fixed order; the tasks that remain; and the work done.
     The rows of a selective problem are candidates: `select` from all shards' rows, then `finish`.
     """
     with Search(
@@ -56,7 +72,7 @@ def run_shard(
         parts = [problem.decode(batch) for batch in search.batches() if batch.n_rows]
         check_outcome(search, control, problem.error)
         rows = problem.select(pl.concat(parts)) if parts else None
-        return rows, search.leftovers(), search.work
+        return Outcome(rows, search.leftovers(), search.work, search.lead_in)
 
 
 def stream(

@@ -91,7 +91,7 @@ class Search:
     ) -> None:
         self._control = control
         self.status = Status.RUNNING
-        self.detail = self.n_found = self.work = 0
+        self.detail = self.n_found = self.work = self.lead_in = 0
         self.share_done = 0.0
         loan = Loan()
         options = loan.struct(
@@ -128,7 +128,7 @@ class Search:
                 lib.pt_search_stop(self._handle.pointer)
             report = lib.pt_search_next(self._handle.pointer, int(1000 * seconds) + 1)
             self.status, self.detail = Status(report.status), report.detail
-            self.n_found, self.work = report.n_found, report.work
+            self.n_found, self.work, self.lead_in = report.n_found, report.work, report.lead_in
             self.share_done = report.share_done
             yield Batch(self._handle, report.n_rows)
 

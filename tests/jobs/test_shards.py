@@ -1,0 +1,48 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from polars_tensor.jobs import shards
+from polars_tensor.jobs.workers import OpenProblem
+from polars_tensor.kernel.control import Control
+from polars_tensor.kernel.run import prepare
+from polars_tensor.kernel.search import WHOLE_SEARCH
+from polars_tensor.rules.queries import itemsets_query
+
+CONTROL = Control(threads=1)
+
+
+def itemsets(n_baskets, n_items, **parameters):
+    basket, item = np.nonzero(np.random.default_rng(0).random((n_baskets, n_items)) < 0.5)
+    frame = pl.DataFrame({"basket": basket, "item": item})
+    return OpenProblem(prepare(frame, itemsets_query(frame, value=None, **parameters), CONTROL))
+
+
+def outcomes(problem):
+    plan = shards.Plan()
+    while plan.queue:
+        assert len(plan.queue) <= shards.WIDTH
+        outcome = problem.run(plan.queue[0], CONTROL)
+        plan.advance(outcome)
+        yield outcome
+    assert plan.share_done == 1
+
+
+@pytest.mark.parametrize("width", [3, shards.WIDTH])
+def test_a_long_shard_is_split_and_the_queue_stays_bounded(monkeypatch, tiny_shards, width):
+    monkeypatch.setattr(shards, "WIDTH", width)
+    problem = itemsets(300, 24, min_count=12)
+    whole = problem.run(shards.Shard(WHOLE_SEARCH, 2**60), CONTROL)
+    parts = list(outcomes(problem))
+    assert sum(part.rows.height for part in parts if part.rows is not None) == whole.rows.height
+    assert max(part.work for part in parts) < whole.work / 2
+
+
+def test_shards_grow_where_reaching_a_subtree_is_costly(monkeypatch):
+    monkeypatch.setattr(shards, "LEAST_BUDGET", 1)
+    problem = itemsets(100_000, 18, min_support=0.01)
+    whole = problem.run(shards.Shard(WHOLE_SEARCH, 2**60), CONTROL)
+    adapted = sum(outcome.work for outcome in outcomes(problem))
+    monkeypatch.setattr(shards, "WORK_PER_SPLIT", 0)
+    fixed = sum(outcome.work for outcome in outcomes(problem))
+    assert adapted < 2 * whole.work < fixed
