@@ -104,7 +104,7 @@ def test_shards_add_up_to_the_answer(name):
 def test_a_basket_of_forty_items_stops_before_it_fills_memory(query):
     frame = FORTY_ITEMS
     if "lead" in query:
-        frame = frame.with_columns(basket=pl.col("item") // 20)
+        frame = frame.with_columns(basket=pl.col("item") // 39)
     with pytest.raises(pt.SearchStopped, match="would not fit in memory") as stopped:
         mine(frame, query, min_count=1, timeout=1)
     assert stopped.value.partial.height < 100_000
