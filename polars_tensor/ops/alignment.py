@@ -146,4 +146,6 @@ def as_labels(dim: str, given: object, dtype: pl.DataType) -> pl.Series:
     """One label or several in a dimension's dtype, with null for any that it cannot hold."""
     labels = label_series(dim, given)
     require_comparable(dim, dtype, labels.dtype)
+    if labels.dtype == dtype:
+        return labels
     return labels.to_frame().select(convert(pl.col("label"), labels.dtype, dtype)).to_series()

@@ -57,6 +57,12 @@ def may_be_unknown(cells: Cells[Any]) -> bool:
     return cells.value is not None and (values is None or values.has_nulls())
 
 
+def may_be_negative(cells: Cells[Any]) -> bool:
+    values = _values_in_memory(cells)
+    least: Any = -1 if values is None else values.min()
+    return cells.value is not None and least is not None and least < 0
+
+
 def most_rows(cells: Cells[Any]) -> int:
     return cells.source.height if cells.eager else _MOST_LAZY_ROWS
 

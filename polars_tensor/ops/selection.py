@@ -7,7 +7,7 @@ from typing import Any, Literal
 import polars as pl
 
 from polars_tensor.errors import TensorError
-from polars_tensor.model import Frame, column, describe_row, layout_of, require_names
+from polars_tensor.model import Frame, check_labels, column, describe_row, layout_of, require_names
 from polars_tensor.ops.alignment import as_labels
 from polars_tensor.ops.arithmetic import grouped, number_type, sum_of_products
 from polars_tensor.ops.cells import (
@@ -60,15 +60,17 @@ def sel(
             conditions += [_among(layout.schema, dim, chosen) for dim, chosen in given.items()]
         else:
             raise TensorError(f"sel takes Polars expressions and dicts of labels, got {given!r}")
-    if isinstance(frame, pl.DataFrame):
-        read(frame, value, dims)
     rows = frame.lazy().filter(*conditions) if conditions else frame.lazy()
     try:
         rows.collect_schema()
     except pl.exceptions.PolarsError as error:
         raise TensorError(f"a predicate of sel does not fit the frame: {_cause(error)}") from error
-    kept = read(rows, value, dims, validate)
     order = [name for name in layout.schema if name in layout.columns]
+    if isinstance(frame, pl.DataFrame):
+        check_labels(frame, layout.dims)
+        if not validate:
+            return like(frame, rows.select(column(layout.schema, name) for name in order))
+    kept = read(rows, value, dims, validate)
     columns = [pl.col(VALUE if name == value else key(name)).alias(name) for name in order]
     return like(frame, kept.rows.select(columns))
 
