@@ -135,6 +135,8 @@ def load(flags: dict[str, Any], output: Path) -> pl.DataFrame:
 
 def load_patterns(path: str, output: Path) -> pl.DataFrame:
     """Read what the `patterns` command wrote as Parquet."""
+    if Path(path).suffix == ".partial":
+        raise TensorError(f"{path} is an unfinished job; run its command again to finish it")
     source = Source(path, "parquet")
     with _reading(source, output):
         return read(source, Roles()).collect()

@@ -39,8 +39,8 @@ def read_delimited(
     # Files joined end to end repeat their header.
     rows = rows.filter(~pl.all_horizontal(pl.nth(at).eq_missing(n) for at, n in enumerate(header)))
     table = _named(rows.select(pl.all().replace("", None)), header, roles)
-    if not names and not roles.named:
-        _require_header(table)
+    if not names:
+        _require_header(table, roles.named)
     return table
 
 
@@ -114,11 +114,12 @@ def _named(rows: pl.DataFrame, header: Row, roles: Roles) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _require_header(table: pl.DataFrame) -> None:
-    """A command that names no column would otherwise lose a first row of data."""
+def _require_header(table: pl.DataFrame, wanted: Sequence[str]) -> None:
+    """A row of data that passed for the header would be lost."""
     for name, cells in zip(table.columns, table, strict=True):
-        if pl.Series([name]).append(cells.head(100)).str.contains(f"^{NUMBER}$").all():
+        top = pl.Series([name]).append(cells.head(100))
+        if name not in wanted and top.str.contains(f"^{NUMBER}$").all():
             raise TensorError(
-                f"its first row, {table.columns}, looks like data; name the columns with "
+                f"its header, {table.columns}, looks like data; name the columns with "
                 "--columns, or confirm the header with --dims"
             )

@@ -116,10 +116,12 @@ def _numbers(
         )
     if decimal == "," or (decimal is None and len(marked)):
         dotted = text.filter(text.str.contains(".", literal=True))
-        if len(dotted) and (decimal or _all(marked, NUMBER)):
+        if len(dotted) and decimal:
+            raise TensorError(f"column {name!r} has {dotted[0]!r}, which does not fit --decimal")
+        if len(dotted) and _all(marked, r"[-+\d.,]+"):
             raise TensorError(
-                f"column {name!r} has {dotted[0]!r} where the decimal mark seems to be a comma; "
-                "use one mark, and give --decimal comma if points mark thousands"
+                f"column {name!r} has both points ({dotted[0]!r}) and commas ({marked[0]!r}); "
+                "if one marks thousands, name the other with --decimal comma or --decimal point"
             )
         text = text.str.replace(",", ".", literal=True)
     numbers = text.cast(pl.Float64, strict=False)

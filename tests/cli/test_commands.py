@@ -108,6 +108,7 @@ def test_progress_goes_to_stderr(capsys):
         ("summarize in.csv out.csv --ramp 1", "two numbers"),
         ("summarize in.csv out.csv --ramp 0,1 --threshold 1", "only one"),
         ("summarize in.csv out.csv --encoding klingon", "not a known text encoding"),
+        ("summarize in.csv out.csv --patterns found.partial/", "unfinished job"),
         ("summarize in.csv out.csv -k many", "not a valid integer"),
         ("summarize in.csv out.csv --threads 0", "threads"),
         ("itemsets in.csv out.csv", "--min-support"),

@@ -77,7 +77,7 @@ def test_options_settle_what_the_file_cannot(read_text):
         (CLEAN.replace("0.5", "#DIV/0!"), "'#DIV/0!', which is not a number"),
         ("a;value\nx;1,234\n", "decimals or thousands"),
         ("a;value\nx;1.234\n", "decimals or thousands"),
-        ("a;value\nx;0,5\ny;1.234\n", "one mark"),
+        ("a;value\nx;0,5\ny;1.234\n", "both points"),
         ("a,a,value\nx,y,1\n", "two columns"),
         (",a,value\n0,x,1\n1,y,1\n", "column 1 has no name"),
         ("x,y,0.5\nx,z,1\n", "no column 'value' in the header .*--columns"),
