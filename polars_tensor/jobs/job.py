@@ -22,7 +22,7 @@ from polars_tensor.jobs.stopping import run_sheltered
 from polars_tensor.jobs.writers import Batches, output_path, write_file
 from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.problem import Problem, Query
-from polars_tensor.kernel.run import prepare, stream
+from polars_tensor.kernel.run import Selection, prepare, stream
 from polars_tensor.model import column
 
 PART_BYTES = 128 << 20  # in memory
@@ -67,7 +67,7 @@ class _Job:
 
     def _from_shards(self, problem: Problem, control: Control) -> Batches:
         empty = pl.DataFrame(schema=self.query.schema)
-        best = _Best(problem)
+        best = Selection(problem)
         with closing(self._shards(problem, Plan(), control)) as shards:
             for rows in shards:
                 if rows is not None and problem.selective:
@@ -107,31 +107,6 @@ class _Job:
             yield from drive(plan, crew, control, self.query.noun, n_found)
 
 
-class _Best:
-    """The candidates that remain from all shards of a selective problem."""
-
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
-        self._parts: list[pl.DataFrame] = []
-        self._n_new = 0
-
-    def add(self, rows: pl.DataFrame) -> None:
-        self._parts.append(rows)
-        self._n_new += rows.height
-        if self._n_new > 2 * self._parts[0].height + 1000:  # so the cost stays linear
-            self.candidates()
-
-    def candidates(self) -> pl.DataFrame | None:
-        if not self._parts:
-            return None
-        self._parts, self._n_new = [self._problem.select(pl.concat(self._parts)).rechunk()], 0
-        return self._parts[0]
-
-    def rows(self) -> list[pl.DataFrame]:
-        candidates = self.candidates()
-        return [] if candidates is None else [self._problem.finish(candidates)]
-
-
 class _Harvest:
     """The rows of the shards that have left the plan since the last commit."""
 
@@ -140,7 +115,7 @@ class _Harvest:
         self._plan = folder.manifest.plan
         self._rows: list[pl.DataFrame] = []
         self._n_bytes = 0.0
-        self._best = _Best(problem) if problem.selective else None
+        self._best = Selection(problem) if problem.selective else None
         if self._best and (saved := folder.candidates()) is not None:
             self._best.add(saved)
         self._started = self._committed_at = time.monotonic()
@@ -169,7 +144,7 @@ class _Harvest:
         self._committed_at, self._n_committed = time.monotonic(), self._plan.n_done
 
     def finish(self, schema: pl.Schema) -> None:
-        rows = self._best.rows() if self._best else self._rows
+        rows = list(self._best.rows()) if self._best else self._rows
         if not rows and not self.folder.manifest.parts:  # other readers skip the manifest's file
             rows = [pl.DataFrame(schema=schema)]
         self.folder.manifest.candidates = None

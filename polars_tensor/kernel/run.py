@@ -80,7 +80,7 @@ def stream(
 ) -> Generator[pl.DataFrame, None, None]:
     """Yield the answer in parts, with an empty one at least every 50 ms."""
     empty = pl.DataFrame(schema=query.schema)
-    best = _Selection(problem)
+    best = Selection(problem)
     with (
         Search(
             problem.open(),
@@ -104,7 +104,7 @@ def stream(
         yield from best.rows()
 
 
-class _Selection:
+class Selection:
     """The best candidates so far. Selecting only when they have doubled keeps the cost linear."""
 
     def __init__(self, problem: Problem) -> None:
@@ -124,9 +124,12 @@ class _Selection:
                     "the best rows would not fit in memory; ask for fewer", next(self.rows())
                 )
 
+    def candidates(self) -> pl.DataFrame | None:
+        return self._problem.select(pl.concat(self._parts)) if self._parts else None
+
     def rows(self) -> Iterator[pl.DataFrame]:
-        if self._parts:
-            yield self._problem.finish(self._problem.select(pl.concat(self._parts)))
+        if (candidates := self.candidates()) is not None:
+            yield self._problem.finish(candidates)
 
 
 def _collect(frame: pl.DataFrame, query: Query, control: Control) -> pl.DataFrame:
