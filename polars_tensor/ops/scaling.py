@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_tensor.errors import TensorError
 from polars_tensor.model import Frame, describe_row
-from polars_tensor.ops.arithmetic import grouped, join, may_be_negative
+from polars_tensor.ops.arithmetic import join, may_be_negative
 from polars_tensor.ops.cells import VALUE, Names, as_shown, keys, name_list, read_valued
 
 Floats = npt.NDArray[np.float64]
@@ -50,11 +50,14 @@ def normalize(
         raise TensorError("by must name at least one dimension")
     values = pl.col(VALUE)
     cells = cells.with_rows(cells.rows.with_columns(values.cast(pl.Float64)))
+    groups = cells.rows.group_by(on)
     # The least term only matters if it is negative, and finding it by group costs a second pass.
-    least = values.min() if may_be_negative(cells) else pl.lit(0.0)
-    totals = grouped(cells.rows, on, cells.eager, total=values.sum(), least=least)
+    if may_be_negative(cells):
+        totals = groups.agg(total=values.sum(), least=values.min())
+    else:
+        totals = groups.agg(total=values.sum()).with_columns(least=0.0)
     # No later filter passes this node, so the factors always come from the whole tensor.
-    factors = totals.map_batches(
+    factors = totals.sort(on).map_batches(
         lambda table: table.select(*on, factor=_factors(table, on, cells.value_name)),
         schema={**{name: cells.dtype(name) for name in on}, "factor": pl.Float64},
     )
