@@ -40,8 +40,10 @@ static int64_t count_boxes(const pt_counter *counter, const int32_t *widths) {
 }
 
 pt_counter pt_new_counter(pt_worker *worker, const pt_index *index, bool skip_unknown) {
-    pt_counter counter = {worker, index, skip_unknown, NULL, 256, 0};
-    while (counter.n_memos < MOST_MEMOS && (int64_t)counter.n_memos < index->events->n_rows / 2)
+    pt_counter counter = {.worker = worker, .index = index, .skip_unknown = skip_unknown, .all_known = !index->events->n_axes, .n_memos = 256};
+    for (int32_t rank = 0; rank < index->n_items; rank++)
+        counter.all_known &= !index->items[rank].known->unknown;
+    while (counter.n_memos < MOST_MEMOS && (int64_t)counter.n_memos < index->events->n_rows / 16)
         counter.n_memos *= 2;
     counter.memos = PT_ZEROS(&worker->arena, memo, counter.n_memos);
     counter.n_anchors = count_boxes(&counter, (int32_t[PT_MAX_AXES]){0});
@@ -66,6 +68,18 @@ static const term *rarest_of(const question *q) {
     return rarest;
 }
 
+/* Keeps the keys at which the term holds, and returns their number. `out` may be `keys`. */
+static int64_t keep_holding(const pt_index *index, const term *t, const int64_t *keys, int64_t n,
+                            int64_t *out, int64_t *near) {
+    const uint64_t *bits = t->track->bits;
+    int64_t n_kept = 0, shift = t->shift;
+    for (int64_t i = 0; i < n; i++) {
+        int64_t key = (out[n_kept] = keys[i]) + shift;
+        n_kept += bits ? key >= 0 && pt_has_bit(bits, (size_t)key) : holds(index, t->track, key, near);
+    }
+    return n_kept;
+}
+
 /* Sifts the points of the rarest term through the others. */
 static int64_t *sift(pt_counter *counter, const question *q, int64_t *n_keys) {
     const term *rarest = rarest_of(q);
@@ -79,10 +93,7 @@ static int64_t *sift(pt_counter *counter, const question *q, int64_t *n_keys) {
         int64_t n_kept = 0, near = 0;
         for (int64_t start = 0, end; start < n; start = end) {
             end = n - start < 4096 ? n : start + 4096;
-            for (int64_t i = start; i < end; i++) {
-                int64_t key = keys[n_kept] = keys[i];
-                n_kept += holds(counter->index, t->track, key + t->shift, &near);
-            }
+            n_kept += keep_holding(counter->index, t, keys + start, end - start, keys + n_kept, &near);
             pt_tick(counter->worker, (t->track->bits ? 2 : 20) * (end - start));
         }
         n = n_kept;
@@ -234,6 +245,8 @@ static bool surely_above(pt_counter *counter, const question *q, int64_t count, 
 int64_t pt_count_up_to(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t most) {
     question q;
     ask_present(counter->index, itemset, side, &q);
+    if (counter->all_known)
+        return answer(counter, &q);
     int64_t anywhere = most < INT64_MAX ? answer(counter, &q) : -1;
     ask_window(counter, itemset, side, &q);
     if (anywhere >= 0 && (q.n == q.n_present || surely_above(counter, &q, anywhere, most)))
@@ -245,7 +258,7 @@ int64_t pt_count_windows(pt_counter *counter, pt_itemset itemset) {
     const pt_index *index = counter->index;
     question known;
     known.n = known.n_present = 0;
-    if (counter->skip_unknown)
+    if (counter->skip_unknown && !counter->all_known)
         ask_window(counter, itemset, 0, &known);
     if (!known.n)
         return counter->n_anchors;

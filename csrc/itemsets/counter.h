@@ -17,6 +17,7 @@ typedef struct {
     pt_worker *worker;
     const pt_index *index;
     bool skip_unknown;
+    bool all_known; /* every anchor is a window of every rule */
     struct pt_memo *memos;
     size_t n_memos;
     int64_t n_anchors;

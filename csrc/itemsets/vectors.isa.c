@@ -63,6 +63,7 @@ static int64_t count_common(pt_worker *worker, const pt_shifted *columns, int n,
 /* How to gather the bits of a word that a mask selects, and where they go. */
 typedef struct {
     uint64_t mask;
+    size_t source;
     uint32_t word, bit;
 #ifndef __BMI2__
     uint64_t moves[6];
@@ -106,18 +107,19 @@ static void pack(pt_worker *worker, pt_anchors anchors, const pt_shifted *column
     pt_mark mark = pt_arena_mark(&worker->arena);
     selector *plan = PT_TAKE(&worker->arena, selector, anchors.n_words);
     size_t n_words = 0;
-    for (uint32_t filled = 0; filled < (uint32_t)anchors.count; n_words++) {
-        plan[n_words] =
-            (selector){.mask = anchors.bits[n_words], .word = filled / 64, .bit = filled % 64};
+    uint32_t filled = 0;
+    for (size_t w = 0; w < anchors.n_words; w++) {
+        plan[n_words] = (selector){.mask = anchors.bits[w], .source = w, .word = filled / 64, .bit = filled % 64};
         plan_moves(&plan[n_words]);
-        filled += (uint32_t)__builtin_popcountll(anchors.bits[n_words]);
+        filled += (uint32_t)__builtin_popcountll(anchors.bits[w]);
+        n_words += anchors.bits[w] != 0;
     }
     for (int32_t c = 0; c < n; c++, out += out_words) {
         reader r = reader_of(columns[c]);
         uint64_t open = 0, spill = 0;
         uint32_t word = 0;
         for (size_t w = 0; w < n_words; w++) {
-            uint64_t bits = selected(&plan[w], word_at(r, w));
+            uint64_t bits = selected(&plan[w], word_at(r, plan[w].source));
             open = (plan[w].word == word ? open : spill) | bits << plan[w].bit;
             spill = bits >> 1 >> (63 - plan[w].bit);
             out[word = plan[w].word] = open;
