@@ -87,6 +87,21 @@ void pt_limit_isa(pt_isa widest);
 void pt_fail_allocation(int64_t nth);
 int64_t pt_live_allocations(void);
 
+/* ---- Labels ---- */
+
+/* A column of integers, each of `width` 1, 2, 4 or 8 bytes. A row's code is its own less `lowest`.
+ */
+typedef struct {
+    const void *values;
+    int64_t n_rows; /* under 2^31 */
+    int32_t width;
+    uint64_t lowest;
+} pt_codes;
+
+/* Writes a row for each code that occurs, and leaves the other entries. */
+void pt_find_codes(pt_codes codes, int32_t *row_of_code);
+void pt_replace_codes(pt_codes codes, const int32_t *id_of_code, int32_t *ids);
+
 /* ---- Tensors of degrees ---- */
 
 enum { PT_MAX_DIMS = 16, PT_FULL_DEGREE = 1000000 };

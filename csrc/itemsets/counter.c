@@ -40,7 +40,11 @@ static int64_t count_boxes(const pt_counter *counter, const int32_t *widths) {
 }
 
 pt_counter pt_new_counter(pt_worker *worker, const pt_index *index, bool skip_unknown) {
-    pt_counter counter = {.worker = worker, .index = index, .skip_unknown = skip_unknown, .all_known = !index->events->n_axes, .n_memos = 256};
+    pt_counter counter = {.worker = worker,
+                          .index = index,
+                          .skip_unknown = skip_unknown,
+                          .all_known = !index->events->n_axes,
+                          .n_memos = 256};
     for (int32_t rank = 0; rank < index->n_items; rank++)
         counter.all_known &= !index->items[rank].known->unknown;
     while (counter.n_memos < MOST_MEMOS && (int64_t)counter.n_memos < index->events->n_rows / 16)
@@ -75,7 +79,8 @@ static int64_t keep_holding(const pt_index *index, const term *t, const int64_t 
     int64_t n_kept = 0, shift = t->shift;
     for (int64_t i = 0; i < n; i++) {
         int64_t key = (out[n_kept] = keys[i]) + shift;
-        n_kept += bits ? key >= 0 && pt_has_bit(bits, (size_t)key) : holds(index, t->track, key, near);
+        n_kept +=
+            bits ? key >= 0 && pt_has_bit(bits, (size_t)key) : holds(index, t->track, key, near);
     }
     return n_kept;
 }
@@ -93,7 +98,8 @@ static int64_t *sift(pt_counter *counter, const question *q, int64_t *n_keys) {
         int64_t n_kept = 0, near = 0;
         for (int64_t start = 0, end; start < n; start = end) {
             end = n - start < 4096 ? n : start + 4096;
-            n_kept += keep_holding(counter->index, t, keys + start, end - start, keys + n_kept, &near);
+            n_kept +=
+                keep_holding(counter->index, t, keys + start, end - start, keys + n_kept, &near);
             pt_tick(counter->worker, (t->track->bits ? 2 : 20) * (end - start));
         }
         n = n_kept;

@@ -109,7 +109,8 @@ static void pack(pt_worker *worker, pt_anchors anchors, const pt_shifted *column
     size_t n_words = 0;
     uint32_t filled = 0;
     for (size_t w = 0; w < anchors.n_words; w++) {
-        plan[n_words] = (selector){.mask = anchors.bits[w], .source = w, .word = filled / 64, .bit = filled % 64};
+        plan[n_words] = (selector){
+            .mask = anchors.bits[w], .source = w, .word = filled / 64, .bit = filled % 64};
         plan_moves(&plan[n_words]);
         filled += (uint32_t)__builtin_popcountll(anchors.bits[w]);
         n_words += anchors.bits[w] != 0;

@@ -5,6 +5,8 @@ import numpy.typing as npt
 import polars as pl
 import pyarrow as pa
 
+from polars_tensor.kernel.native import ffi, lib
+
 Ids = npt.NDArray[np.int32]
 
 
@@ -14,41 +16,43 @@ def encode(column: pl.Series) -> tuple[Ids, pl.Series]:
     dtype = column.dtype
     if column.is_empty():
         return np.empty(0, np.int32), column
-    if isinstance(dtype, pl.Categorical):
-        return _encode_categories(column)
     if dtype == pl.String:
-        ids, labels = _encode_categories(column.cast(pl.Categorical(pl.Categories.random())))
+        ids, labels = encode(column.cast(pl.Categorical(pl.Categories.random())))
         return ids, labels.cast(pl.String)
-    if _is_ordered_as_its_integers(dtype):
-        codes = column.to_physical().to_numpy()
-        lowest = codes.min()
+    if _has_integer_codes(dtype):
+        integers = np.ascontiguousarray(column.to_physical().to_numpy())
+        lowest, highest = int(integers.min()), int(integers.max())
         # A table over the range replaces hashing, as long as it is no larger than the data.
-        if int(codes.max()) - int(lowest) <= 4 * len(codes):
-            return _encode_codes(column, np.subtract(codes, lowest, dtype=np.intp))
+        if highest - lowest <= 4 * len(integers) or isinstance(dtype, pl.Categorical):
+            return _encode_codes(column, integers, lowest, highest)
     labels = column.unique().sort()
     numbered = labels.to_frame().with_row_index("id")
     joined = column.to_frame().join(numbered, on="label", how="left", maintain_order="left")
     return joined["id"].cast(pl.Int32).to_numpy(), labels
 
 
-def _is_ordered_as_its_integers(dtype: pl.DataType) -> bool:
+def _has_integer_codes(dtype: pl.DataType) -> bool:
     narrow = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.Enum)
-    return dtype in narrow or dtype.is_temporal()
+    return dtype in narrow or dtype.is_temporal() or isinstance(dtype, pl.Categorical)
 
 
-def _encode_codes(column: pl.Series, codes: npt.NDArray[np.intp]) -> tuple[Ids, pl.Series]:
-    """Encode in the order of small non-negative codes that stand for the labels."""
-    row_of_code = np.full(codes.max() + 1, -1, np.int32)
-    row_of_code[codes] = np.arange(len(codes), dtype=np.int32)
-    occurs = row_of_code >= 0
-    id_of_code = np.cumsum(occurs, dtype=np.int32) - 1
-    return id_of_code.take(codes), column.gather(row_of_code[occurs])
-
-
-def _encode_categories(column: pl.Series) -> tuple[Ids, pl.Series]:
-    ids, labels = _encode_codes(column, column.to_physical().to_numpy().astype(np.intp))
-    order = labels.arg_sort()
-    return order.arg_sort().cast(pl.Int32).to_numpy().take(ids), labels.gather(order)
+def _encode_codes(
+    column: pl.Series, integers: npt.NDArray[np.integer], lowest: int, highest: int
+) -> tuple[Ids, pl.Series]:
+    """Encode by a table over the range of the integers that stand for the labels."""
+    values = ffi.from_buffer(integers)
+    codes = (values, len(integers), integers.itemsize, lowest % 2**64)
+    table = np.full(highest - lowest + 1, -1, np.int32)
+    lib.pt_find_codes(codes, ffi.from_buffer("int32_t[]", table))
+    occurring = np.flatnonzero(table >= 0)
+    labels = column.gather(table[occurring])
+    if isinstance(column.dtype, pl.Categorical):  # whose codes are in no order
+        order = labels.arg_sort()
+        occurring, labels = occurring[order.to_numpy()], labels.gather(order)
+    table[occurring] = np.arange(len(occurring), dtype=np.int32)
+    ids = np.empty(len(integers), np.int32)
+    lib.pt_replace_codes(codes, *(ffi.from_buffer("int32_t[]", array) for array in (table, ids)))
+    return ids, labels
 
 
 def as_lists(offsets: npt.NDArray[np.int64], values: npt.NDArray[np.generic]) -> pl.Series:
