@@ -44,15 +44,20 @@ target_link_libraries(_native PRIVATE Threads::Threads m)
 install(TARGETS _native DESTINATION polars_tensor/kernel)
 
 # Files named *.isa.c are built once for each instruction set: see runtime/isa.h.
+# Those named *.lanes.c are built twice for each, with 32-bit and 64-bit lanes: see patterns/lanes.h.
 file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS *.c)
-set(isa_sources ${plain_sources})
-list(FILTER plain_sources EXCLUDE REGEX "\\.isa\\.c$")
-list(FILTER isa_sources INCLUDE REGEX "\\.isa\\.c$")
+file(GLOB_RECURSE isa_sources *.isa.c)
+file(GLOB_RECURSE lanes_sources *.lanes.c)
+list(REMOVE_ITEM plain_sources ${isa_sources} ${lanes_sources})
 
 function(add_instruction_set isa vector_bytes)
-  add_kernel_part(${isa} ${isa_sources})
-  target_compile_definitions(${isa} PRIVATE PT_ISA=${isa} PT_VECTOR_BYTES=${vector_bytes})
-  target_compile_options(${isa} PRIVATE ${ARGN})
+  add_kernel_part(${isa} ${isa_sources} ${lanes_sources})
+  add_kernel_part(wide_${isa} ${lanes_sources})
+  target_compile_definitions(wide_${isa} PRIVATE PT_WIDE)
+  foreach(part ${isa} wide_${isa})
+    target_compile_definitions(${part} PRIVATE PT_ISA=${part} PT_VECTOR_BYTES=${vector_bytes})
+    target_compile_options(${part} PRIVATE ${ARGN})
+  endforeach()
 endfunction()
 
 include(CheckSymbolExists)

@@ -25,7 +25,9 @@ from polars_tensor.ops.scaling import normalize
 from polars_tensor.ops.selection import project, sel
 from polars_tensor.ops.shifting import shift
 from polars_tensor.ops.sketching import recover, reduce
+from polars_tensor.patterns.closed import closed_patterns
 from polars_tensor.patterns.coverage import covered_rows, data_share, label_noise
+from polars_tensor.patterns.measures import Condition, Measure, cover, highest, lowest, size, total
 from polars_tensor.patterns.rates import baseline, relative_to, shrink
 from polars_tensor.patterns.summary import summarize
 from polars_tensor.plot import plot_pattern, plot_rules, plot_summary
@@ -39,6 +41,8 @@ from polars_tensor.rules.text import with_text
 __version__ = version("polars-tensor")
 
 __all__ = [
+    "Condition",
+    "Measure",
     "SearchStopped",
     "TensorError",
     "TensorNotice",
@@ -46,10 +50,12 @@ __all__ = [
     "association_rules",
     "axis_labels",
     "baseline",
+    "closed_patterns",
     "complete",
     "compose",
     "contract",
     "count",
+    "cover",
     "covered_rows",
     "data_share",
     "datasets",
@@ -63,10 +69,12 @@ __all__ = [
     "from_numpy",
     "from_sparse",
     "from_xarray",
+    "highest",
     "inner",
     "itemize",
     "label_noise",
     "logistic",
+    "lowest",
     "maximum",
     "minimum",
     "mode_product",
@@ -90,6 +98,7 @@ __all__ = [
     "shrink",
     "sink_itemsets",
     "sink_rules",
+    "size",
     "step",
     "subtract",
     "summarize",
@@ -99,6 +108,7 @@ __all__ = [
     "to_sparse",
     "to_xarray",
     "top_rules",
+    "total",
     "unfold",
     "vectorize",
     "with_text",

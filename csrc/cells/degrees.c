@@ -54,11 +54,8 @@ static void mark_in_table(pt_worker *worker, const degrees_problem *p, uint64_t 
                           uint64_t n_slots, int64_t start, int64_t n) {
     uint64_t hashes[BLOCK] = {0};
     for (int d = 0; d < p->cells->n_dims; d++)
-        for (int64_t i = 0; i < n; i++) {
-            uint64_t hash =
-                (hashes[i] + (uint32_t)p->cells->ids[d][start + i] + 1) * 0x9e3779b97f4a7c15;
-            hashes[i] = hash ^ hash >> 29;
-        }
+        for (int64_t i = 0; i < n; i++)
+            hashes[i] = pt_mix(hashes[i], (uint32_t)p->cells->ids[d][start + i]);
     for (int64_t i = 0; i < n; i++)
         __builtin_prefetch(&slots[(hashes[i] >> 32) * n_slots >> 32]);
     for (int64_t i = 0; i < n; i++) {

@@ -22,6 +22,12 @@ static inline bool pt_has_bit(const uint64_t *bits, size_t i) {
     return bits[i / 64] >> i % 64 & 1;
 }
 
+/* Adds an id to a hash. */
+static inline uint64_t pt_mix(uint64_t hash, uint32_t id) {
+    hash = (hash + id + 1) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 29;
+}
+
 /* The number of bits set in both. */
 static inline int64_t pt_count_both(const uint64_t *a, const uint64_t *b, size_t n_words) {
     int64_t count = 0;

@@ -1,0 +1,301 @@
+/* Lower bounds on noise that look ahead to the elements that a pattern must still take.
+ *
+ * To *reduce* a dimension is to add its chosen rows and, lane by lane, the k smallest of its open
+ * rows, k being its deficit. A wanted pattern takes at least k open rows, so this never overstates.
+ * For an element f in the lanes and an element g of another dimension:
+ *
+ * - the *floor* reduces all other dimensions, and bounds the noise of the cells with both f and g;
+ * - reducing the floors over g bounds f's noise. Doing so with k - 1 open rows bounds what f has
+ *   *used* before any one open element of g's dimension is counted;
+ * - if the floor and what g has used pass g's epsilon, no pattern holds both, so the floor counts
+ * as infinite;
+ * - reducing that sum over g bounds the joint noise of the slices behind `used` and f's, which
+ * cannot pass their epsilons together.
+ *
+ * Each holds too for a pattern extended by an excluded f, so excluded elements are dropped alike.
+ */
+#include "patterns/dense.h"
+
+enum { NETWORK = 6, BISECTIONS = 4 };
+
+typedef struct {
+    const int32_t *elements; /* chosen, then open */
+    int32_t n_chosen, n_open, k;
+    ptrdiff_t stride;
+} reduction;
+
+typedef struct {
+    const lane *noise; /* by element; NULL until known */
+    int32_t n_slices;  /* that it counts, with one more open element */
+} usage;
+
+typedef struct {
+    pt_walker *walker;
+    const pt_dense *dense;
+    pt_node *node;
+    float *priorities;
+    int32_t *spans[PT_MAX_DIMS], *identity;
+    vec *scratch[PT_MAX_DIMS + 1];
+    usage used[PT_MAX_DIMS]
+              [PT_MAX_DIMS]; /* by an element's own dimension, then the one held back */
+} bounder;
+
+/* Beyond the network: for any h, the k smallest of m sum to at least sum(min(x, h)) - (m - k) h,
+ * with equality when h is the k-th smallest. A few steps of bisection look for a good h. */
+static vec bound_smallest(const vec *rows, reduction r, vec high, vec *all_but_one) {
+    const int32_t *open = r.elements + r.n_chosen;
+    vec low = {0}, best = {0}, h = high = vec_min(high, splat(CAP / r.n_open));
+    *all_but_one = best;
+    for (int step = 0; step < BISECTIONS; step++) {
+        vec sum = {0}, n_below = {0};
+        for (int32_t i = 0; i < r.n_open; i++) {
+            vec x = rows[open[i] * r.stride];
+            sum += vec_min(x, h);
+            n_below -= x < h;
+        }
+        sum -= (r.n_open - r.k) * h;
+        best = vec_max(best, sum);
+        *all_but_one = vec_max(*all_but_one, sum - h);
+        if (!above(n_below, splat(r.k)) && !step)
+            break;
+        low = blend(n_below > r.k, low, h);
+        high = blend(n_below > r.k, h, high);
+        h = (low + high) >> 1;
+    }
+    return best;
+}
+
+/* `k` is a constant where it is at most NETWORK. `raw` rows are single cells, each at most `high`.
+ * Other rows may be larger, but gain nothing from it. */
+PT_INLINE vec reduce_with(const vec *rows, reduction r, int k, bool raw, lane high,
+                          vec *all_but_one) {
+    vec sum = {0};
+    if (raw)
+        sum = sum_axis(rows, (axis){r.elements, r.n_chosen, r.stride});
+    for (int32_t i = 0; !raw && i < r.n_chosen; i++)
+        sum = add(sum, rows[r.elements[i] * r.stride]);
+    *all_but_one = sum;
+    if (k > NETWORK) {
+        vec most, all = bound_smallest(rows, r, splat(high), &most);
+        *all_but_one = add(sum, most);
+        return add(sum, all);
+    }
+    vec smallest[NETWORK];
+    for (int t = 0; t < k; t++)
+        smallest[t] = splat(CAP);
+    for (int32_t i = r.n_chosen; k && i < r.n_chosen + r.n_open; i++) {
+        vec x = rows[r.elements[i] * r.stride];
+        for (int t = 0; t < k; t++) {
+            vec larger = vec_max(smallest[t], x);
+            smallest[t] = vec_min(smallest[t], x);
+            x = larger;
+        }
+    }
+    for (int t = 0; t < k; t++) {
+        *all_but_one = sum;
+        sum += smallest[t];
+        if (!raw)
+            sum = vec_min(sum, splat(CAP));
+    }
+    if (raw && k)
+        sum = vec_min(sum, splat(CAP));
+    return sum;
+}
+
+#define FOR_CONSTANT_K(k, CALL)                                                                    \
+    switch (k) {                                                                                   \
+    case 0:                                                                                        \
+        CALL(0);                                                                                   \
+        break;                                                                                     \
+    case 1:                                                                                        \
+        CALL(1);                                                                                   \
+        break;                                                                                     \
+    case 2:                                                                                        \
+        CALL(2);                                                                                   \
+        break;                                                                                     \
+    case 3:                                                                                        \
+        CALL(3);                                                                                   \
+        break;                                                                                     \
+    case 4:                                                                                        \
+        CALL(4);                                                                                   \
+        break;                                                                                     \
+    case 5:                                                                                        \
+        CALL(5);                                                                                   \
+        break;                                                                                     \
+    case 6:                                                                                        \
+        CALL(6);                                                                                   \
+        break;                                                                                     \
+    default:                                                                                       \
+        CALL(NETWORK + 1);                                                                         \
+    }
+
+static int32_t rows_of(reduction r) {
+    return r.n_chosen + r.n_open;
+}
+
+/* Reduces values that were computed for each of r's rows, in order. */
+static vec reduce(const bounder *b, const vec *values, reduction r, lane high, vec *all_but_one) {
+    vec result;
+    r.elements = b->identity;
+    r.stride = 1;
+#define REDUCE(K) result = reduce_with(values, r, K, false, high, all_but_one)
+    FOR_CONSTANT_K(r.k, REDUCE)
+    return result;
+}
+
+/* For each row of plan[0], reduces the other `n_inner` dimensions, the last one first. */
+static void find_floors(const bounder *b, const vec *cells, const reduction *plan, int n_inner,
+                        lane high, vec *floors) {
+    reduction outer = plan[0];
+    vec unused;
+    if (n_inner == 1) {
+        reduction inner = plan[1];
+#define REDUCE_EACH(K)                                                                             \
+    for (int32_t g = 0; g < rows_of(outer); g++)                                                   \
+    floors[g] = reduce_with(cells + outer.elements[g] * outer.stride, inner, K, true,              \
+                            b->dense->full, &unused)
+        FOR_CONSTANT_K(inner.k, REDUCE_EACH)
+        pt_spend(b->walker,
+                 10 + (int64_t)rows_of(outer) *
+                          (4 + rows_of(inner) * (2 + (inner.k < NETWORK ? inner.k : NETWORK))) / 4);
+        return;
+    }
+    for (int32_t g = 0; g < rows_of(outer); g++) {
+        const vec *row = cells + outer.elements[g] * outer.stride;
+        if (n_inner) {
+            find_floors(b, row, plan + 1, n_inner - 1, high, b->scratch[n_inner]);
+            floors[g] = reduce(b, b->scratch[n_inner], plan[1], high, &unused);
+        } else {
+            floors[g] = *row;
+        }
+    }
+}
+
+static reduction reduction_of(const bounder *b, int d, int j, int lax_dim) {
+    int32_t k = j == lax_dim ? 0 : pt_deficit(b->node, j);
+    return (reduction){b->spans[j], b->node->n_chosen[j], k ? b->node->n_open[j] : 0, k,
+                       b->dense->strides[d][j]};
+}
+
+/* Sums come innermost, since the smallest sum is at least the sum of the smallest. For the same
+ * reason, dimensions with little choice come next. */
+static void plan_reductions(const bounder *b, int d, int j, int lax_dim, reduction *plan) {
+    int n = 1;
+    plan[0] = reduction_of(b, d, j, lax_dim);
+    for (int m = 0; m < b->dense->n_dims; m++) {
+        if (m == d || m == j)
+            continue;
+        reduction r = reduction_of(b, d, m, lax_dim);
+        int i = n++;
+        for (; i > 1 && plan[i - 1].n_open - plan[i - 1].k < r.n_open - r.k; i--)
+            plan[i] = plan[i - 1];
+        plan[i] = r;
+    }
+}
+
+/* Returns the lanes that the joint bound or a chosen g rules out; makes other conflicts infinite.
+ * None of it applies to chosen lanes, which `used` counts already. */
+static lane_mask apply_usage(const bounder *b, int d, int j, reduction r, lane_mask chosen,
+                             vec *floors) {
+    usage used = b->used[j][d];
+    vec *joint = b->scratch[0], limit = splat(b->dense->epsilon[j]), unused;
+    for (; chosen; chosen &= chosen - 1)
+        limit[__builtin_ctz(chosen)] = CAP;
+    for (int32_t g = 0; g < rows_of(r); g++) {
+        vec sum = add(floors[g], splat(used.noise[r.elements[g]])), conflict = sum > limit;
+        joint[g] = sum | (conflict & CAP);
+        floors[g] |= conflict & CAP;
+    }
+    int64_t budget = pt_saturated_product(used.n_slices, b->dense->epsilon[d]);
+    if (budget < CAP)
+        return above(reduce(b, joint, r, (lane)budget + 1, &unused), splat((lane)budget));
+    lane_mask ruled_out = 0;
+    for (int32_t g = 0; g < r.n_chosen; g++)
+        ruled_out |= above(joint[g], limit);
+    return ruled_out;
+}
+
+static bool bound_by(bounder *b, int d, int j, int lax_dim, bool first) {
+    const pt_dense *dense = b->dense;
+    pt_side side = pt_side_of(b->node, d);
+    int32_t n_blocks = blocks_for(b->node->space->size[d]);
+    reduction plan[PT_MAX_DIMS];
+    plan_reductions(b, d, j, lax_dim, plan);
+    vec *floors = b->scratch[dense->n_dims], *used = PT_TAKE(b->walker->arena, vec, n_blocks);
+    float *priorities = b->priorities + 64 * (size_t)b->node->space->first_word[d];
+    lane high = dense->epsilon[d] < CAP ? dense->epsilon[d] + 1 : CAP;
+    for (int32_t block = 0; block < n_blocks; block++) {
+        lane_mask chosen = mask_of_block(side.chosen, block),
+                  open = mask_of_block(side.open, block);
+        lane_mask excluded = mask_of_block(side.excluded, block), over = 0;
+        if (!(chosen | open | excluded))
+            continue;
+        find_floors(b, block_of(dense, d, block), plan, dense->n_dims - 2, high, floors);
+        if (b->used[j][d].noise && (open | excluded))
+            over = apply_usage(b, d, j, plan[0], chosen, floors) & ~chosen;
+        vec bound = reduce(b, floors, plan[0], high, &used[block]);
+        over |= above(bound, splat(dense->epsilon[d]));
+        if (over & chosen)
+            return false;
+        flip_in_block(side.open, block, over & open);
+        flip_in_block(side.excluded, block, over & excluded);
+        for (int i = 0; i < LANES; i++) {
+            float *priority = &priorities[block * LANES + i];
+            *priority = (first ? 0 : *priority) + (float)bound[i];
+        }
+        pt_spend(b->walker, 20 + 3 * (int64_t)rows_of(plan[0]));
+    }
+    b->used[d][j] = (usage){(const lane *)used, plan[0].n_chosen + (plan[0].k ? plan[0].k : 1)};
+    pt_recount(b->node, d);
+    return pt_span_size(b->node, d) >= b->node->least[d];
+}
+
+/* The deficit of `lax_dim` is taken as 0, which is weaker, but reads only its chosen rows. */
+static bool bound_dimension(bounder *b, int d, int lax_dim) {
+    bool first = true;
+    for (int j = 0; j < b->dense->n_dims; j++) {
+        if (j == d)
+            continue;
+        int32_t n_open = b->node->n_open[d];
+        if (!bound_by(b, d, j, lax_dim, first))
+            return false;
+        if (b->node->n_open[d] < n_open)
+            pt_list_span(b->node, d, b->spans[d]);
+        first = false;
+    }
+    return true;
+}
+
+static bool bound_all(bounder *b, int last_dim, int lax_dim) {
+    for (int i = 1; i <= b->dense->n_dims; i++)
+        if (!bound_dimension(b, (last_dim + i) % b->dense->n_dims, lax_dim))
+            return false;
+    return true;
+}
+
+bool pt_apply_bounds(pt_walker *walker, const pt_dense *dense, pt_node *node, int branched_dim,
+                     float *priorities) {
+    pt_arena *arena = walker->arena;
+    pt_mark mark = pt_arena_mark(arena);
+    bounder b;
+    b.walker = walker, b.dense = dense, b.node = node, b.priorities = priorities;
+    int32_t longest = 0;
+    for (int d = 0; d < dense->n_dims; d++) {
+        longest = pt_span_size(node, d) > longest ? pt_span_size(node, d) : longest;
+        b.spans[d] = pt_leads(node->space, d) ? PT_TAKE(arena, int32_t, pt_span_size(node, d))
+                                              : b.spans[node->space->twin[d]];
+        pt_list_span(node, d, b.spans[d]);
+        for (int j = 0; j < dense->n_dims; j++)
+            b.used[d][j].noise = NULL;
+    }
+    b.identity = PT_TAKE(arena, int32_t, longest);
+    for (int32_t i = 0; i < longest; i++)
+        b.identity[i] = i;
+    for (int i = 0; i <= dense->n_dims; i++)
+        b.scratch[i] = PT_TAKE(arena, vec, longest);
+    bool cheap_round = branched_dim >= 0 && pt_deficit(node, branched_dim);
+    int last_dim = branched_dim >= 0 ? branched_dim : 0;
+    bool alive = (!cheap_round || bound_all(&b, last_dim, last_dim)) && bound_all(&b, last_dim, -1);
+    pt_arena_release(arena, mark);
+    return alive;
+}

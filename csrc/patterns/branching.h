@@ -1,0 +1,30 @@
+/* Which dimension to branch on. */
+#ifndef PT_BRANCHING_H
+#define PT_BRANCHING_H
+
+#include "patterns/walker.h"
+
+#include <math.h>
+
+static inline float log_factorial(const pt_patterns *problem, int32_t n) {
+    if (n < PT_LOG_FACTORIALS)
+        return problem->log_factorials[n];
+    return (float)((n + 0.5) * log(n) - n + 0.9189); /* Stirling */
+}
+
+/* The logarithm of the number of ways to meet a deficit. */
+static inline float pt_log_ways(const pt_patterns *problem, int32_t n_open, int32_t deficit) {
+    return log_factorial(problem, n_open) - log_factorial(problem, deficit) -
+           log_factorial(problem, n_open - deficit);
+}
+
+/* Meeting a deficit comes first, since bounds bite once every dimension has chosen elements. A
+ * twin's element counts in two dimensions. */
+static inline float pt_branching_cost(const pt_patterns *problem, const pt_node *node, int d) {
+    int32_t deficit = pt_deficit(node, d);
+    if (!deficit)
+        return 0.69f * (float)node->n_open[d] + 40;
+    return pt_log_ways(problem, node->n_open[d], deficit) * (node->space->twin[d] == d ? 1 : 0.2f);
+}
+
+#endif

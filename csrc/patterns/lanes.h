@@ -1,0 +1,154 @@
+/* Vectors of noise, for *.lanes.c files: each lane is one element's noise, in the problem's unit.
+ *
+ * Sums saturate at CAP, which is above every finite epsilon, so a comparison with one is exact.
+ */
+#ifndef PT_LANES_H
+#define PT_LANES_H
+
+#include "patterns/walker.h"
+#include "runtime/isa.h"
+
+#ifdef __SSE2__
+#include <immintrin.h>
+#endif
+
+#define PT_INLINE __attribute__((always_inline)) static inline
+
+#ifdef PT_WIDE
+typedef int64_t lane;
+#define CAP (((lane)1 << 61) - 1)
+#define PT_BY_WIDTH(narrow, wide) wide
+#else
+typedef int32_t lane;
+#define CAP ((lane)PT_NARROW_CAP)
+#define PT_BY_WIDTH(narrow, wide) narrow
+#endif
+
+/* An infinite epsilon. Wide sums never get that far, so for them it can be an ordinary limit. */
+#define NO_LIMIT PT_BY_WIDTH(CAP, CAP - 1)
+
+enum {
+    LANES = PT_VECTOR_BYTES / sizeof(lane),
+    ALL_LANES = (1 << LANES) - 1,
+    /* This many cells can be summed without saturating. */
+    SAFE_ROWS = PT_BY_WIDTH(PT_NARROW_CAP / PT_FULL_DEGREE, INT32_MAX)
+};
+
+typedef lane vec __attribute__((vector_size(PT_VECTOR_BYTES), may_alias));
+typedef uint32_t lane_mask;
+
+PT_INLINE vec splat(lane x) {
+    return x - (vec){0};
+}
+
+PT_INLINE vec blend(vec condition, vec yes, vec no) {
+    return (condition & yes) | (~condition & no);
+}
+
+#if defined(__AVX512F__)
+
+PT_INLINE vec vec_min(vec a, vec b) {
+    return (vec)PT_BY_WIDTH(_mm512_min_epi32, _mm512_min_epi64)((__m512i)a, (__m512i)b);
+}
+
+PT_INLINE vec vec_max(vec a, vec b) {
+    return (vec)PT_BY_WIDTH(_mm512_max_epi32, _mm512_max_epi64)((__m512i)a, (__m512i)b);
+}
+
+PT_INLINE lane_mask above(vec a, vec b) {
+    return PT_BY_WIDTH(_mm512_cmpgt_epi32_mask, _mm512_cmpgt_epi64_mask)((__m512i)a, (__m512i)b);
+}
+
+#elif defined(__AVX2__) && !defined(PT_WIDE)
+
+PT_INLINE vec vec_min(vec a, vec b) {
+    return (vec)_mm256_min_epi32((__m256i)a, (__m256i)b);
+}
+
+PT_INLINE vec vec_max(vec a, vec b) {
+    return (vec)_mm256_max_epi32((__m256i)a, (__m256i)b);
+}
+
+PT_INLINE lane_mask above(vec a, vec b) {
+    return (lane_mask)_mm256_movemask_ps((__m256)(a > b));
+}
+
+#else
+
+PT_INLINE vec vec_min(vec a, vec b) {
+    return blend(a > b, b, a);
+}
+
+PT_INLINE vec vec_max(vec a, vec b) {
+    return blend(a > b, a, b);
+}
+
+PT_INLINE lane_mask above(vec a, vec b) {
+#if defined(__SSE2__) && PT_VECTOR_BYTES == 16 && !defined(PT_WIDE)
+    return (lane_mask)_mm_movemask_ps((__m128)(a > b));
+#else
+    lane_mask mask = 0;
+    for (int i = 0; i < LANES; i++)
+        mask |= (lane_mask)(a[i] > b[i]) << i;
+    return mask;
+#endif
+}
+
+#endif
+
+/* For operands of at most CAP. */
+PT_INLINE vec add(vec a, vec b) {
+    return vec_min(a + b, splat(CAP));
+}
+
+/* A *block* is the LANES elements that share a vector. */
+PT_INLINE int32_t blocks_for(int32_t n_elements) {
+    return (int32_t)(((int64_t)n_elements + LANES - 1) / LANES);
+}
+
+PT_INLINE lane_mask mask_of_block(const uint64_t *bits, int32_t block) {
+    uint32_t first = (uint32_t)block * LANES;
+    return bits[first / 64] >> first % 64 & ALL_LANES;
+}
+
+PT_INLINE void flip_in_block(uint64_t *bits, int32_t block, lane_mask mask) {
+    uint32_t first = (uint32_t)block * LANES;
+    bits[first / 64] ^= (uint64_t)mask << first % 64;
+}
+
+/* Some of a dimension's elements, as the rows to visit in a tensor. */
+typedef struct {
+    const int32_t *elements;
+    int32_t count;
+    ptrdiff_t stride;
+} axis;
+
+PT_INLINE vec sum_axis(const vec *cells, axis a) {
+    vec sum = {0};
+    if (a.count <= SAFE_ROWS)
+        for (int32_t i = 0; i < a.count; i++)
+            sum += cells[a.elements[i] * a.stride];
+    else
+        for (int32_t i = 0; i < a.count; i++)
+            sum = add(sum, cells[a.elements[i] * a.stride]);
+    return sum;
+}
+
+#define pt_sum_deep_box PT_ISA_NAME(pt_sum_deep_box)
+vec pt_sum_deep_box(const vec *cells, const axis *axes, int n_axes);
+
+/* The noise over every combination of the axes' elements. */
+PT_INLINE vec sum_box(const vec *cells, const axis *axes, int n_axes) {
+    if (n_axes == 0)
+        return *cells;
+    if (n_axes == 1)
+        return sum_axis(cells, axes[0]);
+    if (n_axes > 2)
+        return pt_sum_deep_box(cells, axes, n_axes);
+    vec sum = {0};
+    for (int32_t i = 0; i < axes[0].count; i++)
+        sum = add(sum, sum_axis(cells + axes[0].elements[i] * axes[0].stride, axes[1]));
+    return sum;
+}
+
+#endif

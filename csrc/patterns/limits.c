@@ -1,0 +1,94 @@
+/* The constraints that choose among closed patterns.
+ *
+ * These only ever *exclude* an element, or raise a least size. They drop none, since an extension
+ * makes a pattern unclosed whether or not the extension is wanted.
+ */
+#include "patterns/judge.h"
+
+bool pt_can_pay(pt_node *node) {
+    pt_side side = pt_side_of(node, node->owed_dim);
+    uint64_t paid = 0, payable = 0;
+    for (int32_t w = 0; w < side.n_words; w++) {
+        paid |= node->owed[w] & side.chosen[w];
+        payable |= node->owed[w] & side.open[w];
+    }
+    if (paid)
+        node->owed = NULL;
+    return paid || payable;
+}
+
+static void move_open(pt_node *node, int d, uint64_t *role) {
+    pt_side side = pt_side_of(node, d);
+    for (int32_t w = 0; w < side.n_words; w++) {
+        role[w] |= side.open[w];
+        side.open[w] = 0;
+    }
+    pt_recount(node, d);
+}
+
+static bool has_least_sizes(const pt_node *node) {
+    for (int d = 0; d < node->space->n_dims; d++)
+        if (pt_span_size(node, d) < node->least[d])
+            return false;
+    return true;
+}
+
+/* With every other dimension at its largest, this one must still make up the cells. */
+static void raise_for_cells(const pt_pattern_query *query, pt_node *node, int64_t min_cells) {
+    const pt_space *space = node->space;
+    for (int d = 0; d < space->n_dims; d++) {
+        int64_t others = 1;
+        for (int j = 0; j < space->n_dims; j++)
+            if (j != d)
+                others = pt_saturated_product(others, pt_most(query, node, j));
+        int64_t least = (min_cells - 1) / others + 1;
+        if (least > node->least[d])
+            node->least[d] = node->least[space->twin[d]] =
+                least < INT32_MAX ? (int32_t)least : INT32_MAX;
+    }
+}
+
+static bool within_limits(pt_walker *walker, pt_node *node) {
+    const pt_pattern_query *query = walker->query;
+    int n_dims = node->space->n_dims;
+    int64_t min_cells = pt_min_cells(walker), least_cells = 1;
+    if (min_cells > 1)
+        raise_for_cells(query, node, min_cells);
+    for (int d = 0; d < n_dims; d++) {
+        if (pt_least(node, d) > query->max_size[d])
+            return false;
+        least_cells = pt_saturated_product(least_cells, pt_least(node, d));
+        if (node->n_chosen[d] == query->max_size[d] && node->n_open[d])
+            move_open(node, d, pt_side_of(node, d).excluded);
+    }
+    return least_cells <= query->max_cells;
+}
+
+bool pt_admits(pt_walker *walker, pt_node *node) {
+    if (!has_least_sizes(node))
+        return false;
+    if (walker->problem->has_limits) {
+        if (!within_limits(walker, node))
+            return false;
+        for (int d = 0; d < node->space->n_dims; d++)
+            if (pt_leads(node->space, d) && !pt_apply_gaps(walker->query, node, d))
+                return false;
+        if (!has_least_sizes(node) || !pt_may_be_wanted(walker, node))
+            return false;
+    }
+    return !node->owed || pt_can_pay(node);
+}
+
+bool pt_deduce(pt_walker *walker, pt_node *node) {
+    if (!pt_admits(walker, node))
+        return false;
+    if (walker->query->goal.n_instructions) {
+        pt_probe(walker, node);
+        if (!pt_admits(walker, node))
+            return false;
+    }
+    for (int d = 0; d < node->space->n_dims; d++)
+        if (node->n_open[d] && node->n_open[d] == pt_deficit(node, d))
+            move_open(node, d, pt_side_of(node, d).chosen);
+    return !node->owed || pt_can_pay(node);
+}

@@ -1,0 +1,113 @@
+/* The closed-pattern miner as the runtime sees it. */
+#include "patterns/judge.h"
+#include "patterns/sparse.h"
+#include "runtime/isa.h"
+
+#include <math.h>
+
+PT_ISA_DECLARE(pt_solver, pt_search_dense);
+PT_ISA_DECLARE(pt_solver, pt_search_dense_wide);
+PT_ISA_DECLARE(pt_solver, pt_search_boolean);
+
+static _Atomic int32_t forced_paths;
+
+void pt_force_paths(int32_t paths) {
+    forced_paths = paths;
+}
+
+static pt_walker new_walker(pt_worker *worker) {
+    pt_patterns *problem = (pt_patterns *)worker->problem;
+    return (pt_walker){worker, &worker->arena, problem, problem->query, .judge = NULL};
+}
+
+/* The greatest common divisor of the noises, absent cells' included. */
+static int32_t find_unit(pt_walker *walker, const pt_cells *cells) {
+    uint32_t unit = PT_FULL_DEGREE;
+    for (int64_t c = 0; c < cells->n_cells && unit > 1; c++) {
+        for (uint32_t rest = (uint32_t)cells->degrees[c] % unit; rest;) {
+            uint32_t next = unit % rest;
+            unit = rest;
+            rest = next;
+        }
+        pt_spend_on_cell(walker, c, 3);
+    }
+    return (int32_t)unit;
+}
+
+/* Narrow lanes saturate. That is exact if each limit is below saturation or infinite, and if one
+ * dimension is limited, so that a pattern's noise can be summed over it. */
+static void choose_arithmetic(pt_patterns *p) {
+    bool any_limited = false;
+    for (int d = 0; d < p->n_dims; d++) {
+        int64_t epsilon = p->query->epsilon[d];
+        p->noiseless |= epsilon < p->unit;
+        any_limited |= epsilon != INT64_MAX;
+        p->wide |= epsilon != INT64_MAX && epsilon / p->unit >= PT_NARROW_CAP;
+    }
+    p->wide |= !any_limited || p->forced_paths & PT_GO_WIDE;
+}
+
+static void prepare(pt_worker *worker) {
+    pt_walker walker = new_walker(worker);
+    pt_patterns *p = walker.problem;
+    const pt_cells *cells = p->cells;
+    pt_arena *arena = &p->base.arena;
+    p->unit = find_unit(&walker, cells);
+    choose_arithmetic(p);
+    for (int n = 1; n < PT_LOG_FACTORIALS; n++)
+        p->log_factorials[n] = p->log_factorials[n - 1] + logf((float)n);
+
+    pt_node *root = pt_root_node(arena, cells, p->query);
+    p->root = (pt_sparse){root, cells->n_cells, .degrees = cells->degrees};
+    memcpy(p->root.at, cells->ids, sizeof p->root.at);
+    bool plain = !p->query->goal.n_instructions;
+    for (int d = 0; d < p->n_dims; d++) {
+        for (int32_t i = 0; i < p->query->n_included[d]; i++)
+            if (pt_has_bit(pt_side_of(root, d).open, (size_t)p->query->included[d][i]))
+                pt_choose(root, d, p->query->included[d][i]);
+        plain &= !root->n_chosen[d] && cells->sizes[d] >= root->least[d];
+    }
+    /* Other roots shrink when settled, and are indexed after that. */
+    int d = plain ? pt_sparse_dimension(&walker, &p->root) : -1;
+    p->root_index = d < 0 ? NULL : pt_new_index(&walker, arena, &p->root, d);
+}
+
+static void start(pt_worker *worker) {
+    pt_walker *walker = worker->state = PT_TAKE(&worker->arena, pt_walker, 1);
+    *walker = new_walker(worker);
+    walker->judge = pt_new_judge(walker);
+}
+
+static void run(pt_worker *worker, pt_task task) {
+    pt_walker *walker = worker->state;
+    walker->work = walker->setup_work = walker->held_cells = walker->depth = 0;
+    pt_search_task(walker, task);
+}
+
+pt_problem *pt_patterns_new(const pt_cells *cells, const pt_pattern_query *query) {
+    static const pt_miner miner = {prepare, start, run};
+    pt_patterns *p = pt_problem_new(sizeof *p, &miner);
+    if (!p)
+        return NULL;
+    const pt_goal *goal = &query->goal;
+    p->cells = cells;
+    p->query = query;
+    p->forced_paths = forced_paths;
+    p->n_dims = p->base.layout.n_lists = cells->n_dims;
+    p->base.layout.n_numbers =
+        goal->n_instructions ? PT_PATTERN_MEASURES + goal->n_measures : PT_PATTERN_DOUBTFUL;
+    p->has_limits =
+        query->min_cells > 1 || query->max_cells < INT64_MAX || goal->top_k || goal->n_instructions;
+    for (int d = 0; d < p->n_dims; d++) {
+        int32_t bitmap_words = (int32_t)(((int64_t)cells->sizes[d] + 31) / 32);
+        if (bitmap_words <= query->min_size[d])
+            p->base.layout.bitmap_words[d] = bitmap_words;
+        p->has_gaps |= !!query->reach[d];
+        p->has_limits |= query->reach[d] || query->max_size[d] < cells->sizes[d];
+    }
+    p->search_narrow = PT_ISA_CHOOSE(pt_search_dense);
+    p->search_wide = PT_ISA_CHOOSE(pt_search_dense_wide);
+    p->search_boolean = PT_ISA_CHOOSE(pt_search_boolean);
+    atomic_init(&p->bar, -INFINITY);
+    return &p->base;
+}

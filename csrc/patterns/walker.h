@@ -1,0 +1,146 @@
+/* What the parts of the closed-pattern miner share: the problem, and one worker's walk of it.
+ *
+ * A subtree starts on sparse cells (sparse.h). Once small or dense enough, it moves to a bitset
+ * tensor if no noise is allowed (boolean.isa.c), and otherwise to a tensor of vector lanes
+ * (dense.h).
+ */
+#ifndef PT_WALKER_H
+#define PT_WALKER_H
+
+#include "patterns/node.h"
+
+typedef struct pt_walker pt_walker;
+typedef struct pt_index pt_index;
+typedef struct pt_judge pt_judge;
+
+/* A node with the listed cells of its live elements, which are numbered as in its space. */
+typedef struct {
+    pt_node *node;
+    int64_t n_cells;
+    int32_t *at[PT_MAX_DIMS];
+    int32_t *degrees;
+} pt_sparse;
+
+typedef void pt_solver(pt_walker *walker, const pt_sparse *sparse);
+
+enum { PT_LOG_FACTORIALS = 256, PT_NARROW_CAP = (1 << 30) - 1 };
+
+typedef struct {
+    pt_problem base;
+    const pt_pattern_query *query;
+    int32_t n_dims;
+    int32_t forced_paths;
+    bool has_gaps;
+    bool has_limits; /* other than the least sizes */
+    pt_solver *search_narrow, *search_wide, *search_boolean;
+
+    /* Set by `prepare`. */
+    const pt_cells *cells;
+    pt_sparse root;
+    const pt_index *root_index; /* if the root stays sparse */
+    int32_t unit;               /* divides every noise; the lanes count in it */
+    bool wide;                  /* 32-bit lanes would not do */
+    bool noiseless;             /* a pattern holds only cells of degree 1 */
+    float log_factorials[PT_LOG_FACTORIALS];
+
+    _Atomic double bar; /* top_k patterns are known to reach it */
+} pt_patterns;
+
+/* A node whose children are being visited in turn; it stands for those not visited yet. */
+typedef struct {
+    pt_node *node;
+    int32_t dim;       /* of its latest branch */
+    float *priorities; /* of its elements, 64 for each word; NULL if not worth splitting */
+    uint64_t *spare;   /* with priorities: room for the bits of any one dimension */
+    bool given;        /* to other tasks, entirely */
+    int32_t next, end; /* for the sparse root alone: a range of its index's order */
+} pt_level;
+
+struct pt_walker {
+    pt_worker *worker;
+    pt_arena *arena;
+    pt_patterns *problem;
+    const pt_pattern_query *query;
+    pt_judge *judge;
+    int64_t work;       /* in the current task */
+    int64_t setup_work; /* what the task took to reach its first branch */
+    int64_t held_cells;
+    int32_t depth;
+    pt_level *levels[PT_MAX_DEPTH + 64 * PT_MAX_DIMS]; /* the small kernel may add that many */
+};
+
+static inline void pt_spend(pt_walker *walker, int64_t work) {
+    walker->work += work;
+    pt_tick(walker->worker, work);
+}
+
+static inline int64_t pt_saturated_product(int64_t a, int64_t b) {
+    int64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
+}
+
+/* ---- limits.c ---- */
+
+/* For a node that owes: false if it cannot take an owed element. Forgets a debt that is paid. */
+bool pt_can_pay(pt_node *node);
+/* False if the node has no wanted pattern. May raise `least`, and exclude or drop elements. */
+bool pt_admits(pt_walker *walker, pt_node *node);
+/* Does more than pt_admits, at a higher cost, and may also choose elements. */
+bool pt_deduce(pt_walker *walker, pt_node *node);
+
+/* ---- gaps.c ---- */
+
+/* Drops what gaps cut off from the chosen elements. False if they cut those apart. */
+bool pt_apply_gaps(const pt_pattern_query *query, pt_node *node, int d);
+bool pt_span_has_shape(const pt_pattern_query *query, const pt_node *node);
+/* Clears the bits of elements that might break the shape of one of the node's patterns. */
+void pt_keep_near(const pt_pattern_query *query, const pt_node *node, int d, uint64_t *elements);
+
+/* ---- emit.c ---- */
+
+/* Emits the span, a closed pattern with this mean degree, if it is wanted. */
+void pt_emit_span(pt_walker *walker, const pt_node *node, double density);
+
+/* ---- branch.c ---- */
+
+/* A node on its way down, with what its kernel knows of it. */
+typedef struct {
+    pt_level level;
+    const void *tensor;
+    int32_t branched_dim; /* where an element was just chosen, or -1 */
+    int32_t whole_dim;    /* never to be branched on, or -1 */
+    int64_t entered_at;   /* the walker's work */
+} pt_visit;
+
+/* Prunes a visit's node and sets its priorities, perhaps moving it to a smaller tensor. False if
+ * nothing of the node is left to do, as must be so when nothing is left to branch on. */
+typedef bool pt_refiner(pt_walker *walker, pt_visit *visit);
+
+void pt_explore(pt_walker *walker, pt_refiner *refine, pt_visit visit);
+
+/* ---- tasks.c ---- */
+
+void pt_share_work(pt_walker *walker);
+/* Leaves all that remains of the walk to other tasks, with this node as the next to run. */
+void pt_unwind(pt_walker *walker, pt_node *node);
+/* The node that a task names, in the root's space. */
+pt_node *pt_read_task(pt_walker *walker, pt_task task);
+/* The range of the sparse root that a task names, if it names one. */
+bool pt_read_range(pt_walker *walker, pt_task task, int32_t *start, int32_t *end);
+
+/* A task pays off its setup first, so that two workers cannot pass crumbs back and forth. */
+static inline bool pt_should_share(pt_walker *walker) {
+    return (pt_wanted(walker->worker) && walker->work >= 2 * walker->setup_work) ||
+           walker->problem->forced_paths & PT_SHARE_ALL;
+}
+
+/* Call before visiting a child, which the level's node must no longer stand for. */
+static inline void pt_push_level(pt_walker *walker, pt_level *level) {
+    walker->levels[walker->depth++] = level;
+    if (!walker->setup_work)
+        walker->setup_work = walker->work;
+    if (pt_should_share(walker))
+        pt_share_work(walker);
+}
+
+#endif

@@ -1,0 +1,182 @@
+"""From `where`, `skyline`, `top_k` and `by` to a goal on the tensor's ids."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from polars_tensor.errors import TensorError
+from polars_tensor.kernel.goal import MAX_MEASURES, MAX_STACK, EncodedMeasure, Goal, Program
+from polars_tensor.model import check_labels, describe_row, repeated_cell, require_names
+from polars_tensor.ops.alignment import as_labels, require_comparable
+from polars_tensor.parameters import whole
+from polars_tensor.patterns.lists import plain
+from polars_tensor.patterns.measures import Condition, Measure, OfDimension, Step, Total
+
+_MAX_SUM = 4 * 10**18  # of the weights' magnitudes, with room for rounding
+
+
+class GoalQuery:
+    """The checked parameters. Making one reads no data."""
+
+    def __init__(
+        self,
+        dtypes: dict[str, pl.DataType],
+        where: Condition | None,
+        skyline: Sequence[Measure] | None,
+        top_k: int | None,
+        by: Measure | None,
+    ) -> None:
+        if where is not None and not isinstance(where, Condition):
+            raise TensorError(
+                "where must be a comparison of measures, such as pt.size('a') >= 2; "
+                f"got {type(where).__name__}"
+            )
+        if by is not None and top_k is None:
+            raise TensorError("by ranks the patterns for top_k; give top_k too")
+        if skyline is not None and not (isinstance(skyline, Sequence) and skyline):
+            raise TensorError("skyline must be a list of one or more measures")
+        self._dtypes = dtypes
+        self._top_k = None if top_k is None else whole("top_k", top_k, 1)
+        self._where = () if where is None else where.steps
+        self._skyline = [_steps("skyline", measure) for measure in skyline or ()]
+        self._by = () if by is None else _steps("by", by)
+        steps = sum(self._skyline, self._where) + self._by
+        self._measures = list(dict.fromkeys(s for s in steps if isinstance(s, OfDimension | Total)))
+        if len(self._measures) > MAX_MEASURES:
+            raise TensorError(
+                f"the query has {len(self._measures)} distinct measures; the limit is "
+                f"{MAX_MEASURES}. One pt.total can stand for a weighted sum of covers"
+            )
+        # A total's scale takes one more place, and so does a missing condition.
+        if _depth(steps) > MAX_STACK - 2:
+            raise TensorError(
+                f"the expressions are too deep: they hold {_depth(steps)} values at once, and the "
+                f"limit is {MAX_STACK - 2}"
+            )
+        for measure in self._measures:
+            self._check(measure)
+
+    def _check(self, measure: OfDimension | Total) -> None:
+        if isinstance(measure, Total):
+            require_names("a total or cover", measure.dims, list(self._dtypes))
+            for dim in measure.dims:
+                require_comparable(dim, self._dtypes[dim], measure.tensor.collect_schema()[dim])
+            return
+        require_names(f"pt.{measure.kind}", [measure.dim], list(self._dtypes))
+        if measure.kind != "size" and not self._dtypes[measure.dim].is_numeric():
+            raise TensorError(
+                f"pt.{measure.kind} needs numeric labels, but {measure.dim!r} has dtype "
+                f"{self._dtypes[measure.dim]}; cast it to a number"
+            )
+
+    def encode(self, labels: dict[str, pl.Series]) -> Goal:
+        encoded: list[EncodedMeasure] = []
+        code: dict[OfDimension | Total, Program] = {}
+        for number, measure in enumerate(self._measures):
+            code[measure] = (number,)
+            if isinstance(measure, Total):
+                total, scale = _encode_total(measure, labels)
+                encoded.append(total)
+                code[measure] += () if scale == 1 else (scale, "/")
+            else:
+                encoded.append(_encode_of_dimension(measure, labels))
+
+        def program(steps: tuple[Step, ...]) -> Program:
+            parts = ((s,) if isinstance(s, str | Fraction) else code[s] for s in steps)
+            return tuple(step for part in parts for step in part)
+
+        skyline = tuple(map(program, self._skyline))
+        return Goal(tuple(encoded), program(self._where), skyline, program(self._by), self._top_k)
+
+
+def _steps(parameter: str, measure: object) -> tuple[Step, ...]:
+    if not isinstance(measure, Measure):
+        raise TensorError(
+            f"{parameter} takes measures, such as pt.size('a'); got {type(measure).__name__}"
+        )
+    return measure.steps
+
+
+def _depth(steps: tuple[Step, ...]) -> int:
+    changes = [(0 if step == "~" else -1) if isinstance(step, str) else 1 for step in steps]
+    return int(np.cumsum([0, *changes]).max())
+
+
+def _encode_of_dimension(measure: OfDimension, labels: dict[str, pl.Series]) -> EncodedMeasure:
+    own = None if measure.kind == "size" else labels[measure.dim].alias("")
+    if own is not None and own.dtype.is_float() and not own.is_finite().all():
+        raise TensorError(
+            f"pt.{measure.kind} needs finite labels; {measure.dim!r} has infinite ones"
+        )
+    return EncodedMeasure(measure.kind, (list(labels).index(measure.dim),), labels=own)
+
+
+def ids_among(dim: str, given: object, labels: pl.Series) -> pl.Series:
+    """The id of each given label, or null if it is not among the labels."""
+    numbered = labels.alias("label").to_frame().with_row_index("id")
+    wanted = as_labels(dim, given, labels.dtype).alias("label").to_frame()
+    return wanted.join(numbered, on="label", how="left", maintain_order="left")["id"]
+
+
+def _encode_total(total: Total, labels: dict[str, pl.Series]) -> tuple[EncodedMeasure, Fraction]:
+    names = [*total.dims, *([] if total.value is None else [total.value])]
+    rows = plain(total.tensor, {name: str(i) for i, name in enumerate(names)}).collect()
+    if total.value is None:
+        rows = rows.unique()
+    repeats = rows.select(pl.struct(rows.columns[: len(total.dims)]).is_duplicated()).to_series()
+    rows.columns = names
+    check_labels(rows, total.dims)
+    if repeats.any():
+        raise repeated_cell(rows, repeats.arg_true()[0])
+    weights, scale = np.ones(rows.height, np.int64), Fraction(1)
+    if total.value is not None:
+        weights, scale = _as_integers(rows, total.value)
+    # The kernel walks the cells by their first dimension, which is cheapest for the longest.
+    dims = sorted(total.dims, key=lambda dim: -len(labels[dim]))
+    ids = [ids_among(dim, rows[dim], labels[dim]).alias(str(i)) for i, dim in enumerate(dims)]
+    cells = pl.DataFrame([*ids, pl.Series("weight", weights)]).drop_nulls().sort("0")
+    encoded = EncodedMeasure(
+        "total",
+        tuple(list(labels).index(dim) for dim in dims),
+        tuple(cells[str(i)].cast(pl.Int32).to_numpy() for i in range(len(dims))),
+        cells["weight"].to_numpy(),
+    )
+    return encoded, scale
+
+
+def _as_integers(rows: pl.DataFrame, value: str) -> tuple[npt.NDArray[np.int64], Fraction]:
+    """The values times a power of ten that makes them whole, or as near as their sum allows."""
+    values = rows[value].alias("")
+    floats = values.cast(pl.Float64)
+    if (unknown := floats.is_finite().fill_null(False).not_()).any():
+        row = describe_row(rows, unknown.arg_true()[0])
+        raise TensorError(
+            f"a total needs finite values, but has the row ({row}); drop such rows, or fill them in"
+        )
+    if values.dtype in (pl.Boolean, pl.Null):
+        values = values.cast(pl.Int8)
+    parts = (
+        values.cast(pl.String)
+        .str.extract_groups(r"^(-?\d+)(?:\.(\d*?)0*)?(?:e([-+]?\d+))?$")
+        .struct.rename_fields(["whole", "decimals", "exponent"])
+        .struct.unnest()
+        .select(
+            digits=(pl.col("whole") + pl.col("decimals").fill_null("")).cast(pl.Int128),
+            places=pl.col("decimals").str.len_bytes().fill_null(0).cast(pl.Int64)
+            - pl.col("exponent").cast(pl.Int64).fill_null(0),
+        )
+    )
+    magnitudes = np.abs(floats.to_numpy())
+    if not magnitudes.any():
+        return np.zeros(len(values), np.int64), Fraction(1)
+    log_sum = np.log10(magnitudes.max()) + np.log10((magnitudes / magnitudes.max()).sum())
+    needed = int(parts["places"].to_numpy().max())
+    places = min(needed, int(np.floor(np.log10(_MAX_SUM) - log_sum)))
+    shift = (places - pl.col("places")).clip(-38, 38)
+    powers = pl.lit(pl.Series([10**n for n in range(39)], dtype=pl.Int128))
+    divisor = powers.gather((-shift).clip(0))
+    scaled = (pl.col("digits") * powers.gather(shift.clip(0)) + divisor // 2) // divisor
+    return parts.select(scaled.cast(pl.Int64)).to_series().to_numpy(), Fraction(10) ** places

@@ -1,0 +1,222 @@
+"""Measures of a pattern, and the arithmetic and conditions that users build from them."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NoReturn
+
+import polars as pl
+
+from polars_tensor.errors import TensorError
+from polars_tensor.model import layout_of
+from polars_tensor.ops.alignment import label_series
+from polars_tensor.parameters import exact
+
+MAX_STEPS = 4096
+
+
+@dataclass(frozen=True)
+class OfDimension:
+    """The size, lowest label or highest label of one dimension."""
+
+    kind: str
+    dim: str
+
+
+@dataclass(frozen=True, eq=False)
+class Total:
+    """The sum of a tensor's values over a pattern's labels."""
+
+    tensor: pl.DataFrame | pl.LazyFrame
+    dims: tuple[str, ...]
+    value: str | None
+
+
+#: A step of postfix code: a measure, a constant, or the symbol of an operation.
+Step = OfDimension | Total | Fraction | str
+
+
+def _joined(*parts: tuple[Step, ...]) -> tuple[Step, ...]:
+    if sum(map(len, parts)) > MAX_STEPS:
+        raise TensorError(f"the expression is too long; the limit is {MAX_STEPS:,} terms and signs")
+    return sum(parts, ())
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    """A comparison of measures, for `where`. Combine conditions with `&`, `|` and `~`."""
+
+    steps: tuple[Step, ...]
+
+    def _with(self, other: object, symbol: str) -> "Condition":
+        if not isinstance(other, Condition):
+            _refuse_logic(symbol)
+        return Condition(_joined(self.steps, other.steps, (symbol,)))
+
+    def __and__(self, other: "Condition") -> "Condition":
+        return self._with(other, "&")
+
+    def __or__(self, other: "Condition") -> "Condition":
+        return self._with(other, "|")
+
+    __rand__ = __and__
+    __ror__ = __or__
+
+    def __invert__(self) -> "Condition":
+        return Condition(_joined(self.steps, ("~",)))
+
+    def __bool__(self) -> NoReturn:
+        raise TensorError(
+            "a condition has no truth value of its own; use &, | and ~ for and, or and not, and "
+            "write a <= x <= b as (a <= x) & (x <= b)"
+        )
+
+
+def _refuse_logic(symbol: str) -> NoReturn:
+    raise TensorError(
+        f"{symbol} takes comparisons of measures; put each one in parentheses, as in "
+        "(pt.size('a') >= 2) & (pt.size('b') >= 3)"
+    )
+
+
+def _steps_of(operand: object) -> tuple[Step, ...]:
+    if isinstance(operand, Measure):
+        return operand.steps
+    if isinstance(operand, Condition):
+        raise TensorError("a condition is not a number; arithmetic takes measures and numbers")
+    return (exact("a number in a measure", operand),)
+
+
+def _apply(left: object, symbol: str, right: object) -> tuple[Step, ...]:
+    return _joined(_steps_of(left), _steps_of(right), (symbol,))
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """A number that each pattern has. Combine measures and numbers with `+`, `-`, `*` and `/`.
+
+    Arithmetic is exact, on numbers read as the decimals that they print as. A number other than 0
+    over 0 is infinite. A form with no value, such as 0 / 0 or 0 times infinity, is 0.
+    """
+
+    steps: tuple[Step, ...]
+
+    __array_ufunc__ = None  # so that a NumPy number on the left defers to the methods here
+
+    def __add__(self, other: "Measure | float") -> "Measure":
+        return Measure(_apply(self, "+", other))
+
+    def __radd__(self, other: float) -> "Measure":
+        return Measure(_apply(other, "+", self))
+
+    def __sub__(self, other: "Measure | float") -> "Measure":
+        return Measure(_apply(self, "-", other))
+
+    def __rsub__(self, other: float) -> "Measure":
+        return Measure(_apply(other, "-", self))
+
+    def __mul__(self, other: "Measure | float") -> "Measure":
+        return Measure(_apply(self, "*", other))
+
+    def __rmul__(self, other: float) -> "Measure":
+        return Measure(_apply(other, "*", self))
+
+    def __truediv__(self, other: "Measure | float") -> "Measure":
+        return Measure(_apply(self, "/", other))
+
+    def __rtruediv__(self, other: float) -> "Measure":
+        return Measure(_apply(other, "/", self))
+
+    def __neg__(self) -> "Measure":
+        return 0 - self
+
+    def __lt__(self, other: "Measure | float") -> Condition:
+        return Condition(_apply(self, "<", other))
+
+    def __gt__(self, other: "Measure | float") -> Condition:
+        return Condition(_apply(other, "<", self))
+
+    def __le__(self, other: "Measure | float") -> Condition:
+        return ~(self > other)
+
+    def __ge__(self, other: "Measure | float") -> Condition:
+        return ~(self < other)
+
+    def __eq__(self, other: object) -> Condition:  # type: ignore[override]
+        return Condition(_apply(self, "==", other))
+
+    def __ne__(self, other: object) -> Condition:  # type: ignore[override]
+        return ~(self == other)
+
+    def __and__(self, _: object) -> NoReturn:
+        _refuse_logic("&")
+
+    def __or__(self, _: object) -> NoReturn:
+        _refuse_logic("|")
+
+    __rand__ = __and__
+    __ror__ = __or__
+
+    def __invert__(self) -> NoReturn:
+        _refuse_logic("~")
+
+    def __bool__(self) -> NoReturn:
+        raise TensorError("a measure has no truth value; compare it, as in pt.size('a') >= 2")
+
+
+def _named(dim: object) -> str:
+    if not isinstance(dim, str):
+        raise TensorError(f"a measure takes the name of one dimension, got {dim!r}")
+    return dim
+
+
+def size(dim: str) -> Measure:
+    """Measure how many labels a pattern has in a dimension.
+
+    >>> wide = pt.size("team") >= 2 * pt.size("week")
+    """
+    return Measure((OfDimension("size", _named(dim)),))
+
+
+def lowest(dim: str) -> Measure:
+    """Measure a pattern's lowest label in a numeric dimension.
+
+    >>> late_season = pt.lowest("week") >= 30
+    """
+    return Measure((OfDimension("lowest", _named(dim)),))
+
+
+def highest(dim: str) -> Measure:
+    """Measure a pattern's highest label in a numeric dimension.
+
+    >>> within_a_month = pt.highest("week") - pt.lowest("week") <= 4
+    """
+    return Measure((OfDimension("highest", _named(dim)),))
+
+
+def cover(dim: str, labels: object) -> Measure:
+    """Measure how many of these labels a pattern has. One that the data lacks is in no pattern.
+
+    >>> two_from_rio = pt.cover("team", ["Botafogo", "Flamengo", "Fluminense", "Vasco"]) >= 2
+    """
+    members = label_series(_named(dim), labels).unique().sort()
+    return Measure((Total(members.alias(dim).to_frame(), (dim,), None),))
+
+
+def total(
+    tensor: pl.DataFrame | pl.LazyFrame,
+    *,
+    value: str | None = "value",
+    dims: list[str] | None = None,
+) -> Measure:
+    """Measure the sum of a tensor, on some of the dimensions, over a pattern's labels.
+
+    Values may have any sign, and a cell with no row is 0. A null value or a repeated cell is an
+    error. Values are summed exactly, as decimals, down to the 18th digit of their magnitudes' sum.
+
+    >>> prices = pl.DataFrame({"item": ["tea", "milk"], "value": [3.2, 0.9]})
+    >>> worthwhile = pt.total(prices) * pt.size("basket") >= 100
+    """
+    layout = layout_of(tensor, value, dims)
+    if not layout.dims:
+        raise TensorError("total needs a tensor with at least one dimension")
+    return Measure((Total(tensor, layout.dims, value),))

@@ -1,0 +1,233 @@
+"""Checking the parameters of a closed-pattern search, and preparing its data."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from polars_tensor.errors import TensorError, TensorNotice
+from polars_tensor.kernel.cells import FULL_DEGREE, MAX_DIMS, encode_cells
+from polars_tensor.kernel.control import Control
+from polars_tensor.kernel.patterns import (
+    MAX_CELLS,
+    MAX_SIZE,
+    UNLIMITED,
+    Limits,
+    PatternsProblem,
+    peel,
+)
+from polars_tensor.kernel.problem import Query
+from polars_tensor.model import Layout, forbid_clash, layout_of, require_names
+from polars_tensor.ops.alignment import as_labels, common_dtype, require_comparable
+from polars_tensor.parameters import by_dimension, exact, one_or_by_dimension, whole
+from polars_tensor.patterns.gaps import Gap, parse_gap
+from polars_tensor.patterns.goals import GoalQuery, ids_among
+from polars_tensor.patterns.measures import Condition, Measure
+
+MAX_EPSILON = 10**12
+_MEASURES = {"n_cells": pl.Int64(), "density": pl.Float64()}
+
+
+class PatternsQuery(Query):
+    noun = "patterns"
+
+    def __init__(
+        self,
+        layout: Layout,
+        twins: tuple[str, ...],
+        limits: Limits,
+        include: Mapping[str, object] | None,
+        max_gap: Mapping[str, Gap] | None,
+        goal: GoalQuery,
+    ) -> None:
+        self._layout, self._twins, self.limits, self._goal = layout, twins, limits, goal
+        self._dtypes = _label_dtypes(layout, twins)
+        self._included = {
+            dim: as_labels(dim, labels, self._dtypes[dim])
+            for dim, labels in by_dimension("include", include, layout.dims).items()
+        }
+        self._gaps = {
+            dim: parse_gap(dim, self._dtypes[dim], gap)
+            for dim, gap in by_dimension("max_gap", max_gap, layout.dims).items()
+        }
+        self.columns = layout.columns
+        self.schema = pl.Schema(
+            {d: pl.List(dtype) for d, dtype in self._dtypes.items()} | _MEASURES
+        )
+
+    def prepare(self, frame: pl.DataFrame, control: Control) -> PatternsProblem:
+        dims = self._layout.dims
+        if self._twins:
+            columns = frame.iter_columns()
+            frame = pl.DataFrame(
+                [self._as_twin(c) if c.name in self._twins else c for c in columns]
+            )
+        cells = encode_cells(frame, self._layout, control, self._twins)
+        limits = self._limits_for([len(labels) for labels in cells.labels])
+        cells = peel(cells, limits, control)
+        reach, included = [], []
+        for dim, labels in zip(dims, cells.labels, strict=True):
+            same = self._twins if dim in self._twins else (dim,)
+            reaches = [self._gaps[name](labels) for name in same if name in self._gaps]
+            reach.append(np.minimum.reduce(reaches) if reaches else None)
+            wanted = [self._included[name] for name in same if name in self._included]
+            included.append(_included_ids(dim, wanted, labels))
+        if any(ids is None for ids in included):
+            limits = replace(limits, min_size=[MAX_SIZE] * len(dims))
+        return PatternsProblem(
+            cells,
+            limits,
+            reach,
+            [np.empty(0, np.int32) if ids is None else ids for ids in included],
+            self._goal.encode(dict(zip(dims, cells.labels, strict=True))),
+            self.schema.names(),
+        )
+
+    def _as_twin(self, labels: pl.Series) -> pl.Series:
+        dtype = self._dtypes[labels.name]
+        if labels.dtype == dtype:
+            return labels
+        plain = labels.alias("")
+        via = plain.cast(pl.String) if plain.dtype in (pl.Enum, pl.Categorical) else plain
+        return via.cast(dtype).alias(labels.name)
+
+    def _limits_for(self, sizes: list[int]) -> Limits:
+        """An epsilon that no slice can reach is no limit, which keeps the kernel's sums narrow."""
+        epsilons = []
+        for d, epsilon in enumerate(self.limits.epsilon):
+            most = math.prod(sizes[:d] + sizes[d + 1 :]) * FULL_DEGREE
+            if epsilon != UNLIMITED and MAX_EPSILON * FULL_DEGREE < epsilon < most:
+                raise TensorError(
+                    f"epsilon[{self._layout.dims[d]!r}] is past the limit of {MAX_EPSILON:,}; "
+                    "lower it, or pass math.inf"
+                )
+            epsilons.append(UNLIMITED if epsilon >= most else epsilon)
+        return replace(self.limits, epsilon=epsilons)
+
+
+def _included_ids(dim: str, wanted: list[pl.Series], labels: pl.Series) -> np.ndarray | None:
+    """None if one of the labels is in no pattern."""
+    if not wanted:
+        return np.empty(0, np.int32)
+    given = pl.concat(wanted)
+    if given.has_nulls() or (ids := ids_among(dim, given, labels)).has_nulls():
+        return None
+    return ids.cast(pl.Int32).to_numpy()
+
+
+def patterns_query(
+    frame: pl.DataFrame | pl.LazyFrame,
+    epsilon: float | Mapping[str, float] = 0,
+    min_size: int | Mapping[str, int] | None = None,
+    *,
+    max_size: int | Mapping[str, int] | None = None,
+    min_cells: int | None = None,
+    max_cells: int | None = None,
+    include: Mapping[str, object] | None = None,
+    symmetric: Sequence[str] | None = None,
+    max_gap: Mapping[str, Gap] | None = None,
+    where: Condition | None = None,
+    skyline: Sequence[Measure] | None = None,
+    top_k: int | None = None,
+    by: Measure | None = None,
+    value: str | None = "value",
+    dims: Sequence[str] | None = None,
+) -> PatternsQuery:
+    """Check the parameters of `closed_patterns` against the frame's schema."""
+    layout = layout_of(frame, value, dims)
+    names = layout.dims
+    if not 2 <= len(names) <= MAX_DIMS:
+        raise TensorError(
+            f"closed patterns need 2 to {MAX_DIMS} dimensions, got {list(names)}; "
+            "name them with dims=[...]"
+        )
+    forbid_clash(names, list(_MEASURES))
+    twins = _twins(symmetric, names)
+    groups = [twins if name in twins else (name,) for name in names]
+    least, most = _sizes("min_size", min_size, names), _sizes("max_size", max_size, names)
+    limits = Limits(
+        _epsilons(epsilon, names),
+        [max((least[n] for n in group if n in least), default=len(group)) for group in groups],
+        [min((most[n] for n in group if n in most), default=MAX_SIZE) for group in groups],
+        [sum(map(names.index, g)) - d if len(g) == 2 else d for d, g in enumerate(groups)],
+        1 if min_cells is None else min(whole("min_cells", min_cells, 0), MAX_CELLS),
+        MAX_CELLS if max_cells is None else min(whole("max_cells", max_cells, 1), MAX_CELLS),
+    )
+    _check_order(names, limits)
+    goal = GoalQuery(_label_dtypes(layout, twins), where, skyline, top_k, by)
+    return PatternsQuery(layout, twins, limits, include, max_gap, goal)
+
+
+def notice_empty_slices(query: PatternsQuery) -> None:
+    """Warn if the smallest pattern may have a label with no data at all."""
+    limits, names = query.limits, query.schema.names()
+    absent = [epsilon // FULL_DEGREE for epsilon in limits.epsilon]
+    for d, twin in enumerate(limits.twin):
+        sizes = [1 if j == d else size - (j == twin) for j, size in enumerate(limits.min_size)]
+        n_cells = math.prod(sizes)
+        if twin == d:  # less the self-loops
+            n_cells -= sum(n_cells // sizes[j] for j, other in enumerate(limits.twin) if other > j)
+        if n_cells and all(n_cells <= n * size for n, size in zip(absent, sizes, strict=True)):
+            warnings.warn(
+                f"epsilon admits labels of {names[d]!r} with no data at all: at min_size, such a "
+                f"label has {n_cells:,} cell{'s' * (n_cells > 1)} in a pattern, and all may be "
+                "absent. Lower epsilon, or raise min_size in the other dimensions",
+                TensorNotice,
+                stacklevel=4,
+            )
+            return
+
+
+def _twins(symmetric: Sequence[str] | None, names: Sequence[str]) -> tuple[str, ...]:
+    if symmetric is None:
+        return ()
+    is_list = isinstance(symmetric, Sequence) and not isinstance(symmetric, str)
+    if not is_list or len(symmetric) != 2 or symmetric[0] == symmetric[1]:
+        raise TensorError(f"symmetric must name two different dimensions, got {symmetric!r}")
+    require_names("symmetric", symmetric, names)
+    return tuple(name for name in names if name in symmetric)
+
+
+def _label_dtypes(layout: Layout, twins: tuple[str, ...]) -> dict[str, pl.DataType]:
+    dtypes = {dim: layout.schema[dim] for dim in layout.dims}
+    if twins:
+        first, second = (dtypes[dim] for dim in twins)
+        require_comparable(twins[0], first, second)
+        dtypes |= dict.fromkeys(twins, common_dtype(first, second))
+    return dtypes
+
+
+def _epsilons(epsilon: float | Mapping[str, float], names: Sequence[str]) -> list[int]:
+    given = one_or_by_dimension("epsilon", 0 if epsilon is None else epsilon, names)
+    if missing := [name for name in names if name not in given]:
+        raise TensorError(
+            f"epsilon must name every dimension, since each noisy cell lies in a slice of all of "
+            f"them, but lacks {missing}; math.inf means no limit"
+        )
+    millionths = []
+    for name in names:
+        if isinstance(given[name], float | np.floating) and given[name] == math.inf:
+            millionths.append(UNLIMITED)
+        elif (number := exact(f"epsilon[{name!r}]", given[name])) < 0:
+            raise TensorError(f"epsilon[{name!r}] must not be negative, got {given[name]!r}")
+        else:
+            millionths.append(math.floor(number * FULL_DEGREE))
+    return millionths
+
+
+def _sizes(
+    parameter: str, given: int | Mapping[str, int] | None, names: Sequence[str]
+) -> dict[str, int]:
+    sizes = one_or_by_dimension(parameter, given, names).items()
+    return {name: min(whole(f"{parameter}[{name!r}]", n, 1), MAX_SIZE) for name, n in sizes}
+
+
+def _check_order(names: Sequence[str], limits: Limits) -> None:
+    for name, least, most in zip(names, limits.min_size, limits.max_size, strict=True):
+        if least > most:
+            raise TensorError(f"min_size[{name!r}] is {least}, above its max_size of {most}")
+    if limits.min_cells > limits.max_cells:
+        raise TensorError(f"min_cells is {limits.min_cells}, above max_cells, {limits.max_cells}")

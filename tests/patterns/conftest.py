@@ -1,0 +1,36 @@
+from contextlib import contextmanager
+
+import pytest
+
+from polars_tensor.kernel.native import lib
+
+PATHS = {
+    "default": 0,
+    "sparse": lib.PT_STAY_SPARSE,
+    "dense": lib.PT_GO_DENSE,
+    "large": lib.PT_GO_DENSE | lib.PT_STAY_LARGE,
+    "wide": lib.PT_GO_WIDE,
+    "wide and large": lib.PT_GO_WIDE | lib.PT_STAY_LARGE,
+    "shared": lib.PT_SHARE_ALL,
+    "shared and sparse": lib.PT_SHARE_ALL | lib.PT_STAY_SPARSE,
+    "shared and large": lib.PT_SHARE_ALL | lib.PT_STAY_LARGE,
+}
+
+
+@pytest.fixture
+def each_path():
+    """Loops over the kernel's paths, which a small input would not all reach by itself."""
+
+    @contextmanager
+    def forced(paths):
+        lib.pt_force_paths(paths)
+        yield
+        lib.pt_force_paths(0)
+
+    def loop():
+        for name, paths in PATHS.items():
+            with forced(paths):
+                yield name
+
+    yield loop
+    lib.pt_force_paths(0)
