@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TextIO
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -15,6 +16,7 @@ from polars_tensor.errors import TensorError
 from polars_tensor.jobs.delimited import read_delimited
 from polars_tensor.jobs.fields import Roles, read_fields
 from polars_tensor.jobs.lines import read_fimi, read_tensor
+from polars_tensor.model import Frame
 
 SUFFIXES = {
     "parquet": (".parquet", ".pq"),
@@ -23,6 +25,7 @@ SUFFIXES = {
     "tensor": (".tensor",),
     "fimi": (".dat", ".fimi"),
 }
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _IPC_FILE_MAGIC = b"ARROW1"
 
 
@@ -56,23 +59,33 @@ def read(source: Source, roles: Roles) -> pl.LazyFrame:
     """Scan Parquet and Arrow files, or read text files and give their columns types."""
     files = source.files()
     kind = source.format or _format_of(files)
+    partitions = _partitions(files, Path(source.path))
     if kind in ("parquet", "ipc"):
         if source.columns:
             raise TensorError("--columns names the columns of a text file; choose with --dims")
-        return _scan(files, kind, Path(source.path))
+        typed = read_fields(partitions, roles)
+        return pl.concat(
+            _with_partition(_scan(file, kind), typed, at) for at, file in enumerate(files)
+        )
     if kind != "csv":
         roles = replace(roles, decimal=roles.decimal or ".")
     tables: list[pl.DataFrame] = []
-    for file in files:
+    in_file = replace(
+        roles,
+        labels=[name for name in roles.labels if name not in partitions],
+        ordered=[name for name in roles.ordered if name not in partitions],
+    )
+    for position, file in enumerate(files):
         with _open_text(file, source) as text:
             if kind == "csv":
-                table = read_delimited(text, source.separator, source.columns, roles)
+                table = read_delimited(text, source.separator, source.columns, in_file)
             elif kind == "tensor":
                 table = read_tensor(text, source.columns, roles.value)
             elif len(files) == 1:
                 table = read_fimi(text, source.columns, roles.value)
             else:
                 raise TensorError("baskets are numbered by line, so give one FIMI file")
+            table = _with_partition(table, partitions, position)
             if tables and set(table.columns) != set(tables[0].columns):
                 raise TensorError(f"its columns are {table.columns}, unlike those of {files[0]}")
         tables.append(table)
@@ -102,18 +115,33 @@ def _format_of(files: Sequence[Path]) -> str:
     return next(iter(kinds))
 
 
-def _scan(files: list[Path], kind: str, given: Path) -> pl.LazyFrame:
-    # Only the `key=value` folders that the path reaches into make columns, not those above it.
+def _partitions(files: Sequence[Path], given: Path) -> pl.DataFrame:
+    """For each file, the text in the `key=value` folders that lead to it, if there are any."""
+    # Only the folders that the path reaches into make columns, not those above it.
     fixed = next(folder for folder in (given, *given.parents) if folder.exists())
-    hive = fixed.is_dir() and any("=" in str(file.parent.relative_to(fixed)) for file in files)
-    if kind == "ipc":
-        with files[0].open("rb") as first:
-            if first.read(len(_IPC_FILE_MAGIC)) != _IPC_FILE_MAGIC:
-                return pl.concat(pl.read_ipc_stream(file.read_bytes()) for file in files).lazy()
-    scan = pl.scan_parquet if kind == "parquet" else pl.scan_ipc
-    frame = scan(files, glob=False, hive_partitioning=hive)
-    above = [name.partition("=")[0] for name in fixed.parts if hive and "=" in name]
-    return frame.drop(above, strict=False)
+    rows = []
+    for file in files:
+        pairs = (name.partition("=") for name in file.relative_to(fixed).parts[:-1] if "=" in name)
+        rows.append({unquote(key): unquote(label) for key, _, label in pairs})
+        if rows[-1].keys() != rows[0].keys():
+            raise TensorError(f"{file} and {files[0]} are not partitioned by the same columns")
+    return pl.DataFrame(rows).select(pl.all().replace(_NULL_PARTITION, None))
+
+
+def _with_partition(frame: Frame, partitions: pl.DataFrame, position: int) -> Frame:
+    own = frame.collect_schema()
+    added = (labels.slice(position, 1) for labels in partitions if labels.name not in own)
+    return frame.with_columns(pl.lit(label).first() for label in added)
+
+
+def _scan(file: Path, kind: str) -> pl.LazyFrame:
+    # Polars' own reading of partitions would turn the label 007 into the number 7.
+    if kind == "parquet":
+        return pl.scan_parquet(file, glob=False, hive_partitioning=False)
+    with file.open("rb") as opened:
+        if opened.read(len(_IPC_FILE_MAGIC)) == _IPC_FILE_MAGIC:
+            return pl.scan_ipc(file, glob=False, hive_partitioning=False)
+    return pl.read_ipc_stream(file.read_bytes()).lazy()
 
 
 @contextmanager

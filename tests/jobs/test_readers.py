@@ -187,3 +187,17 @@ def test_binary_files_globs_and_partitions(tmp_path):
         read(Source(str(tmp_path / "*.tsv")), Roles())
     with pytest.raises(pt.TensorError, match="mixes formats"):
         read(Source(str(tmp_path / "a.*")), Roles())
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_partitions_keep_their_labels(tmp_path, suffix):
+    for folder in ("store=007/day=1", "store=7/day=2", "store=a%2Fb/day=2"):
+        (tmp_path / folder).mkdir(parents=True)
+        getattr(pl.DataFrame({"value": [0.5]}), f"write_{suffix}")(
+            tmp_path / folder / f"0.{suffix}"
+        )
+    frame = read(Source(str(tmp_path)), Roles(labels=["store"], ordered=["day"])).collect()
+    assert frame.rows() == [(0.5, "007", 1), (0.5, "7", 2), (0.5, "a/b", 2)]
+    (tmp_path / folder / f"0.{suffix}").rename(tmp_path / f"0.{suffix}")
+    with pytest.raises(pt.TensorError, match="not partitioned by the same"):
+        read(Source(str(tmp_path)), Roles())
