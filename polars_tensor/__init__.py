@@ -27,7 +27,9 @@ from polars_tensor.ops.shifting import shift
 from polars_tensor.ops.sketching import recover, reduce
 from polars_tensor.patterns.closed import closed_patterns
 from polars_tensor.patterns.coverage import covered_rows, data_share, label_noise
+from polars_tensor.patterns.diagnosis import Diagnosis, why_empty
 from polars_tensor.patterns.measures import Condition, Measure, cover, highest, lowest, size, total
+from polars_tensor.patterns.preview import preview
 from polars_tensor.patterns.rates import baseline, relative_to, shrink
 from polars_tensor.patterns.summary import summarize
 from polars_tensor.plot import plot_pattern, plot_rules, plot_summary
@@ -42,6 +44,7 @@ __version__ = version("polars-tensor")
 
 __all__ = [
     "Condition",
+    "Diagnosis",
     "Measure",
     "SearchStopped",
     "TensorError",
@@ -85,6 +88,7 @@ __all__ = [
     "plot_pattern",
     "plot_rules",
     "plot_summary",
+    "preview",
     "project",
     "ramp",
     "recover",
@@ -111,6 +115,7 @@ __all__ = [
     "total",
     "unfold",
     "vectorize",
+    "why_empty",
     "with_text",
 ]
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.errors import TensorError, TensorNotice
-from polars_tensor.kernel.cells import FULL_DEGREE, MAX_DIMS, encode_cells
+from polars_tensor.kernel.cells import FULL_DEGREE, MAX_DIMS, Cells, encode_cells
 from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.patterns import (
     MAX_CELLS,
@@ -58,14 +58,18 @@ class PatternsQuery(Query):
             {d: pl.List(dtype) for d, dtype in self._dtypes.items()} | _MEASURES
         )
 
-    def prepare(self, frame: pl.DataFrame, control: Control) -> PatternsProblem:
-        dims = self._layout.dims
+    def encode(self, frame: pl.DataFrame, control: Control) -> Cells:
+        """All the cells, before any are peeled."""
         if self._twins:
             columns = frame.iter_columns()
             frame = pl.DataFrame(
                 [self._as_twin(c) if c.name in self._twins else c for c in columns]
             )
-        cells = encode_cells(frame, self._layout, control, self._twins)
+        return encode_cells(frame, self._layout, control, self._twins)
+
+    def prepare(self, frame: pl.DataFrame, control: Control) -> PatternsProblem:
+        dims = self._layout.dims
+        cells = self.encode(frame, control)
         limits = self._limits_for([len(labels) for labels in cells.labels])
         cells = peel(cells, limits, control)
         reach, included = [], []
@@ -161,8 +165,8 @@ def patterns_query(
     return PatternsQuery(layout, twins, limits, include, max_gap, goal)
 
 
-def notice_empty_slices(query: PatternsQuery) -> None:
-    """Warn if the smallest pattern may have a label with no data at all."""
+def empty_slice(query: PatternsQuery) -> tuple[str, int] | None:
+    """A dimension in which the smallest pattern may have a label with no data, and its cells."""
     limits, names = query.limits, query.schema.names()
     absent = [epsilon // FULL_DEGREE for epsilon in limits.epsilon]
     for d, twin in enumerate(limits.twin):
@@ -171,14 +175,20 @@ def notice_empty_slices(query: PatternsQuery) -> None:
         if twin == d:  # less the self-loops
             n_cells -= sum(n_cells // sizes[j] for j, other in enumerate(limits.twin) if other > j)
         if n_cells and all(n_cells <= n * size for n, size in zip(absent, sizes, strict=True)):
-            warnings.warn(
-                f"epsilon admits labels of {names[d]!r} with no data at all: at min_size, such a "
-                f"label has {n_cells:,} cell{'s' * (n_cells > 1)} in a pattern, and all may be "
-                "absent. Lower epsilon, or raise min_size in the other dimensions",
-                TensorNotice,
-                stacklevel=4,
-            )
-            return
+            return names[d], n_cells
+    return None
+
+
+def notice_empty_slices(query: PatternsQuery) -> None:
+    if found := empty_slice(query):
+        dim, n_cells = found
+        warnings.warn(
+            f"epsilon admits labels of {dim!r} with no data at all: at min_size, such a "
+            f"label has {n_cells:,} cell{'s' * (n_cells > 1)} in a pattern, and all may be "
+            "absent. Lower epsilon, or raise min_size in the other dimensions",
+            TensorNotice,
+            stacklevel=4,
+        )
 
 
 def _twins(symmetric: Sequence[str] | None, names: Sequence[str]) -> tuple[str, ...]:

@@ -1,0 +1,96 @@
+"""Ways to loosen a query, each as a ladder of queries from the mildest change to the boldest."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_tensor.patterns.bounds import Bounds
+from polars_tensor.patterns.trials import Parameters
+
+Ladder = list[Parameters]
+
+#: These choose among the closed patterns, and are no part of what makes a pattern dense.
+FILTERS = ("where", "include", "max_size", "min_cells", "max_cells")
+_SHAPES = ("max_gap", "symmetric")
+
+_NOISE_SHARES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99)
+_MAX_RUNGS = 31
+
+
+def without(parameters: Parameters, *names: str) -> Parameters:
+    return {name: setting for name, setting in parameters.items() if name not in names}
+
+
+def single_changes(data: pl.DataFrame, parameters: Parameters) -> list[Ladder]:
+    """Ladders that each change one parameter."""
+    bounds = Bounds.of(data, parameters)
+    ladders = [
+        [without(parameters, name)]
+        for name in (*FILTERS, *_SHAPES)
+        if name != "min_cells" and parameters.get(name) is not None
+    ]
+    ladders.append([{**parameters, "min_cells": n} for n in _below(bounds.min_cells, 1)])
+    ladders.append([{**parameters, "epsilon": each} for each in _epsilons(bounds)])
+    ladders += ([{**parameters, "min_size": each} for each in sizes] for sizes in _sizes(bounds))
+    if not bounds.admits_empty_slice:  # labels without data would be a poor way to get a result
+        ladders = [
+            [rung for rung in ladder if not Bounds.of(data, rung).admits_empty_slice]
+            for ladder in ladders
+        ]
+    return [ladder for ladder in ladders if ladder]
+
+
+def fresh_starts(
+    data: pl.DataFrame, parameters: Parameters, n_labels: Mapping[str, int]
+) -> Iterator[Ladder]:
+    """For when no one change is enough: no filters, ever smaller sizes, and any epsilon."""
+    bounds = Bounds.of(data, parameters)
+    sizes = {dim: max(min(size, n_labels[dim]), 1) for dim, size in bounds.min_size.items()}
+    while True:
+        smaller = {} if sizes == bounds.min_size else {"min_size": _shortest(sizes)}
+        start = {**without(parameters, *FILTERS), **smaller}
+        noisier = _epsilons(Bounds.of(data, start))
+        yield [start, *({**start, "epsilon": each} for each in noisier)]
+        halves = {dim: max(n // 2, min(n, 1 + (dim in bounds.twins))) for dim, n in sizes.items()}
+        if halves == sizes:
+            return
+        sizes = halves
+
+
+def _epsilons(bounds: Bounds) -> list[Any]:
+    """Each is a share of the smallest slices, since those differ in size between dimensions."""
+    rungs = [bounds.epsilon]
+    for share in _NOISE_SHARES:
+        rung = {
+            dim: max(epsilon, float(f"{share * bounds.slice_cells(dim):.3g}"))
+            for dim, epsilon in bounds.epsilon.items()
+        }
+        if rung != rungs[-1]:
+            rungs.append(rung)
+    return [_shortest(rung) for rung in rungs[1:]]
+
+
+def _sizes(bounds: Bounds) -> Iterator[list[Any]]:
+    """A ladder for each dimension alone, the twins counting as one."""
+    groups = [(dim,) for dim in bounds.min_size if dim not in bounds.twins]
+    for group in [*groups, bounds.twins] if bounds.twins else groups:
+        size = max(bounds.min_size[dim] for dim in group)
+        yield [
+            _shortest(bounds.min_size | dict.fromkeys(group, n)) for n in _below(size, len(group))
+        ]
+
+
+def _below(number: int, least: int) -> list[int]:
+    """Whole numbers under `number`, down to `least`: all of them, or a spread if they are many."""
+    if number - least <= _MAX_RUNGS:
+        return list(range(number - 1, least - 1, -1))
+    spread = np.geomspace(float(number - 1), least, _MAX_RUNGS)
+    return sorted({round(float(n)) for n in spread}, reverse=True)
+
+
+def _shortest(by_dimension: Mapping[str, float]) -> Any:
+    """One number if it is the same for all."""
+    plain = {dim: int(n) if float(n).is_integer() else n for dim, n in by_dimension.items()}
+    return next(iter(plain.values())) if len(set(plain.values())) == 1 else plain

@@ -1,0 +1,85 @@
+"""Many short searches for closed patterns in one tensor, within one time limit."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from polars_tensor.errors import SearchStopped
+from polars_tensor.kernel.control import Control
+from polars_tensor.kernel.problem import Problem, Query, check_outcome
+from polars_tensor.kernel.run import stream
+from polars_tensor.kernel.search import Search
+from polars_tensor.patterns.lists import keys_of, plain
+from polars_tensor.patterns.query import patterns_query
+
+#: Keyword arguments of `closed_patterns`.
+Parameters = Mapping[str, Any]
+
+#: These choose among the patterns, and keep at least one if there is any.
+RANKING = ("top_k", "by", "skyline")
+
+
+@dataclass(frozen=True)
+class Trials:
+    data: pl.DataFrame
+    control: Control
+    show: Callable[[float, int], None]
+
+    def count(self, parameters: Parameters, seconds: float) -> tuple[int, bool]:
+        """How many patterns there are, or were found in time; and whether that is all of them."""
+        query, n_found = patterns_query(self.data, **parameters), 0
+        # The kernel leaves the close calls of `where` to be settled when its rows are decoded.
+        must_decode = parameters.get("where") is not None
+        try:
+            problem, control = self._prepare(query, seconds)
+            with Search(problem.open(), control) as search:
+                for batch in search.batches():
+                    if batch.n_rows:
+                        n_found += problem.decode(batch).height if must_decode else batch.n_rows
+                    self._show_time(n_found)
+                check_outcome(search, control, problem.error)
+        except SearchStopped:
+            return n_found, False
+        return n_found, True
+
+    def first(self, parameters: Parameters, seconds: float) -> pl.DataFrame | None:
+        """A row with any one pattern; no row if there is none; None if time ran out first."""
+        query = patterns_query(self.data, **parameters)
+        try:
+            problem, control = self._prepare(query, seconds)
+            with closing(stream(problem, query, control)) as parts:
+                for part in parts:
+                    self._show_time(0)
+                    if part.height:
+                        return part.head(1)
+        except SearchStopped:
+            return None
+        return pl.DataFrame(schema=query.schema)
+
+    def _prepare(self, query: Query, seconds: float) -> tuple[Problem, Control]:
+        """The seconds start after encoding, or a large tensor would leave none for any search."""
+        if not self.control.seconds_left:
+            raise SearchStopped("no time is left")
+        problem = query.prepare(self.data, self.control)
+        deadline = min(time.monotonic() + seconds, self.control.deadline)
+        return problem, replace(self.control, progress=False, deadline=deadline)
+
+    def _show_time(self, found: int) -> None:
+        left, allowed = self.control.seconds_left, self.control.timeout
+        self.show(1 - left / allowed if left < allowed else 0, found)
+
+
+@contextmanager
+def trials_on(
+    frame: pl.DataFrame | pl.LazyFrame, parameters: Parameters, control: Control
+) -> Iterator[Trials]:
+    """Read the data once, and start the clock."""
+    columns = patterns_query(frame, **parameters).columns
+    data = plain(frame, keys_of(columns)).collect()
+    data.columns = list(columns)
+    with control.bar("patterns") as show:
+        yield Trials(data, control.started(), show)
