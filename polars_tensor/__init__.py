@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 from polars_tensor import datasets, namespace
 from polars_tensor.errors import SearchStopped, TensorError, TensorNotice
-from polars_tensor.jobs.sinks import sink_itemsets, sink_rules
+from polars_tensor.jobs.sinks import sink_itemsets, sink_patterns, sink_rules
 from polars_tensor.membership import logistic, ramp, step
 from polars_tensor.ops.binning import itemize
 from polars_tensor.ops.counting import count, tally, vectorize
@@ -101,6 +101,7 @@ __all__ = [
     "shift",
     "shrink",
     "sink_itemsets",
+    "sink_patterns",
     "sink_rules",
     "size",
     "step",

@@ -1,5 +1,6 @@
 """The subcommands. A flag has the name of the parameter that it sets."""
 
+import importlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -10,7 +11,8 @@ import polars as pl
 
 import polars_tensor as pt
 from polars_tensor.cli import values
-from polars_tensor.cli.inputs import input_options, listed, load, load_patterns, together
+from polars_tensor.cli.inputs import input_options, listed, load, load_other, together
+from polars_tensor.cli.measures import MeasureReader
 from polars_tensor.errors import TensorError
 from polars_tensor.jobs.identity import describe_query, file_metadata
 from polars_tensor.jobs.writers import output_path, write_frame
@@ -71,6 +73,68 @@ def commands() -> None:
     """Mine exact patterns, itemsets and rules from a table with one row per cell."""
 
 
+@commands.command()
+def demo() -> None:
+    """Mine the packaged flight data, and explain the results."""
+    importlib.import_module("polars_tensor.demo").main()
+
+
+@commands.command(epilog=f"{_PATHS}{_FOLDERS}\n\n{_EXIT_CODES}")
+@_paths
+@listed(
+    "--epsilon",
+    "X|NAME=X,...",
+    _one_or_each,
+    "The noise allowed in a label's slice: one number, or one for each dimension.  [default: 0]",
+)
+@listed("--min-size", "N|NAME=N,...", _one_or_each, "The fewest labels in a dimension.")
+@listed("--max-size", "N|NAME=N,...", _one_or_each, "The most labels in a dimension.")
+@click.option("--min-cells", type=int, help="The fewest cells in a pattern.")
+@click.option("--max-cells", type=int, help="The most cells in a pattern.")
+@listed("--symmetric", "NAME,NAME", values.names, "Two dimensions that hold the same labels.")
+@listed(
+    "--max-gap",
+    "NAME=GAP,...",
+    values.by_name(values.number_or_word),
+    "The most that consecutive labels may differ by: hour=3,day=2d.",
+)
+@listed("--include", "NAME=LABEL,...", list, "Labels that each pattern must hold.")
+@click.option(
+    "--where",
+    metavar="CONDITION",
+    help="Compares size(DIM), lowest(DIM), highest(DIM), cover(DIM, [LABEL, ...]) and "
+    "total('FILE'), as in \"size(team) >= 2 * size(week)\".",
+)
+@click.option(
+    "--skyline",
+    metavar="MEASURE",
+    multiple=True,
+    help="Repeat it to keep the patterns that no other beats on all of these measures.",
+)
+@click.option("--top-k", type=int, help="Keep only this many of the best patterns.")
+@click.option("--by", metavar="MEASURE", help="What ranks them.  [default: their cells]")
+@input_options
+@_control_options
+@_scheduler_option
+def patterns(output: str, **flags: Any) -> None:
+    """List every closed pattern in a tensor of degrees from 0 to 1.
+
+    \b
+    polars-tensor patterns in.parquet out.parquet \\
+        --epsilon week=3,team=2,user=4 --min-size week=3,team=4,user=2
+    """
+    path = output_path(output)
+    frame = load(flags, path)
+    reader = MeasureReader(frame.schema, lambda file: load_other(file, path))
+    for name in ("where", "by"):
+        if flags[name] is not None:
+            flags[name] = reader.read(f"--{name}", flags[name])
+    flags["skyline"] = [reader.read("--skyline", text) for text in flags["skyline"]] or None
+    if flags["include"]:
+        flags["include"] = values.labels_by_name(flags["include"], frame.schema)
+    _sink(pt.sink_patterns, frame, output, flags)
+
+
 @commands.command(epilog=f"{_PATHS}\n\n{_EXIT_CODES}")
 @_paths
 @click.option("-k", "--k", default=10, show_default=True, help="The most sub-tensors to return.")
@@ -89,7 +153,7 @@ def summarize(output: str, **flags: Any) -> None:
         raise TensorError(f"a summary is one file; end {output} in .parquet, .csv or .jsonl")
     frame = load(flags, path)
     if flags["patterns"] is not None:
-        flags["patterns"] = load_patterns(flags["patterns"], path)
+        flags["patterns"] = load_other(flags["patterns"], path, "parquet")
     control = {name: flags.pop(name) for name in ("threads", "progress", "timeout")}
     summary = pt.summarize(frame, **_given(flags), **control)
     write_frame(path, summary, file_metadata(describe_query(pt.summarize, _given(flags))))

@@ -133,11 +133,11 @@ def load(flags: dict[str, Any], output: Path) -> pl.DataFrame:
     return data
 
 
-def load_patterns(path: str, output: Path) -> pl.DataFrame:
-    """Read what the `patterns` command wrote as Parquet."""
+def load_other(path: str, output: Path, format: str | None = None) -> pl.DataFrame:
+    """Read a table that a flag names."""
     if Path(path).suffix == ".partial":
         raise TensorError(f"{path} is an unfinished job; run its command again to finish it")
-    source = Source(path, "parquet")
+    source = Source(path, format)
     with _reading(source, output):
         return read(source, Roles()).collect()
 

@@ -84,7 +84,7 @@ def labels_by_name(texts: Sequence[str], schema: pl.Schema) -> dict[str, list[An
 
 def typed_labels(entries: Sequence[str], name: str, schema: pl.Schema) -> list[Any]:
     """Labels that were typed as text, in the dtype of their column."""
-    require_names("--item", [name], schema.names(), "column")
+    require_names("a flag", [name], schema.names(), "column")
     dtype, text = schema[name], pl.Series(entries, dtype=pl.String)
     if dtype in (pl.String, pl.Categorical, pl.Enum):
         return list(entries)

@@ -98,10 +98,10 @@ class Folder:
 
 
 @contextmanager
-def claim(path: Path, wanted: Manifest) -> Iterator[Folder | None]:
-    """Lock the job's unfinished folder, new or resumed. Yields None if the job is finished."""
-    if _is_finished(path, wanted):
-        yield None
+def claim(path: Path, wanted: Manifest) -> Iterator[Folder | Manifest]:
+    """Lock the job's unfinished folder, new or resumed. A finished job yields only its manifest."""
+    if finished := _finished(path, wanted):
+        yield finished
         return
     partial = path.with_name(f"{path.name}.partial")
     if partial.is_symlink() or partial.is_file():
@@ -110,17 +110,17 @@ def claim(path: Path, wanted: Manifest) -> Iterator[Folder | None]:
     with locked(partial / _LOCK, path):
         try:
             # Another writer may have finished between our first look and our lock.
-            yield None if _is_finished(path, wanted) else _open(partial, wanted)
+            yield _finished(path, wanted) or _open(partial, wanted)
         finally:
             if partial.exists() and not (partial / _MANIFEST).exists():
                 _remove_if_unused(partial)
 
 
-def _is_finished(path: Path, wanted: Manifest) -> bool:
+def _finished(path: Path, wanted: Manifest) -> Manifest | None:
     manifest = finished_manifest(path)
     if manifest is not None:
         manifest.require_same_job(wanted, path)
-    return manifest is not None
+    return manifest
 
 
 def _open(partial: Path, wanted: Manifest) -> Folder:

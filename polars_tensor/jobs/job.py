@@ -39,11 +39,11 @@ def sink(
     description: Mapping[str, Any],
     executor: Executor | None,
     control: Control,
-) -> None:
-    """Write the query's whole answer to `path`, or raise and leave that as it was."""
+) -> int:
+    """Write the query's whole answer to `path` and count its rows, or raise and leave that be."""
     job = _Job(frame, output_path(path), query, dict(description), checked_executor(executor))
     try:
-        run_sheltered(job.to_file if job.path.suffix else job.to_folder, control)
+        return run_sheltered(job.to_file if job.path.suffix else job.to_folder, control)
     except SearchStopped as stopped:
         stopped.partial = None
         raise
@@ -57,13 +57,13 @@ class _Job:
     description: dict[str, Any]
     executor: Executor | None
 
-    def to_file(self, control: Control) -> None:
+    def to_file(self, control: Control) -> int:
         problem = prepare(self.frame, self.query, control)
         if self.executor is None:
             batches = stream(problem, self.query, control)
         else:
             batches = self._from_shards(problem, control)
-        write_file(self.path, self.query.schema, batches, file_metadata(self.description))
+        return write_file(self.path, self.query.schema, batches, file_metadata(self.description))
 
     def _from_shards(self, problem: Problem, control: Control) -> Batches:
         empty = pl.DataFrame(schema=self.query.schema)
@@ -75,27 +75,27 @@ class _Job:
                 yield empty if rows is None or problem.selective else rows
         yield from best.rows()
 
-    def to_folder(self, control: Control) -> None:
+    def to_folder(self, control: Control) -> int:
         finished_manifest(self.path)  # refuses a taken path before any data is read
         known = self.frame.collect_schema()
         data = self.frame.lazy().select(column(known, n) for n in self.query.columns).collect()
         schema = [f"{name}: {_shape(dtype)}" for name, dtype in self.query.schema.items()]
         value = self.description["parameters"].get("value", "value")
         with claim(self.path, Manifest(self.description, schema, digest(data, value))) as folder:
-            if folder is None:
-                return
+            if isinstance(folder, Manifest):
+                return folder.n_rows
             if folder.manifest.plan.queue:
                 problem = self.query.prepare(data, control)
                 del data
                 self._fill(folder, problem, control)
             folder.publish(self.path, self.query.schema)
+            return folder.manifest.n_rows
 
     def _fill(self, folder: Folder, problem: Problem, control: Control) -> None:
         plan = folder.manifest.plan
-        n_found = sum(part.rows for part in folder.manifest.parts)
         harvest = _Harvest(folder, problem)
         folder.commit()
-        with closing(self._shards(problem, plan, control, n_found)) as shards:
+        with closing(self._shards(problem, plan, control, folder.manifest.n_rows)) as shards:
             for rows in _saving_if_stopped(shards, harvest):
                 harvest.add(rows)
         harvest.finish(self.query.schema)

@@ -35,6 +35,10 @@ class Manifest:
     candidates: Part | None = None
     plan: Plan = field(default_factory=Plan)
 
+    @property
+    def n_rows(self) -> int:
+        return sum(part.rows for part in self.parts)
+
     def to_json(self) -> str:
         fields = {
             "format_version": FORMAT_VERSION,

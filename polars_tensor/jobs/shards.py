@@ -1,4 +1,4 @@
-"""Cutting a search into shards, in a way that depends on the problem alone.
+"""Cutting a search into shards, in a way that owes nothing to timing.
 
 Shards wait in a queue. Any of them may run at any time, but their outcomes are taken in the
 queue's order. So the shards, and the order of the rows, are the same on any number of workers and

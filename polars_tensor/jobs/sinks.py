@@ -1,18 +1,59 @@
 """The miners that write their answer to a file or to a resumable folder."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from typing import Any
 
 import polars as pl
 
+from polars_tensor.errors import TensorNotice
 from polars_tensor.jobs.identity import describe_query
 from polars_tensor.jobs.job import sink
 from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.problem import Query
+from polars_tensor.patterns.closed import closed_patterns
+from polars_tensor.patterns.query import PatternsQuery, notice_empty_slices, patterns_query
 from polars_tensor.rules.mining import association_rules, frequent_itemsets
 from polars_tensor.rules.queries import itemsets_query, rules_query
+
+
+def sink_patterns(
+    frame: pl.DataFrame | pl.LazyFrame,
+    path: str | os.PathLike[str],
+    *,
+    executor: Executor | None = None,
+    **parameters: Any,
+) -> None:
+    """Write every closed pattern to a file or a folder, without holding them all in memory.
+
+    The answer appears whole or not at all: an error, a timeout or Ctrl-C leaves `path` as it was.
+
+    Parameters
+    ----------
+    path
+        A name that ends in `.parquet`, `.csv` or `.jsonl` gets one file. A name with no suffix gets
+        a folder of Parquet parts. These gather in `PATH.partial`, which the same call resumes.
+    executor
+        Runs the search's shards, such as `client.get_executor()` of a Dask client. By default, the
+        search runs on this process's threads.
+    **parameters
+        Those of `closed_patterns`.
+
+    Examples
+    --------
+    >>> cells = pl.DataFrame({"a": [1, 1, 2], "b": ["x", "y", "x"], "value": [1, 1, 1]})
+    >>> cells.tensor.sink_patterns("patterns", min_size={"a": 2})
+    >>> pl.read_parquet("patterns").rows()
+    [([1, 2], ['x'], 2, 1.0)]
+    """
+    if not _sink(closed_patterns, patterns_query, frame, path, executor, parameters):
+        warnings.warn(
+            "no pattern meets the query; polars_tensor.why_empty says what to loosen",
+            TensorNotice,
+            stacklevel=2,
+        )
 
 
 def sink_itemsets(
@@ -60,11 +101,13 @@ def _sink(
     path: str | os.PathLike[str],
     executor: Executor | None,
     parameters: dict[str, Any],
-) -> None:
+) -> int:
     control = Control.of(*(parameters.pop(n, None) for n in ("threads", "progress", "timeout")))
     parameters = _rereadable(parameters)
     query = make_query(frame, **parameters)
-    sink(frame, path, query, describe_query(miner, parameters), executor, control)
+    if isinstance(query, PatternsQuery):
+        notice_empty_slices(query)
+    return sink(frame, path, query, describe_query(miner, parameters), executor, control)
 
 
 def _rereadable(given: Any) -> Any:

@@ -5,8 +5,11 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from polars_tensor.kernel.control import Control
+
+T = TypeVar("T")
 
 POLL_SECONDS = 0.05
 
@@ -22,7 +25,7 @@ class Stoppable(Control):
         return 0 if self.stop.is_set() else super().seconds_left
 
 
-def run_sheltered(job: Callable[[Control], None], control: Control) -> None:
+def run_sheltered(job: Callable[[Control], T], control: Control) -> T:
     """Run a job on its own thread, where Ctrl-C looks like a timeout, and wait for it.
 
     Under Polars one Ctrl-C can raise twice on the main thread, and the second exception would cut
@@ -38,4 +41,4 @@ def run_sheltered(job: Callable[[Control], None], control: Control) -> None:
                 wait([running], POLL_SECONDS)
         finally:
             stoppable.stop.set()
-    running.result()
+    return running.result()

@@ -40,10 +40,8 @@ def output_path(given: str | os.PathLike[str]) -> Path:
     return target
 
 
-def write_file(
-    path: Path, schema: pl.Schema, batches: Batches, metadata: Mapping[str, str]
-) -> None:
-    """Write the batches as they come, in the format that the suffix names."""
+def write_file(path: Path, schema: pl.Schema, batches: Batches, metadata: Mapping[str, str]) -> int:
+    """Write the batches as they come, in the format that the suffix names, and count the rows."""
     suffix = path.suffix.lower()
     if suffix != ".parquet":
         for name, dtype in schema.items():
@@ -59,6 +57,7 @@ def write_file(
                 raise OSError(f"could not write {path}: {error}") from error
         if source.error is not None:
             raise source.error
+    return source.n_rows
 
 
 def write_frame(path: Path, rows: pl.DataFrame, metadata: Mapping[str, str]) -> None:
@@ -74,6 +73,7 @@ class _Source:
         # Plain names, since Polars reads names such as `^a.*$` as patterns.
         self._schema = {str(position): dtype for position, dtype in enumerate(schema.dtypes())}
         self._lock = threading.Lock()
+        self.n_rows = 0
         self.error: BaseException | None = None
 
     def scan(self) -> pl.LazyFrame:
@@ -90,6 +90,7 @@ class _Source:
                 except BaseException as error:  # kept as it is, rather than passed through Polars
                     self.error = error
                     return
+            self.n_rows += batch.height
             batch.columns = list(self._schema)
             yield batch
 

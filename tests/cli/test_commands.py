@@ -41,6 +41,41 @@ def assert_same_rows(found, expected):
     assert_frame_equal(found, expected, check_row_order=False)
 
 
+@pytest.mark.parametrize(
+    ("flags", "parameters"),
+    [
+        ([], {}),
+        (["--epsilon", "0.3"], {"epsilon": 0.3}),
+        (
+            ["--epsilon", "store=0.3,item=inf", "--min-size", "store=2", "--min-size", "item=2"],
+            {"epsilon": {"store": 0.3, "item": float("inf")}, "min_size": 2},
+        ),
+        (["--include", 'item="Dallas,TX",store=007'], {"include": {"store": ["007"]}}),
+        (["--top-k", "1", "--by", "-size(store)"], {"top_k": 1, "by": -pt.size("store")}),
+        (["--where", "1 < size(item) < 3 or not size('store') > 0"], {"min_size": {"item": 2}}),
+        (["--where", "cover(store, ['007']) == 1/3 * 3"], {"include": {"store": ["007"]}}),
+        (["--where", "total('prices.csv') >= 2.5"], {"include": {"item": ["tea"]}}),
+        (["--skyline", "size(item)", "--skyline", "-size(store)"], {"min_size": {"item": 2}}),
+    ],
+)
+def test_patterns(flags, parameters):
+    Path("prices.csv").write_text("item;value\ntea;2,5\n")
+    assert_same_rows(
+        mine("patterns", "in.csv", "", *flags), pt.closed_patterns(DEGREES, **parameters)
+    )
+
+
+def test_patterns_with_a_shape_from_tensor_text():
+    Path("in.tensor").write_text("a,b a,b 1,2,9 1\n")
+    flags = "--columns from,to,hour --symmetric from,to --max-gap hour=1 --include hour=2"
+    assert mine("patterns", "in.tensor", flags).rows() == [(["a", "b"], ["a", "b"], [1, 2], 8, 1)]
+
+
+def test_an_empty_answer_is_complete_and_says_so(capsys):
+    assert mine("patterns", "in.csv", "--min-size 3").is_empty()
+    assert "note: no pattern" in capsys.readouterr().err
+
+
 def test_summarize():
     assert_frame_equal(mine("summarize", "in.csv", "-k 2"), DEGREES.tensor.summarize(2))
     query = json.loads(pl.read_parquet_metadata("out.parquet")["polars_tensor"])["query"]
@@ -111,6 +146,13 @@ def test_progress_goes_to_stderr(capsys):
         ("summarize in.csv out.csv --patterns found.partial/", "unfinished job"),
         ("summarize in.csv out.csv -k many", "not a valid integer"),
         ("summarize in.csv out.csv --threads 0", "threads"),
+        ("patterns in.csv out.csv --epsilon store=1", "lacks ['item']"),
+        ("patterns in.csv out.csv --min-size store=x", "not a number"),
+        ("patterns in.csv out.csv --include shop=1", "'shop'"),
+        ("patterns in.csv out.csv --where size(shop)>1", "'shop'"),
+        ("patterns in.csv out.csv --where size(item)**2>1", "cannot read --where"),
+        ("patterns in.csv out.csv --where open('made','w')", "cannot read --where"),
+        ("patterns days.csv out.csv --no-value --max-gap day=soon", "soon"),
         ("itemsets in.csv out.csv", "--min-support"),
         ("itemsets in.csv out.csv --min-count 1 --maxspan 3", "NAME=VALUE"),
         ("itemsets in.csv out.csv --min-count 1 --scheduler=", "needs an address"),
@@ -139,7 +181,7 @@ def test_a_timeout_gives_exit_3(capsys):
     assert not Path("out.csv").exists()
 
 
-@pytest.mark.parametrize("command", ["summarize", "itemsets", "rules"])
+@pytest.mark.parametrize("command", ["patterns", "summarize", "itemsets", "rules"])
 def test_help_shows_an_example(command, capsys):
     assert run([command, "--help"]) == 0
     assert f"polars-tensor {command} in." in capsys.readouterr().out

@@ -21,6 +21,15 @@ def _tensor(seed, degrees, **sizes):
 FUZZY = _tensor(1, [0, 0.5, 0.8, 1, 1], a=12, b=11, c=9)
 BASKETS = _tensor(2, [0.0, 1.0], item=22, basket=300)
 EVENTS = _tensor(3, [0.0, 1.0], item=7, day=300)
+GRAPH = _tensor(4, [0, 0.8, 1, 1, 1], c=10, a=14, b=14).with_columns(
+    pl.col("c").str.strip_prefix("label ").cast(pl.Int64)
+)
+NOISY = {"epsilon": 0.7, "min_size": 2}
+SHAPE = {"symmetric": ("a", "b"), "max_gap": {"c": 3}}
+GOAL = {
+    "where": pt.cover("b", [1, 2, 3]) <= 1,
+    "skyline": [pt.size("a") * pt.size("b"), pt.size("c"), -pt.lowest("b")],
+}
 LAGGED = {"maxspan": {"day": 2}, "min_count": 18, "min_confidence": 0.6}
 MINERS = {
     "patterns": ("closed_patterns", "sink_patterns"),
@@ -50,6 +59,11 @@ class Search:
 
 
 SEARCHES = {
+    "patterns": Search("patterns", FUZZY, NOISY),
+    "shaped patterns": Search("patterns", GRAPH, NOISY | SHAPE),
+    "exact patterns": Search("patterns", BASKETS, {"min_size": {"basket": 24}}),
+    "top patterns": Search("patterns", FUZZY, NOISY | {"top_k": 30}),
+    "skyline": Search("patterns", FUZZY, NOISY | GOAL),
     "itemsets": Search("itemsets", BASKETS, {"min_count": 14}),
     "closed itemsets": Search("itemsets", BASKETS, {"min_count": 16, "kind": "closed"}),
     "maximal itemsets": Search("itemsets", BASKETS, {"min_count": 16, "kind": "maximal"}),

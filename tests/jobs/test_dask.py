@@ -70,12 +70,13 @@ def test_the_command_line_takes_a_scheduler(search, tmp_path, client, resent):
     assert resent
 
 
-def test_a_worker_killed_in_mid_run_loses_nothing(search, tmp_path, client, after_shard):
+def test_a_worker_killed_in_mid_run_loses_nothing(searches, tmp_path, client, after_shard):
     def kill(plan):
         if plan.n_done == 4:
             pending.append(len(plan.queue))
             os.kill(victim, signal.SIGKILL)
 
+    search = searches["patterns"]
     victim, pending = min(client.run(os.getpid).values()), []
     after_shard(kill)
     search.sink(tmp_path / "out", executor=client.get_executor())

@@ -49,18 +49,26 @@ def test_a_resumed_job_has_the_rows_and_shards_of_an_unbroken_one(each_search, t
     each_search.sink(whole, threads=1)
     each_search.check(whole)
     start(each_search, resumed)
-    use_instruction_set("baseline")  # as on another machine
-    try:
-        shuffled = each_search.frame.sample(fraction=1, shuffle=True, seed=0)
-        each_search.sink(resumed, shuffled.lazy(), threads=3)
-    finally:
-        use_instruction_set(instruction_sets()[-1])
+    shuffled = each_search.frame.sample(fraction=1, shuffle=True, seed=0)
+    each_search.sink(resumed, shuffled.lazy(), threads=3)
     assert_frame_equal(pl.read_parquet(resumed), pl.read_parquet(whole))
-    assert manifest_of(resumed)["shards_done"] == manifest_of(whole)["shards_done"] > 6
+    if each_search.noun != "patterns" or "top_k" not in each_search.parameters:
+        # Under top_k, a shard prunes by what others in its process have found.
+        assert manifest_of(resumed)["shards_done"] == manifest_of(whole)["shards_done"] > 6
     assert sorted(os.listdir(tmp_path)) == ["resumed", "whole"]
 
 
-@pytest.mark.parametrize("name", ["itemsets", "top rules"])
+def test_a_job_resumes_on_another_processor(each_search, tmp_path, start):
+    start(each_search, tmp_path / "out")
+    use_instruction_set("baseline")
+    try:
+        each_search.sink(tmp_path / "out")
+    finally:
+        use_instruction_set(instruction_sets()[-1])
+    each_search.check(tmp_path / "out")
+
+
+@pytest.mark.parametrize("name", ["patterns", "top patterns"])
 def test_a_crash_at_any_step_on_disk_is_resumed_exactly(searches, name, tmp_path, monkeypatch):
     search, live, copies = searches[name], tmp_path / "live", []
     live.mkdir()
@@ -143,6 +151,18 @@ def test_float_dust_is_not_other_data(search, tmp_path, start):
     start(search, tmp_path / "out")
     search.sink(tmp_path / "out", search.frame.with_columns(pl.col("value") * (1 + 1e-15)))
     search.check(tmp_path / "out")
+
+
+def test_degrees_and_measures_are_part_of_the_job(searches, tmp_path):
+    search = searches["patterns"]
+    prices = pl.DataFrame({"b": range(100), "value": 1})
+    search.sink(tmp_path / "out", where=pt.total(prices) >= 4)
+    search.sink(tmp_path / "out", where=pt.total(prices.reverse()) >= 4)
+    with pytest.raises(pt.TensorError, match="another query"):
+        search.sink(tmp_path / "out", where=pt.total(prices.filter(pl.col("b") != 50)) >= 4)
+    nearly = search.frame.with_columns(pl.col("value").replace(0.8, 0.8000001))
+    with pytest.raises(pt.TensorError, match="other data"):
+        search.sink(tmp_path / "out", nearly, where=pt.total(prices) >= 4)
 
 
 def test_a_second_writer_is_refused(search, tmp_path, after_shard):

@@ -1,0 +1,91 @@
+"""Reading `--where`, `--by` and `--skyline`. Their text is parsed as Python, and never run."""
+
+import ast
+import functools
+import itertools
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from polars_tensor.cli.values import typed_labels
+from polars_tensor.errors import TensorError
+from polars_tensor.parameters import exact
+from polars_tensor.patterns import measures
+
+_OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.USub: operator.neg,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    **dict.fromkeys([ast.And, ast.BitAnd], operator.and_),
+    **dict.fromkeys([ast.Or, ast.BitOr], operator.or_),
+    **dict.fromkeys([ast.Not, ast.Invert], operator.invert),
+}
+_OF_DIMENSION = {"size": measures.size, "lowest": measures.lowest, "highest": measures.highest}
+_FORMS = "size(DIM), lowest(DIM), highest(DIM), cover(DIM, [LABEL, ...]) and total('FILE')"
+
+
+@dataclass(frozen=True)
+class MeasureReader:
+    schema: pl.Schema
+    #: Reads the file that a `total` names.
+    load: Callable[[str], pl.DataFrame]
+
+    def read(self, flag: str, text: str) -> Any:
+        """The measure or condition that the text spells."""
+        try:
+            return self._build(ast.parse(text.strip(), mode="eval").body)
+        except (SyntaxError, TypeError, ZeroDivisionError, RecursionError, MemoryError) as error:
+            raise TensorError(
+                f"cannot read {flag} {text[:200]!r}; it takes numbers, + - * /, comparisons, "
+                f"and, or, not, {_FORMS}"
+            ) from error
+
+    def _build(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(int() | float() as number):
+                return exact("a number", number)
+            case ast.BinOp(left, op, right):
+                return _operator(op)(self._build(left), self._build(right))
+            case ast.UnaryOp(op, operand):
+                return _operator(op)(self._build(operand))
+            case ast.BoolOp(op, operands):
+                return functools.reduce(_operator(op), map(self._build, operands))
+            case ast.Compare(first, ops, others):
+                pairs = itertools.pairwise(map(self._build, [first, *others]))
+                links = (_operator(op)(*pair) for op, pair in zip(ops, pairs, strict=True))
+                return functools.reduce(operator.and_, links)
+            case ast.Call(ast.Name(name), [dim], []) if name in _OF_DIMENSION:
+                return _OF_DIMENSION[name](_word(dim))
+            case ast.Call(ast.Name("cover"), [dim, ast.List(labels)], []):
+                words = list(map(_word, labels))
+                return measures.cover(_word(dim), typed_labels(words, _word(dim), self.schema))
+            case ast.Call(ast.Name("total"), [ast.Constant(str(path))], []):
+                return measures.total(self.load(path))
+        raise SyntaxError
+
+
+def _operator(op: ast.AST) -> Callable[..., Any]:
+    if type(op) not in _OPERATORS:
+        raise SyntaxError
+    return _OPERATORS[type(op)]
+
+
+def _word(node: ast.expr) -> str:
+    """A name or a label, with or without quotes."""
+    match node:
+        case ast.Constant(str(text)) | ast.Name(text):
+            return text
+        case ast.Constant() | ast.UnaryOp(ast.USub(), ast.Constant()):
+            return ast.unparse(node)
+    raise SyntaxError
