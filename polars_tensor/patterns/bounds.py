@@ -20,6 +20,7 @@ class Bounds:
     epsilon: dict[str, float]
     min_size: dict[str, int]
     sizes: dict[str, int]
+    included: dict[str, pl.Series]
     min_cells: int
     admits_empty_slice: bool
 
@@ -32,14 +33,17 @@ class Bounds:
         twins = tuple(dim for place, dim in enumerate(dims) if limits.twin[place] != place)
         noises = (math.inf if n == UNLIMITED else n / FULL_DEGREE for n in limits.epsilon)
         sizes = dict(zip(dims, limits.min_size, strict=True))
-        for dim, labels in (parameters.get("include") or {}).items():
+        given = parameters.get("include") or {}
+        included = {dim: label_series(dim, labels) for dim, labels in given.items()}
+        for dim, labels in included.items():
             for same in twins if dim in twins else (dim,):
-                sizes[same] = max(sizes[same], label_series(dim, labels).n_unique())
+                sizes[same] = max(sizes[same], labels.n_unique())
         return cls(
             twins,
             dict(zip(dims, noises, strict=True)),
             dict(zip(dims, limits.min_size, strict=True)),
             sizes,
+            included,
             limits.min_cells,
             empty_slice(query) is not None,
         )

@@ -1,7 +1,7 @@
 """Why a query has no closed pattern, and which looser queries have one."""
 
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,9 @@ from polars_tensor.patterns.query import patterns_query
 from polars_tensor.patterns.trials import RANKING, Parameters, Trials, trials_on
 
 _WIDTH = 96
+
+#: A query, and one of its patterns.
+_Found = tuple[Parameters, pl.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -114,20 +117,45 @@ def why_empty(
     return Diagnosis(is_empty, tuple(reasons), suggestions, inquiry.out_of_time)
 
 
+class _Bisection:
+    """The mildest rung of a ladder that has a pattern.
+
+    A filter can make a bolder rung fail where a milder one works; that only costs a suggestion.
+    """
+
+    def __init__(self, ladder: Ladder) -> None:
+        self._ladder = ladder
+        self._n_empty, self._n_milder = 0, len(ladder)
+        self.mildest: _Found | None = None
+
+    @property
+    def is_settled(self) -> bool:
+        return self._n_empty == self._n_milder
+
+    def narrow(self, trials: Trials, seconds: float) -> None:
+        """Bisect once. A rung that takes longer is passed over, and stays in doubt."""
+        low = self._n_empty
+        while low < self._n_milder:
+            middle = (low + self._n_milder) // 2
+            found = trials.first(self._ladder[middle], seconds)
+            if found is None:
+                low = middle + 1
+            elif found.is_empty():
+                low = self._n_empty = middle + 1
+            else:
+                self._n_milder, self.mildest = middle, (self._ladder[middle], found)
+
+
 class _Inquiry:
-    """Trial searches, none of which may take all the time that is left."""
+    """Trial searches, which leave time for those that follow."""
 
     def __init__(self, trials: Trials) -> None:
         self._trials = trials
         self.out_of_time = False
 
-    def _first(self, parameters: Parameters, n_shares: int) -> pl.DataFrame | None:
-        found = self._trials.first(parameters, self._trials.control.seconds_left / n_shares)
-        self.out_of_time |= found is None
-        return found
-
     def is_empty(self, parameters: Parameters) -> bool | None:
-        found = self._first(parameters, 3)
+        found = self._trials.first(parameters, self._trials.control.seconds_left / 3)
+        self.out_of_time |= found is None
         return None if found is None else found.is_empty()
 
     def reasons(self, asked: Parameters, cells: Cells) -> list[str]:
@@ -145,35 +173,27 @@ class _Inquiry:
         reason = f"No choice of labels{within} ({choice}, or more) keeps each slice within epsilon."
         return [reason, *remarks(cells)]
 
-    def looser(
-        self, asked: Parameters, n_labels: dict[str, int]
-    ) -> list[tuple[Parameters, pl.DataFrame]]:
-        ladders = single_changes(self._trials.data, asked)
-        if found := list(self._mildest_of_each(ladders)):
+    def looser(self, asked: Parameters, n_labels: dict[str, int]) -> list[_Found]:
+        data = self._trials.data
+        if found := self._mildest_of_each(single_changes(data, asked)):
             return found
-        for ladder in fresh_starts(self._trials.data, asked, n_labels):
-            if mildest := self._mildest(ladder, 2):
-                return [mildest]
+        for ladder in fresh_starts(data, asked, n_labels):
+            if found := self._mildest_of_each([ladder]):
+                return found
         return []
 
-    def _mildest_of_each(
-        self, ladders: Sequence[Ladder]
-    ) -> Iterator[tuple[Parameters, pl.DataFrame]]:
-        for n_done, ladder in enumerate(ladders):
-            if mildest := self._mildest(ladder, len(ladders) - n_done):
-                yield mildest
-
-    def _mildest(self, ladder: Ladder, n_shares: int) -> tuple[Parameters, pl.DataFrame] | None:
-        """Bisect. A filter can make a bolder rung fail, which costs a suggestion at worst."""
-        low, high, mildest = 0, len(ladder), None
-        while low < high:
-            middle = (low + high) // 2
-            found = self._first(ladder[middle], n_shares * (high - low).bit_length())
-            if found is not None and found.height:
-                high, mildest = middle, (ladder[middle], found)
-            else:
-                low = middle + 1
-        return mildest
+    def _mildest_of_each(self, ladders: Sequence[Ladder]) -> list[_Found]:
+        """Quick trials come first, and the rungs left in doubt get ever longer ones."""
+        bisections = doubtful = [_Bisection(ladder) for ladder in ladders]
+        control = self._trials.control
+        seconds = control.seconds_left / 100
+        while doubtful and control.seconds_left:
+            for bisection in doubtful:
+                bisection.narrow(self._trials, seconds)
+            doubtful = [bisection for bisection in doubtful if not bisection.is_settled]
+            seconds *= 4
+        self.out_of_time |= bool(doubtful)
+        return [bisection.mildest for bisection in bisections if bisection.mildest]
 
 
 def _change(asked: Parameters, looser: Parameters) -> str:

@@ -69,6 +69,18 @@ def test_a_filter_is_named_when_patterns_exist_without_it():
     assert diagnosis.suggestions[0].parameters == {"epsilon": 0, "min_size": None, "top_k": 2}
 
 
+def test_a_misspelt_label_is_named():
+    diagnosis = BLOCK.tensor.why_empty(include={"d0": 99})
+    assert diagnosis.reasons == ("include names 99 for 'd0', but no row has that label.",)
+    assert changes(diagnosis) == ["no include"]
+
+
+def test_twins_of_different_dtypes():
+    links = pl.DataFrame({"from": ["a", "b"], "to": pl.Series(["b", "a"], dtype=pl.Categorical)})
+    diagnosis = links.tensor.why_empty(0, 3, symmetric=("from", "to"), value=None)
+    assert changes(diagnosis) == ["min_size=2"]
+
+
 def test_labels_that_fit_alone_but_not_together():
     diagnosis = as_frame(1 - np.eye(3)).tensor.why_empty(min_size=2)
     assert diagnosis.reasons[0].startswith("No choice of labels (2 of 'd0', 2 of 'd1', or more)")
