@@ -85,7 +85,7 @@ def closed_patterns(
     Examples
     --------
     >>> ratings = pl.DataFrame(
-    ...     {"user": list("aabbc"), "film": list("xyxyz"), "value": [1, 0.7, 0.9, 1, 1]}
+    ...     {"user": list("aabbc"), "film": list("xyxyz"), "value": [1.0, 0.7, 0.9, 1, 1]}
     ... )
     >>> ratings.tensor.closed_patterns(epsilon=0.3, min_size=2).rows()
     [(['a', 'b'], ['x', 'y'], 4, 0.9)]
