@@ -21,8 +21,9 @@ def late_share(flights, pattern):
 def test_the_finding_holds(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec(blocks("python")[0], names)
-    assert capsys.readouterr().out == blocks("text")[0]
+    for code, output in zip(blocks("python"), blocks("text"), strict=True):
+        exec(code, names)
+        assert capsys.readouterr().out == output
     assert (tmp_path / "late-flights.png").read_bytes().startswith(b"\x89PNG")
 
     flights, best, cells = names["flights"], names["best"], names["cells"]
