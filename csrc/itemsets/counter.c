@@ -2,7 +2,7 @@
 
 #include "runtime/bits.h"
 
-enum { MEMO_TERMS = 14, MOST_MEMOS = 1 << 16, KEY_COST_IN_WORDS = 6 };
+enum { MEMO_TERMS = 14, MOST_MEMOS = 1 << 16, KEY_COST_IN_WORDS = 16 };
 
 /* The condition that a track holds the point at some offset from the origin. */
 typedef struct {
@@ -23,14 +23,17 @@ typedef struct pt_memo {
     uint64_t terms[MEMO_TERMS];
 } memo;
 
-/* The anchors at which a box this much wider than a point lies on the grid. */
-static int64_t count_boxes(const pt_counter *counter, const int32_t *widths) {
+/* The anchors at which a box this much wider than a point lies on the grid, whole or as `cut`. */
+static int64_t count_boxes(const pt_counter *counter, const int32_t *widths, bool cut) {
     const pt_events *events = counter->index->events;
     int64_t total = 0;
     for (int32_t extent = 0; extent < events->n_extents; extent++) {
         int64_t product = 1;
         for (int d = 0; d < events->n_axes; d++) {
-            int64_t room = events->axes[d].length[extent] - widths[d];
+            const pt_axis *axis = &events->axes[d];
+            int64_t length =
+                cut ? axis->last[extent] - axis->first[extent] + 1 : axis->length[extent];
+            int64_t room = length - widths[d];
             product *= room > 0 ? room : 0;
         }
         total += product;
@@ -50,7 +53,7 @@ pt_counter pt_new_counter(pt_worker *worker, const pt_index *index, bool skip_un
     while (counter.n_memos < MOST_MEMOS && (int64_t)counter.n_memos < index->events->n_rows / 16)
         counter.n_memos *= 2;
     counter.memos = PT_ZEROS(&worker->arena, memo, counter.n_memos);
-    counter.n_anchors = count_boxes(&counter, (int32_t[PT_MAX_AXES]){0});
+    counter.n_anchors = count_boxes(&counter, (int32_t[PT_MAX_AXES]){0}, false);
     return counter;
 }
 
@@ -115,16 +118,22 @@ static bool has_bitmaps(const question *q) {
     return true;
 }
 
+static bool bitmaps_are_faster(const pt_index *index, int64_t n_keys, int n_terms) {
+    return !index->listed || n_keys * KEY_COST_IN_WORDS > n_terms * (int64_t)index->n_words;
+}
+
+static int64_t count_in_bitmaps(const pt_counter *counter, const question *q) {
+    const pt_index *index = counter->index;
+    pt_shifted columns[PT_MAX_RULE_LENGTH + 1];
+    for (int i = 0; i < q->n; i++)
+        columns[i] = (pt_shifted){q->terms[i].track->bits, q->terms[i].shift - q->terms[0].shift};
+    return index->vectors->count_common(counter->worker, columns, q->n, index->n_words);
+}
+
 static int64_t count_afresh(pt_counter *counter, const question *q) {
     const pt_index *index = counter->index;
-    if (has_bitmaps(q) && (!index->listed || rarest_of(q)->track->count * KEY_COST_IN_WORDS >
-                                                 q->n * (int64_t)index->n_words)) {
-        pt_shifted columns[PT_MAX_RULE_LENGTH + 1];
-        for (int i = 0; i < q->n; i++)
-            columns[i] =
-                (pt_shifted){q->terms[i].track->bits, q->terms[i].shift - q->terms[0].shift};
-        return index->vectors->count_common(counter->worker, columns, q->n, index->n_words);
-    }
+    if (has_bitmaps(q) && bitmaps_are_faster(index, rarest_of(q)->track->count, q->n))
+        return count_in_bitmaps(counter, q);
     pt_mark mark = pt_arena_mark(&counter->worker->arena);
     int64_t count;
     sift(counter, q, &count);
@@ -260,6 +269,35 @@ int64_t pt_count_up_to(pt_counter *counter, pt_itemset itemset, uint64_t side, i
     return answer(counter, &q);
 }
 
+/* The boxes on the grid that have an unknown at one of these terms. Each is within a span of a
+ * label, so the grid as cut holds them all. */
+static int64_t count_blocked(pt_counter *counter, const question *known, const int32_t *widths) {
+    const pt_index *index = counter->index;
+    int64_t n_unknown = 0;
+    for (int k = 0; k < known->n; k++)
+        n_unknown += known->terms[k].track->unknown ? known->terms[k].track->unknown->count : 0;
+    if (n_unknown && has_bitmaps(known) && bitmaps_are_faster(index, n_unknown, known->n))
+        return count_boxes(counter, widths, true) - count_in_bitmaps(counter, known);
+    /* Count each box once, at its first unknown term. */
+    int64_t count = 0;
+    for (int k = 0; k < known->n; k++) {
+        term blocked = known->terms[k];
+        if (!(blocked.track = blocked.track->unknown))
+            continue;
+        question q;
+        q.n = q.n_present = 1;
+        q.terms[0] = blocked;
+        for (int j = 0; j < known->n; j++) {
+            term other = known->terms[j];
+            other.track = j < k ? other.track : &index->grid;
+            if (j != k)
+                require_known(index, &q, other);
+        }
+        count += answer(counter, &q);
+    }
+    return count;
+}
+
 int64_t pt_count_windows(pt_counter *counter, pt_itemset itemset) {
     const pt_index *index = counter->index;
     question known;
@@ -279,23 +317,7 @@ int64_t pt_count_windows(pt_counter *counter, pt_itemset itemset) {
         measure_box(itemset, d, &low, &widths[d]);
         widths[d] -= low;
     }
-    count = count_boxes(counter, widths);
-    /* Each box with an unknown in it is taken off once, at its first unknown term. */
-    for (int k = 0; k < known.n; k++) {
-        term blocked = known.terms[k];
-        if (!(blocked.track = blocked.track->unknown))
-            continue;
-        question q;
-        q.n = q.n_present = 1;
-        q.terms[0] = blocked;
-        for (int j = 0; j < known.n; j++) {
-            term other = known.terms[j];
-            other.track = j < k ? other.track : &index->grid;
-            if (j != k)
-                require_known(index, &q, other);
-        }
-        count -= answer(counter, &q);
-    }
+    count = count_boxes(counter, widths, false) - count_blocked(counter, &known, widths);
     return remember(m, &known, count);
 }
 

@@ -57,8 +57,9 @@ static void rank_items(pt_worker *worker, pt_index *index, pt_index_needs needs,
     }
 }
 
+/* Room for any shift, in whole vectors so that the bitmap stays aligned. */
 static size_t margin_words(const pt_index *index) {
-    return (size_t)index->reach[0] / 64 + 2;
+    return ((size_t)index->reach[0] / 64 / PT_SPARE_WORDS + 2) * PT_SPARE_WORDS;
 }
 
 static uint64_t *new_bitmap(pt_worker *worker, const pt_index *index) {

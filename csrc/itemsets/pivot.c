@@ -53,6 +53,12 @@ static void open_from_bitmaps(pt_walker *walker, pt_node *node, int32_t rank) {
     for (uint32_t code = s.least; code < end; code++) {
         pair[1] = (pt_shifted){index->items[code / n_places].present.bits, shifts[code % n_places]};
         int64_t count = index->vectors->count_common(walker->worker, pair, 2, index->n_words);
+        /* An excluded perfect candidate ends the subtree, so the others need no count. */
+        if (code < s.own && count == node->count && !pair[1].shift) {
+            node->is_answer = false;
+            node->n_open = node->n_candidates = 0;
+            return;
+        }
         if (count >= walker->problem->min_count && code != s.own)
             add(&s, node, code, (pt_candidate){.column = pair[1].bits, .count = (int32_t)count});
     }

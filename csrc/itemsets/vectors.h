@@ -5,6 +5,8 @@
 #include "runtime/isa.h"
 #include "runtime/miner.h"
 
+enum { PT_SPARE_WORDS = PT_ALIGNMENT / 8 };
+
 /* An element that may join an itemset. */
 typedef struct {
     const struct pt_element *element;
@@ -36,7 +38,8 @@ typedef struct {
      * their number. One whose count is `everywhere` is present at all. `out` may be `in`. */
     int32_t (*keep_frequent)(pt_worker *worker, pt_anchors anchors, const pt_candidate *in,
                              int32_t n, int32_t everywhere, int32_t min_count, pt_candidate *out);
-    /* The number of bits set in all columns. The first has no shift. */
+    /* The number of bits set in all columns. The first has no shift. Reads up to
+     * PT_SPARE_WORDS past each column's end. */
     int64_t (*count_common)(pt_worker *worker, const pt_shifted *columns, int n, size_t n_words);
     /* Writes each column's bits at the anchors alone, side by side, into rows of `out_words`. */
     void (*pack)(pt_worker *worker, pt_anchors anchors, const pt_shifted *columns, int32_t n,

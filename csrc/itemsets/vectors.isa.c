@@ -2,7 +2,14 @@
 
 #include "runtime/bits.h"
 
-enum { BLOCK_WORDS = 256 }; /* small enough to stay in the nearest cache between columns */
+typedef uint64_t vector __attribute__((vector_size(PT_VECTOR_BYTES), aligned(8), may_alias));
+
+enum {
+    VECTOR_WORDS = PT_VECTOR_BYTES / 8,
+    STRIP_VECTORS = 4, /* held in registers across the columns */
+    STRIP_WORDS = STRIP_VECTORS * VECTOR_WORDS,
+    BLOCK_WORDS = 512
+};
 
 static int32_t intersect(uint64_t *out, const uint64_t *a, const uint64_t *b, size_t n_words) {
     pt_intersect(out, a, b, n_words);
@@ -39,23 +46,40 @@ static inline uint64_t word_at(reader r, size_t w) {
     return r.bits ? r.words[w] >> r.bits | r.words[w + 1] << (64 - r.bits) : r.words[w];
 }
 
+/* Inlined with a constant number of vectors, so that its loops unroll. */
+__attribute__((always_inline)) static inline void
+intersect_strip(uint64_t *out, const reader *readers, int n, size_t w, int n_vectors) {
+    vector common[STRIP_VECTORS];
+    for (int v = 0; v < n_vectors; v++)
+        common[v] = ((const vector *)(readers[0].words + w))[v];
+    for (const reader *r = readers + 1; r < readers + n; r++) {
+        const vector *low = (const vector *)(r->words + w),
+                     *high = (const vector *)(r->words + w + 1);
+        for (int v = 0; v < n_vectors; v++)
+            if (r->bits)
+                common[v] &= low[v] >> r->bits | high[v] << (64 - r->bits);
+            else
+                common[v] &= low[v];
+    }
+    for (int v = 0; v < n_vectors; v++)
+        ((vector *)out)[v] = common[v];
+}
+
 static int64_t count_common(pt_worker *worker, const pt_shifted *columns, int n, size_t n_words) {
     _Alignas(PT_ALIGNMENT) uint64_t block[BLOCK_WORDS];
+    reader readers[PT_MAX_RULE_LENGTH + 1];
+    readers[0] = (reader){columns[0].bits, 0};
+    for (int c = 1; c < n; c++)
+        readers[c] = reader_of(columns[c]);
     int64_t count = 0;
     for (size_t start = 0; start < n_words; start += BLOCK_WORDS) {
-        size_t length = n_words - start < BLOCK_WORDS ? n_words - start : BLOCK_WORDS;
-        const uint64_t *first = columns[0].bits + start;
-        for (int c = 1; c < n; c++) {
-            reader r = reader_of(columns[c]);
-            if (c == 1)
-                for (size_t w = 0; w < length; w++)
-                    block[w] = word_at(r, start + w);
-            else
-                for (size_t w = 0; w < length; w++)
-                    block[w] &= word_at(r, start + w);
-        }
-        count += pt_count_both(first, n > 1 ? block : first, length);
-        pt_tick(worker, 10 + n * (int64_t)length / 4);
+        size_t length = n_words - start < BLOCK_WORDS ? n_words - start : BLOCK_WORDS, w = 0;
+        for (; w + STRIP_WORDS <= length; w += STRIP_WORDS)
+            intersect_strip(block + w, readers, n, start + w, STRIP_VECTORS);
+        for (; w < length; w += VECTOR_WORDS) /* the first column's margin is zeros */
+            intersect_strip(block + w, readers, n, start + w, 1);
+        count += pt_count_both(block, block, w);
+        pt_tick(worker, 10 + n * (int64_t)length / 6);
     }
     return count;
 }

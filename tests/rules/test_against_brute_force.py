@@ -45,7 +45,12 @@ def test_itemsets(n_axes, instruction_set):
         case, query, answers = itemset_case(seed, n_axes)
         for kind, expected in answers.items():
             found = pt.frequent_itemsets(
-                case.frame(), maxspan=case.maxspan, kind=kind, **case.arguments(), **query
+                case.frame(),
+                maxspan=case.maxspan,
+                kind=kind,
+                threads=1 + seed % 3,
+                **case.arguments(),
+                **query,
             )
             assert itemsets_of(found) == expected, (seed, kind)
             assert found["support"].to_list() == [n / len(case.anchors) for n in found["count"]]
@@ -56,7 +61,7 @@ def test_rules(n_axes, instruction_set):
     for seed in range(2 * N_SEEDS):
         case, query, expected = rule_case(seed, n_axes)
         found = pt.association_rules(
-            case.frame(), maxspan=case.maxspan, **case.arguments(), **query
+            case.frame(), maxspan=case.maxspan, threads=1 + seed % 3, **case.arguments(), **query
         )
         assert rules_of(found) == expected, seed
 

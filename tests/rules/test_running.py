@@ -81,9 +81,9 @@ def test_shards_add_up_to_the_answer(name):
     )
     pending, parts = list(WHOLE_SEARCH), []
     while pending:
-        rows, left, _ = run_shard(*next(copies), pending[-4:], 200_000, control)
-        pending[-4:] = left
-        parts += [] if rows is None else [rows]
+        outcome = run_shard(*next(copies), pending[-4:], 200_000, control)
+        pending[-4:] = outcome.leftovers
+        parts += [] if outcome.rows is None else [outcome.rows]
     assert len(parts) > 3
     found = problem.finish(problem.select(pl.concat(parts)))
     assert_frame_equal(found, expected(name), check_row_order=name == "top")
@@ -114,6 +114,12 @@ def test_a_basket_of_forty_items_stops_before_it_fills_memory(query):
 def test_a_basket_of_forty_items_is_one_closed_itemset(kind):
     found = FORTY_ITEMS.tensor.frequent_itemsets(min_count=1, kind=kind)
     assert found["itemset"].to_list() == [list(range(40))]
+
+
+def test_a_basket_of_100_000_items_is_one_closed_itemset():
+    frame = pl.DataFrame({"basket": 1, "item": range(100_000), "value": 1})
+    found = frame.tensor.frequent_itemsets(min_count=1, kind="closed")
+    assert found["itemset"].list.len().to_list() == [100_000]
 
 
 def test_head_stops_an_endless_search():
