@@ -51,6 +51,8 @@ class Diagnosis:
         if self.suggestions:
             lines.append("Each of these changes was tried, and gives at least one pattern:")
             lines += (f"- {suggestion.change}" for suggestion in self.suggestions)
+        elif self.is_empty:
+            lines.append("No looser query that was tried gave a pattern.")
         if self.out_of_time:
             lines.append("Some searches ran out of time; a longer timeout may tell more.")
         return "\n".join(lines)

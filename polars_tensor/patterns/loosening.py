@@ -45,7 +45,7 @@ def single_changes(data: pl.DataFrame, parameters: Parameters) -> list[Ladder]:
 def fresh_starts(
     data: pl.DataFrame, parameters: Parameters, n_labels: Mapping[str, int]
 ) -> Iterator[Ladder]:
-    """For when no one change is enough: no filters, ever smaller sizes, and any epsilon."""
+    """For when no one change is enough: no filters, any epsilon, ever smaller sizes, no shape."""
     bounds = Bounds.of(data, parameters)
     sizes = {dim: max(min(size, n_labels[dim]), 1) for dim, size in bounds.min_size.items()}
     while True:
@@ -55,8 +55,10 @@ def fresh_starts(
         yield [start, *({**start, "epsilon": each} for each in noisier)]
         halves = {dim: max(n // 2, min(n, 1 + (dim in bounds.twins))) for dim, n in sizes.items()}
         if halves == sizes:
-            return
+            break
         sizes = halves
+    if any(parameters.get(name) for name in _SHAPES):
+        yield from fresh_starts(data, without(parameters, *_SHAPES), n_labels)
 
 
 def _epsilons(bounds: Bounds) -> list[Any]:

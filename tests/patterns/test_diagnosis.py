@@ -94,6 +94,15 @@ def test_several_changes_at_once_if_one_is_not_enough():
     assert BLOCK.tensor.closed_patterns(**suggestion.parameters).height
 
 
+def test_the_shape_is_given_up_last():
+    pair = as_frame(np.pad(np.ones((2, 2)), (0, 1)))
+    diagnosis = pair.tensor.why_empty(min_size=3, symmetric=("d0", "d1"), min_cells=9)
+    assert "symmetric" in diagnosis.suggestions[0].parameters
+    lone = as_frame(np.array([[0, 1.0], [0, 0]]))
+    diagnosis = lone.tensor.why_empty(min_size=3, symmetric=("d0", "d1"))
+    assert changes(diagnosis)[0].startswith("no symmetric, ")
+
+
 def test_no_rows_and_no_degrees():
     assert BLOCK.clear().tensor.why_empty().reasons == ("The frame has no rows.",)
     zeros = BLOCK.with_columns(value=0.0).tensor.why_empty()
