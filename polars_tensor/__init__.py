@@ -29,6 +29,7 @@ from polars_tensor.patterns.closed import closed_patterns
 from polars_tensor.patterns.coverage import covered_rows, data_share, label_noise
 from polars_tensor.patterns.diagnosis import Diagnosis, why_empty
 from polars_tensor.patterns.measures import Condition, Measure, cover, highest, lowest, size, total
+from polars_tensor.patterns.planted import extraction_quality, planted_tensor
 from polars_tensor.patterns.preview import preview
 from polars_tensor.patterns.rates import baseline, relative_to, shrink
 from polars_tensor.patterns.summary import summarize
@@ -65,6 +66,7 @@ __all__ = [
     "describe",
     "divide",
     "drop_redundant",
+    "extraction_quality",
     "fibers",
     "fold",
     "frequent_itemsets",
@@ -85,6 +87,7 @@ __all__ = [
     "norm",
     "normalize",
     "outer",
+    "planted_tensor",
     "plot_pattern",
     "plot_rules",
     "plot_summary",
