@@ -53,12 +53,6 @@ static void open_from_bitmaps(pt_walker *walker, pt_node *node, int32_t rank) {
     for (uint32_t code = s.least; code < end; code++) {
         pair[1] = (pt_shifted){index->items[code / n_places].present.bits, shifts[code % n_places]};
         int64_t count = index->vectors->count_common(walker->worker, pair, 2, index->n_words);
-        /* An excluded perfect candidate ends the subtree, so the others need no count. */
-        if (code < s.own && count == node->count && !pair[1].shift) {
-            node->is_answer = false;
-            node->n_open = node->n_candidates = 0;
-            return;
-        }
         if (count >= walker->problem->min_count && code != s.own)
             add(&s, node, code, (pt_candidate){.column = pair[1].bits, .count = (int32_t)count});
     }
@@ -173,6 +167,20 @@ static void open_from_points(pt_walker *walker, pt_node *node, int32_t rank) {
     pt_settle_from_lists(walker, node, lists, tally, tally_size);
 }
 
+/* An earlier pivot at the very same points is an excluded perfect candidate, which ends the
+ * subtree. Looking for one first spares counting the others, so one wide basket takes linear time.
+ */
+static bool has_earlier_twin(pt_walker *walker, int32_t rank) {
+    const pt_index *index = walker->index;
+    const pt_track *own = &index->items[rank].present;
+    while (rank-- > 0 && index->items[rank].present.count == own->count) {
+        pt_shifted pair[2] = {{own->bits, 0}, {index->items[rank].present.bits, 0}};
+        if (index->vectors->count_common(walker->worker, pair, 2, index->n_words) == own->count)
+            return true;
+    }
+    return false;
+}
+
 void pt_open_pivot(pt_walker *walker, pt_node *node, int32_t rank) {
     const pt_index *index = walker->index;
     const pt_track *track = &index->items[rank].present;
@@ -185,8 +193,10 @@ void pt_open_pivot(pt_walker *walker, pt_node *node, int32_t rank) {
     if (walker->kind == PT_ALL && walker->max_length == 1)
         return;
     /* Items have bitmaps from the most frequent down. */
-    if (pt_is_dense(index, track) && (walker->kind == PT_ALL || index->items[0].present.bits))
-        open_from_bitmaps(walker, node, rank);
-    else
+    if (!pt_is_dense(index, track) || (walker->kind != PT_ALL && !index->items[0].present.bits))
         open_from_points(walker, node, rank);
+    else if (walker->kind != PT_ALL && has_earlier_twin(walker, rank))
+        node->is_answer = false;
+    else
+        open_from_bitmaps(walker, node, rank);
 }

@@ -69,6 +69,10 @@ class Space:
         """Check the parameters against the frame's schema."""
         layout = layout_of(frame, value, dims)
         require_names("item", [item], layout.dims)
+        if isinstance(layout.schema[item], pl.Struct):  # a result would read as one with offsets
+            raise TensorError(
+                f"the items in {item!r} are structs; join their fields with pl.concat_str"
+            )
         others = [dim for dim in layout.dims if dim != item]
         require_names("maxspan", grid, others, "dimension other than the item")
         if len(grid) > MAX_AXES or len(layout.dims) > MAX_DIMS:

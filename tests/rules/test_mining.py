@@ -198,6 +198,7 @@ def test_repeats_count_once_without_a_value():
         (baskets("a").with_columns(value=float("nan")), {}, "'value' has a NaN"),
         (baskets("a").with_columns(item=pl.lit(None, pl.String)), {}, "'item' has a null"),
         (baskets("a").with_columns(quantity=2), {}, "quantity"),
+        (baskets("a").with_columns(item=pl.struct("item", "basket")), {}, "are structs"),
         (baskets("a"), {"item": "product"}, "'product'"),
         (baskets("a"), {"min_count": None}, "exactly one of min_support"),
         (baskets("a"), {"min_count": None, "min_support": 5}, "use min_count"),
