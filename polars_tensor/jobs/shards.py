@@ -5,6 +5,7 @@ queue's order. So the shards, and the order of the rows, are the same on any num
 across any restarts.
 """
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,8 +15,10 @@ from polars_tensor.kernel.search import WHOLE_SEARCH, Task
 
 # Budgets are in the kernel's units of work, each near a nanosecond.
 LEAST_BUDGET = 5_000_000
-MOST_BUDGET = 2_000_000_000
-WORK_PER_SPLIT = 8
+MOST_BUDGET = 5_000_000_000
+SHARD_COST = 2_000_000  # about what it takes to send a shard to a cluster, and to get it back
+FAN_OUT = 4  # the most shards that one leaves behind
+WORK_PER_SPLIT = 8  # a budget is at least this many times what its split will cost
 WIDTH = 2048  # shards in a full queue: enough for hundreds of workers, few enough to save often
 ROW_BYTES = 16 << 20  # the rows that one shard should bring back
 
@@ -54,8 +57,9 @@ class Plan:
         return 1 - sum(task.share for shard in self.queue for task in shard.tasks)
 
     def _next_budget(self, outcome: Outcome) -> int:
-        # A shard stays a small part of the whole, so that the last ones keep nobody waiting long.
-        budget = min(self.work // WIDTH, MOST_BUDGET)
+        # Small shards swamp the driver, and large ones keep workers waiting for the last few. The
+        # sum of those two losses is least near the geometric mean of one's cost and the whole.
+        budget = min(math.isqrt(self.work * SHARD_COST), MOST_BUDGET)
         # But each task that a split makes pays a lead-in, and the budget must be worth those.
         budget = max(budget, WORK_PER_SPLIT * len(outcome.leftovers) * self.lead_in)
         if outcome.n_bytes:
@@ -65,5 +69,5 @@ class Plan:
 
 def _group(tasks: Sequence[Task], room: int) -> list[tuple[Task, ...]]:
     """Give the last tasks, which are the largest, a shard each, and keep the others together."""
-    together = len(tasks) - max(min(room, len(tasks), 4) - 1, 0)
+    together = len(tasks) - max(min(room, len(tasks), FAN_OUT) - 1, 0)
     return [*((task,) for task in reversed(tasks[together:])), tuple(tasks[:together])]

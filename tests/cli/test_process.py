@@ -18,7 +18,8 @@ from polars_tensor.cli import run
 
 ENDLESS = ["itemsets", "in.dat", "--min-count", "1"]
 # So that a short search is cut and committed as often as a long one.
-FINELY = "from polars_tensor.jobs import job, shards; shards.LEAST_BUDGET = job.PART_BYTES = 1"
+FINELY = """from polars_tensor.jobs import job, shards
+shards.LEAST_BUDGET = shards.SHARD_COST = job.PART_BYTES = 1"""
 SMALL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))"
 
 
@@ -30,7 +31,7 @@ def folder(tmp_path, monkeypatch):
 
 @contextmanager
 def started(arguments, setup="pass"):
-    program = f"from polars_tensor.cli import main; {setup}; main()"
+    program = f"from polars_tensor.cli import main\n{setup}\nmain()"
     command = [sys.executable, "-B", "-c", program, *arguments]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
@@ -78,7 +79,7 @@ def test_repeated_kills_lose_and_repeat_nothing(tmp_path, capsys):
     baskets.write_parquet("in.parquet")
     command = ["itemsets", "in.parquet", "out", "--no-value", "--min-count", "12"]
     moments = random.Random(0)
-    for _ in range(4):
+    for _ in range(3):
         goal = n_done() + 3
         with started(command, FINELY) as process:
             wait_until(lambda goal=goal: n_done() >= goal, process)

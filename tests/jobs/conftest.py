@@ -91,6 +91,7 @@ def search(searches):
 def tiny_shards(monkeypatch):
     """Cut small searches as finely as long ones, and commit every few shards."""
     monkeypatch.setattr(shards, "LEAST_BUDGET", 1)
+    monkeypatch.setattr(shards, "SHARD_COST", 0)
     monkeypatch.setattr(shards, "WORK_PER_SPLIT", 0)
     monkeypatch.setattr(job, "PART_BYTES", 200_000)
 

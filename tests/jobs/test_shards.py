@@ -40,6 +40,7 @@ def test_a_long_shard_is_split_and_the_queue_stays_bounded(monkeypatch, tiny_sha
 
 def test_shards_grow_where_reaching_a_subtree_is_costly(monkeypatch):
     monkeypatch.setattr(shards, "LEAST_BUDGET", 1)
+    monkeypatch.setattr(shards, "SHARD_COST", 0)
     problem = itemsets(100_000, 18, min_support=0.01)
     whole = problem.run(shards.Shard(WHOLE_SEARCH, 2**60), CONTROL)
     adapted = sum(outcome.work for outcome in outcomes(problem))
