@@ -42,8 +42,6 @@ def drive(
                     show(plan.share_done, n_found)
                     shown_at = time.monotonic()
                 yield rows
-    except BrokenExecutor as error:
-        raise SearchStopped(f"the executor broke down: {error}") from error
     finally:
         flight.abandon()
 
@@ -105,9 +103,7 @@ class _Flight:
     def _receive(self, future: Future[Outcome | None]) -> None:
         number = self._running.pop(future)
         if future.cancelled():
-            raise SearchStopped("the executor cancelled a shard, as when it shuts down")
-        if type(future.exception()).__name__ == "KilledWorker":  # Dask's, after its own retries
-            raise SearchStopped("several workers died on one shard; they may need more memory")
+            raise BrokenExecutor("it cancelled a shard, as when it shuts down")
         outcome = future.result()
         if outcome is None:
             self._submit(number, with_problem=True)

@@ -8,7 +8,6 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import (
-    BrokenExecutor,
     Executor,
     Future,
     ProcessPoolExecutor,
@@ -100,31 +99,26 @@ def _threads(executor: Executor, problem: Problem, size: int) -> Crew:
 def _processes(executor: Executor, problem: Problem, size: int, output: Path) -> Iterator[Crew]:
     pickled = pickle.dumps(problem, pickle.HIGHEST_PROTOCOL)
     run = uuid.uuid4().hex
-    is_dask = any(kind.__module__ == "distributed.cfexecutor" for kind in type(executor).__mro__)
-    client = getattr(executor, "_client", None) if is_dask else None
-    with ExitStack() as stack:
-        stack.callback(forget, run)  # the workers may be threads of this process after all
-        file = None
-        if client is not None:
-            from polars_tensor.jobs._dask import delivering
+    digest = hashlib.sha256(pickled).hexdigest()
 
-            name = f"polars-tensor {socket.gethostname()} {output}"
-            stack.enter_context(delivering(client, name, run, pickled))
+    def crew(submit: Callable[..., Any], file: Path | None, size: Callable[[], int]) -> Crew:
+        ticket = Ticket(run, VERSION, digest, file)
+        return Crew(
+            lambda shard, send: submit(run_remotely, ticket, shard, pickled if send else None), size
+        )
+
+    try:
+        if any(kind.__module__ == "distributed.cfexecutor" for kind in type(executor).__mro__):
+            from polars_tensor.jobs._dask import Cluster
+
+            cluster = Cluster(executor)
+            with cluster.delivering(f"polars-tensor {socket.gethostname()} {output}", run, pickled):
+                # An adaptive cluster grows only if it sees more work than it has workers.
+                yield crew(cluster.submit, None, lambda: max(size, cluster.n_threads()))
         else:
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="polars-tensor-"))
-            file = Path(folder, "problem.pickle")
-            file.write_bytes(pickled)
-        ticket = Ticket(run, VERSION, hashlib.sha256(pickled).hexdigest(), file)
-
-        def submit(shard: Shard, send: bool) -> Future[Outcome | None]:
-            return executor.submit(run_remotely, ticket, shard, pickled if send else None)
-
-        # An adaptive cluster grows only if it sees more work than it has workers.
-        yield Crew(submit, lambda: size if client is None else max(size, _n_threads(client)))
-
-
-def _n_threads(client: Any) -> int:
-    """Asking also shows that the cluster is there: the futures of a lost one may never end."""
-    if client.status != "running":
-        raise BrokenExecutor("the Dask client lost its scheduler")
-    return sum(client.nthreads().values())
+            with tempfile.TemporaryDirectory(prefix="polars-tensor-") as folder:
+                file = Path(folder, "problem.pickle")
+                file.write_bytes(pickled)
+                yield crew(executor.submit, file, lambda: size)
+    finally:
+        forget(run)  # the workers may be threads of this process after all

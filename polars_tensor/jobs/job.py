@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Generator, Iterator, Mapping
-from concurrent.futures import Executor
+from concurrent.futures import BrokenExecutor, Executor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -103,8 +103,11 @@ class _Job:
     def _shards(
         self, problem: Problem, plan: Plan, control: Control, n_found: int = 0
     ) -> Generator[pl.DataFrame | None, None, None]:
-        with hire(self.executor, problem, control, self.path) as crew:
-            yield from drive(plan, crew, control, self.query.noun, n_found)
+        try:
+            with hire(self.executor, problem, control, self.path) as crew:
+                yield from drive(plan, crew, control, self.query.noun, n_found)
+        except BrokenExecutor as error:
+            raise SearchStopped(f"the executor broke down: {error}") from error
 
 
 class _Harvest:

@@ -1,7 +1,7 @@
 """Shard balance on a long query, and the speed-up that it projects for many workers.
 
     python tests/benchmarks/shards.py
-    python tests/benchmarks/shards.py --query '{"epsilon": 7}'    # several minutes
+    python tests/benchmarks/shards.py --query '{"epsilon": 6.7}'    # six times as long
     python tests/benchmarks/shards.py --parquet tensor.parquet --query '{"epsilon": 2}'
 
 Every shard is run once, on one thread, and its CPU time measured. The projection replays those

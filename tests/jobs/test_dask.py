@@ -1,7 +1,9 @@
 import logging
 import os
 import signal
+import time
 
+import polars as pl
 import pytest
 
 import polars_tensor as pt
@@ -58,6 +60,23 @@ def test_workers_keep_nothing_after_a_job(search, tmp_path, client):
     search.sink(tmp_path / "out.parquet", executor=client.get_executor())
     search.check(tmp_path / "out.parquet")
     assert set(client.run(n_kept).values()) == {0}
+
+
+def test_a_stopped_job_leaves_the_cluster_no_work(tmp_path, client):
+    endless = pl.DataFrame({"basket": 1, "item": range(60)})
+    with pytest.raises(pt.SearchStopped, match="timeout"):
+        endless.tensor.sink_itemsets(
+            tmp_path / "out.csv",
+            min_count=1,
+            value=None,
+            timeout=0.5,
+            executor=client.get_executor(),
+        )
+    for _ in range(600):
+        if not client.cluster.scheduler.tasks:
+            break
+        time.sleep(0.05)
+    assert not client.cluster.scheduler.tasks
 
 
 def test_the_command_line_takes_a_scheduler(search, tmp_path, client, resent):
