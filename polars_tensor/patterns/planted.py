@@ -167,15 +167,17 @@ def _add_zeros_sparsely(
 ) -> pl.DataFrame:
     """The same by drawing again after each collision. Three cells in four are free, so it ends."""
     keys = ones.columns
-    cells = ones.with_columns(truth=pl.lit(1, pl.Int8))
+    cells = ones.sort(keys).with_columns(truth=pl.lit(1, pl.Int8))
     while missing := ones.height + n_zeros - cells.height:
         drawn = pl.DataFrame(
             pl.Series(key, rng.integers(length, size=missing, dtype=np.int32))
             for key, length in zip(keys, lengths, strict=True)
         )
         cells = cells.vstack(drawn.with_columns(truth=pl.lit(0, pl.Int8)))
-        cells = cells.unique(keys, keep="first")
-    return cells.sort(keys)
+        # The sort is stable, so a one comes before a zero drawn on its cell.
+        cells = cells[np.lexsort([cells[key].to_numpy() for key in reversed(keys)])]
+        cells = cells.filter(pl.any_horizontal(pl.col(keys).ne_missing(pl.col(keys).shift())))
+    return cells
 
 
 def _comparable(found: Patterns, hidden: Patterns) -> tuple[pl.DataFrame, pl.DataFrame]:
