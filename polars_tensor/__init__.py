@@ -1,6 +1,9 @@
 """Exact pattern and rule mining on Polars frames. Importing it registers `.tensor`."""
 
 from importlib.metadata import version
+from pkgutil import extend_path
+
+__path__ = extend_path(__path__, __name__)  # see kernel/__init__.py
 
 from polars_tensor import datasets, namespace
 from polars_tensor.errors import SearchStopped, TensorError, TensorNotice

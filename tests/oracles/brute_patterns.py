@@ -105,3 +105,14 @@ def random_query(rng, frame, largest_min=3, constrained=0.12):
         d = pick(dims)
         query["include"] = {d: [pick(frame[d].to_list()) for _ in range(pick([1, 2]))]}
     return query
+
+
+def planted_tensor(rng, shape, sizes, n_planted, background):
+    """Noisy boxes among scattered cells: too large for brute force."""
+    degrees = (rng.random(shape) < background) * rng.choice([0.2, 0.6, 1], shape)
+    for _ in range(n_planted):
+        box = np.ix_(*(rng.choice(n, k, False) for n, k in zip(shape, sizes, strict=True)))
+        degrees[box] = rng.choice([0, 0.5, 0.9, 1], sizes, p=[0.02, 0.03, 0.1, 0.85])
+    cells = np.argwhere(degrees)
+    columns = {"abcdefghi"[i]: cells[:, i] for i in range(len(shape))}
+    return pl.DataFrame({**columns, "value": degrees[degrees > 0]})

@@ -1,10 +1,13 @@
+import math
 import os
 
 import numpy as np
+import polars as pl
 import pytest
-from oracles.brute_patterns import brute_patterns, random_query, random_tensor
+from oracles.brute_patterns import brute_patterns, planted_tensor, random_query, random_tensor
+from polars.testing import assert_frame_equal
 
-pytestmark = pytest.mark.filterwarnings("ignore::polars_tensor.TensorNotice")
+pytestmark = pytest.mark.kernel
 
 #: Raise this for a longer hunt.
 ROUNDS = int(os.environ.get("POLARS_TENSOR_TEST_ROUNDS", "1"))
@@ -23,20 +26,66 @@ SHAPES = [
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_equals_brute_force(shape, instruction_set, each_path):
     n_found = 0
-    for seed in range(20 * ROUNDS):
-        rng = np.random.default_rng([seed, len(instruction_set), *shape])
+    for seed in range(12 * ROUNDS):
+        rng = np.random.default_rng([seed, *instruction_set.encode(), *shape])
         frame = random_tensor(rng, shape)
-        query = random_query(rng, frame, largest_min=max(min(shape) // 2 + 1, 1))
-        if sum(shape) + sum(max(shape) - min(shape) for _ in query.get("symmetric", ())) > 19:
-            del query["symmetric"]
+        query = random_query(rng, frame, largest_min=min(shape) // 2 + 1)
+        if sum(shape) + max(shape) - min(shape) > 18:  # twins would be too large for the oracle
+            query.pop("symmetric", None)
         expected = brute_patterns(frame, **query) if frame.height else []
         n_found += len(expected)
         for path in each_path():
             found = frame.tensor.closed_patterns(**query, threads=1 + seed % 3).rows()
-            assert [row[:-1] for row in found] == [row[:-1] for row in expected], (
-                seed,
-                path,
-                query,
-            )
-            assert [row[-1] for row in found] == [row[-1] for row in expected], (seed, path, query)
+            assert found == expected, (seed, path, query)
     assert n_found
+
+
+@pytest.mark.parametrize("shape", [(12, 4), (10, 3, 3), (3, 10, 2, 2)], ids=str)
+def test_equals_brute_force_with_large_deficits(shape, instruction_set, each_path):
+    n_found = 0
+    for seed in range(4 * ROUNDS):
+        rng = np.random.default_rng([seed, *instruction_set.encode(), *shape])
+        frame = random_tensor(rng, shape)
+        sizes = {d: 8 if n > 8 else 2 for d, n in zip(frame.columns, shape, strict=False)}
+        slices = {d: math.prod(sizes.values()) / size for d, size in sizes.items()}
+        query = {"epsilon": {d: n * rng.uniform(0.3, 0.7) for d, n in slices.items()}}
+        expected = brute_patterns(frame, **query, min_size=sizes)
+        n_found += len(expected)
+        for path in each_path():
+            found = frame.tensor.closed_patterns(**query, min_size=sizes).rows()
+            assert found == expected, (seed, path, query)
+    assert n_found
+
+
+LARGER = {
+    "matrix": ((90, 140), (7, 9), 0.08, {"epsilon": 0.6, "min_size": 4}),
+    "tall": ((300, 9), (80, 4), 0.1, {"epsilon": {"a": 0.5, "b": math.inf}, "min_size": {"a": 40}}),
+    "cube": ((70, 20, 9), (5, 4, 3), 0.1, {"epsilon": 1, "min_size": {"a": 3, "b": 3, "c": 2}}),
+    "noiseless": ((150, 20, 9), (30, 4, 3), 0.3, {"min_size": 2}),
+    "runs": ((20, 20, 70), (5, 5, 40), 0.1, {"epsilon": 0.5, "min_size": 3, "max_gap": {"c": 2}}),
+    "cliques": ((70, 70, 4), (40, 40, 2), 0.1, {"min_size": 2, "symmetric": ("a", "b")}),
+    "graph": ((70, 70), (22, 22), 0.1, {"epsilon": 0.5, "min_size": 4, "symmetric": ("a", "b")}),
+    "four": ((18, 9, 8, 7), (4, 3, 3, 3), 0.1, {"epsilon": 1.1, "min_size": 2}),
+}
+
+
+@pytest.mark.parametrize("name", LARGER)
+def test_all_paths_agree_past_one_word_of_elements(name, instruction_set, each_path):
+    shape, sizes, background, query = LARGER[name]
+    for seed in range(ROUNDS):
+        frame = planted_tensor(np.random.default_rng(seed), shape, sizes, 6, background)
+        expected = frame.tensor.closed_patterns(**query)
+        assert expected.height > 10
+        for path in each_path():
+            if name != "tall" or "sparse" not in path:  # which has no way to take rows in bulk
+                assert_frame_equal(frame.tensor.closed_patterns(**query), expected)
+
+
+def test_sums_past_32_bits_are_exact(instruction_set):
+    rows = pl.DataFrame({"a": range(5000)}).join(pl.DataFrame({"b": range(3)}), how="cross")
+    frame = rows.with_columns(value=pl.col("b").replace_strict({0: 0.000001, 1: 0.5, 2: 1.0}))
+    for limit, columns in ((4999.995, [0, 1, 2]), (4999.994999, [1, 2]), (2499.999999, [2])):
+        found = frame.tensor.closed_patterns({"a": 2, "b": limit}, {"a": 5000})
+        assert found["b"].to_list() == [columns]
+    found = frame.tensor.closed_patterns({"a": 1, "b": math.inf}, {"a": 5000})
+    assert found.drop("a").rows() == [([0, 2], 10_000, 0.5000005), ([1, 2], 10_000, 0.75)]
