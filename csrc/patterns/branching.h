@@ -18,13 +18,17 @@ static inline float pt_log_ways(const pt_patterns *problem, int32_t n_open, int3
            log_factorial(problem, n_open - deficit);
 }
 
-/* Meeting a deficit comes first, since bounds bite once every dimension has chosen elements. A
- * twin's element counts in two dimensions. */
+/* Meeting a deficit comes first, since bounds bite once every dimension has chosen elements. That
+ * is not so for a deficit that is slight beside those, or takes many steps to meet. A twin's element
+ * counts in two dimensions. */
 static inline float pt_branching_cost(const pt_patterns *problem, const pt_node *node, int d) {
+    const float LOG_2 = 0.69f;
     int32_t deficit = pt_deficit(node, d);
-    if (!deficit)
-        return 0.69f * (float)node->n_open[d] + 40;
-    return pt_log_ways(problem, node->n_open[d], deficit) * (node->space->twin[d] == d ? 1 : 0.2f);
+    if (!deficit || 8 * (int64_t)deficit < node->n_chosen[d])
+        return LOG_2 * (float)node->n_open[d] + 40;
+    float cost = pt_log_ways(problem, node->n_open[d], deficit);
+    cost += deficit > 8 ? 4 * (float)(deficit - 8) : 0;
+    return node->space->twin[d] == d ? cost : cost / 5;
 }
 
 #endif

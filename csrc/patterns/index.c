@@ -78,7 +78,7 @@ static int cheapest_by_overlap(pt_walker *walker, const pt_sparse *sparse) {
 int pt_sparse_dimension(pt_walker *walker, const pt_sparse *sparse) {
     const pt_node *node = sparse->node;
     double bytes = dense_bytes(walker->problem, node);
- static double TINY_BYTES, GOOD_BYTES_PER_CELL,GOOD_BITSET_BYTES_PER_CELL; if (!TINY_BYTES) TINY_BYTES=knob("K_TINY",1<<18), GOOD_BYTES_PER_CELL=knob("K_GOOD",256),GOOD_BITSET_BYTES_PER_CELL=knob("K_BITS",16);
+ static double TINY_BYTES, GOOD_BYTES_PER_CELL,GOOD_BITSET_BYTES_PER_CELL; if (!TINY_BYTES) TINY_BYTES=knob("K_TINY",1<<20), GOOD_BYTES_PER_CELL=knob("K_GOOD",2000),GOOD_BITSET_BYTES_PER_CELL=knob("K_BITS",16);
     double per_cell = bytes / ((double)sparse->n_cells + 1);
     bool bitsets = pt_bitset_dimension(walker->problem, node) >= 0;
     bool huge = bytes > HUGE_BYTES && per_cell > MOST_BYTES_PER_CELL;

@@ -78,7 +78,7 @@ def _reach_on_calendar(months: int, ticks: int, tick: int, labels: pl.Series) ->
     dates = clock.cast(pl.Date)
     days = dates.dt.offset_by(f"{months}mo").to_physical() - dates.to_physical()
     positions = clock.to_physical().cast(pl.Int128)
-    starts = positions + days.cast(pl.Int128) * (_DAY // tick)
+    starts = positions + days.cast(pl.Int128) * pl.Series([_DAY // tick], dtype=pl.Int128)
     return _last_within(positions.cum_max(), starts, ticks)  # a clock can go back
 
 
