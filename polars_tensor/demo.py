@@ -50,7 +50,13 @@ def _show_patterns(flights: pl.DataFrame) -> None:
 def _show_rules(flights: pl.DataFrame) -> None:
     delays = flights.group_by("origin", "time_hour").agg(late=pl.col("dep_late").mean())
     hours = datasets.weather().join(delays, on=["origin", "time_hour"], how="left")
-    bins = {"late": [0.4], "precip": [0.01], "visib": [2], "wind_speed": [20], "pressure": [1010]}
+    bins: dict[str, list[float]] = {
+        "late": [0.4],
+        "precip": [0.01],
+        "visib": [2],
+        "wind_speed": [20],
+        "pressure": [1010],
+    }
     names = {
         "late>=0.4": "many delays",
         "precip>=0.01": "rain",
@@ -87,4 +93,4 @@ def _show_rules(flights: pl.DataFrame) -> None:
 
 
 def _percent(truths: pl.Series) -> str:
-    return f"{truths.mean():.0%}"
+    return f"{truths.sum() / len(truths):.0%}"

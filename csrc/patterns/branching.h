@@ -19,8 +19,8 @@ static inline float pt_log_ways(const pt_patterns *problem, int32_t n_open, int3
 }
 
 /* Meeting a deficit comes first, since bounds bite once every dimension has chosen elements. That
- * is not so for a deficit that is slight beside those, or takes many steps to meet. A twin's element
- * counts in two dimensions. */
+ * is not so for a deficit that is slight beside those, or takes many steps to meet. A twin's
+ * element counts in two dimensions. */
 static inline float pt_branching_cost(const pt_patterns *problem, const pt_node *node, int d) {
     const float LOG_2 = 0.69f;
     int32_t deficit = pt_deficit(node, d);

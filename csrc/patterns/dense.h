@@ -9,6 +9,8 @@
 #define pt_densify PT_ISA_NAME(pt_densify)
 #define pt_compact_vectors PT_ISA_NAME(pt_compact_vectors)
 #define pt_compact_dense PT_ISA_NAME(pt_compact_dense)
+#define pt_gather_lanes PT_ISA_NAME(pt_gather_lanes)
+#define pt_search_packed PT_ISA_NAME(pt_search_packed)
 #define pt_apply_bounds PT_ISA_NAME(pt_apply_bounds)
 #define pt_examine_span PT_ISA_NAME(pt_examine_span)
 #define pt_search_small PT_ISA_NAME(pt_search_small)
@@ -40,6 +42,10 @@ PT_INLINE double density_of(const pt_dense *dense, const pt_node *node, int64_t 
 /* ---- tensor.lanes.c ---- */
 
 const pt_dense *pt_densify(pt_walker *walker, const pt_sparse *sparse);
+/* Writes a vector for each place within a block of copy d. Its lanes are these elements of that
+ * dimension, or 0 where an element is -1. */
+void pt_gather_lanes(pt_walker *walker, const pt_dense *dense, int d, const int32_t *elements,
+                     const ptrdiff_t *places, int64_t n_rows, vec *out, ptrdiff_t out_stride);
 /* The size of the tensor that compacting would make. */
 double pt_compact_vectors(const pt_node *node);
 /* Moves a visit's node, tensor and priorities to a space of its live elements. */
@@ -62,7 +68,15 @@ bool pt_examine_span(pt_walker *walker, const pt_dense *dense, pt_node *node, in
 
 /* ---- small.lanes.c ---- */
 
+/* With fewer open elements, trying each costs less than examining the span. */
+enum { WORTH_EXAMINING = 3 };
+
 /* Searches a node that owes nothing and has at most 64 elements in each dimension of its space. */
 void pt_search_small(pt_walker *walker, const pt_dense *dense, pt_node *node);
+
+/* ---- packed.lanes.c ---- */
+
+/* The same for two or three dimensions with no twins, and at most 64 live elements in all. */
+void pt_search_packed(pt_walker *walker, const pt_dense *dense, pt_node *node);
 
 #endif

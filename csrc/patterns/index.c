@@ -5,8 +5,8 @@
 #include <math.h>
 
 /* A dense tensor is better when it is tiny, or takes few bytes for each listed cell. */
-#include <stdlib.h>
-static double knob(const char *name, double otherwise) { const char *s = getenv(name); return s ? atof(s) : otherwise; }
+static const double TINY_BYTES = 1 << 20, GOOD_BYTES_PER_CELL = 2000,
+                    GOOD_BITSET_BYTES_PER_CELL = 64;
 /* Past both of these it is never made while there is an element to branch on. */
 static const double HUGE_BYTES = 1 << 28, MOST_BYTES_PER_CELL = 64;
 
@@ -55,7 +55,7 @@ static double collision_rate(pt_walker *walker, const pt_sparse *sparse, int d) 
 
 /* Finding an element's partners costs the lengths of its fibres. A dimension with few elements
  * makes large children, whatever its fibres. */
-static int cheapest_by_overlap(pt_walker *walker, const pt_sparse *sparse) {
+static int cheapest_by_overlap(pt_walker *walker, const pt_sparse *sparse, double *work) {
     const pt_node *node = sparse->node;
     int n_dims = node->space->n_dims, best = -1;
     double rates[PT_MAX_DIMS], best_cost = INFINITY;
@@ -70,7 +70,7 @@ static int cheapest_by_overlap(pt_walker *walker, const pt_sparse *sparse) {
             fibre_length *= j == d ? 1 : rates[j];
         double cost = (1 + fibre_length) * (1 + 1000.0 / node->n_open[d]) * (1 + node->n_chosen[d]);
         if (cost < best_cost)
-            best = d, best_cost = cost;
+            best = d, best_cost = cost, *work = fibre_length * (double)sparse->n_cells;
     }
     return best;
 }
@@ -78,7 +78,6 @@ static int cheapest_by_overlap(pt_walker *walker, const pt_sparse *sparse) {
 int pt_sparse_dimension(pt_walker *walker, const pt_sparse *sparse) {
     const pt_node *node = sparse->node;
     double bytes = dense_bytes(walker->problem, node);
- static double TINY_BYTES, GOOD_BYTES_PER_CELL,GOOD_BITSET_BYTES_PER_CELL; if (!TINY_BYTES) TINY_BYTES=knob("K_TINY",1<<20), GOOD_BYTES_PER_CELL=knob("K_GOOD",2000),GOOD_BITSET_BYTES_PER_CELL=knob("K_BITS",16);
     double per_cell = bytes / ((double)sparse->n_cells + 1);
     bool bitsets = pt_bitset_dimension(walker->problem, node) >= 0;
     bool huge = bytes > HUGE_BYTES && per_cell > MOST_BYTES_PER_CELL;
@@ -87,10 +86,13 @@ int pt_sparse_dimension(pt_walker *walker, const pt_sparse *sparse) {
         huge = true;
     else if (bytes <= TINY_BYTES || (good && !huge) || walker->problem->forced_paths & PT_GO_DENSE)
         return -1;
+    double work = INFINITY;
+    int best = cheapest_by_overlap(walker, sparse, &work);
+    if (!huge)
+        return work < bytes && (!node->owed || best == node->owed_dim) ? best : -1;
     if (node->owed)
         return node->owed_dim;
-    int best = cheapest_by_overlap(walker, sparse);
-    if (best >= 0 || !huge)
+    if (best >= 0)
         return best;
     /* Nothing prunes yet, so grow the smallest pattern until something does. */
     for (int d = 0; d < node->space->n_dims; d++)

@@ -7,13 +7,6 @@
  */
 #include "patterns/dense.h"
 
-#include <stdlib.h>
-static double knob(const char *name, double otherwise) {
-    const char *s = getenv(name);
-    return s ? atof(s) : otherwise;
-}
-static int K_OPEN, K_DEF;
-
 typedef struct {
     pt_level level;
     pt_node node;
@@ -237,27 +230,18 @@ PT_INLINE bool examine_span(const context *c, pt_node *node, int n_dims) {
     return pt_examine_span(c->walker, c->dense, node, c->spans, c->loads, false);
 }
 
-PT_INLINE int pick_dimension(const context *c, const pt_node *node, int n_dims) {
-    int best = 0;
-    float best_cost = 1e9f;
+/* The noisiest element is the likeliest to split the patterns. */
+PT_INLINE int32_t pick_element(const context *c, const frame *f, int n_dims, bool has_loads,
+                               int *dim) {
+    uint64_t best = 0;
     for (int d = 0; d < n_dims; d++) {
-        float cost = node->n_open[d] ? pt_branching_cost(c->walker->problem, node, d) : 1e9f;
-        best = cost < best_cost ? d : best;
-        best_cost = cost < best_cost ? cost : best_cost;
+        const lane *noise = (const lane *)(has_loads ? c->loads[d] : f->own + c->first_block[d]);
+        PT_FOR_BITS (e, w, 1, f->node.open[c->space->first_word[d]]) {
+            uint64_t key = (uint64_t)noise[e] << 10 | (uint64_t)(d << 6 | e);
+            best = key > best ? key : best;
+        }
     }
-    return best;
-}
-
-PT_INLINE int32_t pick_element(const context *c, const frame *f, int d, const vec *noise) {
-    uint64_t open = f->node.open[c->space->first_word[d]];
-    if (c->walker->query->reach[d] && f->node.n_chosen[d])
-        pt_keep_near(c->walker->query, &f->node, d, &open);
-    int64_t best = 0;
-    for (; open; open &= open - 1) {
-        int e = __builtin_ctzll(open);
-        int64_t key = (int64_t)(((const lane *)noise)[e] & (INT64_MAX >> 6)) << 6 | e;
-        best = key > best ? key : best;
-    }
+    *dim = best >> 6 & 15;
     return best & 63;
 }
 
@@ -269,11 +253,10 @@ PT_INLINE void search(const context *c, frame *f, int n_dims, bool has_twins, se
     pt_node *node = &f->node;
     f->level.given = false;
     while (!f->level.given && (!problem->has_limits || pt_admits(walker, node))) {
-        int32_t n_open = 0, deficit = 0;
+        int32_t n_open = 0;
         uint64_t any_excluded = 0;
         for (int d = 0; d < n_dims; d++) {
             n_open += node->n_open[d];
-            deficit += pt_deficit(node, d);
             any_excluded |= node->excluded[c->space->first_word[d]];
         }
         if (!n_open && !problem->has_gaps) { /* every excluded element that is left extends it */
@@ -281,11 +264,11 @@ PT_INLINE void search(const context *c, frame *f, int n_dims, bool has_twins, se
                 emit_chosen(c, f);
             break;
         }
-        bool examined = !n_open || (n_open >= K_OPEN && deficit <= K_DEF);
+        bool examined = !n_open || n_open >= WORTH_EXAMINING;
         if (examined && !examine_span(c, node, n_dims))
             break;
-        int d = pick_dimension(c, node, n_dims);
-        int32_t v = pick_element(c, f, d, examined ? c->loads[d] : f->own + c->first_block[d]);
+        int d;
+        int32_t v = pick_element(c, f, n_dims, examined, &d);
         frame *child = choose(c, f, n_dims, d, v, has_twins);
         pt_exclude(node, d, v);
         pt_spend(walker, 20 * n_dims);
@@ -307,8 +290,6 @@ PT_INLINE void search(const context *c, frame *f, int n_dims, bool has_twins, se
         search(c, f, n_dims, has_twins, name);                                                     \
     }
 
-SEARCHER(search_2, 2, false)
-SEARCHER(search_3, 3, false)
 SEARCHER(search_4, 4, false)
 SEARCHER(search_twins_3, 3, true)
 SEARCHER(search_any, c->space->n_dims, true)
@@ -363,8 +344,6 @@ static bool count_all(const context *c, frame *f) {
 }
 
 void pt_search_small(pt_walker *walker, const pt_dense *dense, pt_node *node) {
-    if (!K_OPEN)
-        K_OPEN = knob("K_OPEN", 3), K_DEF = knob("K_DEF", 0);
     const pt_space *space = node->space;
     int n_dims = space->n_dims;
     context c;
@@ -384,11 +363,6 @@ void pt_search_small(pt_walker *walker, const pt_dense *dense, pt_node *node) {
         return;
     f->node.share = node->share;
     node->share = 0;
-    if (space->n_words < n_dims) /* twins share a word */
-        (n_dims == 3 ? search_twins_3 : search_any)(&c, f);
-    else
-        (n_dims == 2   ? search_2
-         : n_dims == 3 ? search_3
-         : n_dims == 4 ? search_4
-                       : search_any)(&c, f);
+    bool has_twins = space->n_words < n_dims; /* which share a word */
+    (n_dims == 3 ? search_twins_3 : n_dims == 4 && !has_twins ? search_4 : search_any)(&c, f);
 }

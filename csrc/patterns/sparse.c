@@ -72,41 +72,62 @@ static bool settle(pt_walker *walker, pt_sparse *sparse) {
     }
 }
 
-/* With limits so loose that the whole span is connected, no dense tensor is needed to see it. */
-static bool emit_if_connected(pt_walker *walker, const pt_sparse *sparse) {
-    const pt_node *node = sparse->node;
-    const pt_space *space = node->space;
-    double n_cells = 1, sum = 0;
+/* The span's sum of degrees if its slices in this dimension are all within epsilon, or else -1. */
+static double sum_if_within(pt_walker *walker, const pt_sparse *sparse, int d, int first_twin) {
+    const pt_space *space = sparse->node->space;
+    int64_t full = PT_FULL_DEGREE;
+    int looped = space->twin[d] != d ? space->twin[d] : first_twin; /* less the self-loops */
+    for (int j = 0; j < space->n_dims; j++)
+        full = pt_saturated_product(full, j == d ? 1 : space->n_rows[j] - (j == looped));
+    if (full - PT_FULL_DEGREE * (sparse->n_cells / space->n_rows[d] + 1) >
+        walker->query->epsilon[d])
+        return -1;
+    pt_mark mark = pt_arena_mark(walker->arena);
+    int64_t *sums = PT_ZEROS(walker->arena, int64_t, space->size[d]);
+    for (int64_t c = 0; c < sparse->n_cells; c++) {
+        bool in_span = true;
+        for (int j = 0; j < space->n_dims; j++)
+            in_span &= sparse->at[j][c] < space->n_rows[j];
+        sums[sparse->at[d][c]] += in_span ? sparse->degrees[c] : 0;
+        pt_spend_on_cell(walker, c, 4);
+    }
+    double sum = 0;
+    for (int32_t e = 0; e < space->n_rows[d] && sum >= 0; e++)
+        sum = full - sums[e] <= walker->query->epsilon[d] ? sum + (double)sums[e] : -1;
+    pt_arena_release(walker->arena, mark);
+    return sum;
+}
+
+/* The density of a compact node's span if that is a connected pattern, or else -1. */
+static double density_if_connected(pt_walker *walker, const pt_sparse *sparse) {
+    const pt_space *space = sparse->node->space;
+    double n_cells = 1, sum = pt_span_has_shape(walker->query, sparse->node) ? 0 : -1;
     int first_twin = -1;
     for (int d = 0; d < space->n_dims; d++) {
-        if (pt_span_size(node, d) < space->size[d])
-            return false;
-        n_cells *= space->size[d];
+        n_cells *= space->n_rows[d];
         first_twin = space->twin[d] > d ? d : first_twin;
     }
-    bool connected = pt_span_has_shape(walker->query, node);
-    for (int d = 0; d < space->n_dims && connected; d++) {
-        int64_t full = PT_FULL_DEGREE;
-        int looped = space->twin[d] != d ? space->twin[d] : first_twin; /* less the self-loops */
-        for (int j = 0; j < space->n_dims; j++)
-            full = pt_saturated_product(full, j == d ? 1 : space->size[j] - (j == looped));
-        pt_mark mark = pt_arena_mark(walker->arena);
-        int64_t *sums = PT_ZEROS(walker->arena, int64_t, space->size[d]);
-        for (int64_t c = 0; c < sparse->n_cells; c++) {
-            sums[sparse->at[d][c]] += sparse->degrees[c];
-            pt_spend_on_cell(walker, c, 2);
-        }
-        sum = 0;
-        for (int32_t e = 0; e < space->size[d]; e++) {
-            connected &= full - sums[e] <= walker->query->epsilon[d];
-            sum += (double)sums[e];
-        }
-        pt_arena_release(walker->arena, mark);
+    for (int d = 0; d < space->n_dims && sum >= 0; d++)
+        sum = sum_if_within(walker, sparse, d, first_twin);
+    double n_loops = first_twin < 0 ? 0 : n_cells / space->n_rows[first_twin];
+    return sum < 0 ? -1 : (sum + n_loops * PT_FULL_DEGREE) / (PT_FULL_DEGREE * n_cells);
+}
+
+/* A connected span holds all of the node's other patterns, so it is the only one left. True if it
+ * has been emitted, which takes that no element is excluded. */
+static bool take_connected_span(pt_walker *walker, const pt_sparse *sparse, double density) {
+    pt_node *node = sparse->node;
+    uint64_t any_excluded = 0;
+    for (int32_t w = 0; w < node->space->n_words; w++) {
+        node->chosen[w] |= node->open[w];
+        node->open[w] = 0;
+        any_excluded |= node->excluded[w];
     }
-    sum += first_twin < 0 ? 0 : n_cells / space->size[first_twin] * PT_FULL_DEGREE;
-    if (connected)
-        pt_emit_span(walker, node, sum / (PT_FULL_DEGREE * n_cells));
-    return connected;
+    for (int d = 0; d < node->space->n_dims; d++)
+        pt_recount(node, d);
+    if (!any_excluded)
+        pt_emit_span(walker, node, density);
+    return !any_excluded;
 }
 
 static void visit_child(pt_walker *walker, pt_level *level, pt_nursery *nursery, int32_t element,
@@ -167,7 +188,9 @@ static void search(pt_walker *walker, pt_sparse *sparse) {
                 (problem->wide ? problem->search_wide : problem->search_narrow)(walker, sparse);
             return;
         }
-        if (emit_if_connected(walker, sparse) || !branch(walker, sparse, d))
+        double density = density_if_connected(walker, sparse);
+        if (density >= 0 ? take_connected_span(walker, sparse, density)
+                         : !branch(walker, sparse, d))
             break;
     }
     pt_advance(walker->worker, sparse->node->share);
@@ -178,7 +201,8 @@ static void search_range(pt_walker *walker, int32_t start, int32_t end, double s
     pt_sparse root = walker->problem->root;
     root.node = pt_copy_node(walker->arena, root.node);
     root.node->share = share;
-    if (!start && emit_if_connected(walker, &root))
+    double density = start ? -1 : density_if_connected(walker, &root);
+    if (density >= 0 && take_connected_span(walker, &root, density))
         return;
     for (int32_t i = 0; i < start; i++)
         pt_exclude(root.node, index->dim, index->order[i]);

@@ -21,7 +21,7 @@ static int32_t *write_ids(int32_t *out, pt_side side, const uint64_t *bits, cons
     return out;
 }
 
-static void give_node(pt_walker *walker, pt_node *node) {
+void pt_give_node(pt_walker *walker, pt_node *node) {
     const pt_space *space = node->space;
     pt_mark mark = pt_arena_mark(walker->arena);
     int32_t *words =
@@ -55,7 +55,7 @@ static void give_level(pt_walker *walker, pt_level *level) {
     if (level->next < level->end)
         give_range(walker, level, level->next);
     else if (!level->end && pt_admits(walker, level->node))
-        give_node(walker, level->node);
+        pt_give_node(walker, level->node);
     level->given = true;
 }
 
@@ -91,7 +91,7 @@ static bool halve_level(pt_walker *walker, pt_level *level) {
         PT_FOR_BITS (e, w, side.n_words, side.open[w] & left[w])
             if (priorities[e] > last || (priorities[e] == last && n_ties-- > 0))
                 pt_exclude(rest, d, e);
-        give_node(walker, rest);
+        pt_give_node(walker, rest);
         for (int32_t w = 0; w < side.n_words; w++)
             level->spare[w] = side.open[w] & ~pt_side_of(rest, d).open[w];
         node->owed = level->spare;
@@ -119,7 +119,7 @@ void pt_unwind(pt_walker *walker, pt_node *node) {
     for (int32_t i = 0; i < walker->depth; i++)
         if (!walker->levels[i]->given)
             give_level(walker, walker->levels[i]);
-    give_node(walker, node);
+    pt_give_node(walker, node);
 }
 
 /* Tasks may come from a file, so each word is checked. */

@@ -131,31 +131,40 @@ static const ptrdiff_t *map_rows(pt_arena *arena, const pt_space *space, int32_t
     return places;
 }
 
+void pt_gather_lanes(pt_walker *walker, const pt_dense *dense, int d, const int32_t *elements,
+                     const ptrdiff_t *places, int64_t n_rows, vec *out, ptrdiff_t out_stride) {
+    vec picks, blocks;
+    for (int i = 0; i < LANES; i++) {
+        picks[i] = elements[i] & (LANES - 1);
+        blocks[i] = elements[i] < 0 ? -1 : elements[i] / LANES;
+    }
+    lane_mask left = above(blocks, splat(-1));
+    for (int64_t r = 0; !left && r < n_rows; r++)
+        out[r * out_stride] = (vec){0};
+    for (bool first = true; left; first = false) {
+        vec block = splat(blocks[__builtin_ctz(left)]);
+        lane_mask mask = left & ~above(blocks, block) & ~above(block, blocks);
+        const vec *from = block_of(dense, d, (int32_t)block[0]);
+        for (int64_t r = 0; first && r < n_rows; r++)
+            out[r * out_stride] = take_lanes(from[places[r]], picks, mask, (vec){0});
+        for (int64_t r = 0; !first && r < n_rows; r++)
+            out[r * out_stride] = take_lanes(from[places[r]], picks, mask, out[r * out_stride]);
+        left ^= mask;
+        pt_spend(walker, 10 + n_rows);
+    }
+}
+
 static void gather_copy(pt_walker *walker, const pt_dense *old, const pt_dense *dense,
                         const pt_space *space, int32_t *const *origins, int d) {
     pt_mark mark = pt_arena_mark(walker->arena);
     int64_t n_rows = dense->strides[d][d];
     const ptrdiff_t *places = map_rows(walker->arena, space, origins, old->strides[d], d, n_rows);
     for (int32_t block = 0; block < blocks_for(space->size[d]); block++) {
-        vec *out = dense->copies[d] + block * n_rows, picks = {0}, sources = splat(-1);
-        lane_mask left = 0;
-        for (int32_t i = 0; i < LANES && i < space->size[d] - block * LANES; i++) {
-            picks[i] = origins[d][block * LANES + i] % LANES;
-            sources[i] = origins[d][block * LANES + i] / LANES;
-            left |= 1u << i;
-        }
-        for (bool first = true; left; first = false) {
-            lane source = sources[__builtin_ctz(left)];
-            lane_mask mask =
-                ~(above(sources, splat(source)) | above(splat(source), sources)) & left;
-            const vec *from = block_of(old, d, (int32_t)source);
-            for (int64_t r = 0; first && r < n_rows; r++)
-                out[r] = take_lanes(from[places[r]], picks, mask, (vec){0});
-            for (int64_t r = 0; !first && r < n_rows; r++)
-                out[r] = take_lanes(from[places[r]], picks, mask, out[r]);
-            left ^= mask;
-            pt_spend(walker, 10 + n_rows);
-        }
+        int32_t elements[LANES];
+        for (int32_t i = 0; i < LANES; i++)
+            elements[i] = i < space->size[d] - block * LANES ? origins[d][block * LANES + i] : -1;
+        pt_gather_lanes(walker, old, d, elements, places, n_rows, dense->copies[d] + block * n_rows,
+                        1);
     }
     pt_arena_release(walker->arena, mark);
 }

@@ -120,6 +120,7 @@ void pt_explore(pt_walker *walker, pt_refiner *refine, pt_visit visit);
 
 /* ---- tasks.c ---- */
 
+void pt_give_node(pt_walker *walker, pt_node *node);
 void pt_share_work(pt_walker *walker);
 /* Leaves all that remains of the walk to other tasks, with this node as the next to run. */
 void pt_unwind(pt_walker *walker, pt_node *node);
@@ -127,6 +128,11 @@ void pt_unwind(pt_walker *walker, pt_node *node);
 pt_node *pt_read_task(pt_walker *walker, pt_task task);
 /* The range of the sparse root that a task names, if it names one. */
 bool pt_read_range(pt_walker *walker, pt_task task, int32_t *start, int32_t *end);
+
+static inline void pt_end_setup(pt_walker *walker) {
+    if (!walker->setup_work)
+        walker->setup_work = walker->work;
+}
 
 /* A task pays off its setup first, so that two workers cannot pass crumbs back and forth. */
 static inline bool pt_should_share(pt_walker *walker) {
@@ -137,8 +143,7 @@ static inline bool pt_should_share(pt_walker *walker) {
 /* Call before visiting a child, which the level's node must no longer stand for. */
 static inline void pt_push_level(pt_walker *walker, pt_level *level) {
     walker->levels[walker->depth++] = level;
-    if (!walker->setup_work)
-        walker->setup_work = walker->work;
+    pt_end_setup(walker);
     if (pt_should_share(walker))
         pt_share_work(walker);
 }

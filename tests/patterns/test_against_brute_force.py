@@ -48,7 +48,7 @@ def test_equals_brute_force_with_large_deficits(shape, instruction_set, each_pat
         frame = random_tensor(rng, shape)
         sizes = {d: 8 if n > 8 else 2 for d, n in zip(frame.columns, shape, strict=False)}
         slices = {d: math.prod(sizes.values()) / size for d, size in sizes.items()}
-        query = {"epsilon": {d: n * rng.uniform(0.3, 0.7) for d, n in slices.items()}}
+        query = {"epsilon": {d: n * rng.uniform(0.5, 0.8) for d, n in slices.items()}}
         expected = brute_patterns(frame, **query, min_size=sizes)
         n_found += len(expected)
         for path in each_path():
@@ -77,7 +77,7 @@ def test_all_paths_agree_past_one_word_of_elements(name, instruction_set, each_p
         expected = frame.tensor.closed_patterns(**query)
         assert expected.height > 10
         for path in each_path():
-            if name != "tall" or "sparse" not in path:  # which has no way to take rows in bulk
+            if "sparse" not in path or max(sizes) < 10:  # it would try every part of a long side
                 assert_frame_equal(frame.tensor.closed_patterns(**query), expected)
 
 

@@ -130,7 +130,9 @@ def test_gaps(labels, gap, runs):
 
 def test_memory_follows_the_rows():
     ids = np.arange(200_000)
-    frame = pl.DataFrame({d: np.random.default_rng(i).permutation(ids) for i, d in enumerate("abcd")})
+    frame = pl.DataFrame(
+        {d: np.random.default_rng(i).permutation(ids) for i, d in enumerate("abcd")}
+    )
     assert frame.tensor.closed_patterns(value=None)["n_cells"].to_list() == [1] * 200_000
     box = pl.DataFrame(np.argwhere(np.ones((2, 2, 2, 2)))[1:], frame.columns, orient="row")
     found = pl.concat([frame, box]).tensor.closed_patterns(1, 2, value=None)

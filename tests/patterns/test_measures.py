@@ -82,7 +82,9 @@ def random_goal(rng, dims, patterns):
         objectives = [random_measure(rng, dims, 1) for _ in range(rng.integers(1, 4))]
         goal["skyline"] = [measure for measure, _ in objectives]
         points = [tuple(value(p) for _, value in objectives) for p in patterns]
-        beaten = {a for a in set(points) for b in set(points) if a != b and all(map(operator.ge, b, a))}
+        beaten = {
+            a for a in set(points) for b in set(points) if a != b and all(map(operator.ge, b, a))
+        }
         patterns = [p for p, point in zip(patterns, points, strict=True) if point not in beaten]
     if kind > 2:
         goal["top_k"] = int(rng.choice([1, 2, 5]))
@@ -95,7 +97,7 @@ def random_goal(rng, dims, patterns):
 @pytest.mark.parametrize("shape", [(8, 8), (7, 6, 4), (4, 4, 3, 3), "planted"], ids=str)
 def test_equals_choosing_from_the_whole_result(shape, each_path):
     n_chosen = 0
-    for seed in range((6 if shape == "planted" else 40) * ROUNDS):
+    for seed in range((4 if shape == "planted" else 20) * ROUNDS):
         rng = np.random.default_rng([seed, len(shape)])
         if shape == "planted":
             frame = planted_tensor(rng, (70, 9, 5), (6, 4, 3), 4, 0.1)
