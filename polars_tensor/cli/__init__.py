@@ -11,7 +11,7 @@ import click
 import polars as pl
 
 from polars_tensor.cli.commands import commands
-from polars_tensor.errors import SearchStopped, TensorError
+from polars_tensor.errors import SearchStopped, TensorError, TensorNotice
 
 FAILED, BAD_INPUT, STOPPED = 1, 2, 3
 
@@ -40,7 +40,7 @@ def main() -> NoReturn:
 def run(arguments: Sequence[str]) -> int:
     """Run the command line, and return its exit code."""
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(action="always", category=TensorNotice):
             warnings.showwarning = lambda message, *_, **__: _say(f"note: {message}")
             return commands.main(arguments, "polars-tensor", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:

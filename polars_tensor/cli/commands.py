@@ -1,6 +1,5 @@
 """The subcommands. A flag has the name of the parameter that it sets."""
 
-import importlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ import polars_tensor as pt
 from polars_tensor.cli import values
 from polars_tensor.cli.inputs import input_options, listed, load, load_other, together
 from polars_tensor.cli.measures import MeasureReader
+from polars_tensor.demo import main as show_demo
 from polars_tensor.errors import TensorError
 from polars_tensor.jobs.identity import describe_query, file_metadata
 from polars_tensor.jobs.writers import output_path, write_frame
@@ -76,7 +76,7 @@ def commands() -> None:
 @commands.command()
 def demo() -> None:
     """Mine the packaged flight data, and explain the results."""
-    importlib.import_module("polars_tensor.demo").main()
+    show_demo()
 
 
 @commands.command(epilog=f"{_PATHS}{_FOLDERS}\n\n{_EXIT_CODES}")

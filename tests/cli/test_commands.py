@@ -76,6 +76,11 @@ def test_an_empty_answer_is_complete_and_says_so(capsys):
     assert "note: no pattern" in capsys.readouterr().err
 
 
+def test_demo(capsys):
+    assert run(["demo"]) == 0
+    assert "=>" in capsys.readouterr().out
+
+
 def test_summarize():
     assert_frame_equal(mine("summarize", "in.csv", "-k 2"), DEGREES.tensor.summarize(2))
     query = json.loads(pl.read_parquet_metadata("out.parquet")["polars_tensor"])["query"]
