@@ -28,7 +28,7 @@ pt_nursery *pt_new_nursery(pt_walker *walker, const pt_sparse *parent, const pt_
     pt_nursery *n = PT_TAKE(arena, pt_nursery, 1);
     *n = (pt_nursery){.walker = walker, .parent = parent, .index = index};
     n->overlaps = PT_ZEROS(arena, int64_t, space->size[index->dim]);
-    n->touched = PT_TAKE(arena, int32_t, space->size[index->dim]);
+    n->touched = PT_TAKE(arena, int32_t, space->size[index->dim] + (size_t)1);
     n->cells = PT_TAKE(arena, int32_t, parent->n_cells);
     for (int d = 0; d < space->n_dims; d++) {
         if (!pt_leads(space, d))
@@ -54,24 +54,32 @@ static void adopt_all(pt_nursery *n, int d) {
     pt_spend(n->walker, 2 * (int64_t)n->sizes[d]);
 }
 
+static inline int32_t add_overlap(const pt_nursery *n, int32_t n_touched, int32_t element,
+                                  int32_t degree) {
+    n->touched[n_touched] = element;
+    n_touched += !n->overlaps[element];
+    n->overlaps[element] += degree;
+    return n_touched;
+}
+
 static void adopt_partners(pt_nursery *n, int32_t element, int64_t needed) {
+    enum { AHEAD = 12 }; /* fibres lie all over memory */
     const pt_index *index = n->index;
     const pt_sparse *parent = n->parent;
     int d = index->dim, twin = parent->node->space->twin[d];
-    int32_t n_touched = 0;
-    for (int32_t i = index->slice_starts[element]; i < index->slice_starts[element + 1]; i++) {
-        int32_t cell = index->slice_cells[i], degree = parent->degrees[cell];
-        int32_t fibre = index->fibre_of_cell[cell];
-        int32_t start = index->fibre_starts[fibre], end = index->fibre_starts[fibre + 1];
-        for (int32_t m = start; m < end + (twin != d); m++) {
-            /* A twin's fibre also holds a self-loop, which is not listed. */
-            pt_member member =
-                m < end ? index->members[m] : (pt_member){parent->at[twin][cell], degree, 0};
-            if (!n->overlaps[member.element])
-                n->touched[n_touched++] = member.element;
-            n->overlaps[member.element] += member.degree < degree ? member.degree : degree;
+    int32_t n_touched = 0, end = index->slice_starts[element + 1];
+    for (int32_t i = index->slice_starts[element]; i < end; i++) {
+        pt_crossing own = index->crossings[i];
+        if (end - i > AHEAD) {
+            __builtin_prefetch(index->members + index->crossings[i + AHEAD].start);
+            __builtin_prefetch(index->members + index->crossings[i + AHEAD].end - 1);
         }
-        pt_spend(n->walker, 20 + 2 * (int64_t)(end - start));
+        for (const pt_member *m = index->members + own.start; m < index->members + own.end; m++)
+            n_touched = add_overlap(n, n_touched, m->element,
+                                    m->degree < own.degree ? m->degree : own.degree);
+        if (twin != d) /* the fibre also holds a self-loop, which is not listed */
+            n_touched = add_overlap(n, n_touched, parent->at[twin][index->slice_cells[i]], own.degree);
+        pt_spend(n->walker, 20 + 2 * (int64_t)(own.end - own.start));
     }
     pt_side side = pt_side_of(parent->node, d);
     for (int32_t i = 0; i < n_touched; i++) {
@@ -99,11 +107,11 @@ static int64_t list_cells(pt_nursery *n, int32_t element) {
     int64_t count = 0;
     if (fibres_suffice(n)) {
         for (int32_t i = index->slice_starts[element]; i < index->slice_starts[element + 1]; i++) {
-            int32_t fibre = index->fibre_of_cell[index->slice_cells[i]];
-            for (int32_t m = index->fibre_starts[fibre]; m < index->fibre_starts[fibre + 1]; m++)
+            pt_crossing fibre = index->crossings[i];
+            for (int32_t m = fibre.start; m < fibre.end; m++)
                 if (n->numbers[d][index->members[m].element])
                     n->cells[count++] = index->members[m].cell;
-            pt_spend(n->walker, 5 + index->fibre_starts[fibre + 1] - index->fibre_starts[fibre]);
+            pt_spend(n->walker, 5 + fibre.end - fibre.start);
         }
         return count;
     }

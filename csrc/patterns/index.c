@@ -154,16 +154,36 @@ static void name_fibres(pt_walker *walker, const pt_sparse *sparse, int d, int32
 
 static void index_fibres(pt_walker *walker, pt_arena *arena, const pt_sparse *sparse,
                          pt_index *index) {
+    enum { AHEAD = 16 };
     int64_t n_cells = sparse->n_cells;
-    int32_t *fibres = index->fibre_of_cell = PT_TAKE(arena, int32_t, n_cells);
-    name_fibres(walker, sparse, index->dim, fibres);
-    int32_t *starts = index->fibre_starts = count_keys(walker, arena, fibres, n_cells, n_cells);
+    index->crossings = PT_TAKE(arena, pt_crossing, n_cells);
     index->members = PT_TAKE(arena, pt_member, n_cells);
+    pt_mark mark = pt_arena_mark(walker->arena);
+    int32_t *fibres = PT_TAKE(walker->arena, int32_t, n_cells);
+    name_fibres(walker, sparse, index->dim, fibres);
+    int32_t *starts = count_keys(walker, walker->arena, fibres, n_cells, n_cells);
+    const int32_t *at = sparse->at[index->dim];
     for (int64_t c = 0; c < n_cells; c++) {
-        index->members[starts[fibres[c] + 1]++] =
-            (pt_member){sparse->at[index->dim][c], sparse->degrees[c], (int32_t)c};
-        pt_spend_on_cell(walker, c, 5);
+        if (c + 2 * AHEAD < n_cells) {
+            __builtin_prefetch(&starts[fibres[c + 2 * AHEAD] + 1]);
+            __builtin_prefetch(&index->members[starts[fibres[c + AHEAD] + 1]]);
+        }
+        index->members[starts[fibres[c] + 1]++] = (pt_member){at[c], sparse->degrees[c], (int32_t)c};
+        pt_spend_on_cell(walker, c, 10);
     }
+    int32_t size = sparse->node->space->size[index->dim];
+    int32_t *next = PT_TAKE(walker->arena, int32_t, size);
+    memcpy(next, index->slice_starts, (size_t)size * sizeof *next);
+    for (int64_t c = 0; c < n_cells; c++) {
+        if (c + AHEAD < n_cells) {
+            __builtin_prefetch(&starts[fibres[c + AHEAD]]);
+            __builtin_prefetch(&index->crossings[next[at[c + AHEAD]]]);
+        }
+        index->crossings[next[at[c]]++] =
+            (pt_crossing){sparse->degrees[c], starts[fibres[c]], starts[fibres[c] + 1]};
+        pt_spend_on_cell(walker, c, 10);
+    }
+    pt_arena_release(walker->arena, mark);
 }
 
 /* Thin slices go first, so that the thick ones, which meet many others, find most of them gone. */

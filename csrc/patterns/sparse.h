@@ -37,11 +37,17 @@ typedef struct {
     int32_t element, degree, cell;
 } pt_member;
 
+/* A cell's degree, and its fibre as a range of members. */
+typedef struct {
+    int32_t degree, start, end;
+} pt_crossing;
+
 /* The cells by slice and by fibre, for branching on each element of one dimension. */
 struct pt_index {
     int32_t dim;
     int32_t *slice_starts, *slice_cells;
-    int32_t *fibre_of_cell, *fibre_starts; /* NULL if slices need share nothing */
+    /* These are NULL if slices need share nothing. */
+    pt_crossing *crossings; /* beside slice_cells */
     pt_member *members;
     int32_t n_ordered, *order; /* the open elements, those with the fewest cells first */
 };
