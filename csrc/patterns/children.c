@@ -78,7 +78,8 @@ static void adopt_partners(pt_nursery *n, int32_t element, int64_t needed) {
             n_touched = add_overlap(n, n_touched, m->element,
                                     m->degree < own.degree ? m->degree : own.degree);
         if (twin != d) /* the fibre also holds a self-loop, which is not listed */
-            n_touched = add_overlap(n, n_touched, parent->at[twin][index->slice_cells[i]], own.degree);
+            n_touched =
+                add_overlap(n, n_touched, parent->at[twin][index->slice_cells[i]], own.degree);
         pt_spend(n->walker, 20 + 2 * (int64_t)(own.end - own.start));
     }
     pt_side side = pt_side_of(parent->node, d);

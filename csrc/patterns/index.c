@@ -168,7 +168,8 @@ static void index_fibres(pt_walker *walker, pt_arena *arena, const pt_sparse *sp
             __builtin_prefetch(&starts[fibres[c + 2 * AHEAD] + 1]);
             __builtin_prefetch(&index->members[starts[fibres[c + AHEAD] + 1]]);
         }
-        index->members[starts[fibres[c] + 1]++] = (pt_member){at[c], sparse->degrees[c], (int32_t)c};
+        index->members[starts[fibres[c] + 1]++] =
+            (pt_member){at[c], sparse->degrees[c], (int32_t)c};
         pt_spend_on_cell(walker, c, 10);
     }
     int32_t size = sparse->node->space->size[index->dim];

@@ -80,7 +80,7 @@ def check_outcome(search: Search, control: Control, explain: Explain) -> None:
         case Status.RESULT_TOO_LARGE:
             raise SearchStopped(
                 f"the result would not fit in memory ({search.n_found:,} found so far); tighten "
-                "the query, ask for top_k, or stream it to a file from a LazyFrame"
+                "the query, or stream it to a file from a LazyFrame"
             )
         case Status.NO_MEMORY:
             raise MemoryError("the kernel ran out of memory")

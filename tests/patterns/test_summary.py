@@ -12,6 +12,8 @@ from polars.testing import assert_frame_equal
 import polars_tensor as pt
 from polars_tensor.kernel.native import lib
 
+pytestmark = pytest.mark.kernel
+
 
 def boxes_of(summary):
     return [list(row[:-3]) for row in summary.rows()]
@@ -94,6 +96,7 @@ def test_each_row_is_the_best_of_those_left():
 
 
 @pytest.mark.parametrize("from_fragments", [False, True])
+@pytest.mark.threads
 def test_threads_row_order_and_laziness_change_nothing(from_fragments):
     rng = np.random.default_rng(5)
     frame = as_frame(planted(rng, (25, 20, 15), 5, 8, noise=0.35)[0])

@@ -7,6 +7,8 @@ from oracles.brute_rules import Case, itemsets_of, random_case, rules_of
 
 import polars_tensor as pt
 
+pytestmark = pytest.mark.kernel
+
 pytestmark = pytest.mark.filterwarnings("ignore::polars_tensor.TensorNotice")
 
 N_SEEDS = 25

@@ -19,6 +19,8 @@ from polars_tensor.kernel.run import prepare, run_shard
 from polars_tensor.kernel.search import WHOLE_SEARCH
 from polars_tensor.rules import itemsets_query, rules_query
 
+pytestmark = pytest.mark.kernel
+
 LAGGED = {"maxspan": {"t": 2}}
 QUERIES = {
     "all": {"min_count": 20, **LAGGED},
@@ -52,6 +54,7 @@ def expected(name):
 
 
 @pytest.mark.parametrize("name", QUERIES)
+@pytest.mark.threads
 def test_one_answer_and_order_for_any_threads_and_row_order(name, instruction_set):
     shuffled = events().sample(fraction=1, shuffle=True, seed=0).select("value", "item", "t")
     for threads in (2, 7):
@@ -66,6 +69,7 @@ def test_the_order_is_by_count_and_then_by_the_lists(name):
 
 
 @pytest.mark.parametrize("name", QUERIES)
+@pytest.mark.threads
 def test_a_lazy_frame_streams_the_same_rows(name):
     found = mine(events().lazy(), QUERIES[name], threads=2).collect()
     assert_frame_equal(found, expected(name), check_row_order=False)
@@ -122,6 +126,7 @@ def test_a_basket_of_100_000_items_is_one_closed_itemset():
     assert found["itemset"].list.len().to_list() == [100_000]
 
 
+@pytest.mark.threads
 def test_head_stops_an_endless_search():
     assert FORTY_ITEMS.lazy().tensor.frequent_itemsets(min_count=1).head(5).collect().height == 5
 

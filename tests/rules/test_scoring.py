@@ -8,6 +8,8 @@ from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
 
+pytestmark = pytest.mark.kernel
+
 
 def random_rules(case, rng):
     """Any rules at all: also ones that never occur, are wider than the grid, or have a new item."""

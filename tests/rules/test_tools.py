@@ -13,6 +13,8 @@ from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
 
+pytestmark = pytest.mark.kernel
+
 
 def counted(*rows):
     sides = {"antecedent": [["a"]] * len(rows), "consequent": [["b"]] * len(rows)}
