@@ -39,7 +39,8 @@ typedef struct {
 } pt_options;
 
 typedef struct {
-    pt_status status; /* PT_RUNNING while the search goes on or rows are left to take */
+    pt_status status; /* PT_RUNNING until the workers have ended */
+    bool has_more;    /* another batch may follow */
     int64_t detail;
     int64_t n_rows; /* in the current batch */
     int64_t n_found;

@@ -1,5 +1,7 @@
 """The package's exceptions and warnings."""
 
+from collections.abc import Callable
+
 import polars as pl
 
 
@@ -14,9 +16,21 @@ class SearchStopped(RuntimeError):
     for a lazy or streamed search.
     """
 
-    def __init__(self, message: str, partial: pl.DataFrame | None = None) -> None:
+    def __init__(
+        self, message: str, partial: pl.DataFrame | Callable[[], pl.DataFrame] | None = None
+    ) -> None:
         super().__init__(message)
-        self.partial = partial
+        self._partial = partial
+
+    @property
+    def partial(self) -> pl.DataFrame | None:
+        # Decoding the rows can take as long as finding them did, so it waits until they are wanted.
+        if callable(self._partial):
+            self._partial = self._partial()
+        return self._partial
+
+    def __reduce__(self) -> tuple[type["SearchStopped"], tuple[str, pl.DataFrame | None]]:
+        return type(self), (str(self), self.partial)
 
 
 class TensorNotice(UserWarning):

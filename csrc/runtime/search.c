@@ -149,8 +149,8 @@ pt_report pt_search_next(pt_search *search, int32_t milliseconds) {
         if (has_news(search) && search->chunks)
             take_rows(search);
     }
-    bool more = search->n_alive || search->chunks;
-    pt_report report = {.status = search->status,
+    pt_report report = {.status = search->n_alive ? PT_RUNNING : search->status,
+                        .has_more = search->n_alive || search->chunks,
                         .detail = search->detail,
                         .n_found = search->n_found,
                         .work = search->work,
@@ -159,8 +159,7 @@ pt_report pt_search_next(pt_search *search, int32_t milliseconds) {
     pthread_mutex_unlock(&search->lock);
     cut_batch(search);
     report.n_rows = search->batch_end - search->batch_start;
-    if (more || search->batch_end < search->n_entries)
-        report.status = PT_RUNNING;
+    report.has_more |= search->batch_end < search->n_entries;
     return report;
 }
 

@@ -45,8 +45,7 @@ def sink(
     try:
         return run_sheltered(job.to_file if job.path.suffix else job.to_folder, control)
     except SearchStopped as stopped:
-        stopped.partial = None
-        raise
+        raise SearchStopped(str(stopped)) from None
 
 
 @dataclass(frozen=True)

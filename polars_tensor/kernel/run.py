@@ -1,8 +1,8 @@
 """Running a query: to a DataFrame, to a streaming LazyFrame, or one shard at a time."""
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -11,7 +11,7 @@ from polars_tensor.errors import SearchStopped
 from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.native import Handle
 from polars_tensor.kernel.problem import Explain, Problem, Query, check_outcome, unexpected
-from polars_tensor.kernel.search import Search, Task
+from polars_tensor.kernel.search import Search, Status, Task
 from polars_tensor.memory import result_budget
 from polars_tensor.model import Frame
 
@@ -76,32 +76,22 @@ def run_shard(
 
 
 def stream(
-    problem: Problem, query: Query, control: Control, *, ordered: bool = False
+    problem: Problem, query: Query, control: Control, best: "Selection | None" = None
 ) -> Generator[pl.DataFrame, None, None]:
-    """Yield the answer in parts, with an empty one at least every 50 ms."""
+    """Yield the answer in parts, in any order, with an empty one at least every 50 ms.
+
+    A selective problem's candidates gather in `best`, and are yielded only once they are final.
+    """
     empty = pl.DataFrame(schema=query.schema)
-    best = Selection(problem)
-    with (
-        Search(
-            problem.open(),
-            control,
-            ordered=ordered and not problem.selective,
-            id_bytes=problem.id_bytes,
-        ) as search,
-        control.bar(query.noun) as show,
-    ):
+    best = best or Selection(problem)
+    with Search(problem.open(), control) as search, control.bar(query.noun) as show:
         for batch in search.batches():
             show(search.share_done, search.n_found)
             if batch.n_rows and problem.selective:
                 best.add(problem.decode(batch))
             yield problem.decode(batch) if batch.n_rows and not problem.selective else empty
-        try:
-            check_outcome(search, control, problem.error)
-        except SearchStopped:
-            if ordered:  # a lazy reader must not take the best so far for the best
-                yield from best.rows()
-            raise
-        yield from best.rows()
+        check_outcome(search, control, problem.error)
+    yield from best.rows()
 
 
 class Selection:
@@ -120,9 +110,7 @@ class Selection:
             self._unselected = 0
             # The rows may double before the next look, and selecting copies them.
             if 4 * self._parts[0].estimated_size() > result_budget():
-                raise SearchStopped(
-                    "the best rows would not fit in memory; ask for fewer", next(self.rows())
-                )
+                raise SearchStopped("the best rows would not fit in memory; ask for fewer")
 
     def candidates(self) -> pl.DataFrame | None:
         return self._problem.select(pl.concat(self._parts)) if self._parts else None
@@ -133,22 +121,42 @@ class Selection:
 
 
 def _collect(frame: pl.DataFrame, query: Query, control: Control) -> pl.DataFrame:
-    parts: list[pl.DataFrame] = []
+    parts: Iterator[pl.DataFrame] = iter(())
 
     def found() -> pl.DataFrame:
-        return pl.concat(parts) if parts else pl.DataFrame(schema=query.schema)
+        return pl.concat([part for part in parts if part.height] or [query.schema.to_frame()])
 
     try:
         problem = prepare(frame, query, control)
-        with closing(stream(problem, query, control, ordered=True)) as batches:
-            for batch in batches:
-                if batch.height:
-                    parts.append(batch)
+        if problem.selective:
+            best = Selection(problem)
+            parts = best.rows()  # the best so far, should the search stop
+            parts = iter([part for part in stream(problem, query, control, best) if part.height])
+        else:
+            search = Search(problem.open(), control, ordered=True, id_bytes=problem.id_bytes)
+            parts = _ordered_parts(search, problem, query, control)
+            next(parts)
+            check_outcome(search, control, problem.error)
     except SearchStopped as stopped:
-        if stopped.partial is None:
-            stopped.partial = found()
-        raise
+        raise SearchStopped(str(stopped), found) from None
     return found()
+
+
+def _ordered_parts(
+    search: Search, problem: Problem, query: Query, control: Control
+) -> Iterator[pl.DataFrame]:
+    """Yield an empty frame once the search has ended, and then its rows."""
+    with search:
+        batches = search.batches()
+        with control.bar(query.noun) as show:
+            for batch in batches:
+                show(search.share_done, search.n_found)
+                if search.status != Status.RUNNING:
+                    break
+        yield pl.DataFrame()
+        yield from (problem.decode(each) for each in chain([batch], batches) if each.n_rows)
+        if search.status == Status.NO_MEMORY:  # rows were lost while they were handed over
+            raise MemoryError("the kernel ran out of memory")
 
 
 def _scan(frame: pl.LazyFrame, query: Query, control: Control) -> pl.LazyFrame:
@@ -159,7 +167,8 @@ def _scan(frame: pl.LazyFrame, query: Query, control: Control) -> pl.LazyFrame:
         columns: list[str] | None, predicate: pl.Expr | None, n_rows: int | None, _: int | None
     ) -> Iterator[pl.DataFrame]:
         started = control.started()
-        with closing(stream(prepare(frame, query, started), query, started)) as batches:
+        batches = stream(prepare(frame, query, started), query, started)
+        try:
             for batch in batches:
                 part = batch.clone() if n_rows is None else batch.head(n_rows)
                 part.columns = list(plain)
@@ -168,6 +177,12 @@ def _scan(frame: pl.LazyFrame, query: Query, control: Control) -> pl.LazyFrame:
                 if predicate is not None:
                     part = part.filter(predicate)
                 yield part if columns is None else part.select(columns)
+        finally:
+            # Polars acts on a Ctrl-C itself, and drops this generator before Python has seen it.
+            try:
+                batches.close()
+            except KeyboardInterrupt:
+                batches.close()
 
     schema = dict(zip(plain, query.schema.dtypes(), strict=True))
     return register_io_source(source, schema=schema, explain_name=query.noun).rename(plain)

@@ -121,15 +121,16 @@ class Search:
         self._handle.close()
 
     def batches(self) -> Iterator[Batch]:
-        """Yield a batch, empty if need be, at least every 50 ms, until `status` is final."""
-        while self.status == Status.RUNNING:
+        """Yield a batch, empty if need be, at least every 50 ms, until none is left."""
+        has_more = True
+        while has_more:
             seconds = min(self._control.seconds_left, _POLL_SECONDS)
             if seconds == 0:
                 lib.pt_search_stop(self._handle.pointer)
             report = lib.pt_search_next(self._handle.pointer, int(1000 * seconds) + 1)
             self.status, self.detail = Status(report.status), report.detail
             self.n_found, self.work, self.lead_in = report.n_found, report.work, report.lead_in
-            self.share_done = report.share_done
+            self.share_done, has_more = report.share_done, report.has_more
             yield Batch(self._handle, report.n_rows)
 
     def leftovers(self) -> list[Task]:
