@@ -149,10 +149,9 @@ def _ordered_parts(
     with search:
         batches = search.batches()
         with control.bar(query.noun) as show:
-            for batch in batches:
+            while search.status == Status.RUNNING:
+                batch = next(batches)
                 show(search.share_done, search.n_found)
-                if search.status != Status.RUNNING:
-                    break
         yield pl.DataFrame()
         yield from (problem.decode(each) for each in chain([batch], batches) if each.n_rows)
         if search.status == Status.NO_MEMORY:  # rows were lost while they were handed over

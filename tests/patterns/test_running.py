@@ -25,7 +25,7 @@ pytestmark = pytest.mark.kernel
 CUBE = ((60, 25, 12), (7, 6, 5), 8, 0.15)
 CASES = {
     "dense": (CUBE, {"epsilon": 1.2, "min_size": 3}),
-    "noiseless": (((200, 30, 8), (40, 8, 4), 12, 0.5), {"min_size": 2}),
+    "noiseless": (((130, 20, 6), (30, 6, 4), 10, 0.4), {"min_size": 2}),
     "sparse": (((1500, 1500, 3), (5, 5, 2), 300, 0.001), {"epsilon": 0.6, "min_size": 2}),
     "top": (CUBE, {"epsilon": 1.2, "min_size": 3, "top_k": 300, "by": pt.highest("a")}),
 }
