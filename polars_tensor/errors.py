@@ -12,8 +12,11 @@ class TensorError(ValueError):
 class SearchStopped(RuntimeError):
     """A search ended before its answer was complete.
 
-    `partial` holds the rows that a DataFrame call had found, in no particular order. It is None
-    for a lazy or streamed search.
+    Attributes
+    ----------
+    partial
+        The rows that a DataFrame call had found, in no particular order. None for a lazy or
+        streamed search.
     """
 
     def __init__(

@@ -11,6 +11,8 @@ def logistic(expr: pl.Expr, midpoint: float, growth: float) -> pl.Expr:
 
     A negative `growth` makes small numbers the members. Null and NaN stay as they are.
 
+    Examples
+    --------
     >>> pl.DataFrame({"n": [0, 20, 40]}).select(
     ...     pl.col("n").tensor.logistic(20, 0.2).round(2)
     ... )["n"].to_list()
@@ -27,6 +29,8 @@ def ramp(expr: pl.Expr, low: float, high: float) -> pl.Expr:
 
     A `high` below `low` makes small numbers the members. Null and NaN stay as they are.
 
+    Examples
+    --------
     >>> pl.DataFrame({"n": [0, 15, 40]}).select(pl.col("n").tensor.ramp(10, 20))["n"].to_list()
     [0.0, 0.5, 1.0]
     """
@@ -41,6 +45,8 @@ def step(expr: pl.Expr, threshold: float) -> pl.Expr:
 
     Null and NaN stay as they are.
 
+    Examples
+    --------
     >>> pl.DataFrame({"n": [19, 20]}).select(pl.col("n").tensor.step(20))["n"].to_list()
     [0.0, 1.0]
     """

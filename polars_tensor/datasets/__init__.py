@@ -11,6 +11,8 @@ def flights() -> pl.DataFrame:
     `time_hour` is the scheduled hour of departure. `late` and `dep_late` say whether the flight
     arrived, and left, 15 minutes late or more.
 
+    Examples
+    --------
     >>> pt.datasets.flights().columns
     ['time_hour', 'carrier', 'origin', 'dest', 'late', 'dep_late']
     """
@@ -22,6 +24,8 @@ def weather() -> pl.DataFrame:
 
     The units are degrees Fahrenheit, percent, miles an hour, inches, millibars and miles.
 
+    Examples
+    --------
     >>> pt.datasets.weather().columns
     ['origin', 'time_hour', 'temp', 'humid', 'wind_speed', 'precip', 'pressure', 'visib']
     """

@@ -36,13 +36,21 @@ def itemize(
     Edges `[0, 10]` of `tmax` make the items `tmax<0`, `tmax 0..10` and `tmax>=10`. A bin holds its
     left edge. A null or NaN measurement gives each of its column's items a null: unknown.
 
-    Args:
-        bins: By column, the edges between its bins, in increasing order.
-        item: The name to give the dimension of items.
-        value: The name to give the value column.
-        dims: The columns that say what was measured, by default all that are not in `bins`.
-        validate: False skips the check that no two rows have the same labels.
+    Parameters
+    ----------
+    bins
+        By column, the edges between its bins, in increasing order.
+    item
+        The name to give the dimension of items.
+    value
+        The name to give the value column.
+    dims
+        The columns that say what was measured, by default all that are not in `bins`.
+    validate
+        False skips the check that no two rows have the same labels.
 
+    Examples
+    --------
     >>> weather = pl.DataFrame({"day": [1, 2], "tmax": [10.0, None]})
     >>> weather.tensor.itemize({"tmax": [10]}).rows()
     [(1, 'tmax>=10', 1), (2, 'tmax<10', None), (2, 'tmax>=10', None)]

@@ -34,12 +34,19 @@ def tally(
 
     Other columns are ignored. A null label is an error.
 
-    Args:
-        labels: The dimensions, as column names or expressions.
-        value: The name to give the counts.
-        dims: More dimensions, as a list of names.
-        named: More dimensions, each under a new name.
+    Parameters
+    ----------
+    *labels
+        The dimensions, as column names or expressions.
+    value
+        The name to give the counts.
+    dims
+        More dimensions, as a list of names.
+    **named
+        More dimensions, each under a new name.
 
+    Examples
+    --------
     >>> trips = pl.DataFrame({"station": ["a", "a", "b"], "minute": [5, 20, 70]})
     >>> trips.tensor.tally("station", hour=pl.col("minute") // 60).rows()
     [('a', 0, 2), ('b', 1, 1)]
@@ -77,11 +84,17 @@ def vectorize(
 ) -> Frame:
     """Put 1 where the value is not 0. A 0 stays 0, and a null stays null.
 
-    Args:
-        value: The value column, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: True refuses repeated cells, which otherwise pass through.
+    Parameters
+    ----------
+    value
+        The value column, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        True refuses repeated cells, which otherwise pass through.
 
+    Examples
+    --------
     >>> pl.DataFrame({"item": ["a", "b", "c"], "value": [-2.5, 0, None]}).tensor.vectorize().rows()
     [('a', 1), ('b', 0), ('c', None)]
     """
@@ -101,12 +114,19 @@ def count(
 
     A count that covers a null is null.
 
-    Args:
-        over: The dimensions to remove.
-        value: The value column, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    *over
+        The dimensions to remove.
+    value
+        The value column, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> sales = pl.DataFrame({"store": [1, 1, 2], "item": ["a", "b", "a"], "value": [5, 6, 0]})
     >>> sales.tensor.count("item").rows()
     [(1, 2), (2, 0)]

@@ -116,13 +116,21 @@ def complete(
 
     Null values stay null.
 
-    Args:
-        fill: The value of the new rows. None marks them as unknown.
-        labels: By dimension, all of its labels in order. The default is those that occur, sorted.
-        value: The value column, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    fill
+        The value of the new rows. None marks them as unknown.
+    labels
+        By dimension, all of its labels in order. The default is those that occur, sorted.
+    value
+        The value column, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> sold = pl.DataFrame({"store": [1, 2], "item": ["x", "y"], "value": [5, 7]})
     >>> sold.tensor.complete().rows()
     [(1, 'x', 5), (1, 'y', 0), (2, 'x', 0), (2, 'y', 7)]
@@ -158,10 +166,15 @@ def axis_labels(
 
     Rows with a 0 or a null count too. A LazyFrame is collected.
 
-    Args:
-        value: The value column, or None if every row is a 1.
-        dims: The dimensions, by default all other columns.
+    Parameters
+    ----------
+    value
+        The value column, or None if every row is a 1.
+    dims
+        The dimensions, by default all other columns.
 
+    Examples
+    --------
     >>> sold = pl.DataFrame({"item": ["y", "x"], "value": [5, 7]})
     >>> sold.tensor.axis_labels()["item"].to_list()
     ['x', 'y']
@@ -211,14 +224,22 @@ def to_numpy(
 
     An absent cell is 0. A null is NaN, and makes the array one of floats. A LazyFrame is collected.
 
-    Args:
-        unfold: Give the matrix whose rows are this dimension's labels. Its columns run through the
-            other dimensions cyclically from this one, the first varying fastest.
-        labels: By dimension, all of its labels in order. The default is those that occur, sorted.
-        value: The value column, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    unfold
+        Give the matrix whose rows are this dimension's labels. Its columns run through the other
+        dimensions cyclically from this one, the first varying fastest.
+    labels
+        By dimension, all of its labels in order. The default is those that occur, sorted.
+    value
+        The value column, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> sold = pl.DataFrame({"store": [1, 2], "item": ["y", "x"], "value": [5, 7]})
     >>> sold.tensor.to_numpy().tolist()
     [[0, 5], [7, 0]]
@@ -275,14 +296,23 @@ def from_numpy(
 ) -> pl.DataFrame:
     """Make a tensor from a dense array. Masked entries become null.
 
-    Args:
-        array: Numbers or Booleans, with any number of axes.
-        dims: A name for each axis, by default `dim_0`, `dim_1`, ...; or a dict of labels by name.
-        labels: By dimension, a label for each position. The default is 0, 1, ...
-        value: The name to give the value column.
-        keep_zeros: False gives zeros no row, so a label that has only zeros disappears.
-        nan_to_null: False keeps NaN as NaN. By default it is null, as `to_numpy` wrote it.
+    Parameters
+    ----------
+    array
+        Numbers or Booleans, with any number of axes.
+    dims
+        A name for each axis, by default `dim_0`, `dim_1`, ...; or a dict of labels by name.
+    labels
+        By dimension, a label for each position. The default is 0, 1, ...
+    value
+        The name to give the value column.
+    keep_zeros
+        False gives zeros no row, so a label that has only zeros disappears.
+    nan_to_null
+        False keeps NaN as NaN. By default it is null, as `to_numpy` wrote it.
 
+    Examples
+    --------
     >>> pt.from_numpy([[0, 5]], ["store", "item"], {"item": ["x", "y"]}).rows()
     [(0, 'x', 0), (0, 'y', 5)]
     """

@@ -15,11 +15,17 @@ def describe(
     `n_zeros` and `n_nulls` (among those), and `density`: `n_cells` over the product of `n_labels`.
     An order-0 tensor has one row, with a null dimension.
 
-    Args:
-        value: The value column, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    value
+        The value column, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> sold = pl.DataFrame({"store": [1, 2], "item": ["x", "y"], "value": [5, None]})
     >>> sold.tensor.describe().rows()
     [('store', 'Int64', 2, 2, 0, 1, 0.5), ('item', 'String', 2, 2, 0, 1, 0.5)]

@@ -35,12 +35,19 @@ def add(
 
     An absent cell is 0, and a null makes the cell null.
 
-    Args:
-        other: A tensor on the same dimensions.
-        value: The value column of both, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    other
+        A tensor on the same dimensions.
+    value
+        The value column of both, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> stock = pl.DataFrame({"item": ["x", "y"], "value": [5, 7]})
     >>> stock.tensor.add(pl.DataFrame({"item": ["y"], "value": [1]})).rows()
     [('x', 5), ('y', 8)]
@@ -60,12 +67,19 @@ def subtract(
 
     An absent cell is 0, and a null makes the cell null. Unsigned values become signed.
 
-    Args:
-        other: A tensor on the same dimensions.
-        value: The value column of both, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    other
+        A tensor on the same dimensions.
+    value
+        The value column of both, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> stock = pl.DataFrame({"item": ["x"], "value": [5]})
     >>> stock.tensor.subtract(pl.DataFrame({"item": ["y"], "value": [1]})).rows()
     [('x', 5), ('y', -1)]
@@ -85,12 +99,19 @@ def maximum(
 
     An absent cell is 0. A null makes the cell null, and a NaN makes it NaN.
 
-    Args:
-        other: A tensor on the same dimensions.
-        value: The value column of both, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    other
+        A tensor on the same dimensions.
+    value
+        The value column of both, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> gains = pl.DataFrame({"item": ["x", "y"], "value": [-5, 7]})
     >>> gains.tensor.maximum(pl.DataFrame({"item": ["y"], "value": [9]})).rows()
     [('x', 0), ('y', 9)]
@@ -111,12 +132,19 @@ def minimum(
 
     An absent cell is 0. A null makes the cell null, and a NaN makes it NaN.
 
-    Args:
-        other: A tensor on the same dimensions.
-        value: The value column of both, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    other
+        A tensor on the same dimensions.
+    value
+        The value column of both, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> stock = pl.DataFrame({"item": ["x", "y"], "value": [5, 7]})
     >>> stock.tensor.minimum(pl.DataFrame({"item": ["y"], "value": [1]})).rows()
     [('x', 0), ('y', 1)]
@@ -137,12 +165,19 @@ def multiply(
 
     A null makes the cell null, but an absent cell times anything is absent.
 
-    Args:
-        other: A number, or a tensor on all or some of the dimensions.
-        value: The value column of both, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    other
+        A number, or a tensor on all or some of the dimensions.
+    value
+        The value column of both, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> sold = pl.DataFrame({"store": [1, 2], "item": ["x", "x"], "value": [5, 7]})
     >>> sold.tensor.multiply(pl.DataFrame({"item": ["x"], "value": [10]})).rows()
     [(1, 'x', 50), (2, 'x', 70)]
@@ -174,12 +209,19 @@ def divide(
     0 over any number is 0, and anything else over 0 or an absent cell is infinite. A null makes
     the cell null, but an absent cell over anything is absent.
 
-    Args:
-        other: A number, or a tensor on all or some of the dimensions.
-        value: The value column of both, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    other
+        A number, or a tensor on all or some of the dimensions.
+    value
+        The value column of both, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> late = pl.DataFrame({"item": ["x", "y", "z"], "value": [1, 0, -2]})
     >>> late.tensor.divide(pl.DataFrame({"item": ["x"], "value": [4]})).rows()
     [('x', 0.25), ('y', 0.0), ('z', -inf)]

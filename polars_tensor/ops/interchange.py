@@ -48,11 +48,17 @@ def to_arrow(
 ) -> pa.Table:
     """Make a PyArrow table of the dimensions and the value. Nulls stay. A LazyFrame is collected.
 
-    Args:
-        value: The value column, or None if every row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    value
+        The value column, or None if every row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> pl.DataFrame({"item": ["x"], "value": [5]}).tensor.to_arrow().to_pylist()
     [{'item': 'x', 'value': 5}]
     """
@@ -75,12 +81,19 @@ def from_arrow(
 ) -> pl.DataFrame:
     """Make a checked tensor from a PyArrow table with one row per cell. Null values stay.
 
-    Args:
-        table: A table or a record batch.
-        value: The value column, or None if every row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    table
+        A table or a record batch.
+    value
+        The value column, or None if every row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> import pyarrow as pa
     >>> pt.from_arrow(pa.table({"item": ["x"], "value": [5]})).rows()
     [('x', 5)]
@@ -102,12 +115,19 @@ def to_sparse(
 
     A null is NaN. A LazyFrame is collected.
 
-    Args:
-        labels: By dimension, all of its labels in order. The default is those that occur, sorted.
-        value: The value column, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    labels
+        By dimension, all of its labels in order. The default is those that occur, sorted.
+    value
+        The value column, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> sold = pl.DataFrame({"store": [1, 2], "item": ["y", "x"], "value": [5, 7]})
     >>> sold.tensor.to_sparse().shape
     (2, 2)
@@ -131,13 +151,21 @@ def from_sparse(
 ) -> pl.DataFrame:
     """Make a tensor with one row per stored entry of a pydata/sparse array.
 
-    Args:
-        array: An array in any of the library's formats, whose fill value is 0.
-        dims: A name for each axis, by default `dim_0`, `dim_1`, ...; or a dict of labels by name.
-        labels: By dimension, a label for each position. The default is 0, 1, ...
-        value: The name to give the value column.
-        nan_to_null: False keeps NaN as NaN. By default it is null, as `to_sparse` wrote it.
+    Parameters
+    ----------
+    array
+        An array in any of the library's formats, whose fill value is 0.
+    dims
+        A name for each axis, by default `dim_0`, `dim_1`, ...; or a dict of labels by name.
+    labels
+        By dimension, a label for each position. The default is 0, 1, ...
+    value
+        The name to give the value column.
+    nan_to_null
+        False keeps NaN as NaN. By default it is null, as `to_sparse` wrote it.
 
+    Examples
+    --------
     >>> sold = pl.DataFrame({"store": [1, 2], "item": ["y", "x"], "value": [5, 7]})
     >>> pt.from_sparse(sold.tensor.to_sparse(), sold.tensor.axis_labels()).equals(sold)
     True
@@ -169,12 +197,19 @@ def to_xarray(
 
     An absent cell is 0, and a null is NaN. A LazyFrame is collected.
 
-    Args:
-        labels: By dimension, all of its labels in order. The default is those that occur, sorted.
-        value: The value column, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    labels
+        By dimension, all of its labels in order. The default is those that occur, sorted.
+    value
+        The value column, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> sold = pl.DataFrame({"store": [1, 2], "item": ["y", "x"], "value": [5, 7]})
     >>> sold.tensor.to_xarray().sel(store=2, item="x").item()
     7
@@ -213,12 +248,19 @@ def from_xarray(
 ) -> pl.DataFrame:
     """Make a tensor from an xarray DataArray, with its coordinates as labels.
 
-    Args:
-        array: A DataArray, dense or backed by pydata/sparse.
-        value: The name to give the value column.
-        keep_zeros: False gives a dense array's zeros no row.
-        nan_to_null: False keeps NaN as NaN. By default it is null, as xarray means it.
+    Parameters
+    ----------
+    array
+        A DataArray, dense or backed by pydata/sparse.
+    value
+        The name to give the value column.
+    keep_zeros
+        False gives a dense array's zeros no row.
+    nan_to_null
+        False keeps NaN as NaN. By default it is null, as xarray means it.
 
+    Examples
+    --------
     >>> sold = pl.DataFrame({"item": ["x", "y"], "value": [5, 7]})
     >>> pt.from_xarray(sold.tensor.to_xarray()).equals(sold)
     True

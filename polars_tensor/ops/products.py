@@ -46,12 +46,19 @@ def inner(
 
     It is null if a null meets a cell that is present.
 
-    Args:
-        other: A tensor on the same dimensions.
-        value: The value column of both, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    other
+        A tensor on the same dimensions.
+    value
+        The value column of both, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> sold = pl.DataFrame({"item": ["x", "y"], "value": [5, 7]})
     >>> sold.tensor.inner(pl.DataFrame({"item": ["y", "z"], "value": [2, 3]})).item()
     14
@@ -65,11 +72,17 @@ def norm(
 ) -> Frame:
     """Take the root of the sum of squares, as one row with one value. A null makes it null.
 
-    Args:
-        value: The value column, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    value
+        The value column, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> pl.DataFrame({"item": ["x", "y"], "value": [3, -4]}).tensor.norm().item()
     5.0
     """
@@ -89,12 +102,19 @@ def outer(
 
     A null makes its products null.
 
-    Args:
-        other: A tensor that shares no dimension with `frame`.
-        value: The value column of both, or None if every distinct row is a 1.
-        dims: The dimensions. An operand that has none of them uses all of its other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    other
+        A tensor that shares no dimension with `frame`.
+    value
+        The value column of both, or None if every distinct row is a 1.
+    dims
+        The dimensions. An operand that has none of them uses all of its other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> stores = pl.DataFrame({"store": [1, 2], "value": [1, 10]})
     >>> stores.tensor.outer(pl.DataFrame({"item": ["x"], "value": [3]})).rows()
     [(1, 'x', 3), (2, 'x', 30)]
@@ -114,13 +134,21 @@ def compose(
 
     A null makes its products null. Refuses a result that cannot fit in memory.
 
-    Args:
-        first: The first factor. The result is lazy if it is.
-        rest: The other factors.
-        value: The value column of each, or None if every distinct row is a 1.
-        dims: The dimensions. A factor that has none of them uses all of its other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    first
+        The first factor. The result is lazy if it is.
+    *rest
+        The other factors.
+    value
+        The value column of each, or None if every distinct row is a 1.
+    dims
+        The dimensions. A factor that has none of them uses all of its other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> vectors = [pl.DataFrame({name: [0], "value": [2]}) for name in "ijk"]
     >>> pt.compose(*vectors).rows()
     [(0, 0, 0, 8)]
@@ -196,17 +224,26 @@ def mode_product(
     A sum is null if a null meets a cell that is present. A cosine is null if its fibre or its
     vector holds a null.
 
-    Args:
-        other: A matrix on `dim` and a new dimension, which takes the place of `dim`; or a vector
-            on `dim`, which removes it.
-        dim: The dimension to sum over.
-        normalize: Give each fibre's cosine with the vector (or with each of the matrix's vectors)
-            instead. It is 0 if either is all zeros.
-        value: The value column of both, or None if every distinct row is a 1.
-        dims: The dimensions of `frame`, by default all other columns. Name the matrix's new
-            dimension here too if it holds floats.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    other
+        A matrix on `dim` and a new dimension, which takes the place of `dim`; or a vector on `dim`,
+        which removes it.
+    dim
+        The dimension to sum over.
+    normalize
+        Give each fibre's cosine with the vector (or with each of the matrix's vectors) instead. It
+        is 0 if either is all zeros.
+    value
+        The value column of both, or None if every distinct row is a 1.
+    dims
+        The dimensions of `frame`, by default all other columns. Name the matrix's new dimension
+        here too if it holds floats.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> sold = pl.DataFrame({"store": [1, 1, 2], "item": ["x", "y", "y"], "value": [3, 4, 1]})
     >>> price = pl.DataFrame({"item": ["x", "y"], "value": [10, 100]})
     >>> sold.tensor.mode_product(price, "item").rows()
@@ -241,12 +278,19 @@ def contract(
     Other shared dimensions are aligned and kept. A sum is null if a null meets a cell that is
     present.
 
-    Args:
-        other: A tensor that has `dims` too.
-        dims: The dimensions to sum over.
-        value: The value column of both, or None if every distinct row is a 1.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    other
+        A tensor that has `dims` too.
+    dims
+        The dimensions to sum over.
+    value
+        The value column of both, or None if every distinct row is a 1.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> a = pl.DataFrame({"i": [0, 0], "k": [0, 1], "value": [1, 2]})
     >>> b = pl.DataFrame({"k": [0, 1], "j": [5, 5], "value": [10, 100]})
     >>> a.tensor.contract(b, ["k"]).rows()

@@ -31,12 +31,19 @@ def unfold(
 ) -> Frame:
     """Make a matrix on `dim` and `column`, a struct of the other dimensions. Nulls stay.
 
-    Args:
-        dim: The dimension that labels the rows of the matrix.
-        value: The value column, or None if every row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: True refuses repeated cells, which otherwise pass through.
+    Parameters
+    ----------
+    dim
+        The dimension that labels the rows of the matrix.
+    value
+        The value column, or None if every row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        True refuses repeated cells, which otherwise pass through.
 
+    Examples
+    --------
     >>> sold = pl.DataFrame({"store": [1], "item": ["x"], "month": [7], "value": [5]})
     >>> sold.tensor.unfold("item").rows()
     [('x', {'store': 1, 'month': 7}, 5)]
@@ -55,11 +62,17 @@ def fold(
 ) -> Frame:
     """Undo `unfold`: make each field of `column` a dimension again, in its place. Nulls stay.
 
-    Args:
-        value: The value column, or None if every row is a 1.
-        dims: The dimensions, by default all other columns. `column` always counts as one.
-        validate: True refuses repeated cells, which otherwise pass through.
+    Parameters
+    ----------
+    value
+        The value column, or None if every row is a 1.
+    dims
+        The dimensions, by default all other columns. `column` always counts as one.
+    validate
+        True refuses repeated cells, which otherwise pass through.
 
+    Examples
+    --------
     >>> sold = pl.DataFrame({"store": [1], "item": ["x"], "month": [7], "value": [5]})
     >>> sold.tensor.unfold("store").tensor.fold().equals(sold)
     True
@@ -95,12 +108,19 @@ def fibers(
 
     Both lists are in label order, and hold the cells that have a row, nulls included.
 
-    Args:
-        dim: The dimension that the fibres run along.
-        value: The value column, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    dim
+        The dimension that the fibres run along.
+    value
+        The value column, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> sold = pl.DataFrame({"store": [1, 1, 2], "item": ["y", "x", "y"], "value": [3, 4, 1]})
     >>> sold.tensor.fibers("item").rows()
     [(1, ['x', 'y'], [4, 3]), (2, ['y'], [1])]

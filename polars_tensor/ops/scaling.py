@@ -33,13 +33,20 @@ def normalize(
     The grand total stays as it was. Nulls are skipped, and stay null. A label with only zeros and
     nulls cannot be rescaled: it stays as it is, and does not count toward the mean.
 
-    Args:
-        by: One dimension, or several to equalize together by iterative proportional fitting. That
-            needs values of at least 0, and is an error if the empty cells make it impossible.
-        value: The value column, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    by
+        One dimension, or several to equalize together by iterative proportional fitting. That needs
+        values of at least 0, and is an error if the empty cells make it impossible.
+    value
+        The value column, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> trips = pl.DataFrame({"day": [1, 1, 2], "to": ["a", "b", "a"], "value": [2, 6, 4]})
     >>> trips.tensor.normalize("day").rows()
     [(1, 'a', 1.5), (1, 'b', 4.5), (2, 'a', 6.0)]

@@ -39,13 +39,21 @@ def sel(
 
     Null values stay, unless a predicate on the value drops them, as in `filter`.
 
-    Args:
-        predicates: Boolean expressions, or dicts like `labels` for any other dimension name.
-        value: The value column, or None if every row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: True refuses repeated cells, which otherwise pass through.
-        labels: By dimension, one label or several. A label that does not occur selects nothing.
+    Parameters
+    ----------
+    *predicates
+        Boolean expressions, or dicts like `labels` for any other dimension name.
+    value
+        The value column, or None if every row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        True refuses repeated cells, which otherwise pass through.
+    **labels
+        By dimension, one label or several. A label that does not occur selects nothing.
 
+    Examples
+    --------
     >>> sales = pl.DataFrame({"item": ["a", "b", "c"], "month": [1, 1, 7], "value": [5, 6, 7]})
     >>> sales.tensor.sel(item=["a", "c"], month=7).rows()
     [('c', 7, 7)]
@@ -98,15 +106,23 @@ def project(
 
     With `agg`, every row takes part, so this is also the way to combine repeated cells.
 
-    Args:
-        keep: The dimensions of the result, in order.
-        agg: What to do with cells that land on one. None makes that an error. "sum" adds them,
-            and is null if one of them is. A Polars aggregation, such as `pl.col("value").mean()`,
-            sees the rows that are present, and treats nulls and overflow in Polars' own way.
-        value: The value column, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check that no two cells land on one.
+    Parameters
+    ----------
+    *keep
+        The dimensions of the result, in order.
+    agg
+        What to do with cells that land on one. None makes that an error. "sum" adds them, and is
+        null if one of them is. A Polars aggregation, such as `pl.col("value").mean()`, sees the
+        rows that are present, and treats nulls and overflow in Polars' own way.
+    value
+        The value column, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check that no two cells land on one.
 
+    Examples
+    --------
     >>> sales = pl.DataFrame({"item": ["a", "a", "b"], "month": [1, 7, 7], "value": [5, 6, 7]})
     >>> sales.tensor.project("item", agg="sum").rows()
     [('a', 11), ('b', 7)]

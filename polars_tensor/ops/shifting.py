@@ -31,17 +31,27 @@ def shift(
 
     Shifts add up. No cell drops off, except past the end of an Enum or of an observed grid.
 
-    Args:
-        by: Like `steps`, as a dict, for any dimension name.
-        step: By dimension, the spacing: a number, a duration such as "1h" or "1mo", or "observed"
-            for the labels that occur. The default is 1 for integers, a day for dates, and an Enum's
-            categories. A label off the grid is an error.
-        within: Drop the cells that leave this frame's range of labels in a shifted dimension.
-        value: The value column, or None if every row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: True refuses repeated cells, which otherwise pass through.
-        steps: By dimension, the number of steps; negative moves back.
+    Parameters
+    ----------
+    by
+        Like `steps`, as a dict, for any dimension name.
+    step
+        By dimension, the spacing: a number, a duration such as "1h" or "1mo", or "observed" for the
+        labels that occur. The default is 1 for integers, a day for dates, and an Enum's categories.
+        A label off the grid is an error.
+    within
+        Drop the cells that leave this frame's range of labels in a shifted dimension.
+    value
+        The value column, or None if every row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        True refuses repeated cells, which otherwise pass through.
+    **steps
+        By dimension, the number of steps; negative moves back.
 
+    Examples
+    --------
     >>> sold = pl.DataFrame({"day": [1, 2], "value": [5, 7]})
     >>> sold.tensor.shift(day=1).rows()
     [(2, 5), (3, 7)]

@@ -50,14 +50,23 @@ def reduce(
     label, `size` and `seed`, so tensors that were reduced apart can be added and compared. A null
     makes its whole fibre null. Refuses a result that cannot fit in memory.
 
-    Args:
-        dim: The dimension to reduce.
-        size: Its number of labels in the result.
-        seed: Chooses the random matrix.
-        value: The value column, or None if every distinct row is a 1.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    dim
+        The dimension to reduce.
+    size
+        Its number of labels in the result.
+    seed
+        Chooses the random matrix.
+    value
+        The value column, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> words = pl.DataFrame({"text": [1, 1, 1], "word": ["a", "b", "c"], "value": [3, 1, 4]})
     >>> words.tensor.reduce("word", 2, seed=7).select("text", "word").rows()
     [(1, 0), (1, 1)]
@@ -85,15 +94,25 @@ def recover(
     That is the original if `size` is at least the number of labels. A null makes its whole fibre
     null. Refuses a result that cannot fit in memory.
 
-    Args:
-        dim: The dimension that was reduced.
-        size: As given to `reduce`.
-        seed: As given to `reduce`.
-        labels: The original labels of `dim`, or a frame that has them in that column.
-        value: The value column.
-        dims: The dimensions, by default all other columns.
-        validate: False skips the check for repeated cells.
+    Parameters
+    ----------
+    dim
+        The dimension that was reduced.
+    size
+        As given to `reduce`.
+    seed
+        As given to `reduce`.
+    labels
+        The original labels of `dim`, or a frame that has them in that column.
+    value
+        The value column.
+    dims
+        The dimensions, by default all other columns.
+    validate
+        False skips the check for repeated cells.
 
+    Examples
+    --------
     >>> words = pl.DataFrame({"word": ["a", "b"], "value": [3, 1]})
     >>> small = words.tensor.reduce("word", 4, seed=7)
     >>> back = small.tensor.recover("word", 4, seed=7, labels=words)

@@ -32,7 +32,20 @@ class Suggestion:
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis:
-    """The answer of `why_empty`, which prints as text. `is_empty` is None if time ran out."""
+    """The answer of `why_empty`, which prints as text.
+
+    Attributes
+    ----------
+    is_empty
+        None if the search neither ended nor found a pattern in time.
+    reasons
+        Sentences. A bound in one is proved from the data.
+    suggestions
+        Looser queries. Each has its `change` in words, all its `parameters`, and one of its
+        patterns as an `example`.
+    out_of_time
+        Whether a trial search was cut off, so that a milder or another suggestion may exist.
+    """
 
     is_empty: bool | None
     reasons: tuple[str, ...] = ()
@@ -74,7 +87,7 @@ def why_empty(
     ----------
     frame
         Degrees in [0, 1], as for `closed_patterns`. A LazyFrame is collected.
-    epsilon, min_size, parameters
+    epsilon, min_size, **parameters
         Those of the call to `closed_patterns`.
     threads
         By default, the size of Polars' pool.

@@ -172,6 +172,8 @@ def _named(dim: object) -> str:
 def size(dim: str) -> Measure:
     """Measure how many labels a pattern has in a dimension.
 
+    Examples
+    --------
     >>> wide = pt.size("team") >= 2 * pt.size("week")
     """
     return Measure((OfDimension("size", _named(dim)),))
@@ -180,6 +182,8 @@ def size(dim: str) -> Measure:
 def lowest(dim: str) -> Measure:
     """Measure a pattern's lowest label in a numeric dimension.
 
+    Examples
+    --------
     >>> late_season = pt.lowest("week") >= 30
     """
     return Measure((OfDimension("lowest", _named(dim)),))
@@ -188,6 +192,8 @@ def lowest(dim: str) -> Measure:
 def highest(dim: str) -> Measure:
     """Measure a pattern's highest label in a numeric dimension.
 
+    Examples
+    --------
     >>> within_a_month = pt.highest("week") - pt.lowest("week") <= 4
     """
     return Measure((OfDimension("highest", _named(dim)),))
@@ -196,6 +202,8 @@ def highest(dim: str) -> Measure:
 def cover(dim: str, labels: object) -> Measure:
     """Measure how many of these labels a pattern has. One that the data lacks is in no pattern.
 
+    Examples
+    --------
     >>> two_from_rio = pt.cover("team", ["Botafogo", "Flamengo", "Fluminense", "Vasco"]) >= 2
     """
     members = label_series(_named(dim), labels).unique().sort()
@@ -213,6 +221,17 @@ def total(
     Values may have any sign, and a cell with no row is 0. A null value or a repeated cell is an
     error. Values are summed exactly, as decimals, down to the 18th digit of their magnitudes' sum.
 
+    Parameters
+    ----------
+    tensor
+        A tensor whose dimensions are some of the mined one's.
+    value
+        The column to sum, or None if every distinct row is a 1.
+    dims
+        The dimensions, by default all other columns.
+
+    Examples
+    --------
     >>> prices = pl.DataFrame({"item": ["tea", "milk"], "value": [3.2, 0.9]})
     >>> worthwhile = pt.total(prices) * pt.size("basket") >= 100
     """

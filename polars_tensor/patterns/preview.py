@@ -46,7 +46,7 @@ def preview(
         Whether to show a bar; by default, if a person is watching and the wait is long.
     timeout
         Seconds for all the counts together. Passing it is no error: see `complete`.
-    parameters
+    **parameters
         Others of `closed_patterns`, such as `value`, `symmetric` or `where`, for every count.
 
     Returns

@@ -19,7 +19,7 @@ def baseline(expr: pl.Expr, *by: str | pl.Expr, weight: Operand = 1) -> pl.Expr:
     ----------
     expr
         The numbers. Null and NaN are left out of the mean, which is null if nothing is left.
-    by
+    *by
         The columns to group by. With none, the mean is over all rows.
     weight
         What each row counts for, such as the number of events behind its rate.

@@ -51,7 +51,7 @@ def summarize(
     value
         The column of degrees, or None if every row is a 1.
     dims
-        The dimensions; by default, all other columns.
+        The dimensions, by default all other columns.
     threads
         By default, the size of Polars' pool.
     progress

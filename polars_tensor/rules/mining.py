@@ -60,7 +60,7 @@ def frequent_itemsets(
     dims
         The dimensions, if not all other columns. Needed if several columns form the groups.
     threads
-        The number of threads; by default, the size of Polars' pool.
+        By default, the size of Polars' pool.
     progress
         Whether to show a bar; by default, if a person is watching and the search is slow.
     timeout
