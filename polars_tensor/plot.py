@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import polars as pl
 
 from polars_tensor.errors import TensorError
+from polars_tensor.frames import keys_of, plain
 from polars_tensor.parameters import whole
-from polars_tensor.patterns.lists import Patterns, dims_of, keys_of, plain
+from polars_tensor.patterns.lists import Patterns, dims_of
 from polars_tensor.patterns.surroundings import Panel, panels_of
 from polars_tensor.rules.text import with_text
 

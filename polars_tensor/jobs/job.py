@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from polars_tensor.errors import SearchStopped
+from polars_tensor.frames import collect_columns
 from polars_tensor.jobs.driver import drive
 from polars_tensor.jobs.executors import checked_executor, hire
 from polars_tensor.jobs.folder import Folder, claim, finished_manifest
@@ -23,7 +24,6 @@ from polars_tensor.jobs.writers import Batches, output_path, write_file
 from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.problem import Problem, Query
 from polars_tensor.kernel.run import Selection, prepare, stream
-from polars_tensor.model import column
 
 PART_BYTES = 128 << 20  # in memory
 # A commit comes after a tenth of the time so far, within these bounds: a crash then costs a tenth
@@ -76,8 +76,7 @@ class _Job:
 
     def to_folder(self, control: Control) -> int:
         finished_manifest(self.path)  # refuses a taken path before any data is read
-        known = self.frame.collect_schema()
-        data = self.frame.lazy().select(column(known, n) for n in self.query.columns).collect()
+        data = collect_columns(self.frame, self.query.columns)
         schema = [f"{name}: {_shape(dtype)}" for name, dtype in self.query.schema.items()]
         value = self.description["parameters"].get("value", "value")
         with claim(self.path, Manifest(self.description, schema, digest(data, value))) as folder:

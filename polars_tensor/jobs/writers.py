@@ -11,6 +11,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from polars_tensor.errors import TensorError
+from polars_tensor.frames import keys_of
 from polars_tensor.jobs.atomic import replacing
 
 Batches = Generator[pl.DataFrame, None, None]
@@ -70,8 +71,7 @@ class _Source:
 
     def __init__(self, batches: Batches, schema: pl.Schema) -> None:
         self._batches = batches
-        # Plain names, since Polars reads names such as `^a.*$` as patterns.
-        self._schema = {str(position): dtype for position, dtype in enumerate(schema.dtypes())}
+        self._schema = {key: schema[name] for name, key in keys_of(schema).items()}
         self._lock = threading.Lock()
         self.n_rows = 0
         self.error: BaseException | None = None
@@ -102,7 +102,7 @@ class _Source:
 def _sink(
     rows: pl.LazyFrame, schema: pl.Schema, file: BinaryIO, suffix: str, metadata: Mapping[str, str]
 ) -> None:
-    names = {str(position): name for position, name in enumerate(schema)}
+    names = {key: name for name, key in keys_of(schema).items()}
     if suffix == ".parquet":
         rows.rename(names).sink_parquet(file, metadata=dict(metadata))
     elif suffix == ".jsonl":
@@ -112,7 +112,7 @@ def _sink(
         # Without the byte-order mark, Excel would not read the labels as UTF-8.
         file.write(header.write_csv(include_header=False).encode("utf-8-sig"))
         file.flush()
-        cells = [_cell(pl.col(plain), schema[name]).alias(plain) for plain, name in names.items()]
+        cells = [_cell(pl.col(key), schema[name]).alias(key) for key, name in names.items()]
         rows.select(cells).sink_csv(file, include_header=False)
 
 

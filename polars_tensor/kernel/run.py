@@ -8,6 +8,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from polars_tensor.errors import SearchStopped
+from polars_tensor.frames import collect_columns, keys_of
 from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.native import Handle
 from polars_tensor.kernel.problem import Explain, Problem, Query, check_outcome, unexpected
@@ -25,14 +26,7 @@ def run(frame: Frame, query: Query, control: Control) -> Frame:
 
 def prepare(frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control) -> Problem:
     """Read the columns that the query needs, and encode them."""
-    if isinstance(frame, pl.LazyFrame):
-        names = frame.collect_schema().names()
-        plain = {name: str(position) for position, name in enumerate(names)}
-        data = frame.rename(plain).select(plain[name] for name in query.columns).collect()
-        data.columns = list(query.columns)
-    else:
-        data = pl.DataFrame([frame.get_column(name) for name in query.columns])
-    return query.prepare(data, control)
+    return query.prepare(collect_columns(frame, query.columns), control)
 
 
 def complete(opened: Handle, control: Control, explain: Explain = unexpected) -> None:
@@ -159,8 +153,7 @@ def _ordered_parts(
 
 
 def _scan(frame: pl.LazyFrame, query: Query, control: Control) -> pl.LazyFrame:
-    # The source uses plain names, since Polars reads names such as `^a.*$` as patterns.
-    plain = {f"column {position}": name for position, name in enumerate(query.schema)}
+    names = {key: name for name, key in keys_of(query.schema).items()}
 
     def source(
         columns: list[str] | None, predicate: pl.Expr | None, n_rows: int | None, _: int | None
@@ -170,7 +163,7 @@ def _scan(frame: pl.LazyFrame, query: Query, control: Control) -> pl.LazyFrame:
         try:
             for batch in batches:
                 part = batch.clone() if n_rows is None else batch.head(n_rows)
-                part.columns = list(plain)
+                part.columns = list(names)
                 if n_rows is not None and (n_rows := n_rows - part.height) == 0:
                     batches.close()  # now, since Polars may keep this generator long after
                 if predicate is not None:
@@ -183,5 +176,5 @@ def _scan(frame: pl.LazyFrame, query: Query, control: Control) -> pl.LazyFrame:
             except KeyboardInterrupt:
                 batches.close()
 
-    schema = dict(zip(plain, query.schema.dtypes(), strict=True))
-    return register_io_source(source, schema=schema, explain_name=query.noun).rename(plain)
+    schema = dict(zip(names, query.schema.dtypes(), strict=True))
+    return register_io_source(source, schema=schema, explain_name=query.noun).rename(names)

@@ -5,18 +5,16 @@ from collections.abc import Sequence
 import polars as pl
 
 from polars_tensor.errors import TensorError
+from polars_tensor.frames import collect_columns, deferred, keys_of, plain
 from polars_tensor.kernel.cells import FULL_DEGREE, encode_cells
 from polars_tensor.kernel.control import Control
 from polars_tensor.model import Frame, Layout, forbid_clash, layout_of, require_names
 from polars_tensor.patterns.lists import (
     Patterns,
     as_frame,
-    deferred,
     dims_of,
-    keys_of,
     lists_for,
     members,
-    plain,
 )
 
 _INDEX = pl.get_index_type()
@@ -52,7 +50,7 @@ def covered_rows(frame: Frame, patterns: Patterns) -> Frame:
     def compute() -> pl.DataFrame:
         rows = plain(frame, names).collect().lazy()
         cells = rows.select(keys.values()).unique().collect()
-        covered = covered_cells(cells, lists.collect()).join(
+        covered = _covered_cells(cells, lists.collect()).join(
             rows.with_row_index("row"), on=list(keys.values())
         )
         return covered.sort("pattern", "row").select("pattern", *names.values()).collect()
@@ -90,10 +88,9 @@ def data_share(frame: Frame, patterns: Patterns, *, value: str | None = "value")
     keys = keys_of(layout.dims)
 
     def compute() -> pl.DataFrame:
-        found = plain(given, keys_of(schema.names())).collect()
-        found.columns = schema.names()
-        cells = known_rows(frame, layout).select(keys.values()).unique().collect()
-        covered = covered_cells(cells, lists_for(found, layout.schema, layout.dims).collect())
+        found = collect_columns(given, schema.names())
+        cells = _known_rows(frame, layout).select(keys.values()).unique().collect()
+        covered = _covered_cells(cells, lists_for(found, layout.schema, layout.dims).collect())
         counts = covered.group_by("pattern").agg(n=pl.len().cast(pl.Int64))
         n = pl.col("n").fill_null(0)
         shares = (
@@ -174,7 +171,7 @@ def read_patterns(
     return given, layout, lists_for(given, layout.schema, dims)
 
 
-def known_rows(frame: pl.DataFrame | pl.LazyFrame, layout: Layout) -> pl.LazyFrame:
+def _known_rows(frame: pl.DataFrame | pl.LazyFrame, layout: Layout) -> pl.LazyFrame:
     """The rows whose value is known, under `keys_of(layout.dims)` and as a float `value`."""
     keys = keys_of(layout.dims)
     if layout.value is None:
@@ -183,7 +180,7 @@ def known_rows(frame: pl.DataFrame | pl.LazyFrame, layout: Layout) -> pl.LazyFra
     return rows.cast({"value": pl.Float64}).filter(pl.col("value").is_not_nan())
 
 
-def covered_cells(cells: pl.DataFrame, lists: pl.DataFrame) -> pl.LazyFrame:
+def _covered_cells(cells: pl.DataFrame, lists: pl.DataFrame) -> pl.LazyFrame:
     """Each `pattern` with the cells that it covers. The lists are named as the cells' columns.
 
     A pattern takes the cells of its slices in the dimension where those are fewest, and sifts
@@ -219,10 +216,8 @@ def _sizes(patterns: pl.DataFrame, dims: Sequence[str]) -> pl.LazyFrame:
 
 def _exact_cells(frame: pl.DataFrame | pl.LazyFrame, layout: Layout) -> pl.DataFrame:
     """The cells with their `degree` in millionths, checked and rounded as the miners do."""
-    keys = keys_of(layout.columns)
-    rows = plain(frame, keys).collect()
-    labels = rows.select(keys[dim] for dim in layout.dims)
-    rows.columns = list(layout.columns)
+    rows = collect_columns(frame, layout.columns)
+    labels = plain(rows, keys_of(layout.dims)).collect()
     degrees = encode_cells(rows, layout, Control(threads=1)).degrees
     return labels.with_columns(degree=pl.Series(degrees).cast(pl.Int64))
 
@@ -240,7 +235,7 @@ def _noise(
         noisy_share = 1 - 1 / pl.col(f"size {twins[0]}")
     found = found.select(pl.all().list.drop_nulls().list.unique().list.sort())
     lists = lists_for(found, cells.schema, keys).collect()
-    covered = covered_cells(cells, lists).collect().lazy()
+    covered = _covered_cells(cells, lists).collect().lazy()
     sizes = _sizes(found, keys).rename({key: f"size {key}" for key in keys})
     parts = []
     for dim, key in zip(dims, keys, strict=True):

@@ -1,30 +1,18 @@
 """Reading a frame of patterns: its lists of labels, matched with those of another table."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
 from polars_tensor.errors import TensorError
-from polars_tensor.model import Frame
+from polars_tensor.frames import keys_of
+from polars_tensor.frames import plain as plain
 
 #: A frame with a List column per dimension, or one pattern as `found.row(0, named=True)` gives it.
 Patterns = pl.DataFrame | pl.LazyFrame | Mapping[str, Any]
 
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
-
-
-def plain(frame: pl.DataFrame | pl.LazyFrame, names: Mapping[str, str]) -> pl.LazyFrame:
-    """Only the named columns, under new names, since Polars reads `^a.*$` as a pattern."""
-    columns = frame.collect_schema().names()
-    numbered = {name: f"column {position}" for position, name in enumerate(columns)}
-    renamed = frame.lazy().rename(numbered)
-    return renamed.select(pl.col(numbered[old]).alias(new) for old, new in names.items())
-
-
-def keys_of(dims: Sequence[str]) -> dict[str, str]:
-    """Safe names for the dimensions."""
-    return {dim: f"dim {position}" for position, dim in enumerate(dims)}
 
 
 def as_frame(patterns: Patterns, schema: pl.Schema) -> pl.DataFrame | pl.LazyFrame:
@@ -101,18 +89,3 @@ def members(lists: pl.LazyFrame, key: str) -> pl.LazyFrame:
     """One row for each `pattern`, numbered from 0, and each distinct label of one of its lists."""
     numbered = lists.select(pl.col(key).list.unique()).with_row_index("pattern")
     return numbered.explode(key).drop_nulls(key)
-
-
-def deferred(like: Frame, schema: Mapping[str, Any], compute: Callable[[], pl.DataFrame]) -> Frame:
-    """Compute now if `like` is a DataFrame, or else on collect. The schema names the columns."""
-
-    def named(names: Iterable[str]) -> pl.DataFrame:
-        result = compute()
-        result.columns = list(names)
-        return result
-
-    if isinstance(like, pl.DataFrame):
-        return named(schema)
-    keys = keys_of(list(schema))
-    lazy = pl.defer(lambda: named(keys.values()), schema={keys[n]: schema[n] for n in schema})
-    return lazy.rename({key: name for name, key in keys.items()})

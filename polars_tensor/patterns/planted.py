@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.errors import TensorError
+from polars_tensor.frames import keys_of, plain
 from polars_tensor.memory import result_budget
 from polars_tensor.model import forbid_clash
 from polars_tensor.parameters import exact, one_or_by_dimension, whole
-from polars_tensor.patterns.lists import Patterns, as_frame, dims_of, keys_of, lists_for, plain
+from polars_tensor.patterns.lists import Patterns, as_frame, dims_of, lists_for
 
 _MAX_LABELS = 2**31 - 1
 _BATCH_CELLS = 1 << 20
@@ -74,7 +75,7 @@ def planted_tensor(
     _require_room("the tensor", max(n_rows, n_patterns * sum(sizes)), len(lengths), fix)
 
     rng = np.random.default_rng(whole("seed", seed, 0))
-    keys = list(keys_of(list(shape)).values())
+    keys = list(keys_of(shape).values())
     hidden = pl.DataFrame(
         _random_lists(rng, n_patterns, length, n_labels).alias(key)
         for key, length, n_labels in zip(keys, lengths, sizes, strict=True)

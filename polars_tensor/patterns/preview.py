@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.errors import TensorError
+from polars_tensor.frames import deferred
 from polars_tensor.kernel.control import Control
 from polars_tensor.model import Frame
 from polars_tensor.patterns.bounds import Bounds
-from polars_tensor.patterns.lists import deferred
 from polars_tensor.patterns.trials import RANKING, Parameters, Trials, trials_on
 
 Setting = float | Mapping[str, float]

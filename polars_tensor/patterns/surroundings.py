@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.errors import TensorError
+from polars_tensor.frames import keys_of, plain
 from polars_tensor.model import Layout, repeated_cell, require_names
 from polars_tensor.patterns.coverage import read_patterns
-from polars_tensor.patterns.lists import Patterns, keys_of, plain
+from polars_tensor.patterns.lists import Patterns
 
 _LABELS_IN_A_CAPTION = 6
 _STABLE_DIGITS = 9  # sums differ in their last bits from run to run, which must not reorder ties

@@ -9,11 +9,11 @@ from typing import Any
 import polars as pl
 
 from polars_tensor.errors import SearchStopped
+from polars_tensor.frames import collect_columns
 from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.problem import Problem, Query, check_outcome
 from polars_tensor.kernel.run import stream
 from polars_tensor.kernel.search import Search
-from polars_tensor.patterns.lists import keys_of, plain
 from polars_tensor.patterns.query import patterns_query
 
 #: Keyword arguments of `closed_patterns`.
@@ -78,8 +78,6 @@ def trials_on(
     frame: pl.DataFrame | pl.LazyFrame, parameters: Parameters, control: Control
 ) -> Iterator[Trials]:
     """Read the data once, and start the clock."""
-    columns = patterns_query(frame, **parameters).columns
-    data = plain(frame, keys_of(columns)).collect()
-    data.columns = list(columns)
+    data = collect_columns(frame, patterns_query(frame, **parameters).columns)
     with control.bar("patterns") as show:
         yield Trials(data, control.started(), show)

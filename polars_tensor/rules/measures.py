@@ -6,12 +6,13 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.errors import TensorError
+from polars_tensor.frames import on_all_rows
 from polars_tensor.kernel.itemsets import RULE_COUNTS
 from polars_tensor.kernel.rules import Floats, fisher_tails
 from polars_tensor.model import Frame, describe_row
 from polars_tensor.parameters import whole
 from polars_tensor.rules.space import choice
-from polars_tensor.rules.table import eagerly, rules_schema
+from polars_tensor.rules.table import rules_schema
 
 MEASURES = ("leverage", "conviction", "zhang", "jaccard", "odds_ratio", "p_value", "p_adjusted")
 
@@ -65,7 +66,7 @@ def rule_measures(
             p_adjusted=pl.Series(_adjusted(p_values, correction, tests)),
         )
 
-    return eagerly(frame, measured, {**schema, **dict.fromkeys(MEASURES, pl.Float64())})
+    return on_all_rows(frame, measured, {**schema, **dict.fromkeys(MEASURES, pl.Float64())})
 
 
 def _ratios() -> dict[str, pl.Expr]:

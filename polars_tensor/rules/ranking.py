@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from polars_tensor.frames import on_all_rows
 from polars_tensor.model import Frame
 from polars_tensor.parameters import whole
-from polars_tensor.rules.table import SIDES, Elements, eagerly, rules_schema
+from polars_tensor.rules.table import SIDES, Elements, rules_schema
 
 
 @dataclass(frozen=True)
@@ -74,4 +75,4 @@ def top_rules(
     [(['b'], ['a'])]
     """
     rules_schema(frame, ["count", by])
-    return eagerly(frame, Ranking(whole("k", k, 1), by, per_consequent, descending).best)
+    return on_all_rows(frame, Ranking(whole("k", k, 1), by, per_consequent, descending).best)

@@ -4,10 +4,11 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.errors import TensorError
+from polars_tensor.frames import on_all_rows
 from polars_tensor.kernel.rules import RuleList, find_redundant
 from polars_tensor.model import Frame
 from polars_tensor.parameters import exact
-from polars_tensor.rules.table import Elements, eagerly, rules_schema
+from polars_tensor.rules.table import Elements, rules_schema
 
 _FLOAT_DUST = 1e-15  # so that 0.7 is within a margin of 0.1 of 0.8
 
@@ -46,4 +47,4 @@ def drop_redundant(frame: Frame, *, margin: float = 0) -> Frame:
         listed = RuleList(elements.starts, elements.splits, ids)
         return rules.filter(~find_redundant(listed, confidences.to_numpy(), slack))
 
-    return eagerly(frame, kept)
+    return on_all_rows(frame, kept)

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.errors import TensorError
+from polars_tensor.frames import collect_columns, on_all_rows
 from polars_tensor.grid import StepLike
 from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.events import Events
@@ -16,12 +17,12 @@ from polars_tensor.kernel.itemsets import MAX_RULE_LENGTH, RULE_NUMBERS
 from polars_tensor.kernel.problem import Problem, Query
 from polars_tensor.kernel.rules import OccurrencesProblem, RuleList, ScoresProblem
 from polars_tensor.kernel.run import run
-from polars_tensor.model import Frame, column, forbid_clash, layout_of, require_names
+from polars_tensor.model import Frame, forbid_clash, layout_of, require_names
 from polars_tensor.ops.alignment import convert, require_comparable
 from polars_tensor.rules.measures import MEASURES
 from polars_tensor.rules.queries import check_windows, skips_unknown
 from polars_tensor.rules.space import Space, within_limits
-from polars_tensor.rules.table import Elements, eagerly, fields_of, item_dtype, rules_schema
+from polars_tensor.rules.table import Elements, fields_of, item_dtype, rules_schema
 
 
 def score_rules(
@@ -80,7 +81,7 @@ def score_rules(
         return rules.drop(stale).with_columns(numbers.select(pl.all().name.suffix(suffix)))
 
     kept = {name: dtype for name, dtype in schema.items() if name not in stale}
-    return eagerly(frame, scored, kept | added)
+    return on_all_rows(frame, scored, kept | added)
 
 
 def rule_occurrences(
@@ -131,7 +132,7 @@ def rule_occurrences(
         query = _Occurrences(space, Elements.of(rules), skip_unknown, bool(misses))
         return _answer(data, query, control)
 
-    return eagerly(frame, found, _occurrences_schema(space))
+    return on_all_rows(frame, found, _occurrences_schema(space))
 
 
 def _space_of(
@@ -154,10 +155,7 @@ def _space_of(
 
 def _answer(data: pl.DataFrame | pl.LazyFrame, query: Query, control: Control) -> pl.DataFrame:
     """The rows in the kernel's fixed order, which a lazy run would not keep."""
-    if isinstance(data, pl.LazyFrame):
-        schema = data.collect_schema()
-        data = data.select(column(schema, name) for name in query.columns).collect()
-    return run(data, query, control)
+    return run(collect_columns(data, query.columns), query, control)
 
 
 def _occurrences_schema(space: Space) -> pl.Schema:

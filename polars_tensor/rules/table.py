@@ -1,6 +1,6 @@
-"""Reading a frame of rules: its sides as flat arrays, and eager work inside a lazy plan."""
+"""Reading a frame of rules: its schema, and its sides as flat arrays."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,6 @@ import polars as pl
 from polars_tensor.errors import TensorError
 from polars_tensor.kernel.events import Integers
 from polars_tensor.kernel.labels import Ids, as_lists, encode
-from polars_tensor.model import Frame
 
 SIDES = ("antecedent", "consequent")
 
@@ -102,24 +101,3 @@ class Elements:
             shifted, distinct = encode(pl.Series(along - self._per_element(lowest)))
             ids, _ = encode(pl.Series(ids.astype(np.int64) * len(distinct) + shifted))
         return as_lists(starts, ids).list.sort()
-
-
-def eagerly(
-    frame: Frame,
-    work: Callable[[pl.DataFrame], pl.DataFrame],
-    schema: Mapping[str, pl.DataType] | None = None,
-) -> Frame:
-    """Apply work that needs the whole frame: now, or when a LazyFrame is collected.
-
-    `schema` is the result's, if it differs from the frame's.
-    """
-    if isinstance(frame, pl.DataFrame):
-        return work(frame)
-    return frame.map_batches(
-        work,
-        schema=pl.Schema(schema or frame.collect_schema()),
-        predicate_pushdown=False,
-        projection_pushdown=False,
-        slice_pushdown=False,
-        streamable=False,
-    )
