@@ -107,6 +107,9 @@ void pt_replace_codes(pt_codes codes, const int32_t *id_of_code, int32_t *ids);
 
 enum { PT_MAX_DIMS = 16, PT_FULL_DEGREE = 1000000 };
 
+/* Degrees round up to whole millionths, but less than a twentieth of one is float dust. */
+enum { PT_DUST_PER_UNIT = 20 };
+
 /* The listed cells of a tensor, each once; all others have degree 0. */
 typedef struct {
     int32_t n_dims;

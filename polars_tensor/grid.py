@@ -20,7 +20,7 @@ from polars_tensor.parameters import exact, whole
 #: A number, a duration such as "1h" or "1mo", or "observed".
 StepLike = int | float | Decimal | str | timedelta
 
-_DAY = 86_400 * 10**9
+DAY = 86_400 * 10**9  # in nanoseconds
 _NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
 _DAYS = {"d": 1, "w": 7}
 _MONTHS = {"mo": 1, "q": 3, "y": 12}
@@ -130,7 +130,7 @@ class _Even(Step):
 
     def _labels(self, ticks: pl.Expr) -> pl.Expr:
         if self.dtype == pl.Time:
-            ticks = pl.when((ticks >= 0) & (ticks < _DAY)).then(ticks)
+            ticks = pl.when((ticks >= 0) & (ticks < DAY)).then(ticks)
         if self.dtype.is_temporal():
             ticks = ticks.cast(pl.Int32 if self.dtype == pl.Date else pl.Int64, strict=False)
         return ticks.cast(self.dtype, strict=False)
@@ -304,11 +304,16 @@ def _decimal_step(dim: str, dtype: pl.DataType, step: StepLike) -> Step:
     return _Decimals(dim, dtype, step, _checked(parameter, int(stride)), scale)
 
 
+def tick_of(dtype: pl.DataType) -> int:
+    """The nanoseconds in one unit of a temporal dtype's physical integers."""
+    return DAY if dtype == pl.Date else _NANOSECONDS[getattr(dtype, "time_unit", "ns")]
+
+
 def parse_duration(parameter: str, step: StepLike) -> tuple[int, int, int]:
     """A duration's months, days and nanoseconds."""
     if isinstance(step, timedelta) and step > timedelta(0):
         nanoseconds = step // timedelta(microseconds=1) * 1000
-        return (0, 0, nanoseconds) if nanoseconds % _DAY else (0, step.days, 0)
+        return (0, 0, nanoseconds) if nanoseconds % DAY else (0, step.days, 0)
     if isinstance(step, str) and re.fullmatch(f"(?:{_DURATION_PART})+", step):
         parts = re.findall(_DURATION_PART, step)
         months, days, nanoseconds = (
@@ -331,8 +336,7 @@ def _temporal_step(dim: str, dtype: pl.DataType, step: StepLike) -> Step:
         if nanoseconds or (months and days) or dtype in (pl.Time, pl.Duration):
             raise TensorError(f"{parameter} is {step!r}, which is no regular step for {dtype}")
         return _Calendar(dim, dtype, step, _checked(parameter, months or days, 2**40), months > 0)
-    tick = _DAY if dtype == pl.Date else _NANOSECONDS[getattr(dtype, "time_unit", "ns")]
-    stride, rest = divmod(days * _DAY + nanoseconds, tick)
+    stride, rest = divmod(days * DAY + nanoseconds, tick_of(dtype))
     if rest:
         raise TensorError(f"{parameter} is {step!r}, which is finer than {dtype} holds")
     return _Even(dim, dtype, step, _checked(parameter, stride))

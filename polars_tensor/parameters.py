@@ -1,10 +1,10 @@
-"""Reading parameters: exact numbers, whole numbers, and values given per dimension."""
+"""Reading parameters: numbers, choices, and values given per dimension."""
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from typing import TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 from polars_tensor.errors import TensorError
 from polars_tensor.model import require_names
@@ -30,15 +30,28 @@ def whole(parameter: str, number: object, least: int) -> int:
     return int(value)
 
 
+def require_choice(parameter: str, given: object, allowed: Sequence[object]) -> None:
+    """Raise unless the parameter is one of those allowed."""
+    if not any(
+        given is option or (isinstance(given, str) and given == option) for option in allowed
+    ):
+        raise TensorError(f"{parameter} must be one of {list(allowed)}, got {given!r}")
+
+
+def is_several(given: object) -> TypeGuard[Iterable[Any]]:
+    """Whether this is a collection of labels. Text, bytes and a struct's dict are each one."""
+    return isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
+
+
 def by_dimension(
-    parameter: str, given: Mapping[str, T] | None, dims: Sequence[str]
+    parameter: str, given: Mapping[str, T] | None, dims: Sequence[str], kind: str = "dimension"
 ) -> dict[str, T]:
     """A dict whose keys are all dimensions."""
     if given is None:
         return {}
     if not isinstance(given, Mapping):
         raise TensorError(f"{parameter} must be a dict by dimension name, got {given!r}")
-    require_names(parameter, given, dims)
+    require_names(parameter, given, dims, kind)
     return dict(given)
 
 

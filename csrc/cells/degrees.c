@@ -11,8 +11,7 @@ typedef struct {
 } degrees_problem;
 
 static void convert(pt_worker *worker, const degrees_problem *p, int64_t start, int64_t n) {
-    /* A value up to 5e-8 past a millionth is that millionth, with float dust. */
-    const double DUST = 0.05;
+    const double DUST = 1.0 / PT_DUST_PER_UNIT;
     for (int64_t row = start; row < start + n; row++) {
         double scaled = p->values ? p->values[row] * PT_FULL_DEGREE : PT_FULL_DEGREE;
         if (!(scaled > -DUST && scaled < PT_FULL_DEGREE + DUST))

@@ -7,11 +7,9 @@ from queue import Empty, SimpleQueue
 
 import polars as pl
 
-from polars_tensor.errors import SearchStopped
 from polars_tensor.jobs.executors import Crew
 from polars_tensor.jobs.shards import Plan
-from polars_tensor.jobs.stopping import POLL_SECONDS
-from polars_tensor.kernel.control import Control
+from polars_tensor.kernel.control import POLL_SECONDS, Control
 from polars_tensor.kernel.run import Outcome
 
 _SHARDS_PER_WORKER = 3  # one to run, and the others to hide the round trip
@@ -32,10 +30,7 @@ def drive(
         with control.bar(noun) as show:
             while plan.queue:
                 if control.seconds_left == 0:
-                    raise SearchStopped(
-                        f"the search passed its timeout of {control.timeout:g} s, with "
-                        f"{n_found:,} found; allow more time, or tighten the query"
-                    )
+                    raise control.timed_out(n_found)
                 rows = flight.step()
                 n_found += 0 if rows is None else rows.height
                 if not plan.queue or time.monotonic() > shown_at + 4 * POLL_SECONDS:

@@ -15,13 +15,12 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from polars_tensor.kernel.cells import FULL_DEGREE
+from polars_tensor.kernel.cells import in_millionths
 from polars_tensor.kernel.labels import encode
 from polars_tensor.parameters import exact
 
 VERSION = version("polars-tensor")
 METADATA_KEY = "polars_tensor"
-_DUST = 0.05  # of a millionth
 
 Words = npt.NDArray[np.uint64]
 
@@ -88,10 +87,9 @@ def digest(frame: pl.DataFrame, value: str | None = None) -> str:
 
 
 def _as_mined(values: pl.Series) -> pl.Series:
-    """Twice the degree in millionths, rounded as in csrc/cells/degrees.c, plus 1 if not zero."""
-    scaled = values.cast(pl.Float64) * FULL_DEGREE
-    whole = scaled.floor()
-    return 2 * (whole + (scaled - whole >= _DUST).cast(pl.Float64)) + (scaled != 0).cast(pl.Float64)
+    """Twice the degree as the pattern miners round it, plus 1 if it is present for rules."""
+    numbers = values.cast(pl.Float64)
+    return 2 * in_millionths(numbers) + (numbers != 0).cast(pl.Float64)
 
 
 def _codes(column: pl.Series) -> tuple[Words, list[Any]]:

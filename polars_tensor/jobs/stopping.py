@@ -7,11 +7,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from polars_tensor.kernel.control import Control
+from polars_tensor.kernel.control import POLL_SECONDS, Control
 
 T = TypeVar("T")
-
-POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from polars_tensor.model import Layout, check_labels, describe_row, repeated_cel
 MAX_DIMS: int = lib.PT_MAX_DIMS
 MAX_ROWS = 2**31 - 1
 FULL_DEGREE: int = lib.PT_FULL_DEGREE
+_DUST: float = 1 / lib.PT_DUST_PER_UNIT
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,13 @@ class Cells:
             ids=[loan.array("int32_t", ids) for ids in self.ids],
             degrees=loan.array("int32_t", self.degrees),
         )
+
+
+def in_millionths(numbers: pl.Series) -> pl.Series:
+    """Floats rounded as `encode_cells` rounds degrees, but of any size, and unchecked."""
+    scaled = numbers * FULL_DEGREE
+    whole = scaled.floor()
+    return whole + (scaled - whole >= _DUST).cast(pl.Float64)
 
 
 def encode_cells(

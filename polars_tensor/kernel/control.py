@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polars_tensor.errors import TensorError
+from polars_tensor.errors import SearchStopped, TensorError
 from polars_tensor.parameters import exact, whole
 
 MAX_THREADS = 1024
+POLL_SECONDS = 0.05  # Python sees Ctrl-C only between calls
 _SLOW_SECONDS = 2
 
 
@@ -39,6 +40,12 @@ class Control:
     @property
     def seconds_left(self) -> float:
         return max(self.deadline - time.monotonic(), 0)
+
+    def timed_out(self, n_found: int) -> SearchStopped:
+        return SearchStopped(
+            f"the search passed its timeout of {self.timeout:g} s, with {n_found:,} found; "
+            "allow more time, or tighten the query"
+        )
 
     @contextmanager
     def bar(self, noun: str) -> Iterator[Callable[[float, int], None]]:

@@ -26,9 +26,14 @@ def encode(column: pl.Series) -> tuple[Ids, pl.Series]:
         if highest - lowest <= 4 * len(integers) or isinstance(dtype, pl.Categorical):
             return _encode_codes(column, integers, lowest, highest)
     labels = column.unique().sort()
-    numbered = labels.to_frame().with_row_index("id")
-    joined = column.to_frame().join(numbered, on="label", how="left", maintain_order="left")
-    return joined["id"].cast(pl.Int32).to_numpy(), labels
+    return positions_in(labels, column).cast(pl.Int32).to_numpy(), labels
+
+
+def positions_in(labels: pl.Series, wanted: pl.Series) -> pl.Series:
+    """The position of each wanted label among distinct `labels` of its dtype, or else null."""
+    numbered = labels.alias("label").to_frame().with_row_index("id")
+    rows = wanted.alias("label").to_frame()
+    return rows.join(numbered, on="label", how="left", maintain_order="left")["id"]
 
 
 def _has_integer_codes(dtype: pl.DataType) -> bool:

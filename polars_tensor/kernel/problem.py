@@ -73,10 +73,7 @@ def check_outcome(search: Search, control: Control, explain: Explain) -> None:
         case Status.DONE:
             return
         case Status.STOPPED:
-            raise SearchStopped(
-                f"the search passed its timeout of {control.timeout:g} s, with "
-                f"{search.n_found:,} found; allow more time, or tighten the query"
-            )
+            raise control.timed_out(search.n_found)
         case Status.RESULT_TOO_LARGE:
             raise SearchStopped(
                 f"the result would not fit in memory ({search.n_found:,} found so far); tighten "

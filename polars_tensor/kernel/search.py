@@ -9,12 +9,11 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from polars_tensor.kernel.control import Control
+from polars_tensor.kernel.control import POLL_SECONDS, Control
 from polars_tensor.kernel.labels import as_lists, decode_lists
 from polars_tensor.kernel.native import Handle, Loan, ffi, lib
 from polars_tensor.memory import result_budget
 
-_POLL_SECONDS = 0.05  # Python sees Ctrl-C only between calls
 _LABELS_THE_KERNEL_WRITES = (pl.Int32, pl.UInt32, pl.Int64, pl.UInt64)
 
 
@@ -124,7 +123,7 @@ class Search:
         """Yield a batch, empty if need be, at least every 50 ms, until none is left."""
         has_more = True
         while has_more:
-            seconds = min(self._control.seconds_left, _POLL_SECONDS)
+            seconds = min(self._control.seconds_left, POLL_SECONDS)
             if seconds == 0:
                 lib.pt_search_stop(self._handle.pointer)
             report = lib.pt_search_next(self._handle.pointer, int(1000 * seconds) + 1)

@@ -1,16 +1,16 @@
 """Matching labels whose dtypes differ: between two operands, or an operand and a parameter."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from polars_tensor.errors import TensorError
+from polars_tensor.grid import tick_of
 from polars_tensor.model import Frame
 from polars_tensor.ops.cells import Cells, fields_of, key
-
-_TIME_UNITS = ("ms", "us", "ns")
+from polars_tensor.parameters import is_several
 
 
 def _kind(dtype: pl.DataType) -> object:
@@ -48,10 +48,10 @@ def common_dtype(ours: Any, theirs: Any) -> Any:
             return pl.Enum(list(dict.fromkeys([*ours.categories, *theirs.categories])))
         return pl.String()
     if isinstance(ours, pl.Datetime | pl.Duration):
-        unit = max(ours.time_unit, theirs.time_unit, key=_TIME_UNITS.index)
-        return (
-            pl.Datetime(unit, ours.time_zone) if ours == pl.Datetime else pl.Duration(unit)  # type: ignore[union-attr]
-        )
+        unit = min(ours, theirs, key=tick_of).time_unit
+        if isinstance(ours, pl.Duration):
+            return pl.Duration(unit)
+        return pl.Datetime(unit, ours.time_zone)
     if ours.is_numeric():
         empty = [pl.LazyFrame(schema={"label": dtype}) for dtype in (ours, theirs)]
         return pl.concat(empty, how="vertical_relaxed").collect_schema()["label"]
@@ -129,8 +129,7 @@ def label_series(dim: str, given: object) -> pl.Series:
     if isinstance(given, pl.Series | np.ndarray):
         labels = pl.Series(given)
     else:
-        several = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
-        items = list(given) if several else [given]  # type: ignore[call-overload]
+        items = list(given) if is_several(given) else [given]
         # Polars takes the dtype from the first item, and would refuse 1.5 after 1.
         mixed = {type(item) for item in items} == {int, float}
         try:

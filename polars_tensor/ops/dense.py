@@ -10,7 +10,7 @@ import numpy.typing as npt
 import polars as pl
 
 from polars_tensor.errors import TensorError
-from polars_tensor.kernel.labels import encode
+from polars_tensor.kernel.labels import encode, positions_in
 from polars_tensor.model import Frame, forbid_clash
 from polars_tensor.ops.alignment import as_labels, label_series
 from polars_tensor.ops.arithmetic import number_type, scalar
@@ -70,15 +70,13 @@ def axes_of(rows: pl.DataFrame, dims: Sequence[str], given: Mapping[str, pl.Seri
     for dim in dims:
         positions, labels = encode(rows[key(dim)])
         if dim in given:
-            numbered = given[dim].alias("label").to_frame().with_row_index("position")
-            found = labels.alias("label").to_frame()
-            found = found.join(numbered, on="label", how="left", maintain_order="left")
-            if (missing := found.filter(pl.col("position").is_null())).height:
+            found = positions_in(given[dim], labels)
+            if len(missing := labels.filter(found.is_null())):
                 raise TensorError(
-                    f"dimension {dim!r} has the label {missing['label'][0]!r}, which `labels` "
+                    f"dimension {dim!r} has the label {missing[0]!r}, which `labels` "
                     "leaves out; add it, or drop its cells with sel"
                 )
-            positions, labels = found["position"].to_numpy()[positions], given[dim]
+            positions, labels = found.to_numpy()[positions], given[dim]
         axes.append(Axis(dim, labels.alias("label"), positions))
     return axes
 

@@ -10,6 +10,7 @@ import numpy.typing as npt
 import polars as pl
 
 from polars_tensor.errors import TensorError
+from polars_tensor.grid import tick_of
 from polars_tensor.model import Frame, column, describe_row, require_names
 from polars_tensor.ops.alignment import label_series
 from polars_tensor.ops.cells import (
@@ -30,8 +31,6 @@ from polars_tensor.ops.products import contracted
 from polars_tensor.parameters import whole
 
 Matrix = npt.NDArray[np.floating[Any]]
-
-_NANOSECONDS = {"ms": 10**6, "us": 10**3, "ns": 1}
 
 
 def reduce(
@@ -151,7 +150,7 @@ def _weights(labels: pl.Series, size: int, seed: int) -> Matrix:
     The bits are SHAKE-128 of the label's text, which no library upgrade can change.
     """
     if isinstance(labels.dtype, pl.Datetime | pl.Duration):
-        tick = _NANOSECONDS[labels.dtype.time_unit]
+        tick = tick_of(labels.dtype)
         texts = [str(ticks * tick) for ticks in labels.to_physical()]
     elif labels.dtype in (pl.Struct, pl.Binary, pl.Time):
         texts = [str(label) for label in labels]

@@ -10,8 +10,7 @@ from polars_tensor.frames import on_all_rows
 from polars_tensor.kernel.itemsets import RULE_COUNTS
 from polars_tensor.kernel.rules import Floats, fisher_tails
 from polars_tensor.model import Frame, describe_row
-from polars_tensor.parameters import whole
-from polars_tensor.rules.space import choice
+from polars_tensor.parameters import require_choice, whole
 from polars_tensor.rules.table import rules_schema
 
 MEASURES = ("leverage", "conviction", "zhang", "jaccard", "odds_ratio", "p_value", "p_adjusted")
@@ -52,7 +51,7 @@ def rule_measures(
     for name in RULE_COUNTS:
         if not schema[name].is_integer():
             raise TensorError(f"column {name!r} of the rules is {schema[name]}, not an integer")
-    choice("correction", correction, ("holm", "bonferroni", "bh"))
+    require_choice("correction", correction, ("holm", "bonferroni", "bh"))
     given_tests = None if n_tests is None else whole("n_tests", n_tests, 1)
 
     def measured(rules: pl.DataFrame) -> pl.DataFrame:

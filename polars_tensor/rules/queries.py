@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -25,9 +25,9 @@ from polars_tensor.kernel.itemsets import (
     RulesProblem,
 )
 from polars_tensor.kernel.problem import Problem, Query
-from polars_tensor.parameters import exact, whole
+from polars_tensor.parameters import exact, is_several, require_choice, whole
 from polars_tensor.rules.ranking import Ranking
-from polars_tensor.rules.space import Space, by_grid_dimension, choice, within_limits
+from polars_tensor.rules.space import Space, by_grid_dimension, within_limits
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class _ItemsetsQuery(Query):
     noun = "itemsets"
 
     def __init__(self, frequent: _Frequent, kind: str) -> None:
-        choice("kind", kind, list(KINDS))
+        require_choice("kind", kind, list(KINDS))
         self._frequent, self._kind = frequent, kind
         self.columns = frequent.space.layout.columns
         self.schema = pl.Schema(
@@ -168,8 +168,7 @@ def _listed(parameter: str, given: object) -> tuple[object, ...] | None:
         raise TensorError(f"{parameter} must be an item or a list of items, got {given!r}")
     if given is None:
         return None
-    several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
-    return tuple(given) if several and isinstance(given, Iterable) else (given,)
+    return tuple(given) if is_several(given) else (given,)
 
 
 def _allowed(
@@ -197,7 +196,7 @@ def _allowed(
 
 
 def skips_unknown(unknown: str) -> bool:
-    choice("unknown", unknown, ("skip", "miss"))
+    require_choice("unknown", unknown, ("skip", "miss"))
     return unknown == "skip"
 
 
@@ -234,8 +233,8 @@ def rules_query(
                 f"lead[{dim!r}] is {steps}, but maxspan is only {spans[dim]}, so no rule fits; "
                 "lower the lead, or raise maxspan"
             )
-    choice("self_prediction", self_prediction, (True, False))
-    choice("by", by, RULE_NUMBERS.names())
+    require_choice("self_prediction", self_prediction, (True, False))
+    require_choice("by", by, RULE_NUMBERS.names())
     if top_k is None and (per_consequent or by != "lift"):
         raise TensorError("by and per_consequent say how to choose the top_k; give top_k too")
     return _RulesQuery(

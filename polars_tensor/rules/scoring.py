@@ -14,6 +14,7 @@ from polars_tensor.grid import StepLike
 from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.events import Events
 from polars_tensor.kernel.itemsets import MAX_RULE_LENGTH, RULE_NUMBERS
+from polars_tensor.kernel.labels import positions_in
 from polars_tensor.kernel.problem import Problem, Query
 from polars_tensor.kernel.rules import OccurrencesProblem, RuleList, ScoresProblem
 from polars_tensor.kernel.run import run
@@ -22,7 +23,7 @@ from polars_tensor.ops.alignment import convert, require_comparable
 from polars_tensor.rules.measures import MEASURES
 from polars_tensor.rules.queries import check_windows, skips_unknown
 from polars_tensor.rules.space import Space, within_limits
-from polars_tensor.rules.table import Elements, fields_of, item_dtype, rules_schema
+from polars_tensor.rules.table import Elements, item_dtype, rules_schema, side_fields
 
 
 def score_rules(
@@ -144,7 +145,7 @@ def _space_of(
     value: str | None,
     dims: Sequence[str] | None,
 ) -> Space:
-    named, *grid = fields_of(rules["antecedent"]) or ["item"]
+    named, *grid = side_fields(rules["antecedent"]) or ["item"]
     require_names(
         "a rule's offset", grid, layout_of(data, value, dims).dims, "dimension of the data"
     )
@@ -186,14 +187,9 @@ class _Scores(Query):
         spans = [int(along.max(initial=0)) for along in offsets]
         events = self.space.encode(frame, spans, control, clip=False)
         check_windows(events)
-        label = convert(pl.nth(0), events.labels.dtype, rules.labels.dtype).alias("label")
-        numbered = rules.labels.alias("label").to_frame().with_row_index("id")
-        matched = (
-            events.labels.to_frame()
-            .select(label)
-            .join(numbered, on="label", how="left", maintain_order="left")
-        )
-        new_ids = matched["id"].cast(pl.Int32).fill_null(-1).to_numpy()
+        label = convert(pl.nth(0), events.labels.dtype, rules.labels.dtype)
+        ours = events.labels.to_frame().select(label).to_series()
+        new_ids = positions_in(rules.labels, ours).cast(pl.Int32).fill_null(-1).to_numpy()
         events = within_limits(events.renumbered(rules.labels, new_ids))
         return events, RuleList(
             rules.starts, rules.splits, events.extended_ids(rules.items, offsets)

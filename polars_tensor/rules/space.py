@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -25,24 +26,15 @@ from polars_tensor.kernel.events import (
 )
 from polars_tensor.kernel.labels import Ids, encode
 from polars_tensor.model import Layout, describe_row, layout_of, repeated_cell, require_names
+from polars_tensor.parameters import by_dimension, require_choice
+
+T = TypeVar("T")
 
 
-def choice(parameter: str, given: object, allowed: Sequence[object]) -> None:
-    """Raise unless the parameter is one of those allowed."""
-    if not any(
-        given is option or (isinstance(given, str) and given == option) for option in allowed
-    ):
-        raise TensorError(f"{parameter} must be one of {list(allowed)}, got {given!r}")
-
-
-def by_grid_dimension(parameter: str, given: object, grid: Sequence[str]) -> dict[str, StepLike]:
-    """A dict whose keys are all dimensions of the grid."""
-    if given is None:
-        return {}
-    if not isinstance(given, Mapping):
-        raise TensorError(f"{parameter} must be a dict by dimension name, got {given!r}")
-    require_names(parameter, given, grid, "grid dimension (one in maxspan)")
-    return dict(given)
+def by_grid_dimension(
+    parameter: str, given: Mapping[str, T] | None, grid: Sequence[str]
+) -> dict[str, T]:
+    return by_dimension(parameter, given, grid, "grid dimension (one in maxspan)")
 
 
 @dataclass(frozen=True)
@@ -83,7 +75,7 @@ class Space:
                 f"the columns {list(groups)} would all split the data into groups; drop the stray "
                 f"ones, or list the dimensions, as in dims={[groups[0], *grid, item]}"
             )
-        choice("extent", extent, (None, "shared", "group"))
+        require_choice("extent", extent, (None, "shared", "group"))
         given = by_grid_dimension("step", step, grid)
         steps = tuple(parse_step(dim, layout.schema[dim], given.get(dim)) for dim in grid)
         return cls(layout, item, steps, groups, extent)

@@ -38,7 +38,7 @@ def rules_schema(rules: object, numbers: Sequence[str] = ()) -> pl.Schema:
     return schema
 
 
-def fields_of(sides: pl.DataType) -> list[str]:
+def side_fields(sides: pl.DataType) -> list[str]:
     """The names of the item and the grid dimensions; none if the sides have no offsets."""
     assert isinstance(sides, pl.List)
     if not isinstance(sides.inner, pl.Struct):
@@ -51,7 +51,7 @@ def fields_of(sides: pl.DataType) -> list[str]:
 def item_dtype(sides: pl.DataType) -> pl.DataType:
     """The dtype of the items in a column of sides."""
     elements = pl.Series(dtype=sides).explode()
-    return elements.struct.unnest().dtypes[0] if fields_of(sides) else elements.dtype
+    return elements.struct.unnest().dtypes[0] if side_fields(sides) else elements.dtype
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,9 @@ class Elements:
             raise TensorError("a rule has a null or empty side; drop that row")
         flat = rules["antecedent"].list.concat(rules["consequent"]).explode()
         columns = (
-            flat.struct.unnest().get_columns() if fields_of(rules.schema["antecedent"]) else [flat]
+            flat.struct.unnest().get_columns()
+            if side_fields(rules.schema["antecedent"])
+            else [flat]
         )
         if any(column.has_nulls() for column in columns):
             raise TensorError("a rule has a null item or offset; drop that row")

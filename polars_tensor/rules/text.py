@@ -8,25 +8,25 @@ from decimal import Decimal
 import polars as pl
 
 from polars_tensor.errors import TensorError
-from polars_tensor.grid import StepLike, parse_duration
+from polars_tensor.grid import DAY, StepLike, parse_duration
 from polars_tensor.model import Frame
 from polars_tensor.parameters import exact
 from polars_tensor.rules.space import by_grid_dimension
-from polars_tensor.rules.table import SIDES, fields_of, item_dtype, rules_schema
+from polars_tensor.rules.table import SIDES, item_dtype, rules_schema, side_fields
 
-#: Shortest first: whether a unit counts months or nanoseconds, and how many.
+#: Shortest first.
 _UNITS = {
-    "nanosecond": (False, 1),
-    "microsecond": (False, 10**3),
-    "millisecond": (False, 10**6),
-    "second": (False, 10**9),
-    "minute": (False, 60 * 10**9),
-    "hour": (False, 3600 * 10**9),
-    "day": (False, 86_400 * 10**9),
-    "week": (False, 7 * 86_400 * 10**9),
-    "month": (True, 1),
-    "quarter": (True, 3),
-    "year": (True, 12),
+    "nanosecond": "1ns",
+    "microsecond": "1us",
+    "millisecond": "1ms",
+    "second": "1s",
+    "minute": "1m",
+    "hour": "1h",
+    "day": "1d",
+    "week": "1w",
+    "month": "1mo",
+    "quarter": "1q",
+    "year": "1y",
 }
 
 
@@ -67,7 +67,7 @@ def with_text(
         schema, columns = rules_schema(frame), SIDES
     if name in schema:
         raise TensorError(f"there is a column {name!r} already; drop it, or pass another name")
-    grid = fields_of(schema[columns[0]])[1:]
+    grid = side_fields(schema[columns[0]])[1:]
     steps, nouns = by_grid_dimension("step", step, grid), by_grid_dimension("units", units, grid)
     scales = [_Scale.of(dim, steps.get(dim, 1), nouns.get(dim)) for dim in grid]
     sides = [_side(pl.col(column), item_dtype(schema[column]), scales) for column in columns]
@@ -89,12 +89,7 @@ class _Scale:
         if step == "observed":
             named = f"observed {named}" if named else "step"
         elif isinstance(step, str | timedelta):
-            months, days, nanoseconds = parse_duration(parameter, step)
-            length = (months, days * _UNITS["day"][1] + nanoseconds)
-            named = "step"
-            for noun, (in_months, each) in _UNITS.items():
-                if not length[in_months] and length[not in_months] % each == 0:
-                    named, size = noun, Decimal(sum(length) // each)
+            named, size = _in_longest_unit(parameter, step)
         elif exact(parameter, step) > 0:
             size = Decimal(str(step))
         else:
@@ -113,6 +108,22 @@ class _Scale:
             plural = pl.when(amount.cast(pl.String) != "1").then(pl.lit("s")).otherwise(pl.lit(""))
             words = pl.concat_str(amount, pl.lit(f" {self.unit}"), plural, pl.lit(" later"))
         return pl.when(steps != 0).then(words)
+
+
+def _in_longest_unit(parameter: str, step: StepLike) -> tuple[str, Decimal]:
+    """A duration as a whole number of one unit. One that mixes months and days is a "step"."""
+
+    def months_and_nanoseconds(duration: StepLike) -> tuple[int, int]:
+        months, days, nanoseconds = parse_duration(parameter, duration)
+        return months, days * DAY + nanoseconds
+
+    length = months_and_nanoseconds(step)
+    for noun, duration in reversed(_UNITS.items()):
+        unit = months_and_nanoseconds(duration)
+        n = sum(length) // sum(unit)
+        if length == (n * unit[0], n * unit[1]):
+            return noun, Decimal(n)
+    return "step", Decimal(1)
 
 
 def _side(side: pl.Expr, items: pl.DataType, scales: list[_Scale]) -> pl.Expr:

@@ -17,7 +17,7 @@ from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.native import lib
 from polars_tensor.kernel.run import prepare, run_shard
 from polars_tensor.kernel.search import WHOLE_SEARCH
-from polars_tensor.rules import itemsets_query, rules_query
+from polars_tensor.rules.queries import itemsets_query, rules_query
 
 pytestmark = pytest.mark.kernel
 
