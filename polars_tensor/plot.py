@@ -16,7 +16,7 @@ import polars as pl
 from polars_tensor.errors import TensorError
 from polars_tensor.frames import keys_of, plain
 from polars_tensor.parameters import whole
-from polars_tensor.patterns.lists import Patterns, dims_of
+from polars_tensor.patterns.lists import Patterns, label_dtypes
 from polars_tensor.patterns.surroundings import Panel, panels_of
 from polars_tensor.rules.text import with_text
 
@@ -161,7 +161,7 @@ def plot_summary(summary: pl.DataFrame | pl.LazyFrame) -> altair.Chart:
     alt = _altair()
     measures = ["explained", "n_cells", "density"]
     _require_columns(summary, measures, "summarize")
-    keys = keys_of(dims_of(summary))
+    keys = keys_of(label_dtypes(summary))
     rows = plain(summary, {**keys, **{name: name for name in measures}}).collect()
     points = rows.select(measures).with_row_index("rank", offset=1)
     texts = [

@@ -29,6 +29,7 @@ CALLS = {
     "scores": on_grid,
     "file": lambda frame, name: sunk(frame, f"{len(name)}.parquet"),
     "folder": lambda frame, name: sunk(frame, f"{len(name)}"),
+    "rows": lambda frame, name: pt.covered_rows(frame, {name: [1, 3], "item": ["x"]}),
     "shares": lambda frame, name: pt.data_share(frame, pt.closed_patterns(frame)),
 }
 

@@ -124,18 +124,26 @@ def united(left: Cells[Frame], right: Cells[Any]) -> tuple[Cells[Frame], Cells[A
     )
 
 
-def label_series(dim: str, given: object) -> pl.Series:
+def _number_type(item: object) -> type:
+    return type(item.item() if isinstance(item, np.number) else item)
+
+
+def as_series(dim: str, given: object) -> pl.Series:
     """One label or several, as a Series."""
     if isinstance(given, pl.Series | np.ndarray):
-        labels = pl.Series(given)
-    else:
-        items = list(given) if is_several(given) else [given]
-        # Polars takes the dtype from the first item, and would refuse 1.5 after 1.
-        mixed = {type(item) for item in items} == {int, float}
-        try:
-            labels = pl.Series(items, dtype=pl.Float64 if mixed else None)
-        except (TypeError, OverflowError, pl.exceptions.PolarsError) as error:
-            raise TensorError(f"the labels given for {dim!r} are not of one dtype") from error
+        return pl.Series(given)
+    items = list(given) if is_several(given) else [given]
+    # Polars takes the dtype from the first item, and would refuse 1.5 after 1.
+    mixed = {_number_type(item) for item in items} == {int, float}
+    try:
+        return pl.Series(items, dtype=pl.Float64 if mixed else None)
+    except (TypeError, OverflowError, pl.exceptions.PolarsError) as error:
+        raise TensorError(f"the labels given for {dim!r} are not of one dtype") from error
+
+
+def label_series(dim: str, given: object) -> pl.Series:
+    """Like `as_series`, but a null is an error."""
+    labels = as_series(dim, given)
     if labels.has_nulls():
         raise TensorError(f"the labels given for {dim!r} hold a null, which is never a label")
     return labels.alias("label")

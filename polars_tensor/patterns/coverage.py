@@ -9,10 +9,11 @@ from polars_tensor.frames import collect_columns, deferred, keys_of, plain
 from polars_tensor.kernel.cells import FULL_DEGREE, encode_cells
 from polars_tensor.kernel.control import Control
 from polars_tensor.model import Frame, Layout, forbid_clash, layout_of, require_names
+from polars_tensor.ops.alignment import common_dtype, convert, require_comparable
 from polars_tensor.patterns.lists import (
     Patterns,
     as_frame,
-    dims_of,
+    label_dtypes,
     lists_for,
     members,
 )
@@ -139,21 +140,21 @@ def label_noise(
     forbid_clash(layout.dims, ["pattern", "dimension", "noise", "density"])
     keys = keys_of(layout.dims)
     if symmetric is not None:
-        if isinstance(symmetric, str) or len(symmetric) != 2 or symmetric[0] == symmetric[1]:
+        is_list = isinstance(symmetric, Sequence) and not isinstance(symmetric, str)
+        if not is_list or len(symmetric) != 2 or symmetric[0] == symmetric[1]:
             raise TensorError(f"symmetric must name two dimensions, got {symmetric!r}")
         require_names("symmetric", symmetric, layout.dims)
+        require_comparable(symmetric[0], *(layout.schema[dim] for dim in symmetric))
     twins = [keys[dim] for dim in symmetric or ()]
-    own = plain(given, keys)
-    labels = own.clear().select(pl.all().explode()).collect_schema().dtypes()
 
     def compute() -> pl.DataFrame:
-        found = own.collect()
+        found = plain(given, keys).collect()
         return _noise(_exact_cells(frame, layout), found, layout.dims, twins)
 
     schema = {
         "pattern": _INDEX,
         "dimension": pl.String(),
-        **dict(zip(layout.dims, labels, strict=True)),
+        **label_dtypes(given),
         "noise": pl.Float64(),
         "density": pl.Float64(),
     }
@@ -165,7 +166,7 @@ def read_patterns(
 ) -> tuple[pl.DataFrame | pl.LazyFrame, Layout, pl.LazyFrame]:
     """The patterns as a frame, the frame's layout on their dimensions, and their lists for it."""
     given = as_frame(patterns, layout_of(frame, value, ()).schema)
-    dims = dims_of(given)
+    dims = list(label_dtypes(given))
     require_names("patterns", dims, frame.collect_schema().names(), "column")
     layout = layout_of(frame, value, dims)
     return given, layout, lists_for(given, layout.schema, dims)
@@ -222,16 +223,24 @@ def _exact_cells(frame: pl.DataFrame | pl.LazyFrame, layout: Layout) -> pl.DataF
     return labels.with_columns(degree=pl.Series(degrees).cast(pl.Int64))
 
 
+def _require_same_sets(found: pl.DataFrame, twins: Sequence[str]) -> None:
+    pair = found.select(twins)
+    dtype = common_dtype(*label_dtypes(pair).values())
+    lists = lists_for(pair, dict.fromkeys(twins, dtype), twins)
+    first, second = lists.select(pl.all().list.unique().list.sort()).collect()
+    if not first.equals(second):
+        raise TensorError("a pattern holds different labels in the two symmetric dimensions")
+
+
 def _noise(
     cells: pl.DataFrame, found: pl.DataFrame, dims: Sequence[str], twins: Sequence[str]
 ) -> pl.DataFrame:
     keys = found.columns
     noisy_share = pl.lit(1.0)
     if twins:
-        text = [pl.col(key).cast(pl.List(pl.String)).list.unique().list.sort() for key in twins]
-        if not found.select(text[0].eq_missing(text[1]).all()).item():
-            raise TensorError("a pattern holds different labels in the two symmetric dimensions")
-        cells = cells.filter(pl.col(twins[0]).cast(pl.String) != pl.col(twins[1]).cast(pl.String))
+        _require_same_sets(found, twins)
+        first, second = (cells.schema[key] for key in twins)
+        cells = cells.filter(convert(pl.col(twins[0]), first, second).ne_missing(pl.col(twins[1])))
         noisy_share = 1 - 1 / pl.col(f"size {twins[0]}")
     found = found.select(pl.all().list.drop_nulls().list.unique().list.sort())
     lists = lists_for(found, cells.schema, keys).collect()

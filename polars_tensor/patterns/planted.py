@@ -7,15 +7,15 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.errors import TensorError
-from polars_tensor.frames import keys_of, plain
+from polars_tensor.frames import keys_of
 from polars_tensor.memory import result_budget
 from polars_tensor.model import forbid_clash
+from polars_tensor.ops.alignment import common_dtype, require_comparable
 from polars_tensor.parameters import exact, one_or_by_dimension, whole
-from polars_tensor.patterns.lists import Patterns, as_frame, dims_of, lists_for
+from polars_tensor.patterns.lists import Patterns, as_frame, label_dtypes, lists_for
 
 _MAX_LABELS = 2**31 - 1
 _BATCH_CELLS = 1 << 20
-_TEXT = (pl.String, pl.Categorical, pl.Enum)
 
 
 def planted_tensor(
@@ -184,25 +184,19 @@ def _add_zeros_sparsely(
 def _comparable(found: Patterns, hidden: Patterns) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The lists of both, under the same safe names and in dtypes that hold the labels of both."""
     frames = [as_frame(patterns, pl.Schema()) for patterns in (found, hidden)]
-    keys = keys_of(dims_of(frames[1]))
-    if set(dims_of(frames[0])) != set(keys):
-        raise TensorError(
-            f"found has lists for {list(dims_of(frames[0]))}, but hidden for {list(keys)}"
-        )
-    first, second = (plain(frame, keys).collect() for frame in frames)
-    for dim, key in keys.items():
+    ours, theirs = map(label_dtypes, frames)
+    if set(ours) != set(theirs):
+        raise TensorError(f"found has lists for {list(ours)}, but hidden for {list(theirs)}")
+    for dim in ours:
+        require_comparable(dim, ours[dim], theirs[dim])
+    dtypes = {dim: common_dtype(ours[dim], theirs[dim]) for dim in ours}
+    first, second = (lists_for(frame, dtypes, list(dtypes)).collect() for frame in frames)
+    for dim, key in keys_of(dtypes).items():
         if any(
             lists[key].has_nulls() or lists[key].explode().has_nulls() for lists in (first, second)
         ):
             raise TensorError(f"a pattern has a null in {dim!r}; drop it, or fill in a label")
-    labels = pl.Schema({dim: second[key].explode().dtype for dim, key in keys.items()})
-    if pl.Null not in labels.dtypes():
-        lists_for(frames[0], labels, list(keys))  # Raises if they are of different kinds.
-    texts = {keys[dim]: pl.List(pl.String) for dim, dtype in labels.items() if dtype in _TEXT}
-    both = pl.concat(
-        [first.cast(pl.Schema(texts)), second.cast(pl.Schema(texts))], how="vertical_relaxed"
-    )
-    return both.head(first.height), both.slice(first.height)
+    return first, second
 
 
 def _covered(lists: pl.DataFrame) -> pl.DataFrame:

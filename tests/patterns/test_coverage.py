@@ -114,6 +114,31 @@ def test_labels_match_across_dtypes_without_false_matches():
     assert frame.tensor.label_noise(pattern)["noise"].to_list() == [1, 2, 2, 2, 3]
 
 
+def test_a_float_label_is_the_decimal_that_it_prints_as():
+    frame = pl.DataFrame({"x": pl.Series([0.1, 0.2], dtype=pl.Float32), "y": 1})
+    assert frame.tensor.covered_rows({"x": [0.1], "y": [1]}).height == 1
+    assert frame.tensor.covered_rows({"x": [np.int64(1), 0.2], "y": [1]}).height == 1
+
+
+@pytest.mark.parametrize("listed", [np.array, frozenset, iter])
+def test_any_collection_lists_labels(listed):
+    assert CELLS.tensor.covered_rows({"user": listed([1, 2]), "day": ["Mon"]}).height == 2
+
+
+@pytest.mark.parametrize(
+    "dtypes",
+    [(pl.Int64, pl.Float64), (pl.Datetime("ms"), pl.Datetime("us")), (pl.Duration("us"),) * 2],
+    ids=str,
+)
+def test_self_loops_are_found_across_dtypes(dtypes):
+    first, second = dtypes
+    pairs = pl.DataFrame({"from": [1, 1, 2], "to": [1, 2, 1], "value": [0.5, 1, 0.75]})
+    pairs = pairs.cast({"from": first, "to": first}).cast({"to": second})
+    pattern = {dim: pairs[dim].unique() for dim in ("from", "to")}
+    noise = pairs.tensor.label_noise(pattern, symmetric=("from", "to"))
+    assert noise["noise"].to_list() == [0, 0.25, 0.25, 0]
+
+
 def test_a_row_of_a_result_is_a_pattern():
     hours = [dt.datetime(2020, 1, 1, hour) for hour in (1, 2, 3)]
     frame = pl.DataFrame({"at": hours, "who": list("aab")}).with_columns(
@@ -128,12 +153,13 @@ def test_a_row_of_a_result_is_a_pattern():
     [
         (lambda: pt.covered_rows(CELLS, {"shop": [1]}), "not a column"),
         (lambda: pt.covered_rows(CELLS, {"user": 1}), "needs a list"),
-        (lambda: pt.covered_rows(CELLS, {"user": [1, "a"]}), "mixed types"),
+        (lambda: pt.covered_rows(CELLS, {"user": [1, "a"]}), "not of one dtype"),
         (lambda: pt.covered_rows(CELLS, CELLS), "is a List column"),
         (lambda: pt.covered_rows(CELLS.with_columns(pattern=1), WHOLE), "rename"),
         (lambda: pt.label_noise(pl.concat([CELLS, CELLS]), WHOLE), "repeated"),
         (lambda: pt.label_noise(CELLS.with_columns(value=2), WHOLE), "degrees"),
         (lambda: pt.label_noise(CELLS, WHOLE, symmetric=("user",)), "two dimensions"),
+        (lambda: pt.label_noise(CELLS, WHOLE, symmetric=True), "two dimensions"),
     ],
 )
 def test_bad_input(call, message):

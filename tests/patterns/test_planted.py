@@ -107,6 +107,13 @@ def test_quality_matches_labels_across_dtypes():
     hidden = pl.DataFrame({"a": [["x"]], "b": [[1]]}, schema)
     assert pt.extraction_quality({"a": ["x", "z", "z"], "b": [1, 300, 400]}, hidden) == 1 / 6
     assert pt.extraction_quality({"a": [], "b": [1]}, hidden) == 0
+    narrow = pl.DataFrame({"a": [[0.1]], "b": [[1]]}).cast({"a": pl.List(pl.Float32)})
+    assert pt.extraction_quality({"a": [0.1], "b": [1]}, narrow) == 1
+
+
+def test_quality_reads_labels_in_arrays():
+    found, hidden = ({"a": np.array([label]), "b": [1]} for label in (1, 2))
+    assert pt.extraction_quality(found, hidden) == 0
 
 
 @pytest.mark.parametrize(
