@@ -37,7 +37,9 @@ def ramp(expr: pl.Expr, low: float, high: float) -> pl.Expr:
     start, end = float(exact("low", low)), float(exact("high", high))
     if start == end:
         raise TensorError(f"low and high are both {low!r}; use step({low!r}) for a sharp threshold")
-    return ((expr.cast(pl.Float64) - start) / (end - start)).clip(0.0, 1.0).abs()
+    # As a column, since Polars multiplies by a constant's reciprocal, which makes 49 / 49 below 1.
+    width = expr.is_null().cast(pl.Float64) + (end - start)
+    return ((expr.cast(pl.Float64) - start) / width).clip(0.0, 1.0).abs()
 
 
 def step(expr: pl.Expr, threshold: float) -> pl.Expr:

@@ -29,6 +29,10 @@ def test_ramp_rises_or_falls(mode):
     np.testing.assert_allclose(degrees(pl.col("n").tensor.ramp(5, 0), mode), 1 - rising)
 
 
+def test_ramp_is_exactly_1_at_high():
+    assert pl.DataFrame({"n": [49, 49]}).select(pl.col("n").tensor.ramp(0, 49)).rows() == [(1,)] * 2
+
+
 def test_step_is_1_at_the_threshold(mode):
     expected = np.heaviside(NUMBERS - 2.5, 1)
     np.testing.assert_array_equal(degrees(pl.col("n").tensor.step(2.5), mode), expected)
