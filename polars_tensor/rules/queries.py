@@ -181,6 +181,8 @@ def _allowed(
     ids: dict[object, int] = {str(label): i for i, label in enumerate(labels)}
     if not labels.dtype.is_nested():
         ids.update((label, i) for i, label in enumerate(labels))
+    if labels.dtype.is_float():  # which is the decimal that it prints as
+        ids.update((float(text), i) for i, text in enumerate(labels.cast(pl.String)))
     try:
         allowed[[ids[label] for label in given if label in ids]] = 1
     except TypeError:

@@ -113,6 +113,14 @@ def test_a_listed_item_that_never_occurs_gets_a_notice():
         baskets("ab").tensor.association_rules(min_count=1, min_confidence=0, consequent="B")
 
 
+def test_a_listed_float_item_is_the_decimal_that_it_prints_as():
+    frame = pl.DataFrame({"item": pl.Series([0.1, 0.2], dtype=pl.Float32), "value": 1})
+    rules = frame.tensor.association_rules(
+        min_count=1, min_confidence=1, consequent=0.1, dims="item"
+    )
+    assert rules.height == 1
+
+
 def new_york_hours(start):
     hours = pl.datetime_range(start, start + timedelta(hours=3), "1h", eager=True)
     return hours.dt.replace_time_zone("UTC").dt.convert_time_zone("America/New_York")
