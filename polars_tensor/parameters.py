@@ -1,7 +1,7 @@
 """Reading parameters: numbers, choices, and values given per dimension."""
 
 import numbers
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, TypeGuard, TypeVar
@@ -62,3 +62,10 @@ def one_or_by_dimension(
     if given is None or isinstance(given, Mapping):
         return by_dimension(parameter, given, dims)
     return dict.fromkeys(dims, given)
+
+
+def rereadable(given: Any) -> Any:
+    """The same parameters with lists for their generators, which a first reading would empty."""
+    if isinstance(given, Mapping):
+        return {key: rereadable(entry) for key, entry in given.items()}
+    return list(given) if isinstance(given, Iterator) else given

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any
 
@@ -13,6 +13,7 @@ from polars_tensor.jobs.identity import describe_query
 from polars_tensor.jobs.job import sink
 from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.problem import Query
+from polars_tensor.parameters import rereadable
 from polars_tensor.patterns.closed import closed_patterns
 from polars_tensor.patterns.query import PatternsQuery, notice_empty_slices, patterns_query
 from polars_tensor.rules.mining import association_rules, frequent_itemsets
@@ -103,15 +104,8 @@ def _sink(
     parameters: dict[str, Any],
 ) -> int:
     control = Control.of(*(parameters.pop(n, None) for n in ("threads", "progress", "timeout")))
-    parameters = _rereadable(parameters)
+    parameters = rereadable(parameters)
     query = make_query(frame, **parameters)
     if isinstance(query, PatternsQuery):
         notice_empty_slices(query)
     return sink(frame, path, query, describe_query(miner, parameters), executor, control)
-
-
-def _rereadable(given: Any) -> Any:
-    """The query and its description both read the parameters, which would empty a generator."""
-    if isinstance(given, Mapping):
-        return {key: _rereadable(entry) for key, entry in given.items()}
-    return list(given) if isinstance(given, Iterator) else given

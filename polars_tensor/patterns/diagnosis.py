@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_tensor.kernel.cells import Cells
 from polars_tensor.kernel.control import Control
+from polars_tensor.parameters import rereadable
 from polars_tensor.patterns.bounds import Bounds
 from polars_tensor.patterns.loosening import FILTERS, Ladder, fresh_starts, single_changes, without
 from polars_tensor.patterns.obstacles import label_counts, proofs, remarks
@@ -110,7 +111,7 @@ def why_empty(
     Each of these changes was tried, and gives at least one pattern:
     - min_size=2
     """
-    parameters = {"epsilon": epsilon, "min_size": min_size, **parameters}
+    parameters = {"epsilon": epsilon, "min_size": min_size, **rereadable(parameters)}
     query = patterns_query(frame, **parameters)
     asked = without(parameters, *RANKING)
     ranking = without(parameters, *asked)

@@ -12,6 +12,7 @@ from polars_tensor.errors import TensorError
 from polars_tensor.frames import deferred
 from polars_tensor.kernel.control import Control
 from polars_tensor.model import Frame
+from polars_tensor.parameters import rereadable
 from polars_tensor.patterns.bounds import Bounds
 from polars_tensor.patterns.trials import RANKING, Parameters, Trials, trials_on
 
@@ -66,7 +67,7 @@ def preview(
     for name in RANKING:
         if parameters.get(name) is not None:
             raise TensorError(f"preview counts all the patterns, so it takes no {name}")
-    control = Control.of(threads, progress, timeout)
+    control, parameters = Control.of(threads, progress, timeout), rereadable(parameters)
     pairs = itertools.product(_settings("min_size", min_size), _settings("epsilon", epsilon))
     queries = [{**parameters, "epsilon": noise, "min_size": size} for size, noise in pairs]
     bounds = [Bounds.of(frame, query) for query in queries]

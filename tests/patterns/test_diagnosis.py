@@ -126,3 +126,7 @@ def test_bad_input_is_the_miners_error():
         BLOCK.tensor.why_empty(min_size={"nope": 2})
     with pytest.raises(pt.TensorError, match="degrees in"):
         BLOCK.with_columns(value=pl.col("value") * 2).tensor.why_empty()
+
+
+def test_a_generator_of_labels_holds_for_every_trial():
+    assert changes(BLOCK.tensor.why_empty(include={"d0": iter([99])})) == ["no include"]

@@ -81,3 +81,8 @@ def test_lazy_with_any_names_reads_nothing_before_collect():
 def test_bad_input(options, message):
     with pytest.raises(pt.TensorError, match=message):
         tensor((3, 3)).lazy().tensor.preview(**options)
+
+
+def test_a_generator_of_labels_holds_for_every_count():
+    counts = tensor((4, 4)).tensor.preview(0, [1, 2], include={"d0": iter([99])})
+    assert counts["n_found"].to_list() == [0, 0]
