@@ -1,8 +1,12 @@
 """The package's exceptions and warnings."""
 
+import inspect
+import warnings
 from collections.abc import Callable
 
 import polars as pl
+
+_NOT_THE_USER = ("polars_tensor", "polars")
 
 
 class TensorError(ValueError):
@@ -38,3 +42,11 @@ class SearchStopped(RuntimeError):
 
 class TensorNotice(UserWarning):
     """The answer is right, but the query may not say what its author meant."""
+
+
+def notify(message: str) -> None:
+    """Issue a `TensorNotice` at the user's own line, since Python shows one only once per line."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_USER:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, TensorNotice, stacklevel=level)

@@ -5,7 +5,6 @@ import pickle
 import socket
 import tempfile
 import uuid
-import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import (
     Executor,
@@ -18,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from polars_tensor.errors import TensorError, TensorNotice
+from polars_tensor.errors import TensorError, notify
 from polars_tensor.jobs.identity import VERSION
 from polars_tensor.jobs.shards import Shard
 from polars_tensor.jobs.stopping import Stoppable
@@ -49,11 +48,9 @@ def checked_executor(executor: object) -> Executor | None:
             "for Dask, pass client.get_executor()"
         )
     if _forks(executor):
-        warnings.warn(
+        notify(
             "Polars hangs in a forked process, so this job runs on as many threads instead; for "
-            "processes, give the pool mp_context=multiprocessing.get_context('spawn')",
-            TensorNotice,
-            stacklevel=4,
+            "processes, give the pool mp_context=multiprocessing.get_context('spawn')"
         )
     return executor
 

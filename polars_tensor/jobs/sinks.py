@@ -1,14 +1,13 @@
 """The miners that write their answer to a file or to a resumable folder."""
 
 import os
-import warnings
 from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any
 
 import polars as pl
 
-from polars_tensor.errors import TensorNotice
+from polars_tensor.errors import notify
 from polars_tensor.jobs.identity import describe_query
 from polars_tensor.jobs.job import sink
 from polars_tensor.kernel.control import Control
@@ -50,11 +49,7 @@ def sink_patterns(
     [([1, 2], ['x'], 2, 1.0)]
     """
     if not _sink(closed_patterns, patterns_query, frame, path, executor, parameters):
-        warnings.warn(
-            "no pattern meets the query; polars_tensor.why_empty says what to loosen",
-            TensorNotice,
-            stacklevel=2,
-        )
+        notify("no pattern meets the query; polars_tensor.why_empty says what to loosen")
 
 
 def sink_itemsets(

@@ -1,11 +1,10 @@
 """Every closed noise-tolerant pattern of a tensor (Cerf and Meira, 2014)."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from polars_tensor.errors import TensorNotice
+from polars_tensor.errors import notify
 from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.run import run
 from polars_tensor.model import Frame
@@ -111,9 +110,7 @@ def closed_patterns(
     notice_empty_slices(query)
     found = run(frame, query, control)
     if isinstance(found, pl.DataFrame) and found.is_empty():
-        warnings.warn(
-            "no pattern meets the query; why_empty, with the same arguments, says what to loosen",
-            TensorNotice,
-            stacklevel=3,
+        notify(
+            "no pattern meets the query; why_empty, with the same arguments, says what to loosen"
         )
     return found

@@ -1,7 +1,6 @@
 """The checked parameters of a search for itemsets or rules."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -11,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from polars_tensor.errors import TensorError, TensorNotice
+from polars_tensor.errors import TensorError, notify
 from polars_tensor.grid import StepLike
 from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.events import Events
@@ -188,11 +187,9 @@ def _allowed(
     except TypeError:
         raise TensorError(f"{parameter} must be a flat list of items, got {given!r}") from None
     if missing := [label for label in given if label not in ids]:
-        warnings.warn(
+        notify(
             f"{parameter} lists {missing[:5]}, which no rule can hold: they are not among the "
-            f"items, such as {labels.head(3).to_list()}",
-            TensorNotice,
-            stacklevel=2,
+            f"items, such as {labels.head(3).to_list()}"
         )
     return allowed
 

@@ -155,8 +155,9 @@ def test_memory_follows_the_rows():
     ],
 )
 def test_an_empty_result_has_the_schema_and_points_to_help(frame, query):
-    with pytest.warns(pt.TensorNotice, match="why_empty"):
-        found = frame.tensor.closed_patterns(**query)
+    with pytest.warns(pt.TensorNotice, match="why_empty") as caught:
+        found = pt.closed_patterns(frame, **query)
+    assert caught[-1].filename == __file__
     assert_frame_equal(found, SQUARE.tensor.closed_patterns().clear())
 
 

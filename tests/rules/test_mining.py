@@ -109,8 +109,9 @@ def test_a_consequent_leaves_the_antecedent_free():
 
 
 def test_a_listed_item_that_never_occurs_gets_a_notice():
-    with pytest.warns(pt.TensorNotice, match="'B'"):
+    with pytest.warns(pt.TensorNotice, match="'B'") as caught:
         baskets("ab").tensor.association_rules(min_count=1, min_confidence=0, consequent="B")
+    assert caught[0].filename == __file__
 
 
 def test_a_listed_float_item_is_the_decimal_that_it_prints_as():
