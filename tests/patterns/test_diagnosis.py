@@ -5,8 +5,6 @@ from oracles.dense_summary import as_frame
 
 import polars_tensor as pt
 
-pytestmark = pytest.mark.filterwarnings("ignore::polars_tensor.TensorNotice")
-
 BLOCK = as_frame(np.pad(np.ones((3, 4)), (0, 2)))
 
 

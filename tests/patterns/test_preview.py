@@ -9,8 +9,6 @@ from polars.testing import assert_frame_equal
 import polars_tensor as pt
 from polars_tensor.kernel.native import lib
 
-pytestmark = pytest.mark.filterwarnings("ignore::polars_tensor.TensorNotice")
-
 
 def tensor(shape, seed=0):
     return as_frame(np.random.default_rng(seed).choice([0, 0.6, 0.9, 1, 1], shape))

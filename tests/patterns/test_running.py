@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 import psutil
 import pytest
+from allocations import fails, no_leak
 from oracles.brute_patterns import planted_tensor
 from polars.testing import assert_frame_equal
 
@@ -154,19 +155,12 @@ def test_the_bar_shows_the_count_and_the_share(capsys):
 def test_each_failed_allocation_is_a_memory_error_and_leaks_nothing(epsilon, each_path):
     frame = planted_tensor(np.random.default_rng(0), (4, 3, 3), (3, 2, 2), 2, 0)
     query = {"epsilon": epsilon, "min_size": 2, "threads": 1, "top_k": 9, "by": pt.size("a")}
-    expected = frame.tensor.closed_patterns(**query)
-    gc.collect()
-    live, n_failures = lib.pt_live_allocations(), 0
-    for _ in each_path():
-        for nth in (*range(1, 20), *range(20, 200, 17)):
-            lib.pt_fail_allocation(nth)
-            try:
-                assert_frame_equal(frame.tensor.closed_patterns(**query), expected)
-                break
-            except MemoryError:
+    job = functools.partial(frame.tensor.closed_patterns, **query)
+    expected, n_failures = job(), 0
+    with no_leak():
+        for _ in each_path():
+            for nth in (*range(1, 20), *range(20, 200, 17)):
+                if not fails(job, nth, expected):
+                    break
                 n_failures += 1
-            finally:
-                lib.pt_fail_allocation(0)
-    gc.collect()
     assert n_failures > 50
-    assert lib.pt_live_allocations() == live

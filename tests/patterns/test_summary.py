@@ -1,4 +1,5 @@
 import datetime as dt
+import functools
 import itertools
 import signal
 import threading
@@ -6,6 +7,7 @@ import threading
 import numpy as np
 import polars as pl
 import pytest
+from allocations import fails, no_leak
 from oracles.dense_summary import as_frame, figures, planted
 from polars.testing import assert_frame_equal
 
@@ -192,18 +194,10 @@ def test_a_timeout_leaves_an_exact_draft():
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_each_failed_allocation_is_an_error_without_a_leak(threads):
-    expected = TWO_BLOCKS.tensor.summarize(effort=0.01)
-    n_failures = 0
-    for nth in range(1, 40):
-        lib.pt_fail_allocation(nth)
-        try:
-            assert_frame_equal(TWO_BLOCKS.tensor.summarize(effort=0.01, threads=threads), expected)
-        except MemoryError:
-            n_failures += 1
-        finally:
-            lib.pt_fail_allocation(0)
-    assert n_failures > 5
-    assert lib.pt_live_allocations() == 0
+    job = functools.partial(TWO_BLOCKS.tensor.summarize, effort=0.01, threads=threads)
+    expected = job(threads=1)
+    with no_leak():
+        assert sum(fails(job, nth, expected) for nth in range(1, 40)) > 5
 
 
 def test_boxes_that_merge_are_split_again():

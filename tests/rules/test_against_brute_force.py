@@ -9,7 +9,6 @@ import polars_tensor as pt
 
 pytestmark = pytest.mark.kernel
 
-pytestmark = pytest.mark.filterwarnings("ignore::polars_tensor.TensorNotice")
 
 N_SEEDS = 25
 

@@ -1,7 +1,6 @@
 """The miners on the shared runtime: threads, shards, streams, limits and failures."""
 
 import functools
-import gc
 import itertools
 import pickle
 from datetime import datetime
@@ -9,12 +8,12 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 import pytest
+from allocations import fails, no_leak
 from oracles.brute_rules import baskets, itemsets_of, rules_of
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
 from polars_tensor.kernel.control import Control
-from polars_tensor.kernel.native import lib
 from polars_tensor.kernel.run import prepare, run_shard
 from polars_tensor.kernel.search import WHOLE_SEARCH
 from polars_tensor.rules.queries import itemsets_query, rules_query
@@ -191,18 +190,9 @@ def sparse_rules():
 )
 def test_each_failed_allocation_is_a_memory_error_and_leaks_nothing(job):
     answer, n_failures = job(), 0
-    gc.collect()
-    live = lib.pt_live_allocations()
-    for nth in range(1, 120):
-        lib.pt_fail_allocation(nth)
-        try:
-            assert_frame_equal(job(), answer)
-        except MemoryError:
-            n_failures += 1
-        finally:
-            lib.pt_fail_allocation(0)
-        if nth > n_failures + 5:
-            break
-    gc.collect()
+    with no_leak():
+        for nth in range(1, 120):
+            n_failures += fails(job, nth, answer)
+            if nth > n_failures + 5:
+                break
     assert n_failures > 10
-    assert lib.pt_live_allocations() == live
