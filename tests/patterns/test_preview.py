@@ -3,11 +3,11 @@ import warnings
 import numpy as np
 import polars as pl
 import pytest
+from allocations import no_leak
 from oracles.dense_summary import as_frame
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.kernel.native import lib
 
 
 def tensor(shape, seed=0):
@@ -49,9 +49,9 @@ def test_rows_come_in_the_order_given_and_flag_empty_slices():
 
 def test_a_count_that_runs_out_of_time_says_so_and_spares_the_others():
     frame = tensor((60, 60))
-    counts = frame.tensor.preview(epsilon=[3, 0], min_size=[2, 59], timeout=2, threads=1)
+    with no_leak():
+        counts = frame.tensor.preview(epsilon=[3, 0], min_size=[2, 59], timeout=2, threads=1)
     assert counts["complete"].to_list()[::3] == [False, True]
-    assert lib.pt_live_allocations() == 0
     nothing = frame.tensor.preview(timeout=0)
     assert not nothing["complete"].any() and nothing["n_found"].max() == 0
 

@@ -12,7 +12,6 @@ from oracles.dense_summary import as_frame, figures, planted
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.kernel.native import lib
 
 pytestmark = pytest.mark.kernel
 
@@ -186,10 +185,10 @@ def test_bad_input(frame, options, message):
 
 def test_a_timeout_leaves_an_exact_draft():
     array = np.random.default_rng(6).random((300, 300)).round(2)
-    with pytest.raises(pt.SearchStopped, match="timeout") as stopped:
-        as_frame(array).tensor.summarize(10**6, timeout=0.5, threads=3)
-    assert_exact(array, stopped.value.partial)
-    assert lib.pt_live_allocations() == 0
+    with no_leak():
+        with pytest.raises(pt.SearchStopped, match="timeout") as stopped:
+            as_frame(array).tensor.summarize(10**6, timeout=0.5, threads=3)
+        assert_exact(array, stopped.value.partial)
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -218,8 +217,7 @@ def test_merged_boxes_are_split_in_wide_noise_too(seed):
 def test_ctrl_c_ends_the_search_and_frees_it():
     frame = as_frame(np.random.default_rng(7).random((200, 200)).round(2))
     interrupt = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
-    interrupt.start()
-    with pytest.raises(KeyboardInterrupt):
+    with no_leak(), pytest.raises(KeyboardInterrupt):
+        interrupt.start()
         frame.tensor.summarize(10**6, effort=10**6, threads=2)
     interrupt.join()
-    assert lib.pt_live_allocations() == 0
