@@ -12,9 +12,9 @@ import polars as pl
 from polars_tensor import membership
 from polars_tensor.cli import values
 from polars_tensor.errors import TensorError
-from polars_tensor.jobs.fields import Roles
-from polars_tensor.jobs.readers import SUFFIXES, Source, read
 from polars_tensor.model import Layout, column, layout_of, require_names
+from polars_tensor.readers.fields import Roles
+from polars_tensor.readers.source import SUFFIXES, Source, read
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

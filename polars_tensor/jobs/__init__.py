@@ -1,1 +1,1 @@
-"""Unattended runs: reading files, writing them safely, and searches cut into shards."""
+"""Unattended runs: files that are written safely, and searches cut into shards."""

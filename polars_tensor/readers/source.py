@@ -13,10 +13,10 @@ from urllib.parse import unquote
 import polars as pl
 
 from polars_tensor.errors import TensorError
-from polars_tensor.jobs.delimited import read_delimited
-from polars_tensor.jobs.fields import Roles, read_fields
-from polars_tensor.jobs.lines import read_fimi, read_tensor
 from polars_tensor.model import Frame
+from polars_tensor.readers.delimited import read_delimited
+from polars_tensor.readers.fields import Roles, read_fields
+from polars_tensor.readers.lines import read_fimi, read_tensor
 
 SUFFIXES = {
     "parquet": (".parquet", ".pq"),

@@ -9,7 +9,7 @@ from typing import TextIO
 import polars as pl
 
 from polars_tensor.errors import TensorError
-from polars_tensor.jobs.fields import NUMBER, Roles
+from polars_tensor.readers.fields import NUMBER, Roles
 
 # Every line comes back as text, so DuckDB drops no row as a title or a comment and keeps 007.
 # A field that a line lacks is null, and an empty field is not.
