@@ -1,5 +1,7 @@
 """Tensors with known patterns, and how well a miner recovers them (Cerf and Meira, 2014, V-A)."""
 
+from __future__ import annotations  # so that NumPy's random module loads only when it is used
+
 import math
 from collections.abc import Mapping, Sequence
 
