@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import polars as pl
 
@@ -47,7 +47,8 @@ def layout_of(
                     "drop it, or name it in dims=[...] to use it as a dimension"
                 )
     else:
-        names = (dims,) if isinstance(dims, str) else tuple(dims)
+        several = isinstance(dims, Iterable) and not isinstance(dims, str)
+        names = tuple(dims) if several else (cast(str, dims),)
         require_names("dims", names, schema.names(), "column")
         if value in names:
             raise TensorError(f"column {value!r} cannot be both the value and a dimension")
@@ -63,7 +64,7 @@ def layout_of(
 
 
 def _check_value(schema: pl.Schema, value: str) -> None:
-    if value not in schema:
+    if not isinstance(value, str) or value not in schema:
         raise TensorError(
             f"there is no value column {value!r} among {schema.names()}; "
             "name it with value=..., or pass value=None if every row is a 1"
@@ -78,7 +79,7 @@ def require_names(
 ) -> None:
     """Raise unless every name that `parameter` gives is known."""
     for name in given:
-        if name not in known:
+        if not isinstance(name, str) or name not in known:
             raise TensorError(
                 f"{parameter} names {name!r}, which is not a {kind}; choose from {list(known)}"
             )

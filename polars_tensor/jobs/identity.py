@@ -79,7 +79,7 @@ def digest(frame: pl.DataFrame, value: str | None = None) -> str:
     for column in frame.iter_columns():
         cells = column.alias("")
         codes, labels = _codes(_as_mined(cells) if column.name == value else cells)
-        dtype = "Categorical" if column.dtype == pl.Categorical else str(column.dtype)
+        dtype = "Categorical" if isinstance(column.dtype, pl.Categorical) else str(column.dtype)
         whole.update(ascii((column.name, dtype, labels, column.null_count())).encode())
         rows = _mix(rows ^ _mix(codes))
     whole.update(np.sort(rows).astype("<u8", copy=False).data)

@@ -80,7 +80,8 @@ class OccurrencesProblem(Problem):
     def decode(self, batch: Batch) -> pl.DataFrame:
         rule = pl.Series("rule", -batch.numbers(0), pl.UInt32)
         held = pl.Series("held", batch.numbers(2) != 0)
-        return pl.DataFrame([rule, *self.labels_at(batch.numbers(1)), held])
+        columns = [rule, *self.labels_at(batch.numbers(1)), held]
+        return pl.DataFrame({column.name: column for column in columns})
 
 
 def find_redundant(rules: RuleList, confidences: Floats, margin: float) -> npt.NDArray[np.bool_]:

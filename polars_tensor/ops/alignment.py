@@ -13,9 +13,14 @@ from polars_tensor.ops.cells import Cells, fields_of, key
 from polars_tensor.parameters import is_several
 
 
+def is_text(dtype: pl.DataType) -> bool:
+    """By class, since a Categorical with its own Categories does not equal `pl.Categorical`."""
+    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
+
+
 def _kind(dtype: pl.DataType) -> object:
     """Labels can be compared only if they are of one kind."""
-    if isinstance(dtype, pl.String | pl.Categorical | pl.Enum):
+    if is_text(dtype):
         return "text"
     if dtype.is_numeric():
         return "number"
@@ -26,7 +31,7 @@ def _kind(dtype: pl.DataType) -> object:
     return dtype.base_type()
 
 
-def require_comparable(dim: str, ours: pl.DataType, theirs: pl.DataType) -> None:
+def require_comparable(dim: str, ours: Any, theirs: Any) -> None:
     if pl.Null not in (ours, theirs) and _kind(ours) != _kind(theirs):
         raise TensorError(
             f"dimension {dim!r} has dtype {ours}, so its labels cannot be matched with labels of "
@@ -75,6 +80,18 @@ def convert(labels: pl.Expr, source: Any, target: Any) -> pl.Expr:
         return labels.cast(target, strict=False)
     converted = _cast(labels, source, target)
     return pl.when(_cast(converted, target, source) == labels).then(converted)
+
+
+def convert_given(labels: pl.Expr, source: Any, target: Any) -> pl.Expr:
+    """Like `convert`, for labels that have been through Python, whose floats are all Float64.
+
+    The Float32 label 0.1 is typed as 0.1, but `to_list` hands it out as 0.10000000149011612.
+    """
+    converted = convert(labels, source, target)
+    if source == pl.Float64 and target.is_float():
+        narrowed = labels.cast(target)
+        return converted.fill_null(pl.when(narrowed.cast(source) == labels).then(narrowed))
+    return converted
 
 
 def _cast(labels: pl.Expr, source: Any, target: Any) -> pl.Expr:
@@ -130,6 +147,8 @@ def _number_type(item: object) -> type:
 
 def as_series(dim: str, given: object) -> pl.Series:
     """One label or several, as a Series."""
+    if isinstance(given, np.ndarray) and given.dtype == object:
+        given = given.tolist()
     if isinstance(given, pl.Series | np.ndarray):
         return pl.Series(given)
     items = list(given) if is_several(given) else [given]
@@ -155,4 +174,4 @@ def as_labels(dim: str, given: object, dtype: pl.DataType) -> pl.Series:
     require_comparable(dim, dtype, labels.dtype)
     if labels.dtype == dtype:
         return labels
-    return labels.to_frame().select(convert(pl.col("label"), labels.dtype, dtype)).to_series()
+    return labels.to_frame().select(convert_given(pl.col("label"), labels.dtype, dtype)).to_series()

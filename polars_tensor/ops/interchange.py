@@ -100,7 +100,9 @@ def from_arrow(
     """
     if not isinstance(table, pa.Table | pa.RecordBatch):
         raise TensorError(f"from_arrow needs a PyArrow table, got {type(table).__name__}")
-    return _checked(pl.DataFrame(table), value, dims, validate)
+    frame = pl.DataFrame(table)
+    frame.columns = table.schema.names  # Polars would rename a column whose name is empty
+    return _checked(frame, value, dims, validate)
 
 
 def to_sparse(

@@ -17,6 +17,7 @@ from polars_tensor.patterns.lists import (
     lists_for,
     members,
 )
+from polars_tensor.patterns.query import twins_of
 
 _INDEX = pl.get_index_type()
 
@@ -139,13 +140,9 @@ def label_noise(
     given, layout, _ = read_patterns(frame, patterns, value)
     forbid_clash(layout.dims, ["pattern", "dimension", "noise", "density"])
     keys = keys_of(layout.dims)
-    if symmetric is not None:
-        is_list = isinstance(symmetric, Sequence) and not isinstance(symmetric, str)
-        if not is_list or len(symmetric) != 2 or symmetric[0] == symmetric[1]:
-            raise TensorError(f"symmetric must name two dimensions, got {symmetric!r}")
-        require_names("symmetric", symmetric, layout.dims)
-        require_comparable(symmetric[0], *(layout.schema[dim] for dim in symmetric))
-    twins = [keys[dim] for dim in symmetric or ()]
+    if paired := twins_of(symmetric, layout.dims):
+        require_comparable(paired[0], *(layout.schema[dim] for dim in paired))
+    twins = [keys[dim] for dim in paired]
 
     def compute() -> pl.DataFrame:
         found = plain(given, keys).collect()

@@ -11,7 +11,7 @@ from polars_tensor.errors import TensorError
 from polars_tensor.kernel.goal import MAX_MEASURES, MAX_STACK, EncodedMeasure, Goal, Program
 from polars_tensor.model import check_labels, describe_row, repeated_cell, require_names
 from polars_tensor.ops.alignment import as_labels, require_comparable
-from polars_tensor.parameters import whole
+from polars_tensor.parameters import rereadable, whole
 from polars_tensor.patterns.lists import plain
 from polars_tensor.patterns.measures import Condition, Measure, OfDimension, Step, Total
 
@@ -36,6 +36,7 @@ class GoalQuery:
             )
         if by is not None and top_k is None:
             raise TensorError("by ranks the patterns for top_k; give top_k too")
+        skyline = rereadable(skyline)
         if skyline is not None and not (isinstance(skyline, Sequence) and skyline):
             raise TensorError("skyline must be a list of one or more measures")
         self._dtypes = dtypes

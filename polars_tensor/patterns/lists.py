@@ -8,7 +8,7 @@ import polars as pl
 from polars_tensor.errors import TensorError
 from polars_tensor.frames import keys_of
 from polars_tensor.frames import plain as plain
-from polars_tensor.ops.alignment import as_series, convert, require_comparable
+from polars_tensor.ops.alignment import as_series, convert_given, require_comparable
 from polars_tensor.parameters import is_several
 
 #: A frame with a List column per dimension, or one pattern as `found.row(0, named=True)` gives it.
@@ -61,7 +61,7 @@ def lists_for(
     for dim in dims:
         require_comparable(dim, schema[dim], own[dim])
     return plain(patterns, keys).select(
-        pl.col(key).list.eval(convert(pl.element(), own[dim], schema[dim]))
+        pl.col(key).list.eval(convert_given(pl.element(), own[dim], schema[dim]))
         for dim, key in keys.items()
     )
 

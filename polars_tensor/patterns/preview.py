@@ -89,6 +89,7 @@ def preview(
 
 
 def _settings(parameter: str, given: Any) -> list[Any]:
+    given = rereadable(given)
     several = isinstance(given, list | tuple | range | np.ndarray | pl.Series)
     if several and not len(given):
         raise TensorError(f"{parameter} needs at least one setting to try")

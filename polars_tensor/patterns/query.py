@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +20,7 @@ from polars_tensor.kernel.patterns import (
     peel,
 )
 from polars_tensor.kernel.problem import Query
-from polars_tensor.model import Layout, forbid_clash, layout_of, require_names
+from polars_tensor.model import Layout, check_labels, forbid_clash, layout_of, require_names
 from polars_tensor.ops.alignment import as_labels, common_dtype, require_comparable
 from polars_tensor.parameters import by_dimension, exact, one_or_by_dimension, whole
 from polars_tensor.patterns.gaps import Gap, parse_gap
@@ -61,9 +61,10 @@ class PatternsQuery(Query):
     def encode(self, frame: pl.DataFrame, control: Control) -> Cells:
         """All the cells, before any are peeled."""
         if self._twins:
+            check_labels(frame, self._twins)
             columns = frame.iter_columns()
             frame = pl.DataFrame(
-                [self._as_twin(c) if c.name in self._twins else c for c in columns]
+                {c.name: self._as_twin(c) if c.name in self._twins else c for c in columns}
             )
         return encode_cells(frame, self._layout, control, self._twins)
 
@@ -92,11 +93,14 @@ class PatternsQuery(Query):
 
     def _as_twin(self, labels: pl.Series) -> pl.Series:
         dtype = self._dtypes[labels.name]
-        if labels.dtype == dtype:
-            return labels
-        plain = labels.alias("")
-        via = plain.cast(pl.String) if plain.dtype in (pl.Enum, pl.Categorical) else plain
-        return via.cast(dtype).alias(labels.name)
+        converted = as_labels(labels.name, labels, dtype)
+        if converted.has_nulls():
+            raise TensorError(
+                f"the symmetric dimensions share the dtype {dtype}, which cannot hold the label "
+                f"{labels[converted.is_null().arg_true()[0]]!r} of {labels.name!r}; "
+                "cast both to one dtype first"
+            )
+        return converted
 
     def _limits_for(self, sizes: list[int]) -> Limits:
         """An epsilon that no slice can reach is no limit, which keeps the kernel's sums narrow."""
@@ -149,7 +153,7 @@ def patterns_query(
             "name them with dims=[...]"
         )
     forbid_clash(names, list(_MEASURES))
-    twins = _twins(symmetric, names)
+    twins = twins_of(symmetric, names)
     groups = [twins if name in twins else (name,) for name in names]
     least, most = _sizes("min_size", min_size, names), _sizes("max_size", max_size, names)
     limits = Limits(
@@ -191,14 +195,16 @@ def notice_empty_slices(query: PatternsQuery) -> None:
         )
 
 
-def _twins(symmetric: Sequence[str] | None, names: Sequence[str]) -> tuple[str, ...]:
+def twins_of(symmetric: Sequence[str] | None, names: Sequence[str]) -> tuple[str, ...]:
+    """The symmetric dimensions, checked and in column order."""
     if symmetric is None:
         return ()
-    is_list = isinstance(symmetric, Sequence) and not isinstance(symmetric, str)
-    if not is_list or len(symmetric) != 2 or symmetric[0] == symmetric[1]:
+    is_list = isinstance(symmetric, Iterable) and not isinstance(symmetric, str)
+    given = list(symmetric) if is_list else []
+    require_names("symmetric", given, names)
+    if len(given) != 2 or given[0] == given[1]:
         raise TensorError(f"symmetric must name two different dimensions, got {symmetric!r}")
-    require_names("symmetric", symmetric, names)
-    return tuple(name for name in names if name in symmetric)
+    return tuple(name for name in names if name in given)
 
 
 def _label_dtypes(layout: Layout, twins: tuple[str, ...]) -> dict[str, pl.DataType]:

@@ -158,8 +158,8 @@ def test_a_row_of_a_result_is_a_pattern():
         (lambda: pt.covered_rows(CELLS.with_columns(pattern=1), WHOLE), "rename"),
         (lambda: pt.label_noise(pl.concat([CELLS, CELLS]), WHOLE), "repeated"),
         (lambda: pt.label_noise(CELLS.with_columns(value=2), WHOLE), "degrees"),
-        (lambda: pt.label_noise(CELLS, WHOLE, symmetric=("user",)), "two dimensions"),
-        (lambda: pt.label_noise(CELLS, WHOLE, symmetric=True), "two dimensions"),
+        (lambda: pt.label_noise(CELLS, WHOLE, symmetric=("user",)), "two different"),
+        (lambda: pt.label_noise(CELLS, WHOLE, symmetric=True), "two different"),
     ],
 )
 def test_bad_input(call, message):
