@@ -23,6 +23,8 @@ _AS_FLAGS = {
     r"\b(dims|value|step|extent)=(?:\[\.\.\.\]|\.\.\.)": r"--\1",
     r"\.tensor\.(logistic|ramp)": r"--\1",
     r"\.tensor\.step": "--threshold",
+    r"\bstep\((\S+)\)": r"--threshold \1",
+    r"\b(?:pt|math)\.(?=size|lowest|highest|total|inf\b)": "",
     r"project\(\.\.\., agg='sum'\)": "--agg sum",
 }
 # The user's own names and labels, which stay as they are.

@@ -122,6 +122,8 @@ def load(flags: dict[str, Any], output: Path) -> pl.DataFrame:
             frame = frame.select(column(schema, name) for name in dict.fromkeys(roles.named))
         data = frame.collect()
 
+    if tally and "value" in data.columns:
+        raise TensorError("--tally makes a column 'value'; leave yours out with --dims")
     if tally or agg:
         named = None if dims is None else [name for name in data.columns if name != value]
         data = _combine(data, layout_of(data, value, named), agg)
@@ -174,8 +176,6 @@ def _degrees(flags: dict[str, Any]) -> Callable[[pl.Expr], pl.Expr] | None:
 
 def _combine(data: pl.DataFrame, layout: Layout, agg: str | None) -> pl.DataFrame:
     """One row a cell. The values are sorted first, so that each run sums them to the same bits."""
-    if agg is None and "value" in layout.dims:
-        raise TensorError("--tally makes a column 'value'; leave yours out of --dims")
     plain = pl.DataFrame([data[name].alias(str(at)) for at, name in enumerate(layout.columns)])
     numbers = pl.col(plain.columns[-1]).cast(pl.Float64)
     combined = pl.len()

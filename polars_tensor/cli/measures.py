@@ -44,11 +44,11 @@ class MeasureReader:
     def read(self, flag: str, text: str) -> Any:
         """The measure or condition that the text spells."""
         try:
-            return self._build(ast.parse(text.strip(), mode="eval").body)
+            return self._build(_parse(text.strip()))
         except (SyntaxError, TypeError, ZeroDivisionError, RecursionError, MemoryError) as error:
             raise TensorError(
                 f"cannot read {flag} {text[:200]!r}; it takes numbers, + - * /, comparisons, "
-                f"and, or, not, {_FORMS}"
+                f"and, or, not, {_FORMS}. Quote a name or label that is not one word"
             ) from error
 
     def _build(self, node: ast.expr) -> Any:
@@ -75,6 +75,21 @@ class MeasureReader:
         raise SyntaxError
 
 
+def _parse(text: str) -> ast.expr:
+    """The tree, with each bare name or label as it was typed: the label 1.50 is not 1.5."""
+    tree = ast.parse(text, mode="eval").body
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call | ast.List):
+            words = node.args if isinstance(node, ast.Call) else node.elts
+            for at, word in enumerate(words):
+                match word:
+                    case ast.Constant(str()):
+                        pass
+                    case ast.Name() | ast.Constant() | ast.UnaryOp(ast.USub(), ast.Constant()):
+                        words[at] = ast.Constant(ast.get_source_segment(text, word))
+    return tree
+
+
 def _operator(op: ast.AST) -> Callable[..., Any]:
     if type(op) not in _OPERATORS:
         raise SyntaxError
@@ -84,8 +99,6 @@ def _operator(op: ast.AST) -> Callable[..., Any]:
 def _word(node: ast.expr) -> str:
     """A name or a label, with or without quotes."""
     match node:
-        case ast.Constant(str(text)) | ast.Name(text):
+        case ast.Constant(str(text)):
             return text
-        case ast.Constant() | ast.UnaryOp(ast.USub(), ast.Constant()):
-            return ast.unparse(node)
     raise SyntaxError

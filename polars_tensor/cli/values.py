@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_tensor.errors import TensorError
 from polars_tensor.model import require_names
+from polars_tensor.ops.alignment import is_text
 
 
 def split(text: str) -> list[str]:
@@ -71,7 +72,7 @@ def labels_by_name(texts: Sequence[str], schema: pl.Schema) -> dict[str, list[An
     labels: dict[str, list[str]] = {}
     for text in texts:
         name, equals, rest = text.partition("=")
-        if not equals:
+        if not (equals and rest):
             raise TensorError(f"--include takes NAME=LABEL,LABEL, got {text!r}")
         require_names("--include", [name], schema.names(), "column")
         for entry in split(rest):
@@ -86,11 +87,16 @@ def typed_labels(entries: Sequence[str], name: str, schema: pl.Schema) -> list[A
     """Labels that were typed as text, in the dtype of their column."""
     require_names("a flag", [name], schema.names(), "column")
     dtype, text = schema[name], pl.Series(entries, dtype=pl.String)
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
+    if is_text(dtype):
         return list(entries)
+    # Polars would guess whether 01/02/2024 is in January or February.
+    if dtype in (pl.Date, pl.Datetime) and not text.str.contains(r"^\d{4}-\d\d-\d\d").all():
+        raise TensorError(f"write the labels of {name!r} as 2024-01-31, not as {list(entries)}")
     try:
         if dtype == pl.Boolean:
             labels = text.str.to_lowercase().replace_strict({"true": True, "false": False})
+        elif dtype == pl.Date:
+            labels = text.str.to_date("%F")
         elif isinstance(dtype, pl.Datetime):
             labels = text.str.to_datetime(time_unit=dtype.time_unit, time_zone=dtype.time_zone)
         else:

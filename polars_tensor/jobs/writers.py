@@ -26,6 +26,8 @@ def output_path(given: str | os.PathLike[str]) -> Path:
     if "://" in os.fspath(given):
         raise TensorError(f"cannot write safely to the URL {given}; give a local or mounted path")
     path = Path(given).expanduser()
+    if os.fspath(given) == "-" or (path.exists() and not (path.is_file() or path.is_dir())):
+        raise TensorError(f"cannot write a whole answer safely to the stream {given}; name a file")
     if path.suffix and path.suffix.lower() not in SUFFIXES:
         raise TensorError(
             f"cannot tell what to write to {given}; end it in {', '.join(SUFFIXES)}, "

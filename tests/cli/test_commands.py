@@ -71,6 +71,27 @@ def test_patterns_with_a_shape_from_tensor_text():
     assert mine("patterns", "in.tensor", flags).rows() == [(["a", "b"], ["a", "b"], [1, 2], 8, 1)]
 
 
+@pytest.mark.parametrize(
+    ("labels", "typed"),
+    [
+        (pl.Series([date(2024, 1, 2), date(2024, 2, 1)]), "2024-01-02"),
+        (pl.Series([date(2024, 1, 2), date(2024, 2, 1)]).cast(pl.Datetime), "2024-01-02 00:00"),
+        (pl.Series([0.1, 0.2], dtype=pl.Float32), "0.1"),
+        (pl.Series(["x", "y"], dtype=pl.Categorical("own")), "x"),
+    ],
+)
+def test_typed_labels_match_their_column(labels, typed):
+    pl.DataFrame({"basket": [1, 2], "item": labels, "value": 1}).write_parquet("in.parquet")
+    for flag in (["--include", f"item={typed}"], ["--where", f"cover(item, ['{typed}']) > 0"]):
+        found = mine("patterns", "in.parquet", "--dims basket,item", *flag)
+        assert found["basket"].to_list() == [[1]]
+
+
+def test_a_bare_label_in_a_condition_is_read_as_typed():
+    pl.DataFrame({"a": [1, 2], "b": ["1.50", "1.5"], "value": 1}).write_parquet("in.parquet")
+    assert mine("patterns", "in.parquet", "--where cover(b,[1.50])>0")["a"].to_list() == [[1]]
+
+
 def test_an_empty_answer_is_complete_and_says_so(capsys):
     assert mine("patterns", "in.csv", "--min-size 3").is_empty()
     assert "note: no pattern" in capsys.readouterr().err
@@ -153,6 +174,13 @@ def test_progress_goes_to_stderr(capsys):
         ("summarize in.csv out.csv --threads 0", "threads"),
         ("patterns in.csv out.csv --epsilon store=1", "lacks ['item']"),
         ("patterns in.csv out.csv --min-size store=x", "not a number"),
+        ("patterns in.csv -", "name a file"),
+        ("patterns in.csv /dev/null", "name a file"),
+        ("patterns in.csv out.csv --tally", "--tally makes a column"),
+        ("patterns in.csv out.csv --ramp 1,1", "use --threshold 1 for"),
+        ("patterns in.csv out.csv --where size(item)", "such as size('a')"),
+        ("patterns in.csv out.csv --include item=", "NAME=LABEL"),
+        ("patterns days.csv out.csv --no-value --include day=01/02/2024", "as 2024-01-31"),
         ("patterns in.csv out.csv --include shop=1", "'shop'"),
         ("patterns in.csv out.csv --where size(shop)>1", "'shop'"),
         ("patterns in.csv out.csv --where size(item)**2>1", "cannot read --where"),
