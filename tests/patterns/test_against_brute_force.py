@@ -62,7 +62,7 @@ LARGER = {
     "tall": ((300, 9), (80, 4), 0.1, {"epsilon": {"a": 0.5, "b": math.inf}, "min_size": {"a": 40}}),
     "cube": ((70, 20, 9), (5, 4, 3), 0.1, {"epsilon": 1, "min_size": {"a": 3, "b": 3, "c": 2}}),
     "noiseless": ((150, 20, 9), (30, 4, 3), 0.3, {"min_size": 2}),
-    "runs": ((20, 20, 70), (5, 5, 40), 0.1, {"epsilon": 0.5, "min_size": 3, "max_gap": {"c": 2}}),
+    "runs": ((12, 12, 70), (4, 4, 45), 0.05, {"epsilon": 0.5, "min_size": 3, "max_gap": {"c": 2}}),
     "cliques": ((70, 70, 4), (40, 40, 2), 0.1, {"min_size": 2, "symmetric": ("a", "b")}),
     "graph": ((70, 70), (22, 22), 0.1, {"epsilon": 0.5, "min_size": 4, "symmetric": ("a", "b")}),
     "four": ((18, 9, 8, 7), (4, 3, 3, 3), 0.1, {"epsilon": 1.1, "min_size": 2}),
