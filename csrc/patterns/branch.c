@@ -46,8 +46,9 @@ static void visit_child(pt_walker *walker, pt_refiner *refine, pt_visit *visit) 
     pt_mark mark = pt_arena_mark(walker->arena);
     int32_t d = level->dim, element = pick_element(walker, level);
     pt_node *child = pt_copy_node(walker->arena, node);
-    /* That is the child's part of all the ways to meet the deficit. */
-    child->share *= (pt_deficit(node, d) + 1.0) / (node->n_open[d] + 1.0);
+    /* Early children have more left open, but start from noisier elements, which about evens out.
+     */
+    child->share /= node->n_open[d] - pt_deficit(node, d) + 1;
     node->share -= child->share;
     pt_choose(child, d, element);
     pt_exclude(node, d, element);

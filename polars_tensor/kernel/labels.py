@@ -1,5 +1,7 @@
 """Labels to dense ids and back. Ids follow the order in which Polars sorts the labels."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import numpy.typing as npt
 import polars as pl
@@ -62,7 +64,9 @@ def _encode_codes(
 
 def as_lists(offsets: npt.NDArray[np.int64], values: npt.NDArray[np.generic]) -> pl.Series:
     """A List column over the buffers, without a copy."""
-    return pl.Series(pa.LargeListArray.from_arrays(_as_arrow(offsets), _as_arrow(values)))
+    lists = pa.LargeListArray.from_arrays(_as_arrow(offsets), _as_arrow(values))
+    # Given the array itself, Polars imports pyarrow.compute, which takes longer than most searches.
+    return pl.Series(SimpleNamespace(__arrow_c_array__=lists.__arrow_c_array__))
 
 
 def _as_arrow(numbers: npt.NDArray[np.generic]) -> pa.Array:
