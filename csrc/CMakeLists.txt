@@ -3,7 +3,6 @@ project(polars_tensor C)
 
 set(PT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(PT_WERROR "Treat warnings as errors" OFF)
-option(PT_EMULATE_AVX512 "Build the 512-bit variant from baseline instructions, for tests" OFF)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
@@ -44,7 +43,7 @@ target_link_libraries(_native PRIVATE Threads::Threads m)
 install(TARGETS _native DESTINATION polars_tensor/kernel)
 
 # Files named *.isa.c are built once for each instruction set: see runtime/isa.h.
-# Those named *.lanes.c are built twice for each, with 32-bit and 64-bit lanes: see patterns/lanes.h.
+# Those named *.lanes.c are built twice for each, with narrow and wide lanes: see patterns/lanes.h.
 file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS *.c)
 file(GLOB_RECURSE isa_sources *.isa.c)
 file(GLOB_RECURSE lanes_sources *.lanes.c)
@@ -63,11 +62,9 @@ endfunction()
 include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ stddef.h PT_X86)
 if(PT_X86)
-  add_compile_definitions(PT_X86 $<$<BOOL:${PT_EMULATE_AVX512}>:PT_EMULATE_AVX512>)
+  add_compile_definitions(PT_X86)
   set(avx2_flags -mavx2 -mbmi -mbmi2 -mpopcnt)
-  if(NOT PT_EMULATE_AVX512)
-    set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vpopcntdq)
-  endif()
+  set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vpopcntdq)
   add_instruction_set(avx2 32 ${avx2_flags})
   add_instruction_set(avx512 64 ${avx512_flags})
 endif()

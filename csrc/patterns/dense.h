@@ -68,15 +68,18 @@ bool pt_examine_span(pt_walker *walker, const pt_dense *dense, pt_node *node, in
 
 /* ---- small.lanes.c ---- */
 
+/* The most live elements that a small node has. */
+enum { SMALL_ELEMENTS = 48 };
+
 /* With fewer open elements, trying each costs less than examining the span. */
 enum { WORTH_EXAMINING = 3 };
 
-/* Searches a node that owes nothing and has at most 64 elements in each dimension of its space. */
+/* Searches a small node that owes nothing, in a space of one word for each dimension. */
 void pt_search_small(pt_walker *walker, const pt_dense *dense, pt_node *node);
 
 /* ---- packed.lanes.c ---- */
 
-/* The same for two or three dimensions with no twins, and at most 64 live elements in all. */
+/* The same for two or three dimensions with no twins, in any space. */
 void pt_search_packed(pt_walker *walker, const pt_dense *dense, pt_node *node);
 
 #endif

@@ -2,12 +2,12 @@
  *
  * It does what small.lanes.c and closure.lanes.c do, for the same reasons, but a step is one short
  * loop whatever its dimension. For each element g of the span, a frame has the noise that each lane
- * shares with g: over the chosen elements, and over the span. With at most 64 elements, a slice has
- * at most 1,024 cells, so nothing saturates and counters can be decreased.
+ * shares with g: over the chosen elements, and over the span. With so few elements, a slice has at
+ * most 576 cells, so nothing saturates and counters can be decreased.
  */
 #include "patterns/dense.h"
 
-enum { MOST_VECTORS = 64 / LANES };
+enum { MOST_VECTORS = SMALL_ELEMENTS / LANES };
 
 typedef struct {
     uint64_t chosen, open, excluded;
@@ -27,9 +27,9 @@ typedef struct {
     /* In three dimensions, the cells of two elements and each lane are at cells + places[a][b].
      * That row is zeros if a and b are of one dimension. */
     const vec *cells;
-    uint16_t places[64][64];
+    uint16_t places[SMALL_ELEMENTS][SMALL_ELEMENTS];
     int32_t n_frames;
-    frame frames[64 + 2];
+    frame frames[SMALL_ELEMENTS + 2];
 } context;
 
 #define FOR_LANES(e, mask)                                                                         \
@@ -40,8 +40,14 @@ typedef struct {
 PT_INLINE uint64_t lanes_above(const vec *a, const vec *b, int width) {
     uint64_t mask = 0;
     FOR_VECTORS (i)
-        mask |= (uint64_t)above(a[i], b ? b[i] : splat(-1)) << i * LANES;
+        mask |= (uint64_t)above(a[i], b[i]) << i * LANES;
     return mask;
+}
+
+/* Several tests are made at once by OR-ing their margins, which keeps any sign bit. */
+PT_INLINE uint64_t not_negative(const vec *margins, int width) {
+    static const vec zeros[MOST_VECTORS];
+    return ~lanes_above(zeros, margins, width);
 }
 
 static pt_node *as_node(const context *c, const frame *f) {
@@ -149,11 +155,11 @@ PT_INLINE bool choose(const context *c, const frame *parent, frame *f, uint64_t 
                       int width) {
     const uint16_t *places = c->places[v];
     const vec *cells = c->cells, *sources = parent->over_chosen;
-    vec excess[MOST_VECTORS], *rows = f->over_chosen;
+    vec margins[MOST_VECTORS], *rows = f->over_chosen;
     const lane *slack = (const lane *)f->slack;
     uint64_t bit = (uint64_t)1 << v;
     FOR_VECTORS (i)
-        f->slack[i] = excess[i] = parent->slack[i] - sources[v * width + i];
+        f->slack[i] = margins[i] = parent->slack[i] - sources[v * width + i];
     f->chosen = parent->chosen | bit;
     FOR_LANES (g, f->chosen) {
         vec room = splat(slack[g]);
@@ -162,10 +168,10 @@ PT_INLINE bool choose(const context *c, const frame *parent, frame *f, uint64_t 
             vec row = sources[g * width + i];
             if (n_dims == 3)
                 rows[g * width + i] = row += more[i];
-            excess[i] |= room - row;
+            margins[i] |= room - row;
         }
     }
-    uint64_t fitting = lanes_above(excess, NULL, width) & ~bit;
+    uint64_t fitting = not_negative(margins, width) & ~bit;
     f->open = parent->open & fitting;
     f->excluded = parent->excluded & fitting;
     return has_least_sizes(c, f->chosen | f->open, n_dims);
@@ -203,19 +209,19 @@ PT_INLINE bool examine_span(const context *c, const frame *f, int width) {
         extensions = near(c, is_pattern ? span : f->chosen, extensions);
     }
     if (extensions) {
-        vec harm[MOST_VECTORS];
+        vec margins[MOST_VECTORS];
         FOR_VECTORS (i)
-            harm[i] = (vec){0};
+            margins[i] = (vec){0};
         FOR_LANES (g, span & over)
             FOR_VECTORS (i)
-                harm[i] |= -f->over_span[g * width + i];
-        extensions &= lanes_above(harm, NULL, width);
+                margins[i] |= -f->over_span[g * width + i];
+        extensions &= not_negative(margins, width);
         FOR_LANES (g, extensions ? span & ~over : 0) {
             vec room = splat(((const lane *)c->epsilon)[g] - ((const lane *)f->load)[g]);
             FOR_VECTORS (i)
-                harm[i] |= room - f->over_span[g * width + i];
+                margins[i] |= room - f->over_span[g * width + i];
         }
-        if (extensions & lanes_above(harm, NULL, width))
+        if (extensions & not_negative(margins, width))
             return false;
     }
     if (is_pattern)
@@ -302,12 +308,11 @@ PT_INLINE void search(context *c, frame *f, bool counts_span, int n_dims, int wi
         search(c, f, counts_span, n_dims, n_lanes / LANES, search_##n_dims##_##n_lanes);           \
     }
 
+_Static_assert(SMALL_ELEMENTS == 48, "the longest row below");
 SEARCHER(2, 32)
 SEARCHER(2, 48)
-SEARCHER(2, 64)
 SEARCHER(3, 32)
 SEARCHER(3, 48)
-SEARCHER(3, 64)
 
 /* Writes rows whose lanes in dimension d come from these places in its copy, the rest being 0. */
 static void pack_rows(const context *c, int d, const int32_t *origins, const ptrdiff_t *places,
@@ -324,7 +329,7 @@ static void pack_rows(const context *c, int d, const int32_t *origins, const ptr
 
 static void pack_matrix(context *c, int32_t *const *origins, int width) {
     vec *rows = PT_TAKE(c->walker->arena, vec, width * LANES * width);
-    ptrdiff_t places[64];
+    ptrdiff_t places[SMALL_ELEMENTS];
     for (int d = 0, j = 1; d < 2; d++, j--) {
         int32_t n_rows = c->node->space->n_rows[j];
         for (int32_t g = 0; g < n_rows; g++)
@@ -343,7 +348,7 @@ static void pack_cube(context *c, int32_t *const *origins, int width) {
     for (int d = 0; d < 3; d++) {
         int j = (d + 1) % 3, m = (d + 2) % 3;
         const ptrdiff_t *strides = c->dense->strides[d];
-        ptrdiff_t places[32 * 32], *place = places;
+        ptrdiff_t places[SMALL_ELEMENTS * SMALL_ELEMENTS / 4], *place = places;
         vec *first = rows + next;
         for (int32_t a = 0; a < n[j]; a++)
             for (int32_t b = 0; b < n[m]; b++, next += width) {
@@ -360,21 +365,21 @@ static void pack_cube(context *c, int32_t *const *origins, int width) {
 static bool count_all(const context *c, frame *f, int width) {
     int n_dims = c->dense->n_dims;
     uint64_t span = f->chosen | f->open;
-    vec excess[MOST_VECTORS] = {0};
+    vec margins[MOST_VECTORS] = {0};
     FOR_LANES (g, n_dims == 3 ? span : 0)
         memset(f->over_chosen + g * width, 0, (size_t)width * sizeof(vec));
     FOR_LANES (e, n_dims == 3 ? f->chosen : 0)
         move_rows(c, f->over_chosen, f->over_chosen, span, e, true, width);
     sum_rows(f->slack, f->over_chosen, f->chosen, n_dims, width);
     FOR_VECTORS (i)
-        excess[i] = f->slack[i] = c->epsilon[i] - f->slack[i];
-    if (f->chosen & ~lanes_above(excess, NULL, width))
+        margins[i] = f->slack[i] = c->epsilon[i] - f->slack[i];
+    if (f->chosen & ~not_negative(margins, width))
         return false;
     FOR_LANES (g, f->chosen)
         FOR_VECTORS (i)
-            excess[i] |= ((const lane *)f->slack)[g] - f->over_chosen[g * width + i];
-    f->open &= lanes_above(excess, NULL, width);
-    f->excluded &= lanes_above(excess, NULL, width);
+            margins[i] |= ((const lane *)f->slack)[g] - f->over_chosen[g * width + i];
+    f->open &= not_negative(margins, width);
+    f->excluded &= not_negative(margins, width);
     if (f->open)
         count_span(c, NULL, f, n_dims, width);
     return has_least_sizes(c, f->chosen | f->open, n_dims);
@@ -401,9 +406,9 @@ void pt_search_packed(pt_walker *walker, const pt_dense *dense, pt_node *node) {
         while (size--)
             ((lane *)c->epsilon)[n_lanes++] = dense->epsilon[d];
     }
-    static searcher *const searchers[2][3] = {{search_2_32, search_2_48, search_2_64},
-                                              {search_3_32, search_3_48, search_3_64}};
-    int kind = (n_lanes > 32) + (n_lanes > 48), width = (32 + 16 * kind) / LANES;
+    static searcher *const searchers[2][2] = {{search_2_32, search_2_48},
+                                              {search_3_32, search_3_48}};
+    int is_long = n_lanes > 32, width = (is_long ? SMALL_ELEMENTS : 32) / LANES;
     (dense->n_dims == 2 ? pack_matrix : pack_cube)(c, origins, width);
     add_frame(c, width);
     pt_spend(walker, 20 * n_lanes);
@@ -412,5 +417,5 @@ void pt_search_packed(pt_walker *walker, const pt_dense *dense, pt_node *node) {
     f->share = node->share;
     node->share = 0;
     pt_end_setup(walker);
-    searchers[dense->n_dims - 2][kind](c, f, __builtin_popcountll(f->open) >= WORTH_EXAMINING);
+    searchers[dense->n_dims - 2][is_long](c, f, __builtin_popcountll(f->open) >= WORTH_EXAMINING);
 }

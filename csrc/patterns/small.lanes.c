@@ -73,7 +73,7 @@ PT_INLINE void list_chosen_axes(const context *c, const int32_t *n_chosen, int n
 }
 
 /* Updates one block of dimension l for the choice of element v in another dimension d. Returns the
- * lanes that no longer fit. */
+ * lanes that no longer fit: OR-ing margins keeps the sign bit of any that is negative. */
 PT_INLINE lane_mask update_block(const context *c, const frame *parent, frame *child, int n_dims,
                                  int d, int32_t v, int l, int32_t block) {
     const pt_dense *dense = c->dense;
@@ -81,7 +81,7 @@ PT_INLINE lane_mask update_block(const context *c, const frame *parent, frame *c
     int32_t b = c->first_block[l] + block;
     const vec *slice = block_of(dense, l, block) + v * dense->strides[l][d];
     vec *store = child->row_store + b * c->first_row[n_dims];
-    vec with_v = *slice, excess = {0}; /* that is all there is to it in two dimensions */
+    vec with_v = *slice, margins = {0}; /* that is all there is to it in two dimensions */
     for (int j = 0; j < n_dims && n_dims > 2; j++) {
         if (j == l || j == d)
             continue;
@@ -98,22 +98,22 @@ PT_INLINE lane_mask update_block(const context *c, const frame *parent, frame *c
             vec more = sum_box(slice + elements[i] * stride, axes, n_dims - 3);
             vec row = rows[i] = add(old[i], more);
             with_v = add(with_v, more);
-            excess |= slack[i] - row;
+            margins |= slack[i] - row;
         }
     }
     /* Siblings overwrite this row, which lies past those that the parent reads. */
     vec *rows = child->added[b * n_dims + d] = parent->added[b * n_dims + d];
     rows[n_chosen[d]] = with_v;
     child->own[b] = add(parent->own[b], with_v);
-    excess |= (child->slack[d][n_chosen[d]] - with_v) | (dense->epsilon[l] - child->own[b]);
-    return above((vec){0}, excess);
+    margins |= (child->slack[d][n_chosen[d]] - with_v) | (dense->epsilon[l] - child->own[b]);
+    return above((vec){0}, margins);
 }
 
 /* In the dimension of the choice, lanes add what they did, but there is less slack to take it. */
 PT_INLINE lane_mask recheck_block(const context *c, const frame *parent, frame *child, int n_dims,
                                   int d, int32_t block) {
     int32_t b = c->first_block[d] + block;
-    vec excess = {0};
+    vec margins = {0};
     child->own[b] = parent->own[b];
     for (int j = 0; j < n_dims; j++) {
         if (j == d)
@@ -121,9 +121,9 @@ PT_INLINE lane_mask recheck_block(const context *c, const frame *parent, frame *
         const vec *rows = child->added[b * n_dims + j] = parent->added[b * n_dims + j];
         const lane *slack = child->slack[j];
         for (int32_t i = 0, n = parent->node.n_chosen[j]; i < n; i++)
-            excess |= slack[i] - rows[i];
+            margins |= slack[i] - rows[i];
     }
-    return above((vec){0}, excess);
+    return above((vec){0}, margins);
 }
 
 /* Counts v in dimension d, and clears the lanes that no longer fit from `fitting`, by word. */
@@ -163,11 +163,11 @@ static void check_twins(const context *c, const frame *f, uint64_t *fitting) {
         FOR_BLOCKS (block, twin > d ? *word : 0) {
             vec *const *first = f->added + (c->first_block[d] + (int32_t)block) * n_dims;
             vec *const *second = f->added + (c->first_block[twin] + (int32_t)block) * n_dims;
-            vec excess = {0};
+            vec margins = {0};
             for (int j = 0; j < n_dims; j++)
                 for (int32_t i = 0; j != d && j != twin && i < f->node.n_chosen[j]; i++)
-                    excess |= f->slack[j][i] - add(first[j][i], second[j][i]);
-            *word &= ~((uint64_t)above((vec){0}, excess) << block * LANES);
+                    margins |= f->slack[j][i] - add(first[j][i], second[j][i]);
+            *word &= ~((uint64_t)above((vec){0}, margins) << block * LANES);
         }
     }
 }

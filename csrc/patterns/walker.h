@@ -66,7 +66,7 @@ struct pt_walker {
     int64_t setup_work; /* what the task took to reach its first branch */
     int64_t held_cells;
     int32_t depth;
-    pt_level *levels[PT_MAX_DEPTH + 64 * PT_MAX_DIMS]; /* the small kernel may add that many */
+    pt_level *levels[PT_MAX_DEPTH + 64]; /* a small node may add that many */
 };
 
 static inline void pt_spend(pt_walker *walker, int64_t work) {

@@ -9,12 +9,10 @@ pt_isa pt_best_isa(void) {
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi") ||
         !__builtin_cpu_supports("bmi2") || !__builtin_cpu_supports("popcnt"))
         return PT_BASELINE;
-#ifndef PT_EMULATE_AVX512
     if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
         !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl") ||
         !__builtin_cpu_supports("avx512vpopcntdq"))
         return PT_AVX2;
-#endif
     return PT_AVX512;
 #else
     return PT_BASELINE;
