@@ -11,6 +11,11 @@ from polars_tensor.model import require_names
 
 T = TypeVar("T")
 
+#: An argument that is checked only at run time, since mypy would refuse good calls through `.pipe`:
+#: it matches their keywords against positional parameters too, and takes a dict of mixed values
+#: for one of objects.
+Piped = Any
+
 
 def exact(parameter: str, number: object) -> Fraction:
     """A finite number as the decimal that it prints as, so that 0.1 is one tenth."""

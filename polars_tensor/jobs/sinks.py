@@ -21,6 +21,7 @@ from polars_tensor.rules.queries import itemsets_query, rules_query
 
 def sink_patterns(
     frame: pl.DataFrame | pl.LazyFrame,
+    /,
     path: str | os.PathLike[str],
     *,
     executor: Executor | None = None,
@@ -54,6 +55,7 @@ def sink_patterns(
 
 def sink_itemsets(
     frame: pl.DataFrame | pl.LazyFrame,
+    /,
     path: str | os.PathLike[str],
     *,
     executor: Executor | None = None,
@@ -73,6 +75,7 @@ def sink_itemsets(
 
 def sink_rules(
     frame: pl.DataFrame | pl.LazyFrame,
+    /,
     path: str | os.PathLike[str],
     *,
     executor: Executor | None = None,

@@ -20,12 +20,13 @@ from polars_tensor.ops.cells import (
     schema_of,
     str_only,
 )
+from polars_tensor.parameters import Piped
 
 
 def tally(
     frame: Frame,
     /,
-    *labels: Names | pl.Expr,
+    *labels: Piped,
     value: str = "value",
     dims: Names | None = None,
     **named: pl.Expr | str,
@@ -105,7 +106,7 @@ def vectorize(
 def count(
     frame: Frame,
     /,
-    *over: Names,
+    *over: Piped,
     value: str | None = "value",
     dims: Names | None = None,
     validate: bool = True,

@@ -24,12 +24,13 @@ from polars_tensor.ops.cells import (
     read_valued,
     schema_of,
 )
+from polars_tensor.parameters import Piped
 
 
 def sel(
     frame: Frame,
     /,
-    *predicates: pl.Expr | Mapping[str, Any],
+    *predicates: Piped,
     value: str | None = "value",
     dims: Names | None = None,
     validate: bool = False,
@@ -96,7 +97,7 @@ def _among(schema: pl.Schema, dim: str, chosen: object) -> pl.Expr:
 def project(
     frame: Frame,
     /,
-    *keep: Names,
+    *keep: Piped,
     agg: Literal["sum"] | pl.Expr | None = None,
     value: str | None = "value",
     dims: Names | None = None,

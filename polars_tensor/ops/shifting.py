@@ -7,20 +7,20 @@ from typing import Any
 import polars as pl
 
 from polars_tensor.errors import TensorError
-from polars_tensor.grid import Step, StepLike, parse_step
+from polars_tensor.grid import Step, parse_step
 from polars_tensor.model import Frame, column, require_names
 from polars_tensor.ops.alignment import common_dtype, convert, require_comparable
 from polars_tensor.ops.arithmetic import integer_range
 from polars_tensor.ops.cells import AnyFrame, Cells, Names, key, read, schema_of
-from polars_tensor.parameters import by_dimension, exact
+from polars_tensor.parameters import Piped, by_dimension, exact
 
 
 def shift(
     frame: Frame,
-    by: Mapping[str, int] | None = None,
+    by: Piped = None,
     /,
     *,
-    step: Mapping[str, StepLike] | None = None,
+    step: Mapping[str, Piped] | None = None,
     within: AnyFrame | None = None,
     value: str | None = "value",
     dims: Names | None = None,

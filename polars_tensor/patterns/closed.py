@@ -8,7 +8,7 @@ from polars_tensor.errors import notify
 from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.run import run
 from polars_tensor.model import Frame
-from polars_tensor.patterns.gaps import Gap
+from polars_tensor.parameters import Piped
 from polars_tensor.patterns.measures import Condition, Measure
 from polars_tensor.patterns.query import notice_empty_slices, patterns_query
 
@@ -23,7 +23,7 @@ def closed_patterns(
     max_cells: int | None = None,
     include: Mapping[str, object] | None = None,
     symmetric: Sequence[str] | None = None,
-    max_gap: Mapping[str, Gap] | None = None,
+    max_gap: Mapping[str, Piped] | None = None,
     where: Condition | None = None,
     skyline: Sequence[Measure] | None = None,
     top_k: int | None = None,

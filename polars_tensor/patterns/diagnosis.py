@@ -74,6 +74,7 @@ class Diagnosis:
 
 def why_empty(
     frame: pl.DataFrame | pl.LazyFrame,
+    /,
     epsilon: float | Mapping[str, float] = 0,
     min_size: int | Mapping[str, int] | None = None,
     *,

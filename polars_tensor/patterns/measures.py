@@ -1,5 +1,6 @@
 """Measures of a pattern, and the arithmetic and conditions that users build from them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NoReturn
@@ -214,7 +215,7 @@ def total(
     tensor: pl.DataFrame | pl.LazyFrame,
     *,
     value: str | None = "value",
-    dims: list[str] | None = None,
+    dims: Sequence[str] | None = None,
 ) -> Measure:
     """Measure the sum of a tensor, on some of the dimensions, over a pattern's labels.
 

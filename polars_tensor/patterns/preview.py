@@ -23,6 +23,7 @@ _MEASURES = {"n_found": pl.Int64(), "complete": pl.Boolean(), "seconds": pl.Floa
 
 def preview(
     frame: Frame,
+    /,
     epsilon: Setting | Sequence[Setting] = (0, 0.5, 1, 2),
     min_size: Setting | Sequence[Setting] = (2, 3, 4),
     *,

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from polars_tensor.grid import StepLike
 from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.run import run
 from polars_tensor.model import Frame
+from polars_tensor.parameters import Piped
 from polars_tensor.rules.queries import itemsets_query, rules_query
 
 
@@ -19,7 +19,7 @@ def frequent_itemsets(
     kind: Literal["all", "closed", "maximal"] = "all",
     max_length: int | None = None,
     maxspan: Mapping[str, int] | None = None,
-    step: Mapping[str, StepLike] | None = None,
+    step: Mapping[str, Piped] | None = None,
     extent: Literal["shared", "group"] | None = None,
     value: str | None = "value",
     dims: Sequence[str] | None = None,
@@ -104,7 +104,7 @@ def association_rules(
     min_confidence: float | None = None,
     max_length: int | None = None,
     maxspan: Mapping[str, int] | None = None,
-    step: Mapping[str, StepLike] | None = None,
+    step: Mapping[str, Piped] | None = None,
     extent: Literal["shared", "group"] | None = None,
     lead: Mapping[str, int] | None = None,
     antecedent: object = None,

@@ -20,6 +20,7 @@ from polars_tensor.kernel.rules import OccurrencesProblem, RuleList, ScoresProbl
 from polars_tensor.kernel.run import run
 from polars_tensor.model import Frame, forbid_clash, layout_of, require_names
 from polars_tensor.ops.alignment import convert, require_comparable
+from polars_tensor.parameters import Piped
 from polars_tensor.rules.measures import MEASURES
 from polars_tensor.rules.queries import check_windows, skips_unknown
 from polars_tensor.rules.space import Space, within_limits
@@ -32,7 +33,7 @@ def score_rules(
     *,
     suffix: str = "",
     item: str | None = None,
-    step: Mapping[str, StepLike] | None = None,
+    step: Mapping[str, Piped] | None = None,
     extent: Literal["shared", "group"] | None = None,
     unknown: Literal["skip", "miss"] = "skip",
     value: str | None = "value",
@@ -91,7 +92,7 @@ def rule_occurrences(
     *,
     misses: bool = False,
     item: str | None = None,
-    step: Mapping[str, StepLike] | None = None,
+    step: Mapping[str, Piped] | None = None,
     extent: Literal["shared", "group"] | None = None,
     unknown: Literal["skip", "miss"] = "skip",
     value: str | None = "value",

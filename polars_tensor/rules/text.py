@@ -10,7 +10,7 @@ import polars as pl
 from polars_tensor.errors import TensorError
 from polars_tensor.grid import DAY, StepLike, parse_duration
 from polars_tensor.model import Frame
-from polars_tensor.parameters import exact
+from polars_tensor.parameters import Piped, exact
 from polars_tensor.rules.space import by_grid_dimension
 from polars_tensor.rules.table import SIDES, item_dtype, rules_schema, side_fields
 
@@ -33,7 +33,7 @@ _UNITS = {
 def with_text(
     frame: Frame,
     *,
-    step: Mapping[str, StepLike] | None = None,
+    step: Mapping[str, Piped] | None = None,
     units: Mapping[str, str] | None = None,
     name: str = "text",
 ) -> Frame:
