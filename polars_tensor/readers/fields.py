@@ -51,6 +51,8 @@ def _convert(name: str, text: pl.Series, roles: Roles) -> pl.Series:
         words = text.str.to_lowercase().replace(_TRUTH | dict.fromkeys(_UNKNOWN))
         return _numbers(name, words, roles, text)
     distinct = text.drop_nulls().unique(maintain_order=True)
+    if name in roles.ordered and distinct.is_empty():
+        raise TensorError(f"column {name!r} is empty, but must hold numbers or dates")
     converted = _labels(name, distinct, roles) if len(distinct) else distinct
     if converted.dtype == pl.String:
         return text
@@ -64,6 +66,10 @@ def _labels(name: str, text: pl.Series, roles: Roles) -> pl.Series:
     if integers.cast(pl.String).equals(text):  # so 007 and +1 stay as they are written
         return integers
     if name in roles.ordered:
+        is_date = text.str.to_date("%F", strict=False, exact=False).is_not_null()
+        if is_date.any() and not is_date.all():
+            odd = text.filter(~is_date)[0]
+            raise TensorError(f"column {name!r} has dates, but {odd!r} is not one; mend its row")
         numbers = _numbers(name, text, roles, text, ", or a date such as 2024-01-31")
         is_whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
         return numbers.cast(pl.Int64) if is_whole else numbers

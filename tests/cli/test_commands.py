@@ -201,6 +201,20 @@ def test_bad_input_gives_one_line_and_exit_2(line, cause, capsys):
     assert sorted(os.listdir()) == before
 
 
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("2024-01-01,a\nTotal,b\n", "'Total' is not one"),
+        ("2024-01-01,a\n2024-02-30,b\n", "'2024-02-30' is not one"),
+        ("", "'day' is empty"),
+    ],
+)
+def test_an_error_in_dates_names_the_cell_at_fault(rows, cause, capsys):
+    Path("days.csv").write_text(f"day,item\n{rows}")
+    assert run(f"rules days.csv out.csv {LAGGED}".split()) == 2
+    assert cause in capsys.readouterr().err
+
+
 def test_a_label_in_an_error_is_shown_as_it_is_but_cannot_steer_the_terminal(capsys):
     pl.DataFrame({"a\x1b[2J": ["min_count"], "b": [1], "value": [7]}).write_parquet("in.parquet")
     assert run(["summarize", "in.parquet", "out.csv"]) == 2
