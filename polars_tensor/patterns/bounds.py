@@ -1,6 +1,7 @@
 """What a query's parameters say about the smallest slices, and the noise that they may hold."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -8,7 +9,7 @@ import polars as pl
 from polars_tensor.kernel.cells import FULL_DEGREE
 from polars_tensor.kernel.patterns import UNLIMITED
 from polars_tensor.ops.alignment import label_series
-from polars_tensor.patterns.query import empty_slice, patterns_query
+from polars_tensor.patterns.query import empty_slice, patterns_query, slice_cells
 from polars_tensor.patterns.trials import Parameters
 
 
@@ -17,6 +18,7 @@ class Bounds:
     """By dimension, in the tensor's order. `sizes` is `min_size` as `include` raises it."""
 
     twins: tuple[str, ...]
+    twin: Sequence[int]
     epsilon: dict[str, float]
     min_size: dict[str, int]
     sizes: dict[str, int]
@@ -40,6 +42,7 @@ class Bounds:
                 sizes[same] = max(sizes[same], labels.n_unique())
         return cls(
             twins,
+            limits.twin,
             dict(zip(dims, noises, strict=True)),
             dict(zip(dims, limits.min_size, strict=True)),
             sizes,
@@ -50,8 +53,7 @@ class Bounds:
 
     def slice_cells(self, dim: str) -> int:
         """The fewest cells that can hold noise in a slice of `dim`, so without self-loops."""
-        cells = math.prod(size for other, size in self.sizes.items() if other != dim)
-        return cells - cells // self.sizes[self.twins[0]] if self.twins else cells
+        return slice_cells(list(self.sizes.values()), self.twin, list(self.sizes).index(dim))
 
     def looseness(self) -> float:
         """The share of a smallest slice that may be noise, summed over the dimensions."""

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.errors import TensorError
-from polars_tensor.grid import parse_duration
+from polars_tensor.grid import DAY, parse_duration, tick_of
 from polars_tensor.kernel.labels import Ids
 from polars_tensor.parameters import exact
 
@@ -20,8 +20,6 @@ Gap = float | str | timedelta
 #: From sorted labels to the position of the last one within the gap of each.
 Reach = Callable[[pl.Series], Ids]
 
-_DAY = 86_400 * 10**9
-_TICKS = {"ns": 1, "us": 10**3, "ms": 10**6}
 _LONGEST_MONTHS = 12 * 10_000
 
 
@@ -51,8 +49,8 @@ def _temporal(parameter: str, dtype: pl.DataType, gap: Gap) -> Reach:
         ) from None
     if months and dtype in (pl.Time, pl.Duration):
         raise TensorError(f"{parameter} is {gap!r}, but labels of dtype {dtype} have no months")
-    tick = _DAY if dtype == pl.Date else _TICKS[getattr(dtype, "time_unit", "ns")]
-    ticks = (days * _DAY + nanoseconds) // tick
+    tick = tick_of(dtype)
+    ticks = (days * DAY + nanoseconds) // tick
     # As in Polars' own durations, "1d" is a day on the wall clock, and "24h" is 24 hours.
     if months or (isinstance(gap, str) and days and getattr(dtype, "time_zone", None)):
         return partial(_reach_on_calendar, min(months, _LONGEST_MONTHS), ticks, tick)
@@ -78,7 +76,7 @@ def _reach_on_calendar(months: int, ticks: int, tick: int, labels: pl.Series) ->
     dates = clock.cast(pl.Date)
     days = dates.dt.offset_by(f"{months}mo").to_physical() - dates.to_physical()
     positions = clock.to_physical().cast(pl.Int128)
-    starts = positions + days.cast(pl.Int128) * pl.Series([_DAY // tick], dtype=pl.Int128)
+    starts = positions + days.cast(pl.Int128) * pl.Series([DAY // tick], dtype=pl.Int128)
     return _last_within(positions.cum_max(), starts, ticks)  # a clock can go back
 
 

@@ -8,11 +8,12 @@ import numpy.typing as npt
 import polars as pl
 
 from polars_tensor.errors import TensorError
+from polars_tensor.frames import plain
 from polars_tensor.kernel.goal import MAX_MEASURES, MAX_STACK, EncodedMeasure, Goal, Program
+from polars_tensor.kernel.labels import positions_in
 from polars_tensor.model import check_labels, describe_row, repeated_cell, require_names
 from polars_tensor.ops.alignment import as_labels, require_comparable
 from polars_tensor.parameters import rereadable, whole
-from polars_tensor.patterns.lists import plain
 from polars_tensor.patterns.measures import Condition, Measure, OfDimension, Step, Total
 
 _MAX_SUM = 4 * 10**18  # of the weights' magnitudes, with room for rounding
@@ -115,13 +116,6 @@ def _encode_of_dimension(measure: OfDimension, labels: dict[str, pl.Series]) -> 
     return EncodedMeasure(measure.kind, (list(labels).index(measure.dim),), labels=own)
 
 
-def ids_among(dim: str, given: object, labels: pl.Series) -> pl.Series:
-    """The id of each given label, or null if it is not among the labels."""
-    numbered = labels.alias("label").to_frame().with_row_index("id")
-    wanted = as_labels(dim, given, labels.dtype).alias("label").to_frame()
-    return wanted.join(numbered, on="label", how="left", maintain_order="left")["id"]
-
-
 def _encode_total(total: Total, labels: dict[str, pl.Series]) -> tuple[EncodedMeasure, Fraction]:
     names = [*total.dims, *([] if total.value is None else [total.value])]
     rows = plain(total.tensor, {name: str(i) for i, name in enumerate(names)}).collect()
@@ -137,7 +131,10 @@ def _encode_total(total: Total, labels: dict[str, pl.Series]) -> tuple[EncodedMe
         weights, scale = _as_integers(rows, total.value)
     # The kernel walks the cells by their first dimension, which is cheapest for the longest.
     dims = sorted(total.dims, key=lambda dim: -len(labels[dim]))
-    ids = [ids_among(dim, rows[dim], labels[dim]).alias(str(i)) for i, dim in enumerate(dims)]
+    ids = [
+        positions_in(labels[dim], as_labels(dim, rows[dim], labels[dim].dtype)).alias(str(i))
+        for i, dim in enumerate(dims)
+    ]
     cells = pl.DataFrame([*ids, pl.Series("weight", weights)]).drop_nulls().sort("0")
     encoded = EncodedMeasure(
         "total",

@@ -6,8 +6,7 @@ from typing import Any
 import polars as pl
 
 from polars_tensor.errors import TensorError
-from polars_tensor.frames import keys_of
-from polars_tensor.frames import plain as plain
+from polars_tensor.frames import keys_of, plain
 from polars_tensor.ops.alignment import as_series, convert_given, require_comparable
 from polars_tensor.parameters import is_several
 

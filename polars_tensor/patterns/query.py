@@ -1,16 +1,16 @@
 """Checking the parameters of a closed-pattern search, and preparing its data."""
 
 import math
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from polars_tensor.errors import TensorError, TensorNotice
+from polars_tensor.errors import TensorError, notify
 from polars_tensor.kernel.cells import FULL_DEGREE, MAX_DIMS, Cells, encode_cells
 from polars_tensor.kernel.control import Control
+from polars_tensor.kernel.labels import Ids, positions_in
 from polars_tensor.kernel.patterns import (
     MAX_CELLS,
     MAX_SIZE,
@@ -24,7 +24,7 @@ from polars_tensor.model import Layout, check_labels, forbid_clash, layout_of, r
 from polars_tensor.ops.alignment import as_labels, common_dtype, require_comparable
 from polars_tensor.parameters import by_dimension, exact, one_or_by_dimension, whole
 from polars_tensor.patterns.gaps import Gap, parse_gap
-from polars_tensor.patterns.goals import GoalQuery, ids_among
+from polars_tensor.patterns.goals import GoalQuery
 from polars_tensor.patterns.measures import Condition, Measure
 
 MAX_EPSILON = 10**12
@@ -79,7 +79,7 @@ class PatternsQuery(Query):
             reaches = [self._gaps[name](labels) for name in same if name in self._gaps]
             reach.append(np.minimum.reduce(reaches) if reaches else None)
             wanted = [self._included[name] for name in same if name in self._included]
-            included.append(_included_ids(dim, wanted, labels))
+            included.append(_included_ids(wanted, labels))
         if any(ids is None for ids in included):
             limits = replace(limits, min_size=[MAX_SIZE] * len(dims))
         return PatternsProblem(
@@ -116,12 +116,11 @@ class PatternsQuery(Query):
         return replace(self.limits, epsilon=epsilons)
 
 
-def _included_ids(dim: str, wanted: list[pl.Series], labels: pl.Series) -> np.ndarray | None:
+def _included_ids(wanted: list[pl.Series], labels: pl.Series) -> Ids | None:
     """None if one of the labels is in no pattern."""
     if not wanted:
         return np.empty(0, np.int32)
-    given = pl.concat(wanted)
-    if given.has_nulls() or (ids := ids_among(dim, given, labels)).has_nulls():
+    if (ids := positions_in(labels, pl.concat(wanted))).has_nulls():
         return None
     return ids.cast(pl.Int32).to_numpy()
 
@@ -169,15 +168,19 @@ def patterns_query(
     return PatternsQuery(layout, twins, limits, include, max_gap, goal)
 
 
+def slice_cells(sizes: Sequence[int], twin: Sequence[int], d: int) -> int:
+    """The cells that can hold noise in a slice of a pattern of these sizes, so less self-loops."""
+    cells = math.prod(size for j, size in enumerate(sizes) if j != d)
+    return cells - sum(cells // sizes[j] for j, other in enumerate(twin) if other > j)
+
+
 def empty_slice(query: PatternsQuery) -> tuple[str, int] | None:
     """A dimension in which the smallest pattern may have a label with no data, and its cells."""
     limits, names = query.limits, query.schema.names()
     absent = [epsilon // FULL_DEGREE for epsilon in limits.epsilon]
     for d, twin in enumerate(limits.twin):
         sizes = [1 if j == d else size - (j == twin) for j, size in enumerate(limits.min_size)]
-        n_cells = math.prod(sizes)
-        if twin == d:  # less the self-loops
-            n_cells -= sum(n_cells // sizes[j] for j, other in enumerate(limits.twin) if other > j)
+        n_cells = slice_cells(limits.min_size, limits.twin, d)
         if n_cells and all(n_cells <= n * size for n, size in zip(absent, sizes, strict=True)):
             return names[d], n_cells
     return None
@@ -186,12 +189,10 @@ def empty_slice(query: PatternsQuery) -> tuple[str, int] | None:
 def notice_empty_slices(query: PatternsQuery) -> None:
     if found := empty_slice(query):
         dim, n_cells = found
-        warnings.warn(
+        notify(
             f"epsilon admits labels of {dim!r} with no data at all: at min_size, such a "
             f"label has {n_cells:,} cell{'s' * (n_cells > 1)} in a pattern, and all may be "
-            "absent. Lower epsilon, or raise min_size in the other dimensions",
-            TensorNotice,
-            stacklevel=4,
+            "absent. Lower epsilon, or raise min_size in the other dimensions"
         )
 
 
