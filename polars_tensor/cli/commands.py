@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -10,12 +11,13 @@ import polars as pl
 
 import polars_tensor as pt
 from polars_tensor.cli import values
-from polars_tensor.cli.inputs import input_options, listed, load, load_other, together
-from polars_tensor.cli.measures import MeasureReader
+from polars_tensor.cli.inputs import input_options, listed, load, load_other, spelling, together
+from polars_tensor.cli.measures import MeasureReader, measured_dims
 from polars_tensor.demo import main as show_demo
 from polars_tensor.errors import TensorError
 from polars_tensor.jobs.identity import describe_query, file_metadata
 from polars_tensor.jobs.writers import output_path, write_frame
+from polars_tensor.readers.fields import Roles
 
 _PATHS = """\b
 IN is a Parquet, Arrow, CSV or TSV file, a glob or a partitioned folder,
@@ -124,14 +126,16 @@ def patterns(output: str, **flags: Any) -> None:
         --epsilon week=3,team=2,user=4 --min-size week=3,team=4,user=2
     """
     path = output_path(output)
-    frame = load(flags, path)
-    reader = MeasureReader(frame.schema, lambda file: load_other(file, path))
+    roles = spelling(flags)
+    frame = load(flags, path, measured_dims([flags["where"], flags["by"], *flags["skyline"]]))
+    roles = replace(roles, like=frame.schema)
+    reader = MeasureReader(frame, lambda file: load_other(file, path, roles))
     for name in ("where", "by"):
         if flags[name] is not None:
             flags[name] = reader.read(f"--{name}", flags[name])
     flags["skyline"] = [reader.read("--skyline", text) for text in flags["skyline"]] or None
     if flags["include"]:
-        flags["include"] = values.labels_by_name(flags["include"], frame.schema)
+        flags["include"] = values.labels_by_name(flags["include"], frame)
     _sink(pt.sink_patterns, frame, output, flags)
 
 
@@ -153,7 +157,7 @@ def summarize(output: str, **flags: Any) -> None:
         raise TensorError(f"a summary is one file; end {output} in .parquet, .csv or .jsonl")
     frame = load(flags, path)
     if flags["patterns"] is not None:
-        flags["patterns"] = load_other(flags["patterns"], path, "parquet")
+        flags["patterns"] = load_other(flags["patterns"], path, Roles(), "parquet")
     control = {name: flags.pop(name) for name in ("threads", "progress", "timeout")}
     summary = pt.summarize(frame, **_given(flags), **control)
     write_frame(path, summary, file_metadata(describe_query(pt.summarize, _given(flags))))
@@ -216,7 +220,7 @@ def rules(output: str, **flags: Any) -> None:
     frame = load(flags, output_path(output))
     for side in ("antecedent", "consequent"):
         if flags[side]:
-            flags[side] = values.typed_labels(flags[side], flags["item"], frame.schema)
+            flags[side] = values.typed_labels(flags[side], flags["item"], frame)
     _sink(pt.sink_rules, frame, output, flags)
 
 

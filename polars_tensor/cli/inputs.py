@@ -18,6 +18,7 @@ from polars_tensor.readers.source import SUFFIXES, Source, read
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+_DECIMAL_MARKS = {"point": ".", "comma": ",", None: None}
 _AGGREGATES = {
     "sum": pl.Expr.sum,
     "mean": pl.Expr.mean,
@@ -88,8 +89,11 @@ input_options: Callable[[Any], Any] = together(
 )
 
 
-def load(flags: dict[str, Any], output: Path) -> pl.DataFrame:
-    """Read the tensor. Takes the input's flags out of `flags`, and leaves the miner's own."""
+def load(flags: dict[str, Any], output: Path, measured: Sequence[str] = ()) -> pl.DataFrame:
+    """Read the tensor. Takes the input's flags out of `flags`, and leaves the miner's own.
+
+    The labels of the `measured` dimensions must be numbers.
+    """
     value, no_value, tally = flags.pop("value"), flags.pop("no_value"), flags.pop("tally")
     agg, dims = flags.pop("agg"), flags["dims"]
     to_degrees = _degrees(flags)
@@ -109,10 +113,11 @@ def load(flags: dict[str, Any], output: Path) -> pl.DataFrame:
     roles = Roles(
         value,
         [*(dims or ()), *(flags.get("symmetric") or ()), *filter(None, [flags.get("item")])],
-        [*(flags.get("max_gap") or ()), *(flags.get("maxspan") or ())],
+        [*(flags.get("max_gap") or ()), *(flags.get("maxspan") or ()), *measured],
         dims is not None,
-        {"point": ".", "comma": ",", None: None}[flags.pop("decimal")],
+        _DECIMAL_MARKS[flags.pop("decimal")],
         flags.pop("date_format"),
+        flags.get("symmetric") or (),
     )
     with _reading(source, output):
         frame = read(source, roles)
@@ -135,13 +140,18 @@ def load(flags: dict[str, Any], output: Path) -> pl.DataFrame:
     return data
 
 
-def load_other(path: str, output: Path, format: str | None = None) -> pl.DataFrame:
+def spelling(flags: dict[str, Any]) -> Roles:
+    """How the flags say that numbers and dates are written."""
+    return Roles(decimal=_DECIMAL_MARKS[flags["decimal"]], date_format=flags["date_format"])
+
+
+def load_other(path: str, output: Path, roles: Roles, format: str | None = None) -> pl.DataFrame:
     """Read a table that a flag names."""
     if Path(path).suffix == ".partial":
         raise TensorError(f"{path} is an unfinished job; run its command again to finish it")
     source = Source(path, format)
     with _reading(source, output):
-        return read(source, Roles()).collect()
+        return read(source, roles).collect()
 
 
 @contextmanager

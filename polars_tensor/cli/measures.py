@@ -4,7 +4,8 @@ import ast
 import functools
 import itertools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +38,7 @@ _FORMS = "size(DIM), lowest(DIM), highest(DIM), cover(DIM, [LABEL, ...]) and tot
 
 @dataclass(frozen=True)
 class MeasureReader:
-    schema: pl.Schema
+    tensor: pl.DataFrame
     #: Reads the file that a `total` names.
     load: Callable[[str], pl.DataFrame]
 
@@ -69,10 +70,23 @@ class MeasureReader:
                 return _OF_DIMENSION[name](_word(dim))
             case ast.Call(ast.Name("cover"), [dim, ast.List(labels)], []):
                 words = list(map(_word, labels))
-                return measures.cover(_word(dim), typed_labels(words, _word(dim), self.schema))
+                return measures.cover(_word(dim), typed_labels(words, _word(dim), self.tensor))
             case ast.Call(ast.Name("total"), [ast.Constant(str(path))], []):
-                return measures.total(self.load(path))
+                weights = self.load(path)
+                return measures.total(weights, dims=[n for n in weights.columns if n != "value"])
         raise SyntaxError
+
+
+def measured_dims(texts: Iterable[str | None]) -> list[str]:
+    """The dimensions whose lowest or highest label is asked for."""
+    dims = []
+    for text in filter(None, texts):
+        with suppress(SyntaxError, RecursionError, MemoryError):  # which `read` reports
+            for node in ast.walk(_parse(text.strip())):
+                match node:
+                    case ast.Call(ast.Name("lowest" | "highest"), [dim], []):
+                        dims.append(_word(dim))
+    return dims
 
 
 def _parse(text: str) -> ast.expr:

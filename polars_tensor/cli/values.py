@@ -67,28 +67,30 @@ def by_name(read: Callable[[str], Any], *, or_one: bool = False) -> Callable[[Se
     return parse
 
 
-def labels_by_name(texts: Sequence[str], schema: pl.Schema) -> dict[str, list[Any]]:
+def labels_by_name(texts: Sequence[str], tensor: pl.DataFrame) -> dict[str, list[Any]]:
     """Read `team=Santos,Flamengo,week=3`: a column's name and `=` start that column's labels."""
     labels: dict[str, list[str]] = {}
     for text in texts:
         name, equals, rest = text.partition("=")
         if not (equals and rest):
             raise TensorError(f"--include takes NAME=LABEL,LABEL, got {text!r}")
-        require_names("--include", [name], schema.names(), "column")
+        require_names("--include", [name], tensor.columns, "column")
         for entry in split(rest):
             other, equals, label = entry.partition("=")
-            if equals and other in schema:
+            if equals and other in tensor:
                 name, entry = other, label
             labels.setdefault(name, []).append(entry)
-    return {name: typed_labels(entries, name, schema) for name, entries in labels.items()}
+    return {name: typed_labels(entries, name, tensor) for name, entries in labels.items()}
 
 
-def typed_labels(entries: Sequence[str], name: str, schema: pl.Schema) -> list[Any]:
+def typed_labels(entries: Sequence[str], name: str, tensor: pl.DataFrame) -> list[Any]:
     """Labels that were typed as text, in the dtype of their column."""
-    require_names("a flag", [name], schema.names(), "column")
-    dtype, text = schema[name], pl.Series(entries, dtype=pl.String)
+    require_names("a flag", [name], tensor.columns, "column")
+    dtype, text = tensor.schema[name], pl.Series(entries, dtype=pl.String)
     if is_text(dtype):
-        return list(entries)
+        # A CSV file's labels were composed (NFC) as they were read, and other files' were not.
+        known = tensor.get_column(name).alias("").cast(pl.String).implode()
+        return text.zip_with(text.is_in(known), text.str.normalize()).to_list()
     # Polars would guess whether 01/02/2024 is in January or February.
     if dtype in (pl.Date, pl.Datetime) and not text.str.contains(r"^\d{4}-\d\d-\d\d").all():
         raise TensorError(f"write the labels of {name!r} as 2024-01-31, not as {list(entries)}")

@@ -1,16 +1,18 @@
 """Giving types to columns of text, without changing or merging labels and without guessing."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import polars as pl
 
 from polars_tensor.errors import TensorError
+from polars_tensor.ops.alignment import is_text
 
 NUMBER = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
 _UNKNOWN = ["na", "n/a", "#n/a", "null", "none", "\\n"]
 _TRUTH = {"true": "1", "false": "0"}
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
+_TIME_OF_DAY = r"\d\d?:\d\d(:\d\d)?"
 _ISO_TIME = rf"{_ISO_DATE}[T ]\d\d:\d\d(:\d\d(\.\d{{1,6}}0*)?)?"
 _OFFSET = r"(Z|[+-]\d\d(:?\d\d)?)"
 
@@ -28,29 +30,39 @@ class Roles:
     only_named: bool = False
     decimal: str | None = None
     date_format: str | None = None
+    #: Columns that share their labels, and so must get one type.
+    twins: Sequence[str] = ()
+    #: The dtypes of a table that is already read, whose labels this one's must match.
+    like: Mapping[str, pl.DataType] = field(default_factory=dict)
 
     @property
     def named(self) -> list[str]:
         return [*self.labels, *self.ordered, *([] if self.value is None else [self.value])]
 
+    def is_ordered(self, name: str) -> bool:
+        if name in self.like:
+            return self.like[name].is_numeric() or self.like[name].is_temporal()
+        return any(same in self.ordered for same in (self.twins if name in self.twins else [name]))
+
 
 def read_fields(table: pl.DataFrame, roles: Roles) -> pl.DataFrame:
     """Convert the columns of text. Any others stay as they are."""
-    return pl.DataFrame(
-        [
-            _convert(name, cells.alias(""), roles).alias(name)
-            if cells.dtype == pl.String
-            else cells
-            for name, cells in zip(table.columns, table, strict=True)
-        ]
-    )
+    columns = {cells.name: cells.alias("") for cells in table}
+    twins = [columns[name] for name in roles.twins if table.schema.get(name) == pl.String]
+    for name, cells in columns.items():
+        if cells.dtype == pl.String:
+            columns[name] = _convert(name, cells, twins if name in roles.twins else [cells], roles)
+    return pl.DataFrame(columns)
 
 
-def _convert(name: str, text: pl.Series, roles: Roles) -> pl.Series:
+def _convert(name: str, text: pl.Series, alike: list[pl.Series], roles: Roles) -> pl.Series:
+    """The text in a type that suits all the columns that are `alike`."""
     if name == roles.value:
         words = text.str.to_lowercase().replace(_TRUTH | dict.fromkeys(_UNKNOWN))
         return _numbers(name, words, roles, text)
-    distinct = text.drop_nulls().unique(maintain_order=True)
+    if name in roles.like and is_text(roles.like[name]):
+        return text
+    distinct = pl.concat(alike).drop_nulls().unique(maintain_order=True)
     if name in roles.ordered and distinct.is_empty():
         raise TensorError(f"column {name!r} is empty, but must hold numbers or dates")
     converted = _labels(name, distinct, roles) if len(distinct) else distinct
@@ -65,7 +77,11 @@ def _labels(name: str, text: pl.Series, roles: Roles) -> pl.Series:
     integers = text.cast(pl.Int64, strict=False)
     if integers.cast(pl.String).equals(text):  # so 007 and +1 stay as they are written
         return integers
-    if name in roles.ordered:
+    if roles.is_ordered(name):
+        if _all(text, _TIME_OF_DAY):
+            full = text.str.replace(r"^(\d+:\d+)$", "${1}:00")
+            if not (times := full.str.to_time("%T", strict=False)).has_nulls():
+                return times
         is_date = text.str.to_date("%F", strict=False, exact=False).is_not_null()
         if is_date.any() and not is_date.all():
             odd = text.filter(~is_date)[0]

@@ -92,6 +92,30 @@ def test_a_bare_label_in_a_condition_is_read_as_typed():
     assert mine("patterns", "in.parquet", "--where cover(b,[1.50])>0")["a"].to_list() == [[1]]
 
 
+@pytest.mark.parametrize(
+    ("labels", "flags"),
+    [
+        ("12 007", "--where total('weights.csv')>0"),
+        ("0.5 1.5", "--dims a,b --where total('weights.csv')>0"),
+        ("01/02/2024 02/02/2024", "--date-format %d/%m/%Y --where total('weights.csv')>0"),
+        ("0.5 1.5", "--dims a,b --where lowest(a)<1"),
+        ("01 02", "--top-k 1 --by -highest(a)"),
+        ("8:00 09:30:00", "--max-gap a=1h --include a=08:00"),
+        ("Sa\u0303o Rio", "--include a=Sa\u0303o"),
+    ],
+)
+def test_text_labels_are_typed_for_their_use(labels, flags):
+    first, second = labels.split()
+    Path("in.csv").write_text(f"a,b,value\n{first},x,1\n{second},y,1\n", "utf-8")
+    Path("weights.csv").write_text(f"a,value\n{first},5\n", "utf-8")
+    assert mine("patterns", "in.csv", flags)["b"].to_list() == [["x"]]
+
+
+def test_symmetric_columns_of_text_get_one_type():
+    Path("in.csv").write_text("from,to,value\n1,2,1\n2,1,1\n2,X,1\n")
+    assert mine("patterns", "in.csv", "--symmetric from,to")["from"].to_list() == [["1", "2"]]
+
+
 def test_an_empty_answer_is_complete_and_says_so(capsys):
     assert mine("patterns", "in.csv", "--min-size 3").is_empty()
     assert "note: no pattern" in capsys.readouterr().err
