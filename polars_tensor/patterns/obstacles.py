@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.kernel.cells import FULL_DEGREE, Cells
+from polars_tensor.kernel.labels import positions_in
+from polars_tensor.ops.alignment import as_labels
 from polars_tensor.patterns.bounds import Bounds
-from polars_tensor.patterns.goals import ids_among
 
 _HIGH_DEGREE = 0.9
 _FEW = 0.05
@@ -21,7 +22,8 @@ def proofs(cells: Cells, bounds: Bounds) -> Iterator[str]:
         return
     for dim, labels in zip(bounds.sizes, cells.labels, strict=True):
         if (wanted := bounds.included.get(dim)) is not None:
-            for label in wanted.filter(ids_among(dim, wanted, labels).is_null()).head(3):
+            ids = positions_in(labels, as_labels(dim, wanted, labels.dtype))
+            for label in wanted.filter(ids.is_null()).head(3):
                 yield f"include names {label!r} for {dim!r}, but no row has that label."
     n_labels = label_counts(cells, bounds)
     if (min_cells := bounds.min_cells) > (volume := math.prod(n_labels.values())):
