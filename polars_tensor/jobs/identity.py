@@ -48,7 +48,7 @@ def _plain(value: object) -> object:
     if isinstance(value, numbers.Integral):
         return int(value)
     if isinstance(value, numbers.Real | Decimal):
-        if not math.isfinite(value):
+        if not isinstance(value, numbers.Rational) and not math.isfinite(value):
             return str(float(value))
         number = exact("a parameter", value)
         if number.denominator == 1:

@@ -1,6 +1,7 @@
 """What every miner's caller may set: threads, a progress bar and a time limit."""
 
 import math
+import numbers
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from polars_tensor.parameters import exact, whole
 MAX_THREADS = 1024
 POLL_SECONDS = 0.05  # Python sees Ctrl-C only between calls
 _SLOW_SECONDS = 2
+_FOREVER = 10**18
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Control:
     def of(cls, threads: int | None, progress: bool | None, timeout: float | None) -> "Control":
         """Check the caller's settings. The clock does not run until `started`."""
         count = pl.thread_pool_size() if threads is None else whole("threads", threads, 1)
-        if timeout is None or timeout == math.inf:
+        if timeout is None or (isinstance(timeout, numbers.Real) and timeout > _FOREVER):
             timeout = math.inf
         elif exact("timeout", timeout) < 0:
             raise TensorError(f"timeout must not be negative, got {timeout!r}")

@@ -35,7 +35,8 @@ def parse_gap(dim: str, dtype: pl.DataType, gap: Gap) -> Reach:
     size = exact(parameter, gap)
     if size < 0:
         raise TensorError(f"{parameter} must not be negative, got {gap!r}")
-    if dtype.is_float() or dtype.is_decimal():
+    # The widest integers leave no wider type in which to add the gap.
+    if dtype.is_float() or dtype.is_decimal() or dtype in (pl.Int128, pl.UInt128):
         return partial(_reach_of_decimals, size)
     return partial(_reach_of_integers, math.floor(size))
 

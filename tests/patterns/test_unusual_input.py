@@ -83,3 +83,9 @@ def test_generators_serve_as_lists():
 def test_a_name_must_be_text(names):
     with pytest.raises(pt.TensorError, match="column"):
         CELLS.tensor.closed_patterns(**names)
+
+
+def test_a_number_may_be_too_large_for_a_float(tmp_path):
+    path = tmp_path / "patterns.parquet"
+    CELLS.tensor.sink_patterns(path, where=pt.size("a") < 10**400, timeout=10**400)
+    assert pl.read_parquet(path).height == 2
