@@ -21,12 +21,44 @@ static void keep_within_reach(const int32_t *reach, pt_side side, id_range range
             bits[w] ^= (uint64_t)1 << (e & 63);
 }
 
+static void clear_range(uint64_t *bits, int32_t from, int32_t to) {
+    for (int32_t e = from; e < to; e = (e | 63) + 1) {
+        uint64_t above = to - (e & ~63) < 64 ? ~(uint64_t)0 << (to & 63) : 0;
+        bits[e >> 6] &= above | ~(~(uint64_t)0 << (e & 63));
+    }
+}
+
+/* With nothing chosen yet, a pattern may lie in any unbroken run of the open elements, but not in
+ * one shorter than the least size. That run's elements are out of every other run's reach, so they
+ * cannot extend a pattern either. */
+static void drop_short_runs(const int32_t *reach, pt_node *node, int d) {
+    pt_side side = pt_side_of(node, d);
+    int32_t first = 0, length = 0, limit = -1;
+    PT_FOR_BITS (e, w, side.n_words, side.open[w]) {
+        if (side.ids[e] > limit) {
+            if (length < node->least[d])
+                clear_range(side.open, first, e);
+            first = e, length = 0;
+        }
+        length++;
+        limit = reach[side.ids[e]];
+    }
+    if (length < node->least[d])
+        clear_range(side.open, first, 64 * side.n_words);
+    pt_recount(node, d);
+}
+
 /* A pattern lies within one unbroken run of the span: that of the chosen elements. What is out of
  * that run's reach is out of the pattern's reach too, so it can neither join nor extend it. */
 bool pt_apply_gaps(const pt_pattern_query *query, pt_node *node, int d) {
     const int32_t *reach = query->reach[d];
-    if (!reach || !node->n_chosen[d])
+    if (!reach)
         return true;
+    if (!node->n_chosen[d]) {
+        if (node->least[d] > 1)
+            drop_short_runs(reach, node, d);
+        return true;
+    }
     pt_side side = pt_side_of(node, d);
     id_range chosen = chosen_range(side), run = {-1, -1};
     PT_FOR_BITS (e, w, side.n_words, pt_span_word(side, w)) {

@@ -89,3 +89,15 @@ def test_a_number_may_be_too_large_for_a_float(tmp_path):
     path = tmp_path / "patterns.parquet"
     CELLS.tensor.sink_patterns(path, where=pt.size("a") < 10**400, timeout=10**400)
     assert pl.read_parquet(path).height == 2
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.3])
+def test_a_least_size_only_chooses_among_the_spells_of_a_long_dimension(epsilon):
+    rng = np.random.default_rng(0)
+    degrees = rng.choice([0, 0.8, 1], (300, 3, 2), p=[0.1, 0.05, 0.85])
+    frame = pt.from_numpy(degrees, ["day", "a", "b"])
+    spells = frame.tensor.closed_patterns(epsilon, max_gap={"day": 1})
+    for days in (2, 7, 20):
+        found = frame.tensor.closed_patterns(epsilon, {"day": days}, max_gap={"day": 1})
+        assert found.height
+        assert found.equals(spells.filter(pl.col("day").list.len() >= days))
