@@ -52,6 +52,7 @@ def write_file(path: Path, schema: pl.Schema, batches: Batches, metadata: Mappin
                 raise TensorError(
                     f"column {name!r} holds bytes, which a text file cannot; write to .parquet"
                 )
+        batches = _refusing_infinity(batches)
     with replacing(path) as file, closing(_Source(batches, schema)) as source:
         try:
             _sink(source.scan(), schema, file, suffix, metadata)
@@ -136,3 +137,24 @@ def _holds_bytes(dtype: object) -> bool:
     if isinstance(dtype, pl.Struct):
         return any(_holds_bytes(field.dtype) for field in dtype.fields)
     return dtype == pl.Binary
+
+
+def _refusing_infinity(batches: Batches) -> Batches:
+    """JSON has no infinity and no NaN, and Polars would write null in their place."""
+    with closing(batches):
+        for batch in batches:
+            for column in batch:
+                if column.dtype.is_nested() and not _is_finite(column):
+                    raise TensorError(
+                        f"column {column.name!r} holds an infinite or NaN label, which JSON "
+                        "cannot; write to .parquet"
+                    )
+            yield batch
+
+
+def _is_finite(values: pl.Series) -> bool:
+    if isinstance(values.dtype, pl.List):
+        return _is_finite(values.rename("").explode())
+    if isinstance(values.dtype, pl.Struct):
+        return all(map(_is_finite, values.struct.unnest()))
+    return not values.dtype.is_float() or bool(values.is_finite().all())

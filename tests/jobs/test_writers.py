@@ -122,3 +122,11 @@ def test_a_bad_path_is_refused(tmp_path, name, cause):
     (tmp_path / "d.csv").mkdir()
     with pytest.raises(pt.TensorError, match=cause):
         output_path(tmp_path / name)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
+@pytest.mark.parametrize("label", [float("inf"), float("nan"), {"item": float("-inf"), "day": 0}])
+def test_a_label_that_json_lacks_is_refused(tmp_path, suffix, label):
+    with pytest.raises(pt.TensorError, match=r"'\*' holds an infinite or NaN label"):
+        write_frame(tmp_path / f"out{suffix}", pl.DataFrame([pl.Series("*", [[], [label]])]), {})
+    assert list(tmp_path.iterdir()) == []
