@@ -34,7 +34,8 @@ typedef struct {
     const pt_dense *dense;
     pt_node *node;
     float *priorities;
-    int32_t *spans[PT_MAX_DIMS], *identity;
+    int32_t *spans[PT_MAX_DIMS]; /* the chosen elements, then those that can meet the deficit */
+    int32_t n_needed[PT_MAX_DIMS], *identity;
     vec *scratch[PT_MAX_DIMS + 1];
     usage used[PT_MAX_DIMS]
               [PT_MAX_DIMS]; /* by an element's own dimension, then the one held back */
@@ -173,7 +174,7 @@ static void find_floors(const bounder *b, const vec *cells, const reduction *pla
 
 static reduction reduction_of(const bounder *b, int d, int j, int lax_dim) {
     int32_t k = j == lax_dim ? 0 : pt_deficit(b->node, j);
-    return (reduction){b->spans[j], b->node->n_chosen[j], k ? b->node->n_open[j] : 0, k,
+    return (reduction){b->spans[j], b->node->n_chosen[j], k ? b->n_needed[j] : 0, k,
                        b->dense->strides[d][j]};
 }
 
@@ -250,6 +251,16 @@ static bool bound_by(bounder *b, int d, int j, int lax_dim, bool first) {
     return pt_span_size(b->node, d) >= b->node->least[d];
 }
 
+static bool list_rows(bounder *b, int d) {
+    pt_side side = pt_side_of(b->node, d);
+    int32_t *next = b->spans[d];
+    PT_FOR_BITS (e, w, side.n_words, side.chosen[w])
+        *next++ = e;
+    b->n_needed[d] = b->n_needed[b->node->space->twin[d]] =
+        pt_deficit(b->node, d) ? pt_list_needed(b->walker->query, b->node, d, next) : 0;
+    return b->n_needed[d] >= pt_deficit(b->node, d);
+}
+
 /* The deficit of `lax_dim` is taken as 0, which is weaker, but reads only its chosen rows. */
 static bool bound_dimension(bounder *b, int d, int lax_dim) {
     bool first = true;
@@ -259,8 +270,8 @@ static bool bound_dimension(bounder *b, int d, int lax_dim) {
         int32_t n_open = b->node->n_open[d];
         if (!bound_by(b, d, j, lax_dim, first))
             return false;
-        if (b->node->n_open[d] < n_open)
-            pt_list_span(b->node, d, b->spans[d]);
+        if (b->node->n_open[d] < n_open && !list_rows(b, d))
+            return false;
         first = false;
     }
     return true;
@@ -278,13 +289,15 @@ bool pt_apply_bounds(pt_walker *walker, const pt_dense *dense, pt_node *node, in
     pt_arena *arena = walker->arena;
     pt_mark mark = pt_arena_mark(arena);
     bounder b;
+    memset(b.n_needed, 0, sizeof b.n_needed);
     b.walker = walker, b.dense = dense, b.node = node, b.priorities = priorities;
     int32_t longest = 0;
+    bool alive = true;
     for (int d = 0; d < dense->n_dims; d++) {
         longest = pt_span_size(node, d) > longest ? pt_span_size(node, d) : longest;
         b.spans[d] = pt_leads(node->space, d) ? PT_TAKE(arena, int32_t, pt_span_size(node, d))
                                               : b.spans[node->space->twin[d]];
-        pt_list_span(node, d, b.spans[d]);
+        alive = alive && (!pt_leads(node->space, d) || list_rows(&b, d));
         for (int j = 0; j < dense->n_dims; j++)
             b.used[d][j].noise = NULL;
     }
@@ -293,9 +306,11 @@ bool pt_apply_bounds(pt_walker *walker, const pt_dense *dense, pt_node *node, in
         b.identity[i] = i;
     for (int i = 0; i <= dense->n_dims; i++)
         b.scratch[i] = PT_TAKE(arena, vec, longest);
-    bool cheap_round = branched_dim >= 0 && pt_deficit(node, branched_dim);
+    bool cheap_round = branched_dim >= 0 && pt_deficit(node, branched_dim) &&
+                       b.n_needed[branched_dim] == node->n_open[branched_dim];
     int last_dim = branched_dim >= 0 ? branched_dim : 0;
-    bool alive = (!cheap_round || bound_all(&b, last_dim, last_dim)) && bound_all(&b, last_dim, -1);
+    alive =
+        alive && (!cheap_round || bound_all(&b, last_dim, last_dim)) && bound_all(&b, last_dim, -1);
     pt_arena_release(arena, mark);
     return alive;
 }

@@ -31,10 +31,14 @@ static int32_t pick_element(pt_walker *walker, const pt_level *level) {
         pt_keep_near(walker->query, node, level->dim, near);
         allowed = near;
     }
+    /* To start a run of k, take the k-th: once that is excluded, those before it are too few. */
+    int32_t n_before = pt_deficit(node, level->dim);
+    bool starts_run =
+        !node->n_chosen[level->dim] && pt_is_run_like(walker->problem, node, level->dim);
     const float *priorities = level->priorities + 64 * (size_t)node->space->first_word[level->dim];
     int32_t best = -1;
     PT_FOR_BITS (e, w, side.n_words, side.open[w] & allowed[w])
-        if (best < 0 || priorities[e] > priorities[best])
+        if (starts_run ? n_before-- > 0 : best < 0 || priorities[e] > priorities[best])
             best = e;
     pt_spend(walker, 50 + node->n_open[level->dim] + node->space->n_words);
     return best;

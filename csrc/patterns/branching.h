@@ -18,6 +18,21 @@ static inline float pt_log_ways(const pt_patterns *problem, int32_t n_open, int3
            log_factorial(problem, n_open - deficit);
 }
 
+/* The same under a gap, roughly: where a run can start, and how it can go on. */
+static inline float pt_log_runs(const pt_patterns *problem, const pt_node *node, int d) {
+    float deficit = (float)pt_deficit(node, d);
+    float starts = node->n_chosen[d] ? deficit + 1 : (float)node->n_open[d] / deficit;
+    return logf(starts) + deficit * problem->log_hops[d];
+}
+
+/* True if a gap leaves far fewer ways to meet the deficit than there would be without it. */
+static inline bool pt_is_run_like(const pt_patterns *problem, const pt_node *node, int d) {
+    const float FAR_FEWER = 4;
+    return problem->query->reach[d] && pt_deficit(node, d) &&
+           pt_log_runs(problem, node, d) + FAR_FEWER <
+               pt_log_ways(problem, node->n_open[d], pt_deficit(node, d));
+}
+
 /* Meeting a deficit comes first, since bounds bite once every dimension has chosen elements. That
  * is not so for a deficit that is slight beside those, or takes many steps to meet. A twin's
  * element counts in two dimensions. */
@@ -28,6 +43,8 @@ static inline float pt_branching_cost(const pt_patterns *problem, const pt_node 
         return LOG_2 * (float)node->n_open[d] + 40;
     float cost = pt_log_ways(problem, node->n_open[d], deficit);
     cost += deficit > 8 ? 4 * (float)(deficit - 8) : 0;
+    if (pt_is_run_like(problem, node, d))
+        cost = pt_log_runs(problem, node, d);
     return node->space->twin[d] == d ? cost : cost / 5;
 }
 

@@ -100,3 +100,38 @@ void pt_keep_near(const pt_pattern_query *query, const pt_node *node, int d, uin
     else
         memset(elements, 0, (size_t)side.n_words * sizeof *elements);
 }
+
+/* The lowest id that reaches this one. */
+static int32_t hop_down(const int32_t *reach, int32_t id) {
+    int32_t low = 0;
+    for (int32_t high = id; low < high;) {
+        int32_t middle = low + (high - low) / 2;
+        if (reach[middle] < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Of a pattern's open elements, take first those within the chosen range, and then work outward.
+ * Each is at most one gap further out, so the first k are within k gaps. */
+int32_t pt_list_needed(const pt_pattern_query *query, const pt_node *node, int d,
+                       int32_t *elements) {
+    const int32_t *reach = query->reach[d];
+    pt_side side = pt_side_of(node, d);
+    id_range range = {0, INT32_MAX};
+    if (reach && node->n_chosen[d]) {
+        range = chosen_range(side);
+        for (int32_t k = pt_deficit(node, d); k > 0; k--)
+            range = (id_range){hop_down(reach, range.lowest), reach[range.highest]};
+    }
+    int32_t count = 0;
+    PT_FOR_BITS (e, w, side.n_words, side.open[w]) {
+        if (side.ids[e] > range.highest)
+            return count;
+        elements[count] = e;
+        count += side.ids[e] >= range.lowest;
+    }
+    return count;
+}

@@ -17,10 +17,10 @@ bool pt_can_pay(pt_node *node) {
     return paid || payable;
 }
 
-static void move_open(pt_node *node, int d, uint64_t *role) {
+static void exclude_all(pt_node *node, int d) {
     pt_side side = pt_side_of(node, d);
     for (int32_t w = 0; w < side.n_words; w++) {
-        role[w] |= side.open[w];
+        side.excluded[w] |= side.open[w];
         side.open[w] = 0;
     }
     pt_recount(node, d);
@@ -59,7 +59,7 @@ static bool within_limits(pt_walker *walker, pt_node *node) {
             return false;
         least_cells = pt_saturated_product(least_cells, pt_least(node, d));
         if (node->n_chosen[d] == query->max_size[d] && node->n_open[d])
-            move_open(node, d, pt_side_of(node, d).excluded);
+            exclude_all(node, d);
     }
     return least_cells <= query->max_cells;
 }
@@ -79,6 +79,20 @@ bool pt_admits(pt_walker *walker, pt_node *node) {
     return !node->owed || pt_can_pay(node);
 }
 
+/* If no more elements can meet the deficit than it takes, every pattern holds them all. */
+static bool choose_needed(pt_walker *walker, pt_node *node, int d) {
+    int32_t deficit = pt_deficit(node, d);
+    if (node->n_open[d] > deficit && !(walker->query->reach[d] && node->n_chosen[d]))
+        return true;
+    pt_mark mark = pt_arena_mark(walker->arena);
+    int32_t *needed = PT_TAKE(walker->arena, int32_t, node->n_open[d]);
+    int32_t count = pt_list_needed(walker->query, node, d, needed);
+    for (int32_t i = 0; i < count && count == deficit; i++)
+        pt_choose(node, d, needed[i]);
+    pt_arena_release(walker->arena, mark);
+    return count >= deficit;
+}
+
 bool pt_deduce(pt_walker *walker, pt_node *node) {
     if (!pt_admits(walker, node))
         return false;
@@ -88,7 +102,7 @@ bool pt_deduce(pt_walker *walker, pt_node *node) {
             return false;
     }
     for (int d = 0; d < node->space->n_dims; d++)
-        if (node->n_open[d] && node->n_open[d] == pt_deficit(node, d))
-            move_open(node, d, pt_side_of(node, d).chosen);
+        if (pt_deficit(node, d) && !choose_needed(walker, node, d))
+            return false;
     return !node->owed || pt_can_pay(node);
 }

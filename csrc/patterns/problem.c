@@ -57,6 +57,13 @@ static void prepare(pt_worker *worker) {
     for (int n = 1; n < PT_LOG_FACTORIALS; n++)
         p->log_factorials[n] = p->log_factorials[n - 1] + logf((float)n);
 
+    for (int d = 0; d < p->n_dims; d++) {
+        double n_within = 0;
+        for (int32_t id = 0; p->query->reach[d] && id < cells->sizes[d]; id++)
+            n_within += p->query->reach[d][id] - id;
+        p->log_hops[d] = (float)log(fmax(n_within / (cells->sizes[d] + 1.0), 1));
+    }
+
     pt_node *root = pt_root_node(arena, cells, p->query);
     p->root = (pt_sparse){root, cells->n_cells, .degrees = cells->degrees};
     memcpy(p->root.at, cells->ids, sizeof p->root.at);

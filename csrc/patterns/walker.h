@@ -42,6 +42,7 @@ typedef struct {
     bool wide;                  /* 32-bit lanes would not do */
     bool noiseless;             /* a pattern holds only cells of degree 1 */
     float log_factorials[PT_LOG_FACTORIALS];
+    float log_hops[PT_MAX_DIMS]; /* with a gap: of the mean number of labels within it */
 
     _Atomic double bar; /* top_k patterns are known to reach it */
 } pt_patterns;
@@ -95,6 +96,9 @@ bool pt_apply_gaps(const pt_pattern_query *query, pt_node *node, int d);
 bool pt_span_has_shape(const pt_pattern_query *query, const pt_node *node);
 /* Clears the bits of elements that might break the shape of one of the node's patterns. */
 void pt_keep_near(const pt_pattern_query *query, const pt_node *node, int d, uint64_t *elements);
+/* Lists the open elements among which any pattern meets its deficit, and returns their number. */
+int32_t pt_list_needed(const pt_pattern_query *query, const pt_node *node, int d,
+                       int32_t *elements);
 
 /* ---- emit.c ---- */
 

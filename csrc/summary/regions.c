@@ -25,7 +25,7 @@ static inline int64_t *slot_of(const sm_regions *regions, const uint64_t *a, con
 static void grow(pt_worker *worker, sm_regions *regions) {
     sm_regions old = *regions;
     regions->capacity = old.capacity ? 4 * old.capacity : 16;
-    regions->masks = PT_TAKE(&worker->arena, uint64_t, regions->capacity * old.n_words);
+    regions->masks = PT_TAKE(&worker->arena, uint64_t, old.n_words * regions->capacity);
     regions->counts = PT_TAKE(&worker->arena, double, regions->capacity);
     regions->slots = PT_ZEROS(&worker->arena, int64_t, 2 * regions->capacity);
     for (int64_t place = 0; place < old.n; place++) {

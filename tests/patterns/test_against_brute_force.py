@@ -49,6 +49,8 @@ def test_equals_brute_force_with_large_deficits(shape, instruction_set, each_pat
         sizes = {d: 8 if n > 8 else 2 for d, n in zip(frame.columns, shape, strict=False)}
         slices = {d: math.prod(sizes.values()) / size for d, size in sizes.items()}
         query = {"epsilon": {d: n * rng.uniform(0.5, 0.8) for d, n in slices.items()}}
+        if seed % 2:
+            query["max_gap"] = {max(sizes, key=sizes.get): 2 + seed // 2 % 2}
         expected = brute_patterns(frame, **query, min_size=sizes)
         n_found += len(expected)
         for path in each_path():
@@ -89,3 +91,21 @@ def test_sums_past_32_bits_are_exact(instruction_set):
         assert found["b"].to_list() == [columns]
     found = frame.tensor.closed_patterns({"a": 1, "b": math.inf}, {"a": 5000})
     assert found.drop("a").rows() == [([0, 2], 10_000, 0.5000005), ([1, 2], 10_000, 0.75)]
+
+
+@pytest.mark.parametrize("epsilon", [0, {"day": 0.5, "item": math.inf}])
+@pytest.mark.parametrize("gap", [1, 2])
+def test_runs_along_a_long_dimension(epsilon, gap):
+    rng = np.random.default_rng(gap)
+    present = rng.random((600, 8)) < 0.8
+    frame = pl.DataFrame(np.argwhere(present), ["day", "item"]).with_columns(value=1)
+    expected = set()
+    for mask in range(1, 2**8):
+        items = np.flatnonzero(mask >> np.arange(8) & 1)
+        days = np.flatnonzero(present[:, items].all(axis=1))
+        for run in np.split(days, np.flatnonzero(np.diff(days) > gap) + 1):
+            if len(run) >= 7 and present[run].all(axis=0).sum() == len(items):
+                expected.add((tuple(run), tuple(items)))
+    found = frame.tensor.closed_patterns(epsilon, {"day": 7}, max_gap={"day": gap})
+    assert found.height == len(expected) > 100
+    assert {(tuple(days), tuple(items)) for days, items, *_ in found.rows()} == expected
