@@ -118,36 +118,64 @@ static bool narrow_long_side(refiner *r) {
 
 /* Drops the elements that would keep too little of the long side, and marks as `costless` those
  * that keep all of it. */
-static void filter_side(refiner *r, int d, float *priorities, uint64_t *costless) {
+__attribute__((always_inline)) static inline void
+filter_side_of(refiner *r, int d, float *priorities, uint64_t *costless, size_t n_words) {
     const bit_tensor *t = r->tensor;
     pt_node *node = r->node;
     pt_side side = pt_side_of(node, d);
-    size_t n_words = (size_t)t->n_words, first = (size_t)t->first_kept[d];
+    size_t first = (size_t)t->first_kept[d];
     int twin = node->space->twin[d];
     places own = list_new(r, d), twins = twin == d ? (places){0} : list_new(r, twin);
-    const uint64_t *must_keep = pt_side_of(node, t->long_dim).chosen;
-    memset(costless, 0, (size_t)side.n_words * sizeof *costless);
-    PT_FOR_BITS (e, w, side.n_words, side.open[w] | side.excluded[w]) {
-        uint64_t *kept = t->rows + e * t->strides[d]; /* in a matrix, that is all there is to it */
-        if (t->n_dims > 2) {
-            size_t at = (first + (size_t)e) * n_words;
-            kept = r->own->kept + at;
-            pt_intersect(kept, r->known->kept ? r->known->kept + at : r->long_span, r->long_span,
-                         n_words);
-            meet(kept, t->rows + e * t->strides[d], own, t->n_words);
-            if (twin != d)
-                meet(kept, t->rows + e * t->strides[twin], twins, t->n_words);
+    const uint64_t *must_keep = pt_side_of(node, t->long_dim).chosen, *long_span = r->long_span;
+    int32_t least = node->least[t->long_dim], n_long = pt_span_size(node, t->long_dim);
+    int64_t cost = 4 + (1 + own.count + twins.count) * (1 + (int64_t)n_words / 4);
+    for (int32_t w = 0; w < side.n_words; w++) {
+        uint64_t live = side.open[w] | side.excluded[w], enough = 0, whole = 0;
+        for (uint64_t left = live; left; left &= left - 1) {
+            int bit = __builtin_ctzll(left);
+            int32_t e = 64 * w + bit;
+            uint64_t *kept = t->rows + e * t->strides[d]; /* in a matrix, that is all */
+            if (t->n_dims > 2) {
+                size_t at = (first + (size_t)e) * n_words;
+                kept = r->own->kept + at;
+                pt_intersect(kept, r->known->kept ? r->known->kept + at : long_span, long_span,
+                             n_words);
+                meet(kept, t->rows + e * t->strides[d], own, (int32_t)n_words);
+                if (twin != d)
+                    meet(kept, t->rows + e * t->strides[twin], twins, (int32_t)n_words);
+            }
+            int64_t count = pt_count_both(kept, long_span, n_words);
+            bool lacks = node->n_chosen[t->long_dim] && !pt_is_subset(must_keep, kept, n_words);
+            enough |= (uint64_t)((count >= least) & !lacks) << bit;
+            whole |= (uint64_t)(count == n_long) << bit;
+            priorities[e] = -(float)count;
         }
-        int64_t count = pt_count_both(kept, r->long_span, n_words);
-        bool dropped = count < node->least[t->long_dim] ||
-                       (node->n_chosen[t->long_dim] && !pt_is_subset(must_keep, kept, n_words));
-        side.open[w] &= ~((uint64_t)dropped << (e & 63));
-        side.excluded[w] &= ~((uint64_t)dropped << (e & 63));
-        costless[w] |= (uint64_t)(count == pt_span_size(node, t->long_dim)) << (e & 63);
-        priorities[e] = -(float)count;
-        pt_spend(r->walker, 4 + (1 + own.count + twins.count) * (1 + t->n_words / 4));
+        side.open[w] &= enough;
+        side.excluded[w] &= enough;
+        costless[w] = whole;
+        pt_spend(r->walker, cost * __builtin_popcountll(live));
     }
     pt_recount(node, d);
+}
+
+/* Short bitsets are common, and their loops unroll once the length is a constant. */
+static void filter_side(refiner *r, int d, float *priorities, uint64_t *costless) {
+    switch (r->tensor->n_words) {
+    case 1:
+        filter_side_of(r, d, priorities, costless, 1);
+        break;
+    case 2:
+        filter_side_of(r, d, priorities, costless, 2);
+        break;
+    case 3:
+        filter_side_of(r, d, priorities, costless, 3);
+        break;
+    case 4:
+        filter_side_of(r, d, priorities, costless, 4);
+        break;
+    default:
+        filter_side_of(r, d, priorities, costless, (size_t)r->tensor->n_words);
+    }
 }
 
 /* Intersects `bits` with the rows of the span from dimension d on, less the skipped dimension.

@@ -1,4 +1,5 @@
 /* From packed rows to columns. */
+#include "runtime/labels.h"
 #include "runtime/search.h"
 
 enum { LOOKAHEAD = 8 }; /* sorted rows lie all over memory */
@@ -28,39 +29,15 @@ void pt_batch_offsets(const pt_search *search, int32_t column, int64_t *offsets)
         *offsets++ = total += pt_row_lengths(&search->problem->layout, row_at(search, r))[column];
 }
 
-static inline char *put_label(char *out, const char *labels, size_t width, uint32_t id) {
-    memcpy(out, labels ? labels + id * width : (const char *)&id, width);
-    return out + width;
-}
-
-/* Inlined with a constant width, so that each copy is one move. */
-__attribute__((always_inline)) static inline void
-put_values(const pt_search *search, int column, const char *labels, size_t width, char *out) {
-    const pt_layout *layout = &search->problem->layout;
-    uint32_t bitmap_words = (uint32_t)layout->bitmap_words[column];
-    for (int64_t r = search->batch_start; r < search->batch_end; r++) {
-        const uint32_t *row = row_at(search, r), *list = pt_row_list(layout, row, column);
-        uint32_t length = bitmap_words ? 0 : pt_row_lengths(layout, row)[column];
-        for (uint32_t i = 0; i < length; i++)
-            out = put_label(out, labels, width, list[i]);
-        for (uint32_t w = 0; w < bitmap_words; w++) {
-            if (labels && list[w] == UINT32_MAX) {
-                memcpy(out, labels + 32 * width * w, 32 * width);
-                out += 32 * width;
-                continue;
-            }
-            for (uint32_t bits = list[w]; bits; bits &= bits - 1)
-                out = put_label(out, labels, width, 32 * w + (uint32_t)__builtin_ctz(bits));
-        }
-    }
-}
-
 void pt_batch_values(const pt_search *search, int32_t column, const void *labels, int32_t width,
                      void *values) {
-    if (!labels)
-        put_values(search, column, NULL, 4, values);
-    else if (width == 4)
-        put_values(search, column, labels, 4, values);
-    else
-        put_values(search, column, labels, 8, values);
+    const pt_layout *layout = &search->problem->layout;
+    pt_label_writer *write = PT_ISA_CHOOSE(pt_write_labels);
+    for (int64_t r = search->batch_start; r < search->batch_end; r++) {
+        const uint32_t *row = row_at(search, r);
+        uint32_t length = pt_row_lengths(layout, row)[column];
+        write(pt_row_list(layout, row, column), length, (uint32_t)layout->bitmap_words[column],
+              labels, width, values);
+        values = (char *)values + (size_t)length * (size_t)width;
+    }
 }

@@ -72,6 +72,20 @@ static run advanced(const sorter *s, const uint32_t *row, run at) {
     return (run){at.start, at.end, at.column + 1, 0};
 }
 
+/* Sets that share a word compare as the rest of them do. Skipping such words keeps `bitmap_key`
+ * from scanning one long stretch of zeros again at each word of it. */
+static run past_shared_words(const sorter *s, const pt_entry *entries, run at) {
+    uint32_t n_words = at.column < 0 ? 0 : (uint32_t)s->layout->bitmap_words[at.column];
+    for (; at.position + 1 < n_words; at.position++) {
+        uint32_t word = pt_row_list(s->layout, entries[at.start].row, at.column)[at.position];
+        for (int64_t i = at.start + 1; i < at.end; i++)
+            if (pt_row_list(s->layout, entries[i].row, at.column)[at.position] != word)
+                return at;
+        pt_tick(s->worker, 2 * (at.end - at.start));
+    }
+    return at;
+}
+
 static void tick_now_and_then(const sorter *s, int64_t i) {
     if (i % TICK_ROWS == TICK_ROWS - 1)
         pt_tick(s->worker, 5 * TICK_ROWS);
@@ -140,7 +154,7 @@ void pt_sort_rows(pt_worker *worker, pt_entry *entries, int64_t n) {
     int64_t n_pending = 0;
     pending[n_pending++] = (run){0, n, -1, 0};
     while (n_pending) {
-        run at = pending[--n_pending];
+        run at = past_shared_words(&s, entries, pending[--n_pending]);
         for (int64_t i = at.start; i < at.end; i++) {
             if (i + 8 < at.end)
                 __builtin_prefetch(entries[i + 8].row);

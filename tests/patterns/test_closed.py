@@ -1,5 +1,6 @@
 """closed_patterns as a user meets it: examples, labels, parameters and errors."""
 
+import itertools
 import math
 import warnings
 from datetime import date, datetime, time, timedelta
@@ -87,6 +88,26 @@ def test_labels_come_back_sorted_in_their_own_dtype(labels, top_k):
         assert found.columns == ["^a.*$", "*", "n_cells", "density"]
         assert found.dtypes[0] == pl.List(labels.dtype)
         assert found.rows() == [(labels.to_list(), [7], len(labels), 1.0)]
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("dtype", [pl.Int16, pl.Int32, pl.Int64])
+@pytest.mark.parametrize("n_rows", [100, 190, 250, 1000])
+def test_long_lists_come_back_whole_and_in_order(instruction_set, dtype, n_rows):
+    """Columns of one length that share a start, so that only a late row settles their order."""
+    rng = np.random.default_rng(n_rows)
+    size, tail = n_rows // 3, np.arange(n_rows // 2, n_rows)
+    columns = [{*range(40), *rng.choice(tail, size, replace=False).tolist()} for _ in range(5)]
+    columns.append(set(range(n_rows)))
+    cells = [(3 * row - 7, c) for c, rows in enumerate(columns) for row in rows]
+    frame = pl.DataFrame(cells, {"row": dtype, "column": pl.Int8}, orient="row")
+    subsets = (part for k in range(1, 7) for part in itertools.combinations(columns, k))
+    expected = [
+        (sorted(3 * row - 7 for row in rows), [c for c in range(6) if rows <= columns[c]])
+        for rows in {frozenset(set.intersection(*part)) for part in subsets}
+    ]
+    expected.sort(key=lambda pattern: (-len(pattern[0]) * len(pattern[1]), pattern))
+    assert frame.tensor.closed_patterns(value=None, min_size={"row": 40})[:, :2].rows() == expected
 
 
 def test_without_values_repeats_count_once():

@@ -1,0 +1,75 @@
+#include "runtime/labels.h"
+#include "runtime/bits.h"
+
+#include <string.h>
+
+/* The places of the bits set in each nibble. */
+static const int32_t places[16][4] = {
+    {0}, {0},    {1},    {0, 1},    {2},    {0, 2},    {1, 2},    {0, 1, 2},
+    {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3},
+};
+static const uint8_t n_places[16] = {0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4};
+
+static inline char *put_label(char *out, const char *labels, size_t width, uint32_t id) {
+    memcpy(out, labels ? labels + id * width : (const char *)&id, width);
+    return out + width;
+}
+
+/* Writes four labels, of which those that the nibble picks come first and are kept. That costs less
+ * than a branch on each bit. */
+static inline char *put_nibble(char *out, const char *labels, size_t width, uint32_t first,
+                               uint32_t nibble) {
+    char *kept = out + width * n_places[nibble];
+#ifdef __AVX2__
+    if (labels) {
+        __m128i picks = _mm_loadu_si128((const __m128i *)places[nibble]);
+        if (width == 4) {
+            __m128 four = _mm_loadu_ps((const float *)labels + first);
+            _mm_storeu_ps((float *)out, _mm_permutevar_ps(four, picks));
+        } else {
+            __m256i low = _mm256_slli_epi64(_mm256_cvtepi32_epi64(picks), 1);
+            __m256i halves = low | _mm256_slli_epi64(low + 1, 32);
+            __m256i four = _mm256_loadu_si256((const __m256i *)(labels + first * width));
+            _mm256_storeu_si256((__m256i *)out, _mm256_permutevar8x32_epi32(four, halves));
+        }
+        return kept;
+    }
+#endif
+    for (int i = 0; i < 4; i++)
+        out = put_label(out, labels, width, first + (uint32_t)places[nibble][i]);
+    return kept;
+}
+
+/* Inlined with a constant width, so that each copy is one move. */
+__attribute__((always_inline)) static inline void put_list(const uint32_t *list, uint32_t length,
+                                                           uint32_t bitmap_words,
+                                                           const char *labels, size_t width,
+                                                           char *out) {
+    const char *end = out + length * width;
+    for (uint32_t i = 0; !bitmap_words && i < length; i++)
+        out = put_label(out, labels, width, list[i]);
+    for (uint32_t w = 0; w < bitmap_words; w++) {
+        uint32_t bits = list[w];
+        if (!bits)
+            continue;
+        if (labels && bits == UINT32_MAX)
+            out = (char *)memcpy(out, labels + 32 * width * w, 32 * width) + 32 * width;
+        /* With 32 labels still to come, a nibble neither reads nor writes past the end. */
+        else if ((size_t)(end - out) >= 32 * width)
+            for (uint32_t i = 0; i < 32; i += 4)
+                out = put_nibble(out, labels, width, 32 * w + i, bits >> i & 15);
+        else
+            for (; bits; bits &= bits - 1)
+                out = put_label(out, labels, width, 32 * w + (uint32_t)__builtin_ctz(bits));
+    }
+}
+
+void PT_ISA_NAME(pt_write_labels)(const uint32_t *list, uint32_t length, uint32_t bitmap_words,
+                                  const char *labels, int32_t width, char *out) {
+    if (!labels)
+        put_list(list, length, bitmap_words, NULL, 4, out);
+    else if (width == 4)
+        put_list(list, length, bitmap_words, labels, 4, out);
+    else
+        put_list(list, length, bitmap_words, labels, 8, out);
+}
