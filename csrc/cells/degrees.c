@@ -2,7 +2,7 @@
 #include "runtime/bits.h"
 #include "runtime/miner.h"
 
-enum { BLOCK = 512 }; /* rows whose table slots are fetched together */
+enum { BLOCK = 1024, AHEAD = 32 }; /* rows hashed together, and how early a slot is fetched */
 
 typedef struct {
     pt_problem base;
@@ -48,24 +48,28 @@ static bool same_cell(const pt_cells *cells, int64_t a, int64_t b) {
     return true;
 }
 
-/* A slot holds half of a row's hash, and the row's number plus one. */
-static void mark_in_table(pt_worker *worker, const degrees_problem *p, uint64_t *slots,
+/* A slot holds a row's number plus one, and some of its hash in the bits left over. */
+static void mark_in_table(pt_worker *worker, const degrees_problem *p, uint32_t *slots,
                           uint64_t n_slots, int64_t start, int64_t n) {
+    uint32_t row_bits = UINT32_MAX >> __builtin_clz((uint32_t)p->cells->n_cells);
     uint64_t hashes[BLOCK] = {0};
     for (int d = 0; d < p->cells->n_dims; d++)
         for (int64_t i = 0; i < n; i++)
             hashes[i] = pt_mix(hashes[i], (uint32_t)p->cells->ids[d][start + i]);
-    for (int64_t i = 0; i < n; i++)
-        __builtin_prefetch(&slots[(hashes[i] >> 32) * n_slots >> 32]);
-    for (int64_t i = 0; i < n; i++) {
-        uint64_t slot = (hashes[i] >> 32) * n_slots >> 32, tag = hashes[i] << 32;
-        while (slots[slot] && ((slots[slot] ^ tag) >> 32 ||
-                               !same_cell(p->cells, start + i, (uint32_t)slots[slot] - 1)))
+    for (int64_t i = -AHEAD; i < n; i++) {
+        if (i + AHEAD < n)
+            __builtin_prefetch(&slots[(hashes[i + AHEAD] >> 32) * n_slots >> 32]);
+        if (i < 0)
+            continue;
+        uint64_t slot = (hashes[i] >> 32) * n_slots >> 32;
+        uint32_t tag = (uint32_t)hashes[i] & ~row_bits;
+        while (slots[slot] && ((slots[slot] & ~row_bits) != tag ||
+                               !same_cell(p->cells, start + i, (slots[slot] & row_bits) - 1)))
             slot = slot + 1 == n_slots ? 0 : slot + 1;
         if (slots[slot])
             found_repeat(worker, p, start + i);
         else
-            slots[slot] = tag | (uint64_t)(start + i + 1);
+            slots[slot] = tag | (uint32_t)(start + i + 1);
     }
 }
 
@@ -77,16 +81,17 @@ static void run(pt_worker *worker, pt_task task) {
     for (int d = 0; d < p->cells->n_dims; d++)
         volume *= p->cells->sizes[d];
     uint64_t n_slots = 2 * (uint64_t)n_cells + 1;
-    bool bitmap_is_smaller = volume <= 64.0 * (double)n_slots;
-    uint64_t *seen = PT_ZEROS(&worker->arena, uint64_t,
-                              bitmap_is_smaller ? pt_words_for((size_t)volume) : n_slots);
+    bool use_bitmap = volume <= 64.0 * (double)n_slots;
+    uint64_t *seen =
+        PT_ZEROS(&worker->arena, uint64_t, use_bitmap ? pt_words_for((size_t)volume) : 0);
+    uint32_t *slots = PT_ZEROS(&worker->arena, uint32_t, use_bitmap ? 0 : n_slots);
     for (int64_t start = 0; start < n_cells; start += BLOCK) {
         int64_t n = n_cells - start < BLOCK ? n_cells - start : BLOCK;
         convert(worker, p, start, n);
-        if (bitmap_is_smaller)
+        if (use_bitmap)
             mark_in_bitmap(worker, p, seen, start, n);
         else
-            mark_in_table(worker, p, seen, n_slots, start, n);
+            mark_in_table(worker, p, slots, n_slots, start, n);
         pt_tick(worker, 10 * n);
     }
 }

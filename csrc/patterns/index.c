@@ -152,6 +152,28 @@ static void name_fibres(pt_walker *walker, const pt_sparse *sparse, int d, int32
     pt_arena_release(walker->arena, mark);
 }
 
+/* Numbers the fibres, by their coordinates if few numbers would go unused. Returns how many numbers
+ * there are. */
+static int64_t number_fibres(pt_walker *walker, const pt_sparse *sparse, int d, int32_t *fibres) {
+    const pt_space *space = sparse->node->space;
+    int64_t n_fibres = 1;
+    for (int j = 0; j < space->n_dims; j++)
+        n_fibres = pt_saturated_product(n_fibres, j == d ? 1 : space->size[j]);
+    if (n_fibres > 2 * sparse->n_cells || n_fibres >= INT32_MAX) {
+        name_fibres(walker, sparse, d, fibres);
+        return sparse->n_cells;
+    }
+    for (int64_t c = 0; c < sparse->n_cells; c++) {
+        int32_t fibre = 0;
+        for (int j = 0; j < space->n_dims; j++)
+            fibre = j == d ? fibre : fibre * space->size[j] + sparse->at[j][c];
+        fibres[c] = fibre;
+        pt_spend_on_cell(walker, c, 3);
+    }
+    pt_spend_on_rest(walker, sparse->n_cells, 3);
+    return n_fibres;
+}
+
 static void index_fibres(pt_walker *walker, pt_arena *arena, const pt_sparse *sparse,
                          pt_index *index) {
     enum { AHEAD = 16 };
@@ -160,8 +182,8 @@ static void index_fibres(pt_walker *walker, pt_arena *arena, const pt_sparse *sp
     index->members = PT_TAKE(arena, pt_member, n_cells);
     pt_mark mark = pt_arena_mark(walker->arena);
     int32_t *fibres = PT_TAKE(walker->arena, int32_t, n_cells);
-    name_fibres(walker, sparse, index->dim, fibres);
-    int32_t *starts = count_keys(walker, walker->arena, fibres, n_cells, n_cells);
+    int64_t n_fibres = number_fibres(walker, sparse, index->dim, fibres);
+    int32_t *starts = count_keys(walker, walker->arena, fibres, n_cells, n_fibres);
     const int32_t *at = sparse->at[index->dim];
     for (int64_t c = 0; c < n_cells; c++) {
         if (c + 2 * AHEAD < n_cells) {

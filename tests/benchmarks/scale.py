@@ -2,7 +2,8 @@
 
     python tests/benchmarks/scale.py [NAME ...]
 
-Each run is a fresh process that reads a Parquet file. It needs 12 GB of memory and 3 GB of disk.
+Each run is a fresh process that reads a Parquet file, and the fastest of three counts. It needs
+12 GB of memory and 3 GB of disk.
 """
 
 import multiprocessing
@@ -64,10 +65,8 @@ def one_large_subtree():
 RUNS = {
     "5M rows, 500,000 users": (lambda: many_labels(5_000_000), [2], False),
     "50M rows, 5M users": (lambda: many_labels(50_000_000), [2], False),
-    "100,000 x 100,000 x 50, 2M rows": (lambda: wide_and_sparse(2_000_000), [2], False),
     "100,000 x 100,000 x 50, 5M rows": (lambda: wide_and_sparse(5_000_000), [2], False),
-    "100,000 x 100,000 x 50, 20M rows": (lambda: wide_and_sparse(20_000_000), [1, 2], False),
-    "100,000 x 100,000 x 50, 50M rows": (lambda: wide_and_sparse(50_000_000), [2], False),
+    "100,000 x 100,000 x 50, 50M rows": (lambda: wide_and_sparse(50_000_000), [1, 2], False),
     "67M patterns streamed to Parquet": (lambda: halves(26), [2], True),
     "a noisy matrix": (noisy_matrix, [1, 2], False),
     "one large subtree": (one_large_subtree, [1, 2], False),
@@ -107,7 +106,8 @@ def main():
             path = Path(folder, "in.parquet")
             query = in_fresh_process(write, name, path)
             for threads in thread_counts:
-                n_found, seconds, peak = in_fresh_process(mine, path, query, threads, streamed)
+                runs = [in_fresh_process(mine, path, query, threads, streamed) for _ in range(3)]
+                n_found, seconds, peak = min(runs)
                 print(
                     f"| {name} | {threads} | {n_found:,} | {seconds:.2f} | {peak:.2f} |", flush=True
                 )

@@ -115,6 +115,17 @@ def test_without_values_repeats_count_once():
     assert frame.tensor.closed_patterns(value=None).rows() == [([1, 2], [1, 2], 4, 1.0)]
 
 
+@pytest.mark.kernel
+@pytest.mark.parametrize("n_rows", [1023, 1024, 4096, 50_000])
+@pytest.mark.parametrize("row", [0, -1])
+def test_a_repeat_is_found_among_scattered_cells(n_rows, row):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({dim: rng.permutation(n_rows) for dim in "abc"}).with_columns(value=1)
+    assert frame.tensor.closed_patterns(min_size=2).is_empty()
+    with pytest.raises(pt.TensorError, match=rf"repeated.*a={frame['a'][row]},"):
+        pl.concat([frame, frame[row]]).tensor.closed_patterns(min_size=2)
+
+
 def test_self_loops_have_no_noise_and_labels_come_from_either_twin():
     frame = matrix({"x": {"x": 0.0, "y": 1.0, "z": 1.0}, "y": {"x": 1.0}}, b=pl.Categorical)
     found = frame.tensor.closed_patterns(symmetric=("a", "b"))
