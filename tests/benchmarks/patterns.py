@@ -78,8 +78,8 @@ SPEED = [
 REACH = [
     (
         "retweets",
-        "epsilon 40, 40, 32; sizes 8, 8, 10",
-        {"epsilon": (40, 40, 32), "min_size": (8, 8, 10)},
+        "epsilon 51, 51, 43; sizes 9, 9, 10",
+        {"epsilon": (51, 51, 43), "min_size": (9, 9, 10)},
     ),
     ("bikes", "epsilon 7; size 3", {"epsilon": 7, "min_size": 3}),
     ("planted_2d", "epsilon 2.2; size 6", {"epsilon": 2.2, "min_size": 6}),
