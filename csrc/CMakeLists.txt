@@ -22,20 +22,25 @@ endif()
 
 function(add_kernel_part name)
   add_library(${name} OBJECT ${ARGN})
-  target_compile_definitions(${name} PRIVATE _POSIX_C_SOURCE=200809L)
+  target_compile_definitions(${name} PRIVATE _POSIX_C_SOURCE=200809L _DEFAULT_SOURCE)
   target_compile_options(${name} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wvla -Wno-psabi
                          $<$<BOOL:${PT_WERROR}>:-Werror>)
   target_link_libraries(_native PRIVATE ${name})
 endfunction()
 
-# cffi reads the public header less its preprocessor lines.
-file(READ polars_tensor.h declarations)
+# cffi reads the public headers less their preprocessor lines.
+file(READ polars_tensor.h umbrella)
+string(REGEX MATCHALL "[a-z]+/[a-z_]*api\\.h" headers "${umbrella}")
+foreach(header ${headers})
+  file(READ ${header} text)
+  string(APPEND declarations "${text}")
+endforeach()
 string(REGEX REPLACE "\n#[^\n]*" "" declarations "${declarations}")
 file(CONFIGURE OUTPUT cdef.h CONTENT "${declarations}" @ONLY)
 file(CONFIGURE OUTPUT prelude.h CONTENT "#include \"polars_tensor.h\"\n")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS polars_tensor.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS polars_tensor.h ${headers})
 add_custom_command(
-  OUTPUT glue.c DEPENDS polars_tensor.h
+  OUTPUT glue.c DEPENDS polars_tensor.h ${headers}
   COMMAND Python::Interpreter -m cffi.gen_src read-sources polars_tensor.kernel._native
           cdef.h prelude.h glue.c)
 Python_add_library(_native MODULE WITH_SOABI USE_SABI 3.11 ${CMAKE_CURRENT_BINARY_DIR}/glue.c)

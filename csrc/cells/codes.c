@@ -1,5 +1,5 @@
 /* The two passes over a column that turn its integer codes into ids. */
-#include "polars_tensor.h"
+#include "cells/api.h"
 
 /* Unsigned arithmetic of the column's width gives the same difference for signed integers. */
 static inline uint64_t code_at(pt_codes codes, int64_t row) {

@@ -1,4 +1,5 @@
 /* Checks a tensor's rows, and turns its values into exact degrees. */
+#include "cells/api.h"
 #include "runtime/bits.h"
 #include "runtime/miner.h"
 
@@ -51,14 +52,14 @@ static bool same_cell(const pt_cells *cells, int64_t a, int64_t b) {
 /* A slot holds a row's number plus one, and some of its hash in the bits left over. */
 static void mark_in_table(pt_worker *worker, const degrees_problem *p, uint32_t *slots,
                           uint64_t n_slots, int64_t start, int64_t n) {
-    uint32_t row_bits = UINT32_MAX >> __builtin_clz((uint32_t)p->cells->n_cells);
+    uint32_t row_bits = UINT32_MAX >> pt_leading_zeros32((uint32_t)p->cells->n_cells);
     uint64_t hashes[BLOCK] = {0};
     for (int d = 0; d < p->cells->n_dims; d++)
         for (int64_t i = 0; i < n; i++)
             hashes[i] = pt_mix(hashes[i], (uint32_t)p->cells->ids[d][start + i]);
     for (int64_t i = -AHEAD; i < n; i++) {
         if (i + AHEAD < n)
-            __builtin_prefetch(&slots[(hashes[i + AHEAD] >> 32) * n_slots >> 32]);
+            pt_prefetch(&slots[(hashes[i + AHEAD] >> 32) * n_slots >> 32]);
         if (i < 0)
             continue;
         uint64_t slot = (hashes[i] >> 32) * n_slots >> 32;

@@ -42,7 +42,7 @@ static int64_t count_boxes(const pt_counter *counter, const int32_t *widths, boo
     return events->n_extents > 1 ? total : total * events->n_groups;
 }
 
-pt_counter pt_new_counter(pt_worker *worker, const pt_index *index, bool skip_unknown) {
+pt_counter pt_new_counter(pt_worker *worker, const pt_item_index *index, bool skip_unknown) {
     pt_counter counter = {.worker = worker,
                           .index = index,
                           .skip_unknown = skip_unknown,
@@ -57,7 +57,7 @@ pt_counter pt_new_counter(pt_worker *worker, const pt_index *index, bool skip_un
     return counter;
 }
 
-static bool holds(const pt_index *index, const pt_track *track, int64_t key, int64_t *near) {
+static bool holds(const pt_item_index *index, const pt_track *track, int64_t key, int64_t *near) {
     if (track->bits)
         return key >= 0 && pt_has_bit(track->bits, (size_t)key);
     if (track->of_known)
@@ -76,8 +76,8 @@ static const term *rarest_of(const question *q) {
 }
 
 /* Keeps the keys at which the term holds, and returns their number. `out` may be `keys`. */
-static int64_t keep_holding(const pt_index *index, const term *t, const int64_t *keys, int64_t n,
-                            int64_t *out, int64_t *near) {
+static int64_t keep_holding(const pt_item_index *index, const term *t, const int64_t *keys,
+                            int64_t n, int64_t *out, int64_t *near) {
     const uint64_t *bits = t->track->bits;
     int64_t n_kept = 0, shift = t->shift;
     for (int64_t i = 0; i < n; i++) {
@@ -118,12 +118,12 @@ static bool has_bitmaps(const question *q) {
     return true;
 }
 
-static bool bitmaps_are_faster(const pt_index *index, int64_t n_keys, int n_terms) {
+static bool bitmaps_are_faster(const pt_item_index *index, int64_t n_keys, int n_terms) {
     return !index->listed || n_keys * KEY_COST_IN_WORDS > n_terms * (int64_t)index->n_words;
 }
 
 static int64_t count_in_bitmaps(const pt_counter *counter, const question *q) {
-    const pt_index *index = counter->index;
+    const pt_item_index *index = counter->index;
     pt_shifted columns[PT_MAX_RULE_LENGTH + 1];
     for (int i = 0; i < q->n; i++)
         columns[i] = (pt_shifted){q->terms[i].track->bits, q->terms[i].shift - q->terms[0].shift};
@@ -131,7 +131,7 @@ static int64_t count_in_bitmaps(const pt_counter *counter, const question *q) {
 }
 
 static int64_t count_afresh(pt_counter *counter, const question *q) {
-    const pt_index *index = counter->index;
+    const pt_item_index *index = counter->index;
     if (has_bitmaps(q) && bitmaps_are_faster(index, rarest_of(q)->track->count, q->n))
         return count_in_bitmaps(counter, q);
     pt_mark mark = pt_arena_mark(&counter->worker->arena);
@@ -184,7 +184,7 @@ static int64_t answer(pt_counter *counter, const question *q) {
 }
 
 /* Adds a term on known points, in order and once, so that like questions get one name. */
-static void require_known(const pt_index *index, question *q, term added) {
+static void require_known(const pt_item_index *index, question *q, term added) {
     if (!index->events->n_axes && !added.track->unknown)
         return;
     int i = q->n_present;
@@ -207,10 +207,11 @@ static void measure_box(pt_itemset itemset, int d, int32_t *low, int32_t *high) 
     }
 }
 
-static void ask_present(const pt_index *index, pt_itemset itemset, uint64_t side, question *q) {
+static void ask_present(const pt_item_index *index, pt_itemset itemset, uint64_t side,
+                        question *q) {
     q->n = 0;
     for (; side; side &= side - 1) {
-        const pt_element *e = itemset.items[__builtin_ctzll(side)];
+        const pt_element *e = itemset.items[pt_lowest_bit(side)];
         q->terms[q->n++] = (term){&index->items[e->rank].present, e->place, e->shift};
     }
     q->n_present = q->n;
@@ -219,7 +220,7 @@ static void ask_present(const pt_index *index, pt_itemset itemset, uint64_t side
 /* A window needs the other elements known; or, if unknowns are misses, just its anchor on the grid.
  */
 static void ask_window(const pt_counter *counter, pt_itemset itemset, uint64_t side, question *q) {
-    const pt_index *index = counter->index;
+    const pt_item_index *index = counter->index;
     if (counter->skip_unknown) {
         for (int x = 0; x < itemset.length; x++) {
             const pt_element *e = itemset.items[x];
@@ -272,7 +273,7 @@ int64_t pt_count_up_to(pt_counter *counter, pt_itemset itemset, uint64_t side, i
 /* The boxes on the grid that have an unknown at one of these terms. Each is within a span of a
  * label, so the grid as cut holds them all. */
 static int64_t count_blocked(pt_counter *counter, const question *known, const int32_t *widths) {
-    const pt_index *index = counter->index;
+    const pt_item_index *index = counter->index;
     int64_t n_unknown = 0;
     for (int k = 0; k < known->n; k++)
         n_unknown += known->terms[k].track->unknown ? known->terms[k].track->unknown->count : 0;
@@ -299,7 +300,7 @@ static int64_t count_blocked(pt_counter *counter, const question *known, const i
 }
 
 int64_t pt_count_windows(pt_counter *counter, pt_itemset itemset) {
-    const pt_index *index = counter->index;
+    const pt_item_index *index = counter->index;
     question known;
     known.n = known.n_present = 0;
     if (counter->skip_unknown && !counter->all_known)

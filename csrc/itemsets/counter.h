@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     pt_worker *worker;
-    const pt_index *index;
+    const pt_item_index *index;
     bool skip_unknown;
     bool all_known; /* every anchor is a window of every rule */
     struct pt_memo *memos;
@@ -23,7 +23,7 @@ typedef struct {
     int64_t n_anchors;
 } pt_counter;
 
-pt_counter pt_new_counter(pt_worker *worker, const pt_index *index, bool skip_unknown);
+pt_counter pt_new_counter(pt_worker *worker, const pt_item_index *index, bool skip_unknown);
 
 /* The number of windows at which the elements in the mask `side` are present. If that is above
  * `most`, any number above `most`. */

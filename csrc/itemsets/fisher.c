@@ -1,4 +1,5 @@
 /* Fisher's exact test, one-sided: the upper tail of a hypergeometric distribution. */
+#include "itemsets/api.h"
 #include "runtime/miner.h"
 
 #include <math.h>

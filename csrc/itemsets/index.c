@@ -10,7 +10,7 @@ enum {
     UNKNOWNS_COMPARED = 16 /* earlier tracks that a track of unknowns is compared with */
 };
 
-static void measure_window(pt_index *index) {
+static void measure_window(pt_item_index *index) {
     const pt_events *events = index->events;
     index->volume = events->n_groups * events->group_stride;
     index->n_words = pt_words_for((size_t)index->volume);
@@ -32,7 +32,7 @@ static int ascending(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-static void rank_items(pt_worker *worker, pt_index *index, pt_index_needs needs,
+static void rank_items(pt_worker *worker, pt_item_index *index, pt_index_needs needs,
                        const int32_t *n_rows_of) {
     int32_t n_labels = index->events->n_items, n = 0;
     int64_t *order = PT_TAKE(&worker->arena, int64_t, n_labels);
@@ -58,18 +58,18 @@ static void rank_items(pt_worker *worker, pt_index *index, pt_index_needs needs,
 }
 
 /* Room for any shift, in whole vectors so that the bitmap stays aligned. */
-static size_t margin_words(const pt_index *index) {
+static size_t margin_words(const pt_item_index *index) {
     return ((size_t)index->reach[0] / 64 / PT_SPARE_WORDS + 2) * PT_SPARE_WORDS;
 }
 
-static uint64_t *new_bitmap(pt_worker *worker, const pt_index *index) {
+static uint64_t *new_bitmap(pt_worker *worker, const pt_item_index *index) {
     size_t margin = margin_words(index);
     pt_tick(worker, (int64_t)index->n_words);
     return PT_ZEROS(&worker->problem->arena, uint64_t, index->n_words + 2 * margin) + margin;
 }
 
 /* Gives each row's kind its track, and the most frequent items their bitmaps. */
-static pt_track **make_tracks(pt_worker *worker, pt_index *index, pt_index_needs needs,
+static pt_track **make_tracks(pt_worker *worker, pt_item_index *index, pt_index_needs needs,
                               const int32_t *n_rows_of) {
     pt_track **tracks = PT_ZEROS(&worker->arena, pt_track *, 3 * (size_t)index->events->n_items);
     int64_t words_left = BITMAP_WORDS_PER_ROW * index->events->n_rows;
@@ -111,7 +111,7 @@ static void draw_run(uint64_t *bits, size_t start, size_t end) {
     }
 }
 
-static void draw_extent(pt_worker *worker, pt_index *index, int32_t extent, int level,
+static void draw_extent(pt_worker *worker, pt_item_index *index, int32_t extent, int level,
                         int64_t key) {
     const pt_axis *axis = pt_axis_at(index, level);
     int64_t first = axis->first[extent], last = axis->last[extent];
@@ -123,7 +123,7 @@ static void draw_extent(pt_worker *worker, pt_index *index, int32_t extent, int 
             draw_extent(worker, index, extent, level + 1, key + coordinate * axis->stride);
 }
 
-static void draw_grid(pt_worker *worker, pt_index *index) {
+static void draw_grid(pt_worker *worker, pt_item_index *index) {
     const pt_events *events = index->events;
     index->grid.bits = new_bitmap(worker, index);
     if (!events->n_axes)
@@ -135,7 +135,7 @@ static void draw_grid(pt_worker *worker, pt_index *index) {
 
 /* Items that are unknown together, as the bins of one measurement are, share one track of known
  * points, so that their rules share counts. */
-static void draw_known(pt_worker *worker, pt_index *index, pt_track *const *tracks) {
+static void draw_known(pt_worker *worker, pt_item_index *index, pt_track *const *tracks) {
     const pt_track *earlier[UNKNOWNS_COMPARED] = {0};
     size_t n_distinct = 0;
     for (pt_item *item = index->items; item < index->items + index->n_items; item++) {
@@ -155,9 +155,9 @@ static void draw_known(pt_worker *worker, pt_index *index, pt_track *const *trac
     }
 }
 
-void pt_build_index(pt_worker *worker, pt_index *index, pt_index_needs needs) {
+void pt_build_index(pt_worker *worker, pt_item_index *index, pt_index_needs needs) {
     const pt_events *events = index->events;
-    *index = (pt_index){.events = events, .vectors = index->vectors, .grid.of_known = true};
+    *index = (pt_item_index){.events = events, .vectors = index->vectors, .grid.of_known = true};
     measure_window(index);
     int32_t *n_rows_of = PT_ZEROS(&worker->arena, int32_t, 3 * (size_t)events->n_items);
     for (int64_t row = 0; row < events->n_rows; row++) {
@@ -180,7 +180,7 @@ void pt_build_index(pt_worker *worker, pt_index *index, pt_index_needs needs) {
         pt_list_points(worker, index, tracks, needs.windows);
 }
 
-pt_element pt_element_at(pt_arena *arena, const pt_index *index, int32_t rank, int32_t place) {
+pt_element pt_element_at(pt_arena *arena, const pt_item_index *index, int32_t rank, int32_t place) {
     const pt_events *events = index->events;
     int32_t *offsets = events->n_axes ? PT_TAKE(arena, int32_t, events->n_axes) : NULL;
     pt_element element = {
@@ -197,7 +197,7 @@ pt_element pt_element_at(pt_arena *arena, const pt_index *index, int32_t rank, i
     return element;
 }
 
-bool pt_on_grid(const pt_index *index, int64_t key) {
+bool pt_on_grid(const pt_item_index *index, int64_t key) {
     const pt_events *events = index->events;
     if (key < 0 || key >= index->volume)
         return false;

@@ -2,6 +2,7 @@
 #ifndef PT_ITEMSETS_INDEX_H
 #define PT_ITEMSETS_INDEX_H
 
+#include "itemsets/api.h"
 #include "itemsets/vectors.h"
 #include "runtime/miner.h"
 
@@ -51,7 +52,7 @@ typedef struct {
     int32_t n_points;
     int64_t *point_keys;
     int32_t *point_starts, *point_ranks;
-} pt_index;
+} pt_item_index;
 
 typedef struct {
     int32_t min_count;
@@ -62,21 +63,21 @@ typedef struct {
 } pt_index_needs;
 
 /* Builds the index in the problem's arena. `events` and `vectors` must be set. */
-void pt_build_index(pt_worker *worker, pt_index *index, pt_index_needs needs);
+void pt_build_index(pt_worker *worker, pt_item_index *index, pt_index_needs needs);
 
 /* Fills the listed points, and the keys of each track that `tracks_of_rows` points to. */
-void pt_list_points(pt_worker *worker, pt_index *index, pt_track *const *tracks_of_rows,
+void pt_list_points(pt_worker *worker, pt_item_index *index, pt_track *const *tracks_of_rows,
                     bool with_keys);
 
-pt_element pt_element_at(pt_arena *arena, const pt_index *index, int32_t rank, int32_t place);
-bool pt_on_grid(const pt_index *index, int64_t key);
+pt_element pt_element_at(pt_arena *arena, const pt_item_index *index, int32_t rank, int32_t place);
+bool pt_on_grid(const pt_item_index *index, int64_t key);
 
-static inline const pt_axis *pt_axis_at(const pt_index *index, int level) {
+static inline const pt_axis *pt_axis_at(const pt_item_index *index, int level) {
     return &index->events->axes[index->events->nesting[level]];
 }
 
 /* From this share of the points up, whole bitmaps are faster than lists. */
-static inline bool pt_is_dense(const pt_index *index, const pt_track *track) {
+static inline bool pt_is_dense(const pt_item_index *index, const pt_track *track) {
     return track->count > index->volume / 32;
 }
 

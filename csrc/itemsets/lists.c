@@ -3,7 +3,8 @@
 
 #include "runtime/bits.h"
 
-uint32_t *pt_frequent_tags(pt_walker *walker, pt_lists lists, int32_t *tally, int32_t *n_tags) {
+uint32_t *pt_frequent_tags(pt_itemset_walker *walker, pt_lists lists, int32_t *tally,
+                           int32_t *n_tags) {
     int64_t n_entries = lists.starts[lists.n_lists];
     int32_t min_count = walker->problem->min_count, n = 0;
     uint32_t *tags = PT_TAKE(walker->arena, uint32_t, n_entries / min_count + 1);
@@ -20,7 +21,8 @@ uint32_t *pt_frequent_tags(pt_walker *walker, pt_lists lists, int32_t *tally, in
 }
 
 /* Keeps the entries that are candidates, as their positions in the node. */
-static void renumber(pt_walker *walker, const pt_node *node, pt_lists lists, int32_t *tally) {
+static void renumber(pt_itemset_walker *walker, const pt_itemset_node *node, pt_lists lists,
+                     int32_t *tally) {
     for (int32_t i = 0; i < node->n_candidates; i++)
         tally[node->candidates[i].tag] = i + 1;
     int64_t n_kept = 0, i = 0;
@@ -38,7 +40,7 @@ static void renumber(pt_walker *walker, const pt_node *node, pt_lists lists, int
         tally[node->candidates[c].tag] = 0;
 }
 
-static void draw_columns(pt_walker *walker, pt_node *node, pt_lists lists) {
+static void draw_columns(pt_itemset_walker *walker, pt_itemset_node *node, pt_lists lists) {
     uint64_t *columns = pt_new_columns(walker, node);
     size_t n_words = node->anchors.n_words;
     for (int32_t i = 0; i < node->n_candidates; i++) {
@@ -54,7 +56,7 @@ static void draw_columns(pt_walker *walker, pt_node *node, pt_lists lists) {
     pt_look_ahead(walker, node);
 }
 
-static void keep_lists(pt_walker *walker, pt_node *node, pt_lists lists) {
+static void keep_lists(pt_itemset_walker *walker, pt_itemset_node *node, pt_lists lists) {
     int64_t *starts = PT_TAKE(walker->arena, int64_t, node->n_candidates + 2);
     uint32_t *anchors = PT_TAKE(walker->arena, uint32_t, lists.starts[lists.n_lists]);
     /* starts[i + 1] begins as list i's start, and ends as its end. */
@@ -74,14 +76,14 @@ static void keep_lists(pt_walker *walker, pt_node *node, pt_lists lists) {
 
 /* Compares the nanoseconds that the children would take. Bitsets try every pair of candidates,
  * while lists meet only the pairs that occur. */
-static bool lists_are_faster(const pt_node *node, pt_lists lists) {
+static bool lists_are_faster(const pt_itemset_node *node, pt_lists lists) {
     double n_entries = (double)lists.starts[lists.n_lists], n = node->n_candidates;
     double by_lists = 4 * n_entries * n_entries / node->count + 10 * n_entries + 100 * n;
     return by_lists < n * n / 2 * (node->count / 256.0 + 3);
 }
 
-void pt_settle_from_lists(pt_walker *walker, pt_node *node, pt_lists lists, int32_t *tally,
-                          size_t tally_size) {
+void pt_settle_from_lists(pt_itemset_walker *walker, pt_itemset_node *node, pt_lists lists,
+                          int32_t *tally, size_t tally_size) {
     int64_t n_entries = lists.starts[lists.n_lists];
     if (tally_size < 16 * (size_t)n_entries)
         memset(tally, 0, tally_size * sizeof *tally);
@@ -98,7 +100,7 @@ void pt_settle_from_lists(pt_walker *walker, pt_node *node, pt_lists lists, int3
 }
 
 /* The parent's lists at the anchors of a branch, less the candidates that cannot matter there. */
-static pt_lists project(pt_walker *walker, const pt_node *parent, int32_t branch) {
+static pt_lists project(pt_itemset_walker *walker, const pt_itemset_node *parent, int32_t branch) {
     const pt_lists *from = &parent->by_anchor;
     const uint32_t *anchors = parent->by_candidate.entries + parent->by_candidate.starts[branch];
     pt_lists lists = {.n_lists = parent->candidates[branch].count};
@@ -121,7 +123,8 @@ static pt_lists project(pt_walker *walker, const pt_node *parent, int32_t branch
     return lists;
 }
 
-void pt_branch_from_lists(pt_walker *walker, pt_node *node, const pt_node *parent, int32_t branch) {
+void pt_branch_from_lists(pt_itemset_walker *walker, pt_itemset_node *node,
+                          const pt_itemset_node *parent, int32_t branch) {
     pt_lists lists = project(walker, parent, branch);
     int32_t n_tags;
     const uint32_t *tags = pt_frequent_tags(walker, lists, parent->tally, &n_tags);

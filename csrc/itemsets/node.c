@@ -5,14 +5,14 @@
 
 enum { LATER_TURN = 1, INSIDE_TURN = 2 };
 
-static void insert_item(pt_node *node, const pt_element *element) {
+static void insert_item(pt_itemset_node *node, const pt_element *element) {
     int32_t i = node->length++;
     for (; i > 0 && node->items[i - 1]->id > element->id; i--)
         node->items[i] = node->items[i - 1];
     node->items[i] = element;
 }
 
-static void stretch_box(pt_walker *walker, pt_node *node, const int32_t *offsets) {
+static void stretch_box(pt_itemset_walker *walker, pt_itemset_node *node, const int32_t *offsets) {
     int32_t *low = PT_TAKE(walker->arena, int32_t, 2 * walker->n_axes),
             *high = low + walker->n_axes;
     for (int d = 0; d < walker->n_axes; d++) {
@@ -23,7 +23,8 @@ static void stretch_box(pt_walker *walker, pt_node *node, const int32_t *offsets
     node->high = high;
 }
 
-bool pt_fits(const pt_walker *walker, const pt_node *node, pt_candidate *candidate) {
+bool pt_fits(const pt_itemset_walker *walker, const pt_itemset_node *node,
+             pt_candidate *candidate) {
     const int32_t *offsets = candidate->element->offsets;
     bool fits = true, inside = true;
     for (int d = 0; d < walker->n_axes; d++) {
@@ -37,7 +38,7 @@ bool pt_fits(const pt_walker *walker, const pt_node *node, pt_candidate *candida
 
 /* No itemset below is closed or maximal without a perfect candidate. So an open one joins at once,
  * and an excluded one ends the subtree, for which this returns false. */
-static bool absorb_perfect(pt_node *node) {
+static bool absorb_perfect(pt_itemset_node *node) {
     for (int32_t i = node->n_open; i < node->n_candidates; i++)
         if (pt_is_perfect(node, &node->candidates[i]))
             return false;
@@ -57,7 +58,7 @@ static bool absorb_perfect(pt_node *node) {
 
 /* Counts only fall as an itemset grows, so if any superset has the same count, or is frequent, so
  * is one with a single element more. */
-static bool has_no_better_superset(const pt_walker *walker, const pt_node *node) {
+static bool has_no_better_superset(const pt_itemset_walker *walker, const pt_itemset_node *node) {
     if (walker->kind == PT_MAXIMAL)
         return !node->n_candidates;
     for (int32_t i = 0; walker->n_axes && i < node->n_candidates; i++)
@@ -66,7 +67,7 @@ static bool has_no_better_superset(const pt_walker *walker, const pt_node *node)
     return true;
 }
 
-static void drop_unsplittable(const pt_walker *walker, pt_node *node) {
+static void drop_unsplittable(const pt_itemset_walker *walker, pt_itemset_node *node) {
     int32_t n_kept = 0;
     for (int32_t i = 0; i < node->n_open; i++)
         if (pt_may_split(walker, node, node->candidates[i].element))
@@ -95,7 +96,7 @@ static void sort_candidates(pt_worker *worker, pt_candidate *candidates, int32_t
     }
 }
 
-bool pt_settle(pt_walker *walker, pt_node *node) {
+bool pt_settle(pt_itemset_walker *walker, pt_itemset_node *node) {
     if (walker->kind != PT_ALL) {
         node->is_answer = absorb_perfect(node) && node->length <= walker->max_length;
         if (!node->is_answer)
@@ -124,7 +125,7 @@ bool pt_settle(pt_walker *walker, pt_node *node) {
     return deep && node->n_branches && (node->n_open > 1 || walker->kind != PT_ALL);
 }
 
-uint64_t *pt_new_columns(pt_walker *walker, pt_node *node) {
+uint64_t *pt_new_columns(pt_itemset_walker *walker, pt_itemset_node *node) {
     size_t n_words = pt_words_for((size_t)node->count), used = n_words;
     if (n_words >= 8) /* whole vectors */
         n_words = (n_words + 3) / 4 * 4;
@@ -136,7 +137,7 @@ uint64_t *pt_new_columns(pt_walker *walker, pt_node *node) {
     return all + n_words;
 }
 
-void pt_pack_columns(pt_walker *walker, pt_node *node, bool shifted) {
+void pt_pack_columns(pt_itemset_walker *walker, pt_itemset_node *node, bool shifted) {
     pt_anchors wide = node->anchors;
     uint64_t *packed = pt_new_columns(walker, node);
     pt_shifted *columns = PT_TAKE(walker->arena, pt_shifted, node->n_candidates);
@@ -151,7 +152,7 @@ void pt_pack_columns(pt_walker *walker, pt_node *node, bool shifted) {
 
 /* If the last candidates are frequent all together, only their union can be maximal among the
  * itemsets of their branches, so one branch stands for them all. */
-void pt_look_ahead(pt_walker *walker, pt_node *node) {
+void pt_look_ahead(pt_itemset_walker *walker, pt_itemset_node *node) {
     if (walker->kind != PT_MAXIMAL)
         return;
     size_t n_words = node->anchors.n_words;
@@ -172,8 +173,8 @@ void pt_look_ahead(pt_walker *walker, pt_node *node) {
 }
 
 /* Appends those of the parent's candidates from `start` to `end` that are still frequent. */
-static void inherit(pt_walker *walker, pt_node *node, const pt_node *parent, int32_t start,
-                    int32_t end) {
+static void inherit(pt_itemset_walker *walker, pt_itemset_node *node, const pt_itemset_node *parent,
+                    int32_t start, int32_t end) {
     const pt_candidate *in = parent->candidates + start;
     pt_candidate *out = node->candidates + node->n_candidates;
     int32_t n = end - start;
@@ -191,15 +192,15 @@ static void inherit(pt_walker *walker, pt_node *node, const pt_node *parent, int
 
 /* Packing a column costs about as much as counting it five times, and shortens every later count.
  */
-static bool packing_pays(const pt_walker *walker, const pt_node *node) {
+static bool packing_pays(const pt_itemset_walker *walker, const pt_itemset_node *node) {
     double saved = 1 - (double)pt_words_for((size_t)node->count) / (double)node->anchors.n_words;
     double counts_per_column =
         node->n_branches * (walker->max_length - node->length > 2 ? 1.5 : 0.4);
     return saved > 0.25 && saved * counts_per_column > 5;
 }
 
-static void branch_from_columns(pt_walker *walker, pt_node *node, const pt_node *parent,
-                                int32_t branch, int32_t end) {
+static void branch_from_columns(pt_itemset_walker *walker, pt_itemset_node *node,
+                                const pt_itemset_node *parent, int32_t branch, int32_t end) {
     node->anchors = parent->anchors;
     if (node->count < parent->count || end > branch + 1) {
         size_t n_words = node->anchors.n_words;
@@ -228,7 +229,8 @@ static void branch_from_columns(pt_walker *walker, pt_node *node, const pt_node 
     pt_look_ahead(walker, node);
 }
 
-void pt_open_branch(pt_walker *walker, pt_node *node, const pt_node *parent, int32_t branch) {
+void pt_open_branch(pt_itemset_walker *walker, pt_itemset_node *node, const pt_itemset_node *parent,
+                    int32_t branch) {
     const pt_candidate *added = &parent->candidates[branch];
     bool all = walker->kind == PT_ALL;
     int32_t end =

@@ -6,18 +6,18 @@
 #include "itemsets/tree.h"
 
 typedef struct {
-    pt_walker *walker;
+    pt_itemset_walker *walker;
     uint32_t own, least; /* codes */
     uint32_t *codes;     /* NULL while only measuring */
     int64_t n_codes;
 } survey;
 
-static survey survey_of(pt_walker *walker, int32_t rank) {
+static survey survey_of(pt_itemset_walker *walker, int32_t rank) {
     uint32_t own = (uint32_t)(rank * walker->index->n_places + walker->index->centre);
     return (survey){walker, own, walker->kind == PT_ALL ? own : 0, NULL, 0};
 }
 
-static const pt_element *element_of(pt_walker *walker, uint32_t code) {
+static const pt_element *element_of(pt_itemset_walker *walker, uint32_t code) {
     pt_element *element = PT_TAKE(walker->arena, pt_element, 1);
     int32_t n_places = walker->index->n_places;
     *element = pt_element_at(walker->arena, walker->index, (int32_t)code / n_places,
@@ -25,21 +25,21 @@ static const pt_element *element_of(pt_walker *walker, uint32_t code) {
     return element;
 }
 
-static void reserve(pt_walker *walker, pt_node *node, int32_t n_candidates) {
+static void reserve(pt_itemset_walker *walker, pt_itemset_node *node, int32_t n_candidates) {
     const pt_element *pivot = node->items[0];
     node->candidates = PT_TAKE(walker->arena, pt_candidate, n_candidates);
     node->items = PT_TAKE(walker->arena, const pt_element *, (size_t)n_candidates + 1);
     node->items[0] = pivot;
 }
 
-static void add(const survey *s, pt_node *node, uint32_t code, pt_candidate candidate) {
+static void add(const survey *s, pt_itemset_node *node, uint32_t code, pt_candidate candidate) {
     candidate.element = element_of(s->walker, code);
     candidate.inside = candidate.element->place == 0;
     pt_add_candidate(node, candidate, code > s->own);
 }
 
-static void open_from_bitmaps(pt_walker *walker, pt_node *node, int32_t rank) {
-    const pt_index *index = walker->index;
+static void open_from_bitmaps(pt_itemset_walker *walker, pt_itemset_node *node, int32_t rank) {
+    const pt_item_index *index = walker->index;
     survey s = survey_of(walker, rank);
     int64_t *shifts = PT_TAKE(walker->arena, int64_t, index->n_places);
     for (int32_t place = 0; place < index->n_places; place++) {
@@ -64,7 +64,7 @@ static void open_from_bitmaps(pt_walker *walker, pt_node *node, int32_t rank) {
 }
 
 static inline void survey_point(survey *s, int64_t point, int64_t place) {
-    const pt_index *index = s->walker->index;
+    const pt_item_index *index = s->walker->index;
     int32_t start = index->point_starts[point], end = index->point_starts[point + 1];
     pt_tick(s->walker->worker, 4 + end - start);
     if (!s->codes) {
@@ -82,7 +82,7 @@ static inline void survey_point(survey *s, int64_t point, int64_t place) {
 
 /* Visits the points within the spans of `key`, on the axes from `level` inward. */
 static void survey_window(survey *s, int level, int64_t key, int64_t place, int64_t near) {
-    const pt_index *index = s->walker->index;
+    const pt_item_index *index = s->walker->index;
     const pt_axis *axis = pt_axis_at(index, level);
     int64_t place_stride = index->place_strides[index->events->nesting[level]];
     const int64_t *keys = index->point_keys;
@@ -107,12 +107,12 @@ static void survey_window(survey *s, int level, int64_t key, int64_t place, int6
 }
 
 static void survey_occurrences(survey *s, const pt_item *item, int64_t *starts) {
-    const pt_index *index = s->walker->index;
+    const pt_item_index *index = s->walker->index;
     starts[0] = s->n_codes = 0;
     for (int64_t i = 0; i < item->present.count; i++) {
         int32_t point = item->points[i];
         if (s->codes && i + 8 < item->present.count)
-            __builtin_prefetch(index->point_ranks + index->point_starts[item->points[i + 8]]);
+            pt_prefetch(index->point_ranks + index->point_starts[item->points[i + 8]]);
         if (s->walker->n_axes)
             survey_window(s, 0, index->point_keys[point], index->centre, point);
         else
@@ -123,7 +123,7 @@ static void survey_occurrences(survey *s, const pt_item *item, int64_t *starts) 
 
 /* With too many codes for a tally of them all, tags number those that occur. Returns their codes.
  */
-static uint32_t *tag_codes(pt_walker *walker, pt_lists lists, size_t *n_tags) {
+static uint32_t *tag_codes(pt_itemset_walker *walker, pt_lists lists, size_t *n_tags) {
     size_t n_entries = (size_t)lists.starts[lists.n_lists];
     size_t n_codes = (size_t)walker->index->n_items * (size_t)walker->index->n_places;
     size_t most = n_entries < n_codes ? n_entries : n_codes, n_slots = 2 * most + 1;
@@ -147,8 +147,8 @@ static uint32_t *tag_codes(pt_walker *walker, pt_lists lists, size_t *n_tags) {
     return codes;
 }
 
-static void open_from_points(pt_walker *walker, pt_node *node, int32_t rank) {
-    const pt_index *index = walker->index;
+static void open_from_points(pt_itemset_walker *walker, pt_itemset_node *node, int32_t rank) {
+    const pt_item_index *index = walker->index;
     survey s = survey_of(walker, rank);
     pt_lists lists = {node->count, PT_TAKE(walker->arena, int64_t, (size_t)node->count + 1), NULL};
     survey_occurrences(&s, &index->items[rank], lists.starts);
@@ -170,8 +170,8 @@ static void open_from_points(pt_walker *walker, pt_node *node, int32_t rank) {
 /* An earlier pivot at the very same points is an excluded perfect candidate, which ends the
  * subtree. Looking for one first spares counting the others, so one wide basket takes linear time.
  */
-static bool has_earlier_twin(pt_walker *walker, int32_t rank) {
-    const pt_index *index = walker->index;
+static bool has_earlier_twin(pt_itemset_walker *walker, int32_t rank) {
+    const pt_item_index *index = walker->index;
     const pt_track *own = &index->items[rank].present;
     while (rank-- > 0 && index->items[rank].present.count == own->count) {
         pt_shifted pair[2] = {{own->bits, 0}, {index->items[rank].present.bits, 0}};
@@ -181,8 +181,8 @@ static bool has_earlier_twin(pt_walker *walker, int32_t rank) {
     return false;
 }
 
-void pt_open_pivot(pt_walker *walker, pt_node *node, int32_t rank) {
-    const pt_index *index = walker->index;
+void pt_open_pivot(pt_itemset_walker *walker, pt_itemset_node *node, int32_t rank) {
+    const pt_item_index *index = walker->index;
     const pt_track *track = &index->items[rank].present;
     node->items = PT_TAKE(walker->arena, const pt_element *, 1);
     node->items[0] = element_of(walker, survey_of(walker, rank).own);

@@ -35,7 +35,8 @@ static keyed_rows sorted_by_key(pt_worker *worker, keyed_rows from, int64_t volu
     return from;
 }
 
-static keyed_rows tracked_rows(pt_worker *worker, const pt_index *index, pt_track *const *tracks) {
+static keyed_rows tracked_rows(pt_worker *worker, const pt_item_index *index,
+                               pt_track *const *tracks) {
     const pt_events *events = index->events;
     keyed_rows kept = new_rows(worker, events->n_rows);
     bool in_order = true;
@@ -68,7 +69,8 @@ static void list_keys(pt_worker *worker, const pt_events *events, pt_track *cons
     }
 }
 
-void pt_list_points(pt_worker *worker, pt_index *index, pt_track *const *tracks, bool with_keys) {
+void pt_list_points(pt_worker *worker, pt_item_index *index, pt_track *const *tracks,
+                    bool with_keys) {
     const pt_events *events = index->events;
     pt_arena *kept = &worker->problem->arena;
     keyed_rows sorted = tracked_rows(worker, index, tracks);

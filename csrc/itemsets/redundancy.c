@@ -2,6 +2,7 @@
  *
  * A rule's path is its consequent, a separator, then its antecedent. Edges live in a hash table.
  */
+#include "itemsets/api.h"
 #include "runtime/miner.h"
 
 enum { SEPARATOR = -1 };

@@ -3,7 +3,7 @@
 
 typedef struct {
     pt_problem base;
-    pt_index index;
+    pt_item_index index;
     const pt_rule_list *rules;
     bool skip_unknown, occurrences, misses;
 } score_problem;
@@ -33,7 +33,7 @@ static void start(pt_worker *worker) {
 }
 
 static pt_itemset itemset_of(pt_worker *worker, const score_problem *p, int32_t rule) {
-    const pt_index *index = &p->index;
+    const pt_item_index *index = &p->index;
     const int32_t *ids = p->rules->ids + p->rules->starts[rule];
     int32_t length = (int32_t)(p->rules->starts[rule + 1] - p->rules->starts[rule]);
     pt_element *elements = PT_TAKE(&worker->arena, pt_element, length);

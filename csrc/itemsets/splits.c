@@ -13,7 +13,7 @@ static uint64_t bit(int i) {
     return (uint64_t)1 << i;
 }
 
-static bool may_predict(const pt_walker *walker, const pt_element *cause,
+static bool may_predict(const pt_itemset_walker *walker, const pt_element *cause,
                         const pt_element *effect) {
     const pt_rule_options *rules = walker->problem->rules;
     bool may = rules->self_prediction | (cause->rank != effect->rank);
@@ -22,17 +22,18 @@ static bool may_predict(const pt_walker *walker, const pt_element *cause,
     return may;
 }
 
-bool pt_may_cause(const pt_walker *walker, const pt_element *cause, const pt_element *effect) {
+bool pt_may_cause(const pt_itemset_walker *walker, const pt_element *cause,
+                  const pt_element *effect) {
     return pt_sides(walker, cause) & PT_IN_ANTECEDENT &&
            pt_sides(walker, effect) & PT_IN_CONSEQUENT && may_predict(walker, cause, effect);
 }
 
-static void check_length(const pt_walker *walker, int32_t length) {
+static void check_length(const pt_itemset_walker *walker, int32_t length) {
     if (length > PT_MAX_RULE_LENGTH)
         pt_fail(walker->worker, PT_PAST_LIMIT, length);
 }
 
-static void find_ties(const pt_walker *walker, pt_itemset itemset, ties *t) {
+static void find_ties(const pt_itemset_walker *walker, pt_itemset itemset, ties *t) {
     int n = itemset.length;
     t->itemset = itemset;
     t->all = UINT64_MAX >> (64 - n);
@@ -56,15 +57,16 @@ static void find_ties(const pt_walker *walker, pt_itemset itemset, ties *t) {
     }
 }
 
-static bool is_allowed(const pt_walker *walker, const ties *t, uint64_t consequent) {
+static bool is_allowed(const pt_itemset_walker *walker, const ties *t, uint64_t consequent) {
     int32_t most = walker->problem->rules->max_consequent;
     return !(consequent & t->antecedent) &&
-           (most >= t->itemset.length || __builtin_popcountll(consequent) <= most);
+           (most >= t->itemset.length || pt_count_bits(consequent) <= most);
 }
 
 /* A rule's sides, cut down to a subset of its elements, still meet the constraints, except that
  * one side may be empty; then the span must have room for the lead to that side. */
-bool pt_may_split(const pt_walker *walker, const pt_node *node, const pt_element *element) {
+bool pt_may_split(const pt_itemset_walker *walker, const pt_itemset_node *node,
+                  const pt_element *element) {
     const pt_element *items[PT_MAX_RULE_LENGTH];
     check_length(walker, node->length + 1);
     memcpy(items, node->items, (size_t)node->length * sizeof *items);
@@ -90,7 +92,7 @@ bool pt_may_split(const pt_walker *walker, const pt_node *node, const pt_element
 /* A rule has an item for each side, and is at least as wide as its leads. While the itemset lacks
  * one of these, only branches that begin with a candidate that helps are needed: with those first,
  * the later branches have excluded them all. */
-int32_t pt_mark_needed(const pt_walker *walker, pt_node *node) {
+int32_t pt_mark_needed(const pt_itemset_walker *walker, pt_itemset_node *node) {
     int sides = 0, narrow = -1;
     for (int32_t i = 0; i < node->length; i++)
         sides |= pt_sides(walker, node->items[i]);
@@ -112,8 +114,8 @@ int32_t pt_mark_needed(const pt_walker *walker, pt_node *node) {
 }
 
 typedef struct {
-    pt_walker *walker;
-    const pt_node *node;
+    pt_itemset_walker *walker;
+    const pt_itemset_node *node;
     ties ties;
     int64_t most_antecedents; /* that leave the confidence high enough */
     int64_t n_windows;        /* negative until a rule needs it */
@@ -131,7 +133,7 @@ static bool try_rule(splitter *s, uint64_t consequent) {
         s->n_windows = pt_count_windows(counter, itemset);
     int64_t numbers[] = {s->node->count, n_antecedent,
                          pt_count_up_to(counter, itemset, consequent, INT64_MAX), s->n_windows};
-    uint32_t n_effects = (uint32_t)__builtin_popcountll(consequent);
+    uint32_t n_effects = (uint32_t)pt_count_bits(consequent);
     uint32_t lengths[] = {(uint32_t)itemset.length - n_effects, n_effects};
     uint32_t corner = pt_corner(s->walker, s->node);
     uint32_t *causes = pt_emit(s->walker->worker, numbers, lengths), *effects = causes + lengths[0];
@@ -144,7 +146,7 @@ static bool try_rule(splitter *s, uint64_t consequent) {
  * of them. So once a consequent fails, every larger one would. */
 static void grow_consequent(splitter *s, uint64_t consequent, uint64_t kept_out) {
     for (uint64_t free = s->ties.all & ~consequent & ~kept_out; free; free &= free - 1) {
-        int x = __builtin_ctzll(free);
+        int x = pt_lowest_bit(free);
         uint64_t grown = consequent | s->ties.drags[x];
         if (!(grown & kept_out) && grown != s->ties.all && is_allowed(s->walker, &s->ties, grown) &&
             try_rule(s, grown))
@@ -153,7 +155,7 @@ static void grow_consequent(splitter *s, uint64_t consequent, uint64_t kept_out)
     }
 }
 
-void pt_emit_rules(pt_walker *walker, const pt_node *node) {
+void pt_emit_rules(pt_itemset_walker *walker, const pt_itemset_node *node) {
     const pt_rule_options *rules = walker->problem->rules;
     check_length(walker, node->length);
     splitter s;

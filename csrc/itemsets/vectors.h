@@ -2,6 +2,7 @@
 #ifndef PT_ITEMSETS_VECTORS_H
 #define PT_ITEMSETS_VECTORS_H
 
+#include "itemsets/api.h"
 #include "runtime/isa.h"
 #include "runtime/miner.h"
 

@@ -2,7 +2,7 @@
 
 #include "runtime/bits.h"
 
-typedef uint64_t vector __attribute__((vector_size(PT_VECTOR_BYTES), aligned(8), may_alias));
+typedef uint64_t vector PT_UNALIGNED_VECTOR;
 
 enum {
     VECTOR_WORDS = PT_VECTOR_BYTES / 8,
@@ -47,8 +47,8 @@ static inline uint64_t word_at(reader r, size_t w) {
 }
 
 /* Inlined with a constant number of vectors, so that its loops unroll. */
-__attribute__((always_inline)) static inline void
-intersect_strip(uint64_t *out, const reader *readers, int n, size_t w, int n_vectors) {
+PT_INLINE void intersect_strip(uint64_t *out, const reader *readers, int n, size_t w,
+                               int n_vectors) {
     vector common[STRIP_VECTORS];
     for (int v = 0; v < n_vectors; v++)
         common[v] = ((const vector *)(readers[0].words + w))[v];
@@ -136,7 +136,7 @@ static void pack(pt_worker *worker, pt_anchors anchors, const pt_shifted *column
         plan[n_words] = (selector){
             .mask = anchors.bits[w], .source = w, .word = filled / 64, .bit = filled % 64};
         plan_moves(&plan[n_words]);
-        filled += (uint32_t)__builtin_popcountll(anchors.bits[w]);
+        filled += (uint32_t)pt_count_bits(anchors.bits[w]);
         n_words += anchors.bits[w] != 0;
     }
     for (int32_t c = 0; c < n; c++, out += out_words) {

@@ -29,12 +29,12 @@ static void prepare(pt_worker *worker) {
 
 static void start(pt_worker *worker) {
     const pt_itemset_problem *p = (const pt_itemset_problem *)worker->problem;
-    pt_walker *walker = worker->state = PT_TAKE(&worker->arena, pt_walker, 1);
-    *walker = (pt_walker){.worker = worker,
-                          .arena = &worker->arena,
-                          .problem = p,
-                          .index = &p->index,
-                          .n_axes = p->index.events->n_axes};
+    pt_itemset_walker *walker = worker->state = PT_TAKE(&worker->arena, pt_itemset_walker, 1);
+    *walker = (pt_itemset_walker){.worker = worker,
+                                  .arena = &worker->arena,
+                                  .problem = p,
+                                  .index = &p->index,
+                                  .n_axes = p->index.events->n_axes};
     int64_t n_codes = (int64_t)p->index.n_items * p->index.n_places;
     if (p->index.listed && n_codes <= LEAST_TALLY + 4 * p->index.events->n_rows)
         walker->tally = PT_ZEROS(walker->arena, int32_t, n_codes);
@@ -49,7 +49,7 @@ static int64_t n_roots(const pt_itemset_problem *p) {
     return p->kind != PT_ALL && p->max_length <= n * p->index.n_places ? 2 * n : n;
 }
 
-static void open_root(pt_walker *walker, pt_node *node, int32_t root) {
+static void open_root(pt_itemset_walker *walker, pt_itemset_node *node, int32_t root) {
     const pt_itemset_problem *p = walker->problem;
     bool second_round = root >= p->index.n_items;
     walker->kind = second_round ? PT_ALL : p->kind;
@@ -58,9 +58,10 @@ static void open_root(pt_walker *walker, pt_node *node, int32_t root) {
     pt_open_pivot(walker, node, root % p->index.n_items);
 }
 
-static pt_node *descend(pt_walker *walker, pt_node *parent, int32_t branch) {
+static pt_itemset_node *descend(pt_itemset_walker *walker, pt_itemset_node *parent,
+                                int32_t branch) {
     pt_mark mark = pt_arena_mark(walker->arena);
-    pt_node *node = parent->child = PT_TAKE(walker->arena, pt_node, 1);
+    pt_itemset_node *node = parent->child = PT_TAKE(walker->arena, pt_itemset_node, 1);
     node->parent = parent;
     node->mark = mark;
     node->n_open = node->n_candidates = node->n_branches = 0;
@@ -75,7 +76,7 @@ static pt_node *descend(pt_walker *walker, pt_node *parent, int32_t branch) {
     return node;
 }
 
-static void emit_itemset(pt_walker *walker, const pt_node *node) {
+static void emit_itemset(pt_itemset_walker *walker, const pt_itemset_node *node) {
     int64_t count = node->count;
     uint32_t length = (uint32_t)node->length, corner = pt_corner(walker, node);
     uint32_t *ids = pt_emit(walker->worker, &count, &length);
@@ -84,7 +85,7 @@ static void emit_itemset(pt_walker *walker, const pt_node *node) {
 }
 
 /* A candidate that is present wherever the itemset is, and that the itemset may predict. */
-static const pt_element *sure_effect(const pt_walker *walker, const pt_node *node) {
+static const pt_element *sure_effect(const pt_itemset_walker *walker, const pt_itemset_node *node) {
     for (const pt_candidate *c = node->candidates; c < node->candidates + node->n_open; c++) {
         bool sure = c->count == node->count;
         for (int32_t i = 0; sure && i < node->length; i++)
@@ -97,7 +98,7 @@ static const pt_element *sure_effect(const pt_walker *walker, const pt_node *nod
 
 /* Every subset of the perfect candidates extends the itemset to a frequent one. As the antecedent
  * of a sure effect, that gives a rule of confidence 1. */
-static void announce_rows(pt_walker *walker, const pt_node *node) {
+static void announce_rows(pt_itemset_walker *walker, const pt_itemset_node *node) {
     const pt_element *effect = NULL;
     if (walker->problem->rules && !(effect = sure_effect(walker, node)))
         return;
@@ -113,7 +114,7 @@ static void announce_rows(pt_walker *walker, const pt_node *node) {
     }
 }
 
-static void visit(pt_walker *walker, const pt_node *node) {
+static void visit(pt_itemset_walker *walker, const pt_itemset_node *node) {
     if (node->is_answer && walker->problem->rules)
         pt_emit_rules(walker, node);
     else if (node->is_answer)
@@ -122,11 +123,12 @@ static void visit(pt_walker *walker, const pt_node *node) {
         announce_rows(walker, node);
 }
 
-static int64_t n_left(const pt_node *node) {
+static int64_t n_left(const pt_itemset_node *node) {
     return node->next < node->end ? (node->end - node->next + node->stride - 1) / node->stride : 0;
 }
 
-static void plan_branches(pt_node *node, int64_t next, int64_t end, int64_t stride, double share) {
+static void plan_branches(pt_itemset_node *node, int64_t next, int64_t end, int64_t stride,
+                          double share) {
     node->next = next;
     node->end = end;
     node->stride = stride;
@@ -134,7 +136,8 @@ static void plan_branches(pt_node *node, int64_t next, int64_t end, int64_t stri
 }
 
 /* Gives away the node's unvisited branches, or every other one of them. */
-static void give(pt_walker *walker, const pt_node *top, pt_node *node, int32_t depth, bool half) {
+static void give(pt_itemset_walker *walker, const pt_itemset_node *top, pt_itemset_node *node,
+                 int32_t depth, bool half) {
     pt_mark mark = pt_arena_mark(walker->arena);
     int32_t *words = PT_TAKE(walker->arena, int32_t, depth + RANGE_WORDS), n = 0;
     for (; top != node; top = top->child)
@@ -152,8 +155,9 @@ static void give(pt_walker *walker, const pt_node *top, pt_node *node, int32_t d
 
 /* Neighbouring branches are of like size, so alternate ones make an even split. That keeps the
  * tasks few, which matters since each has to follow its path again. */
-static void share_out(pt_walker *walker, pt_node *top, const pt_node *bottom) {
-    pt_node *node = top;
+static void share_out(pt_itemset_walker *walker, pt_itemset_node *top,
+                      const pt_itemset_node *bottom) {
+    pt_itemset_node *node = top;
     for (int32_t depth = 0; pt_wanted(walker->worker); node = node->child, depth++) {
         if (n_left(node) > 1)
             give(walker, top, node, depth, true);
@@ -165,8 +169,8 @@ static void share_out(pt_walker *walker, pt_node *top, const pt_node *bottom) {
 }
 
 static void run(pt_worker *worker, pt_task task) {
-    pt_walker *walker = worker->state;
-    pt_node top = {0}, *node = &top;
+    pt_itemset_walker *walker = worker->state;
+    pt_itemset_node top = {0}, *node = &top;
     for (int64_t i = 0; i + RANGE_WORDS < task.n_words; i++) {
         plan_branches(node, 0, 0, 1, 0);
         node = descend(walker, node, task.words[i]);

@@ -118,8 +118,8 @@ static bool narrow_long_side(refiner *r) {
 
 /* Drops the elements that would keep too little of the long side, and marks as `costless` those
  * that keep all of it. */
-__attribute__((always_inline)) static inline void
-filter_side_of(refiner *r, int d, float *priorities, uint64_t *costless, size_t n_words) {
+PT_INLINE void filter_side_of(refiner *r, int d, float *priorities, uint64_t *costless,
+                              size_t n_words) {
     const bit_tensor *t = r->tensor;
     pt_node *node = r->node;
     pt_side side = pt_side_of(node, d);
@@ -132,7 +132,7 @@ filter_side_of(refiner *r, int d, float *priorities, uint64_t *costless, size_t 
     for (int32_t w = 0; w < side.n_words; w++) {
         uint64_t live = side.open[w] | side.excluded[w], enough = 0, whole = 0;
         for (uint64_t left = live; left; left &= left - 1) {
-            int bit = __builtin_ctzll(left);
+            int bit = pt_lowest_bit(left);
             int32_t e = 64 * w + bit;
             uint64_t *kept = t->rows + e * t->strides[d]; /* in a matrix, that is all */
             if (t->n_dims > 2) {
@@ -153,7 +153,7 @@ filter_side_of(refiner *r, int d, float *priorities, uint64_t *costless, size_t 
         side.open[w] &= enough;
         side.excluded[w] &= enough;
         costless[w] = whole;
-        pt_spend(r->walker, cost * __builtin_popcountll(live));
+        pt_spend(r->walker, cost * pt_count_bits(live));
     }
     pt_recount(node, d);
 }

@@ -201,7 +201,7 @@ static lane_mask apply_usage(const bounder *b, int d, int j, reduction r, lane_m
     usage used = b->used[j][d];
     vec *joint = b->scratch[0], limit = splat(b->dense->epsilon[j]), unused;
     for (; chosen; chosen &= chosen - 1)
-        limit[__builtin_ctz(chosen)] = CAP;
+        limit[pt_lowest_bit(chosen)] = CAP;
     for (int32_t g = 0; g < rows_of(r); g++) {
         vec sum = add(floors[g], splat(used.noise[r.elements[g]])), conflict = sum > limit;
         joint[g] = sum | (conflict & CAP);

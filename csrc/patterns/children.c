@@ -72,9 +72,9 @@ static void adopt_partners(pt_nursery *n, int32_t element, int64_t needed) {
         pt_crossing own = index->crossings[i];
         if (end - i > AHEAD) {
             pt_crossing later = index->crossings[i + AHEAD];
-            __builtin_prefetch(index->members + later.start);
-            __builtin_prefetch(index->members + later.start + (later.end - later.start) / 2);
-            __builtin_prefetch(index->members + later.end - 1);
+            pt_prefetch(index->members + later.start);
+            pt_prefetch(index->members + later.start + (later.end - later.start) / 2);
+            pt_prefetch(index->members + later.end - 1);
         }
         for (const pt_member *m = index->members + own.start; m < index->members + own.end; m++)
             n_touched = add_overlap(n, n_touched, m->element,

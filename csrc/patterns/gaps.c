@@ -11,8 +11,8 @@ static id_range chosen_range(pt_side side) {
         first++;
     while (!side.chosen[last])
         last--;
-    return (id_range){side.ids[64 * first + __builtin_ctzll(side.chosen[first])],
-                      side.ids[64 * last + 63 - __builtin_clzll(side.chosen[last])]};
+    return (id_range){side.ids[64 * first + pt_lowest_bit(side.chosen[first])],
+                      side.ids[64 * last + 63 - pt_leading_zeros(side.chosen[last])]};
 }
 
 static void keep_within_reach(const int32_t *reach, pt_side side, id_range range, uint64_t *bits) {

@@ -137,7 +137,7 @@ static void name_fibres(pt_walker *walker, const pt_sparse *sparse, int d, int32
             for (int64_t i = 0; i < n && j != d; i++)
                 hashes[i] = pt_mix(hashes[i], (uint32_t)sparse->at[j][start + i]);
         for (int64_t i = 0; i < n; i++)
-            __builtin_prefetch(&slots[(hashes[i] >> 32) * n_slots >> 32]);
+            pt_prefetch(&slots[(hashes[i] >> 32) * n_slots >> 32]);
         for (int64_t i = 0; i < n; i++) {
             uint64_t slot = (hashes[i] >> 32) * n_slots >> 32, tag = hashes[i] << 32;
             while (slots[slot] && ((slots[slot] ^ tag) >> 32 ||
@@ -187,8 +187,8 @@ static void index_fibres(pt_walker *walker, pt_arena *arena, const pt_sparse *sp
     const int32_t *at = sparse->at[index->dim];
     for (int64_t c = 0; c < n_cells; c++) {
         if (c + 2 * AHEAD < n_cells) {
-            __builtin_prefetch(&starts[fibres[c + 2 * AHEAD] + 1]);
-            __builtin_prefetch(&index->members[starts[fibres[c + AHEAD] + 1]]);
+            pt_prefetch(&starts[fibres[c + 2 * AHEAD] + 1]);
+            pt_prefetch(&index->members[starts[fibres[c + AHEAD] + 1]]);
         }
         index->members[starts[fibres[c] + 1]++] =
             (pt_member){at[c], sparse->degrees[c], (int32_t)c};
@@ -199,8 +199,8 @@ static void index_fibres(pt_walker *walker, pt_arena *arena, const pt_sparse *sp
     memcpy(next, index->slice_starts, (size_t)size * sizeof *next);
     for (int64_t c = 0; c < n_cells; c++) {
         if (c + AHEAD < n_cells) {
-            __builtin_prefetch(&starts[fibres[c + AHEAD]]);
-            __builtin_prefetch(&index->crossings[next[at[c + AHEAD]]]);
+            pt_prefetch(&starts[fibres[c + AHEAD]]);
+            pt_prefetch(&index->crossings[next[at[c + AHEAD]]]);
         }
         index->crossings[next[at[c]]++] =
             (pt_crossing){sparse->degrees[c], starts[fibres[c]], starts[fibres[c] + 1]};

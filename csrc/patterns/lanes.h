@@ -5,14 +5,13 @@
 #ifndef PT_LANES_H
 #define PT_LANES_H
 
+#include "patterns/api.h"
 #include "patterns/walker.h"
 #include "runtime/isa.h"
 
 #ifdef __SSE2__
 #include <immintrin.h>
 #endif
-
-#define PT_INLINE __attribute__((always_inline)) static inline
 
 #ifdef PT_WIDE
 typedef int64_t lane;
@@ -34,7 +33,7 @@ enum {
     SAFE_ROWS = PT_BY_WIDTH(PT_NARROW_CAP / PT_FULL_DEGREE, INT32_MAX)
 };
 
-typedef lane vec __attribute__((vector_size(PT_VECTOR_BYTES), may_alias));
+typedef lane vec PT_VECTOR;
 typedef uint32_t lane_mask;
 
 PT_INLINE vec splat(lane x) {

@@ -42,8 +42,8 @@ static pt_range id_range(pt_side side, const uint64_t *bits, const uint64_t *mor
         first++;
     while (!(bits[last] | more_bits[last]))
         last--;
-    return (pt_range){side.ids[64 * first + __builtin_ctzll(bits[first] | more_bits[first])],
-                      side.ids[64 * last + 63 - __builtin_clzll(bits[last] | more_bits[last])]};
+    return (pt_range){side.ids[64 * first + pt_lowest_bit(bits[first] | more_bits[first])],
+                      side.ids[64 * last + 63 - pt_leading_zeros(bits[last] | more_bits[last])]};
 }
 
 static pt_range end_range(const pt_node *node, const pt_measure *measure, bool whole) {

@@ -7,6 +7,7 @@
 #ifndef PT_NODE_H
 #define PT_NODE_H
 
+#include "patterns/api.h"
 #include "runtime/bits.h"
 #include "runtime/miner.h"
 
@@ -43,7 +44,7 @@ typedef struct {
 /* Loops over the elements `e` whose bits are set in `word`, an expression in the index `w`. */
 #define PT_FOR_BITS(e, w, n_words, word)                                                           \
     for (int32_t w = 0, e = 0; w < (n_words); w++)                                                 \
-        for (uint64_t e##_bits = (word); e##_bits && (e = 64 * w + __builtin_ctzll(e##_bits), 1);  \
+        for (uint64_t e##_bits = (word); e##_bits && (e = 64 * w + pt_lowest_bit(e##_bits), 1);    \
              e##_bits &= e##_bits - 1)
 
 static inline pt_side pt_side_of(const pt_node *node, int d) {
@@ -93,8 +94,8 @@ static inline void pt_recount(pt_node *node, int d) {
     pt_side side = pt_side_of(node, d);
     int32_t n_chosen = 0, n_open = 0;
     for (int32_t w = 0; w < side.n_words; w++) {
-        n_chosen += __builtin_popcountll(side.chosen[w]);
-        n_open += __builtin_popcountll(side.open[w]);
+        n_chosen += pt_count_bits(side.chosen[w]);
+        n_open += pt_count_bits(side.open[w]);
     }
     pt_set_counts(node, d, n_chosen, n_open);
 }
@@ -126,7 +127,7 @@ static inline int32_t pt_count_live(const pt_node *node, int d) {
     pt_side side = pt_side_of(node, d);
     int32_t count = pt_span_size(node, d);
     for (int32_t w = 0; w < side.n_words; w++)
-        count += __builtin_popcountll(side.excluded[w]);
+        count += pt_count_bits(side.excluded[w]);
     return count;
 }
 

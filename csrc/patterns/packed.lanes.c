@@ -33,7 +33,7 @@ typedef struct {
 } context;
 
 #define FOR_LANES(e, mask)                                                                         \
-    for (uint64_t e##_left = (mask), e = 0; e##_left && (e = __builtin_ctzll(e##_left), 1);        \
+    for (uint64_t e##_left = (mask), e = 0; e##_left && (e = pt_lowest_bit(e##_left), 1);          \
          e##_left &= e##_left - 1)
 #define FOR_VECTORS(i) _Pragma("GCC unroll 8") for (int i = 0; i < width; i++)
 
@@ -56,8 +56,8 @@ static pt_node *as_node(const context *c, const frame *f) {
         node->chosen[d] = (f->chosen & c->lanes[d]) >> c->first_lane[d];
         node->open[d] = (f->open & c->lanes[d]) >> c->first_lane[d];
         node->excluded[d] = (f->excluded & c->lanes[d]) >> c->first_lane[d];
-        node->n_chosen[d] = __builtin_popcountll(node->chosen[d]);
-        node->n_open[d] = __builtin_popcountll(node->open[d]);
+        node->n_chosen[d] = pt_count_bits(node->chosen[d]);
+        node->n_open[d] = pt_count_bits(node->open[d]);
         node->least[d] = c->least[d];
     }
     return node;
@@ -116,7 +116,7 @@ PT_INLINE void sum_rows(vec *sums, const vec *rows, uint64_t mask, int n_dims, i
 /* Sets a frame's counters over its span: from its chosen set, or from any parent's span. */
 PT_INLINE void count_span(const context *c, const frame *parent, frame *f, int n_dims, int width) {
     uint64_t span = f->chosen | f->open, lost = parent ? parent->open & ~span : 0;
-    if (n_dims == 3 && parent && __builtin_popcountll(lost) < __builtin_popcountll(f->open)) {
+    if (n_dims == 3 && parent && pt_count_bits(lost) < pt_count_bits(f->open)) {
         const vec *sources = parent->over_span;
         FOR_LANES (g, lost ? 0 : span)
             FOR_VECTORS (i)
@@ -146,7 +146,7 @@ PT_INLINE void leave_span(const context *c, frame *f, uint64_t e, uint64_t span,
 PT_INLINE bool has_least_sizes(const context *c, uint64_t span, int n_dims) {
     bool enough = true;
     for (int d = 0; d < n_dims; d++)
-        enough &= __builtin_popcountll(span & c->lanes[d]) >= c->least[d];
+        enough &= pt_count_bits(span & c->lanes[d]) >= c->least[d];
     return enough;
 }
 
@@ -249,7 +249,7 @@ PT_INLINE bool apply_limits(const context *c, frame *f, bool counts_span, int n_
 PT_INLINE uint64_t pick_element(const frame *f, bool counts_span) {
     uint64_t best = 0;
     if (!counts_span)
-        return (uint64_t)__builtin_ctzll(f->open);
+        return (uint64_t)pt_lowest_bit(f->open);
     FOR_LANES (e, f->open) {
         uint64_t key = (uint64_t)((const lane *)f->load)[e] << 6 | e;
         best = key > best ? key : best;
@@ -278,7 +278,7 @@ PT_INLINE void search(context *c, frame *f, bool counts_span, int n_dims, int wi
             break;
         uint64_t v = pick_element(f, counts_span);
         bool alive = choose(c, f, child, v, n_dims, width);
-        bool child_counts = __builtin_popcountll(child->open) >= WORTH_EXAMINING;
+        bool child_counts = pt_count_bits(child->open) >= WORTH_EXAMINING;
         if (alive && n_dims == 3)
             move_rows(c, child->over_chosen, f->over_chosen, child->open, v, true, width);
         if (alive && child_counts)
@@ -295,7 +295,7 @@ PT_INLINE void search(context *c, frame *f, bool counts_span, int n_dims, int wi
                 share_work(c, f);
             recurse(c, child, child_counts);
         }
-        counts_span = __builtin_popcountll(f->open) >= WORTH_EXAMINING;
+        counts_span = pt_count_bits(f->open) >= WORTH_EXAMINING;
         if (counts_span && !f->given)
             leave_span(c, f, v, f->chosen | f->open, n_dims, width);
     }
@@ -417,5 +417,5 @@ void pt_search_packed(pt_walker *walker, const pt_dense *dense, pt_node *node) {
     f->share = node->share;
     node->share = 0;
     pt_end_setup(walker);
-    searchers[dense->n_dims - 2][is_long](c, f, __builtin_popcountll(f->open) >= WORTH_EXAMINING);
+    searchers[dense->n_dims - 2][is_long](c, f, pt_count_bits(f->open) >= WORTH_EXAMINING);
 }

@@ -62,7 +62,7 @@ PT_INLINE void copy_node(pt_node *to, const pt_node *from) {
 /* Loops over the blocks that have any of these bits. */
 #define FOR_BLOCKS(block, bits)                                                                    \
     for (uint64_t left = (bits), block = 0;                                                        \
-         left && (block = (uint64_t)__builtin_ctzll(left) / LANES, 1);                             \
+         left && (block = (uint64_t)pt_lowest_bit(left) / LANES, 1);                               \
          left &= ~((uint64_t)ALL_LANES << block * LANES))
 
 PT_INLINE void list_chosen_axes(const context *c, const int32_t *n_chosen, int n_dims, int l, int d,
@@ -178,7 +178,7 @@ PT_INLINE bool keep_fitting(pt_node *node, int n_dims, const uint64_t *fitting) 
     for (int d = 0; d < n_dims; d++) {
         int32_t w = node->space->first_word[d];
         node->excluded[w] &= fitting[w];
-        node->n_open[d] = __builtin_popcountll(node->open[w] &= fitting[w]);
+        node->n_open[d] = pt_count_bits(node->open[w] &= fitting[w]);
         enough &= pt_span_size(node, d) >= node->least[d];
     }
     return enough;
@@ -225,7 +225,7 @@ PT_INLINE bool examine_span(const context *c, pt_node *node, int n_dims) {
     for (int d = 0; d < n_dims; d++) {
         int32_t *next = c->spans[d] + node->n_chosen[d];
         for (uint64_t bits = node->open[c->space->first_word[d]]; bits; bits &= bits - 1)
-            *next++ = __builtin_ctzll(bits);
+            *next++ = pt_lowest_bit(bits);
     }
     return pt_examine_span(c->walker, c->dense, node, c->spans, c->loads, false);
 }

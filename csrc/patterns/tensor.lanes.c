@@ -142,7 +142,7 @@ void pt_gather_lanes(pt_walker *walker, const pt_dense *dense, int d, const int3
     for (int64_t r = 0; !left && r < n_rows; r++)
         out[r * out_stride] = (vec){0};
     for (bool first = true; left; first = false) {
-        vec block = splat(blocks[__builtin_ctz(left)]);
+        vec block = splat(blocks[pt_lowest_bit(left)]);
         lane_mask mask = left & ~above(blocks, block) & ~above(block, blocks);
         const vec *from = block_of(dense, d, (int32_t)block[0]);
         for (int64_t r = 0; first && r < n_rows; r++)

@@ -77,7 +77,7 @@ static inline void pt_spend(pt_walker *walker, int64_t work) {
 
 static inline int64_t pt_saturated_product(int64_t a, int64_t b) {
     int64_t product;
-    return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
+    return PT_PRODUCT_OVERFLOWS(a, b, &product) ? INT64_MAX : product;
 }
 
 /* ---- limits.c ---- */

@@ -14,7 +14,7 @@ void pt_list_rows(const pt_layout *layout, const pt_chunk *chunk, pt_entry *entr
 
 static const uint32_t *row_at(const pt_search *search, int64_t r) {
     if (r + LOOKAHEAD < search->batch_end)
-        __builtin_prefetch(search->entries[r + LOOKAHEAD].row);
+        pt_prefetch(search->entries[r + LOOKAHEAD].row);
     return search->entries[r].row;
 }
 

@@ -2,9 +2,7 @@
 #ifndef PT_BITS_H
 #define PT_BITS_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "runtime/platform.h"
 
 #ifdef __AVX2__
 #include <immintrin.h>
@@ -56,7 +54,7 @@ static inline int64_t pt_count_both(const uint64_t *a, const uint64_t *b, size_t
     }
 #endif
     for (; w < n_words; w++)
-        count += __builtin_popcountll(a[w] & b[w]);
+        count += pt_count_bits(a[w] & b[w]);
     return count;
 }
 

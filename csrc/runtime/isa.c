@@ -6,12 +6,10 @@ static _Atomic pt_isa widest_allowed = PT_AVX512;
 
 pt_isa pt_best_isa(void) {
 #ifdef PT_X86
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi") ||
-        !__builtin_cpu_supports("bmi2") || !__builtin_cpu_supports("popcnt"))
+    if (!PT_CPU_HAS("avx2") || !PT_CPU_HAS("bmi") || !PT_CPU_HAS("bmi2") || !PT_CPU_HAS("popcnt"))
         return PT_BASELINE;
-    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
-        !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl") ||
-        !__builtin_cpu_supports("avx512vpopcntdq"))
+    if (!PT_CPU_HAS("avx512f") || !PT_CPU_HAS("avx512bw") || !PT_CPU_HAS("avx512dq") ||
+        !PT_CPU_HAS("avx512vl") || !PT_CPU_HAS("avx512vpopcntdq"))
         return PT_AVX2;
     return PT_AVX512;
 #else

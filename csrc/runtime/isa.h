@@ -7,7 +7,8 @@
 #ifndef PT_ISA_H
 #define PT_ISA_H
 
-#include "polars_tensor.h"
+#include "runtime/api.h"
+#include "runtime/platform.h"
 
 pt_isa pt_chosen_isa(void);
 

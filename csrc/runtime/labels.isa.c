@@ -41,10 +41,8 @@ static inline char *put_nibble(char *out, const char *labels, size_t width, uint
 }
 
 /* Inlined with a constant width, so that each copy is one move. */
-__attribute__((always_inline)) static inline void put_list(const uint32_t *list, uint32_t length,
-                                                           uint32_t bitmap_words,
-                                                           const char *labels, size_t width,
-                                                           char *out) {
+PT_INLINE void put_list(const uint32_t *list, uint32_t length, uint32_t bitmap_words,
+                        const char *labels, size_t width, char *out) {
     const char *end = out + length * width;
     for (uint32_t i = 0; !bitmap_words && i < length; i++)
         out = put_label(out, labels, width, list[i]);
@@ -60,7 +58,7 @@ __attribute__((always_inline)) static inline void put_list(const uint32_t *list,
                 out = put_nibble(out, labels, width, 32 * w + i, bits >> i & 15);
         else
             for (; bits; bits &= bits - 1)
-                out = put_label(out, labels, width, 32 * w + (uint32_t)__builtin_ctz(bits));
+                out = put_label(out, labels, width, 32 * w + (uint32_t)pt_lowest_bit(bits));
     }
 }
 

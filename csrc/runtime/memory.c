@@ -1,12 +1,9 @@
-#define _DEFAULT_SOURCE /* for madvise */
 #include "runtime/memory.h"
 
 #include "runtime/miner.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 struct pt_block {
     pt_block *below;
@@ -20,8 +17,6 @@ enum { LEAST_BLOCK = 0, LARGEST_SPARE = 0 };
 enum { LEAST_BLOCK = 1 << 20, LARGEST_SPARE = 64 << 20 };
 #endif
 
-enum { HUGE_PAGE = 2 << 20 };
-
 static _Atomic int64_t until_failure, live;
 
 void pt_fail_allocation(int64_t nth) {
@@ -33,17 +28,11 @@ int64_t pt_live_allocations(void) {
 }
 
 void *pt_allocate(size_t bytes) {
-    void *memory;
     if (until_failure > 0 && --until_failure == 0)
         return NULL;
-    bool huge = bytes >= HUGE_PAGE;
-    if (posix_memalign(&memory, huge ? HUGE_PAGE : PT_ALIGNMENT, bytes ? bytes : 1))
-        return NULL;
-#ifdef MADV_HUGEPAGE
-    if (huge) /* far fewer page faults, and random access stays cheap as tables grow */
-        madvise(memory, bytes, MADV_HUGEPAGE);
-#endif
-    live++;
+    void *memory = pt_system_allocate(bytes ? bytes : 1, PT_ALIGNMENT);
+    if (memory)
+        live++;
     return memory;
 }
 
@@ -55,7 +44,7 @@ void *pt_allocate_zeros(size_t bytes) {
 void pt_free(void *memory) {
     if (memory)
         live--;
-    free(memory);
+    pt_system_free(memory);
 }
 
 static void free_spares(pt_arena *arena) {
@@ -86,7 +75,7 @@ static pt_block *find_block(pt_arena *arena, size_t bytes) {
 
 void *pt_arena_take_block(pt_arena *arena, size_t count, size_t size) {
     size_t bytes;
-    if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2)
+    if (PT_PRODUCT_OVERFLOWS(count, size, &bytes) || bytes > SIZE_MAX / 2)
         pt_fail(arena->owner, PT_NO_MEMORY, 0);
     pt_block *block = find_block(arena, bytes);
     block->below = arena->top.block;

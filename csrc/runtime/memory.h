@@ -2,8 +2,7 @@
 #ifndef PT_MEMORY_H
 #define PT_MEMORY_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "runtime/platform.h"
 
 enum { PT_ALIGNMENT = 64 }; /* a cache line, and the widest vector */
 
@@ -35,7 +34,7 @@ void pt_arena_clear(pt_arena *arena);
 
 static inline void *pt_arena_take(pt_arena *arena, size_t count, size_t size) {
     size_t bytes;
-    if (__builtin_mul_overflow(count, size, &bytes) ||
+    if (PT_PRODUCT_OVERFLOWS(count, size, &bytes) ||
         bytes >= (uintptr_t)arena->top.end - (uintptr_t)arena->top.next)
         return pt_arena_take_block(arena, count, size);
     void *memory = arena->top.next;

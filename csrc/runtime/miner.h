@@ -6,12 +6,10 @@
 #ifndef PT_MINER_H
 #define PT_MINER_H
 
-#include "polars_tensor.h"
+#include "runtime/api.h"
 #include "runtime/memory.h"
 #include "runtime/rows.h"
 
-#include <pthread.h>
-#include <setjmp.h>
 #include <stdatomic.h>
 
 /* Workers have this much stack. Deeper than PT_MAX_DEPTH, a miner gives the subtree away. */

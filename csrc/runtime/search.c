@@ -1,16 +1,8 @@
 /* A search as its reader sees it: start, take batches, stop. */
 #include "runtime/search.h"
 
-#include <time.h>
-
 /* Batches are small enough to decode between two looks at Ctrl-C. */
 enum { BATCH_ROWS = 1 << 19, BATCH_IDS = 1 << 22 };
-
-double pt_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
 
 static void start_workers(pt_search *search) {
     pthread_attr_t attributes;

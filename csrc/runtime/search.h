@@ -49,7 +49,6 @@ struct pt_search {
     pt_queued *leftover;
 };
 
-double pt_now(void);
 void *pt_work(void *worker);
 
 /* These need the lock. */

@@ -25,7 +25,7 @@ static uint32_t reversed(uint32_t bits) {
     bits = (bits >> 1 & 0x55555555) | (bits & 0x55555555) << 1;
     bits = (bits >> 2 & 0x33333333) | (bits & 0x33333333) << 2;
     bits = (bits >> 4 & 0x0f0f0f0f) | (bits & 0x0f0f0f0f) << 4;
-    return __builtin_bswap32(bits);
+    return pt_swap_bytes(bits);
 }
 
 /* Sets compare as sorted lists. At the first id that only one holds, that one comes first, unless
@@ -37,7 +37,7 @@ static uint64_t bitmap_key(const uint32_t *bitmap, uint32_t n_words, uint32_t le
     while (later < n_words && !bitmap[later])
         later++;
     uint32_t before_last = later < n_words ? UINT32_MAX
-                           : bits          ? UINT32_MAX >> __builtin_clz(bits)
+                           : bits          ? UINT32_MAX >> pt_leading_zeros32(bits)
                                            : 0;
     return (uint64_t)reversed(~bits & before_last) << 32 | (position + 1 == n_words ? length : 0);
 }
@@ -111,7 +111,7 @@ static void sort_by_key(const sorter *s, pt_entry *entries, int64_t n) {
         differing |= entries[i].key ^ entries[0].key;
     if (!differing)
         return;
-    int digit_bits = n < 256 ? 6 : 8, shift = 64 - __builtin_clzll(differing) - digit_bits;
+    int digit_bits = n < 256 ? 6 : 8, shift = 64 - pt_leading_zeros(differing) - digit_bits;
     if (shift < 0)
         shift = 0;
     uint64_t mask = ((uint64_t)1 << digit_bits) - 1;
@@ -143,7 +143,7 @@ static void measure_ids(sorter *s, const pt_entry *entries, int64_t n) {
                 any |= ids[k] + 1;
             pt_tick(s->worker, 5 + length);
         }
-        s->id_bits[c] = 32 - __builtin_clz(any);
+        s->id_bits[c] = 32 - pt_leading_zeros32(any);
     }
 }
 
@@ -157,7 +157,7 @@ void pt_sort_rows(pt_worker *worker, pt_entry *entries, int64_t n) {
         run at = past_shared_words(&s, entries, pending[--n_pending]);
         for (int64_t i = at.start; i < at.end; i++) {
             if (i + 8 < at.end)
-                __builtin_prefetch(entries[i + 8].row);
+                pt_prefetch(entries[i + 8].row);
             entries[i].key = key_of(&s, entries[i].row, at);
             pt_tick(worker, 10);
         }

@@ -3,6 +3,7 @@
 #define PT_SUMMARY_BOX_H
 
 #include "runtime/miner.h"
+#include "summary/api.h"
 
 typedef struct {
     int32_t n_dims;

@@ -100,7 +100,7 @@ static void measure(sm_tensor *tensor) {
         tensor->error += (degrees[i] - mean) * (degrees[i] - mean);
 }
 
-void sm_index(pt_worker *leader, sm_team *team, sm_tensor *tensor) {
+void sm_index(pt_worker *leader, pt_team *team, sm_tensor *tensor) {
     pt_arena *arena = &leader->problem->arena;
     int n_dims = tensor->cells->n_dims;
     for (int64_t row = 0; row < tensor->cells->n_cells; row++)
@@ -109,7 +109,7 @@ void sm_index(pt_worker *leader, sm_team *team, sm_tensor *tensor) {
         return;
     for (int d = 0; d < n_dims; d++)
         tensor->along[d].rows = PT_TAKE(arena, int32_t, tensor->n_rows);
-    sm_run_all(leader, team, sort_and_count, tensor, n_dims);
+    pt_parallel_for(leader, team, sort_and_count, tensor, n_dims);
     for (int d = 0; d < n_dims; d++) {
         tensor->along[d].degrees = PT_TAKE(arena, int32_t, tensor->n_rows);
         for (int l = 0; l < n_dims; l++) {
@@ -120,6 +120,6 @@ void sm_index(pt_worker *leader, sm_team *team, sm_tensor *tensor) {
                 level->children = PT_TAKE(arena, int32_t, (int64_t)level->n_nodes + 1);
         }
     }
-    sm_run_all(leader, team, fill, tensor, n_dims);
+    pt_parallel_for(leader, team, fill, tensor, n_dims);
     measure(tensor);
 }

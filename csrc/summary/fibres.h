@@ -2,7 +2,8 @@
 #ifndef PT_SUMMARY_FIBRES_H
 #define PT_SUMMARY_FIBRES_H
 
-#include "summary/team.h"
+#include "runtime/parallel.h"
+#include "summary/api.h"
 
 typedef struct {
     int32_t dim;
@@ -26,6 +27,6 @@ typedef struct {
 } sm_tensor;
 
 /* Builds all but `cells`, in the problem's arena. */
-void sm_index(pt_worker *leader, sm_team *team, sm_tensor *tensor);
+void sm_index(pt_worker *leader, pt_team *team, sm_tensor *tensor);
 
 #endif

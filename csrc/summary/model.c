@@ -67,7 +67,7 @@ double sm_residual(const sm_model *model, int32_t row) {
         for (int d = 0; d < cells->n_dims; d++)
             holders &= sm_mask(model, d, cells->ids[d][row])[w];
         if (holders)
-            return above_mean - model->heights[64 * w + __builtin_ctzll(holders)];
+            return above_mean - model->heights[64 * w + pt_lowest_bit(holders)];
     }
     return above_mean;
 }

@@ -31,11 +31,11 @@ static inline const uint64_t *sm_mask(const sm_model *model, int dim, int32_t la
 static inline int32_t sm_first(const uint64_t *a, const uint64_t *b, int32_t n_words) {
     if (n_words == 1) { /* the usual case, with no branch to mispredict */
         uint64_t both = *a & *b;
-        return __builtin_ctzll(both | (uint64_t)1 << 63) | -(int32_t)!both;
+        return pt_lowest_bit(both | (uint64_t)1 << 63) | -(int32_t)!both;
     }
     for (int32_t w = 0; w < n_words; w++)
         if (a[w] & b[w])
-            return 64 * w + __builtin_ctzll(a[w] & b[w]);
+            return 64 * w + pt_lowest_bit(a[w] & b[w]);
     return SM_NONE;
 }
 

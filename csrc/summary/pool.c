@@ -45,7 +45,7 @@ static void run_trials(pt_worker *leader, sm_pool *pool, int32_t n) {
         for (int32_t t = 0; t < n; t++)
             if (pool->trials[t].length == SM_NONE)
                 sm_reserve(&leader->problem->arena, &pool->trials[t].box, room);
-        sm_run_all(leader, pool->team, run_trial, pool, n);
+        pt_parallel_for(leader, pool->team, run_trial, pool, n);
         again = false;
         for (sm_trial *trial = pool->trials; trial < pool->trials + n; trial++)
             if (trial->length > trial->box.capacity) {

@@ -12,7 +12,7 @@ typedef struct {
 } sm_trial;
 
 typedef struct {
-    sm_team *team;
+    pt_team *team;
     const sm_model *model;
     sm_seeds seeds;
     sm_boxes boxes; /* highest gain first; a stale gain is an estimate */

@@ -14,7 +14,7 @@ static inline int64_t *slot_of(const sm_regions *regions, const uint64_t *a, con
         hash ^= a[w] & b[w];
         hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15;
     }
-    for (uint64_t slot = hash >> __builtin_clzll(last);; slot = (slot + 1) & last) {
+    for (uint64_t slot = hash >> pt_leading_zeros(last);; slot = (slot + 1) & last) {
         int64_t place = regions->slots[slot] - 1;
         if (place < 0 ||
             is_intersection(regions->masks + place * regions->n_words, a, b, regions->n_words))

@@ -75,7 +75,7 @@ static const cover *list_covers(sm_climber *climber, const uint64_t *boxes) {
     covers[SM_NONE] = (cover){0};
     for (int32_t w = 0; w < model->n_words; w++)
         for (uint64_t rest = boxes[w]; rest; rest &= rest - 1) {
-            int32_t place = 64 * w + __builtin_ctzll(rest);
+            int32_t place = 64 * w + pt_lowest_bit(rest);
             double height = model->heights[place];
             covers[place] =
                 height < own_height

@@ -7,7 +7,7 @@ typedef struct {
     pt_problem base;
     int32_t k;
     double effort;
-    sm_team team;
+    pt_team team;
     sm_tensor tensor;
     sm_selection selection;
 } summary_problem;
@@ -117,7 +117,7 @@ static void start(pt_worker *worker) {
 static void run(pt_worker *worker, pt_task task) {
     summary_problem *p = (summary_problem *)worker->problem;
     if (task.n_words)
-        sm_help(worker, &p->team);
+        pt_help(worker, &p->team);
     else
         lead(worker, p);
 }

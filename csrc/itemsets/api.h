@@ -1,0 +1,77 @@
+/* The miners of itemsets and rules, and the work on rules that are given. */
+#ifndef PT_ITEMSETS_API_H
+#define PT_ITEMSETS_API_H
+
+#include "runtime/api.h"
+
+enum { PT_MAX_AXES = 14, PT_MAX_RULE_LENGTH = 64 };
+enum { PT_ABSENT, PT_PRESENT, PT_UNKNOWN };
+
+/* One dimension of a grid. Its coordinates are followed by `span` unused ones, so that no offset
+ * wraps from one point to another. Gaps longer than `span` may have been cut to span + 1. */
+typedef struct {
+    const int32_t *ids;         /* each row's label */
+    const int64_t *coordinates; /* each label's */
+    int64_t stride;             /* from one coordinate to the next, in keys */
+    int32_t span;
+    /* For each extent: its first and last coordinate, and its number of points before any cut. */
+    const int64_t *first, *last, *length;
+} pt_axis;
+
+/* Items at points. A point's *key* is the sum of its group and coordinates times their strides.
+ * An *extended item* has the id item * P + place, under 2^31, where its place is its offsets read
+ * as digits of radix 2 * span + 1, the first axis highest, and P is the number of places. */
+typedef struct {
+    int64_t n_rows; /* under 2^31, with no cell present or unknown twice */
+    int32_t n_items, n_groups, n_axes;
+    int32_t n_extents;             /* 1 if all groups share one, else n_groups */
+    const int32_t *items, *groups; /* NULL groups are all 0 */
+    const uint8_t *states;
+    int64_t group_stride; /* times n_groups, under 2^61 */
+    pt_axis axes[PT_MAX_AXES];
+    int32_t nesting[PT_MAX_AXES]; /* the axes by falling stride, down to a stride of 1 */
+} pt_events;
+
+typedef enum { PT_ALL, PT_CLOSED, PT_MAXIMAL } pt_itemset_kind;
+enum { PT_IN_ANTECEDENT = 1, PT_IN_CONSEQUENT = 2 };
+
+typedef struct {
+    const uint8_t *sides; /* for each item, where it may stand */
+    /* A rule needs count * denominator - strict >= n_antecedent * numerator. */
+    int64_t numerator, denominator, strict;
+    int32_t max_consequent;
+    int32_t leads[PT_MAX_AXES]; /* negative for none */
+    bool self_prediction;       /* may one item stand on both sides? */
+    bool skip_unknown;
+} pt_rule_options;
+
+/* Rows: count; the itemset. */
+pt_problem *pt_itemsets_new(const pt_events *events, int32_t min_count, int32_t max_length,
+                            pt_itemset_kind kind);
+/* Rows: count, n_antecedent, n_consequent, n_windows; antecedent, consequent. Fails with
+ * PT_PAST_LIMIT on an itemset longer than PT_MAX_RULE_LENGTH. */
+pt_problem *pt_rules_new(const pt_events *events, int32_t min_count, int32_t max_length,
+                         const pt_rule_options *options);
+
+/* Rule r has the antecedent ids[starts[r]..splits[r]) and the consequent up to starts[r + 1]. */
+typedef struct {
+    int32_t n_rules;
+    const int64_t *starts, *splits;
+    const int32_t *ids;
+} pt_rule_list;
+
+/* Rows: minus the rule's number, then its four counts as in pt_rules_new. */
+pt_problem *pt_scores_new(const pt_events *events, const pt_rule_list *rules, bool skip_unknown);
+/* Rows: minus the rule's number, a window's key, and 1 if the consequent holds there; a list that
+ * only serves to order them. Without `misses`, only windows that hold the whole rule. */
+pt_problem *pt_occurrences_new(const pt_events *events, const pt_rule_list *rules,
+                               bool skip_unknown, bool misses);
+/* Sets redundant[r] if a rule with the same consequent and a proper subset of the antecedent has
+ * at least r's confidence less `margin`. Ids are any numbers, ascending within each side. */
+pt_problem *pt_redundancy_new(const pt_rule_list *rules, const double *confidences, double margin,
+                              uint8_t *redundant);
+/* For each row of count, n_antecedent, n_consequent and n_windows, writes the chance of at least
+ * that count if the sides were independent. */
+pt_problem *pt_fisher_new(int64_t n_rows, const int64_t *counts, double *chances);
+
+#endif

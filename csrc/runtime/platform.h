@@ -1,0 +1,82 @@
+/* All that differs between compilers and systems: builtins, attributes and system calls. */
+#ifndef PT_PLATFORM_H
+#define PT_PLATFORM_H
+
+#include <assert.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+
+/* ---- The compiler ---- */
+
+#define PT_INLINE __attribute__((always_inline)) static inline
+#define PT_NOINLINE __attribute__((noinline))
+#define PT_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define PT_VECTOR __attribute__((vector_size(PT_VECTOR_BYTES), may_alias))
+#define PT_UNALIGNED_VECTOR __attribute__((vector_size(PT_VECTOR_BYTES), aligned(8), may_alias))
+#define PT_PRODUCT_OVERFLOWS(a, b, product) __builtin_mul_overflow(a, b, product)
+#define PT_CPU_HAS(feature) __builtin_cpu_supports(feature)
+
+PT_INLINE int pt_count_bits(uint64_t bits) {
+    return __builtin_popcountll(bits);
+}
+
+/* These three need a bit that is set. */
+PT_INLINE int pt_lowest_bit(uint64_t bits) {
+    return __builtin_ctzll(bits);
+}
+
+PT_INLINE int pt_leading_zeros(uint64_t bits) {
+    return __builtin_clzll(bits);
+}
+
+PT_INLINE int pt_leading_zeros32(uint32_t bits) {
+    return __builtin_clz(bits);
+}
+
+PT_INLINE uint32_t pt_swap_bytes(uint32_t bits) {
+    return __builtin_bswap32(bits);
+}
+
+PT_INLINE void pt_prefetch(const void *address) {
+    __builtin_prefetch(address);
+}
+
+/* ---- The system ---- */
+
+/* Seconds, on a clock that never goes back. */
+static inline double pt_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+/* Lets other threads run for a moment. */
+static inline void pt_nap(void) {
+    nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+}
+
+/* NULL on failure. */
+static inline void *pt_system_allocate(size_t bytes, size_t alignment) {
+    enum { HUGE_PAGE = 2 << 20 };
+    void *memory;
+    bool huge = bytes >= HUGE_PAGE;
+    if (posix_memalign(&memory, huge ? HUGE_PAGE : alignment, bytes))
+        return NULL;
+#ifdef MADV_HUGEPAGE
+    if (huge) /* far fewer page faults, and random access stays cheap as tables grow */
+        madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+    return memory;
+}
+
+static inline void pt_system_free(void *memory) {
+    free(memory);
+}
+
+#endif
