@@ -6,9 +6,11 @@ from pkgutil import extend_path
 __path__ = extend_path(__path__, __name__)  # see kernel/__init__.py
 
 from polars_tensor import datasets, namespace
-from polars_tensor.errors import SearchStopped, TensorError, TensorNotice
+from polars_tensor.core.degrees import logistic, ramp, step
+from polars_tensor.core.errors import SearchStopped, TensorError, TensorNotice
+from polars_tensor.core.rates import baseline, relative_to, shrink
+from polars_tensor.findings.summary import summarize
 from polars_tensor.jobs.sinks import sink_itemsets, sink_patterns, sink_rules
-from polars_tensor.membership import logistic, ramp, step
 from polars_tensor.ops.binning import itemize
 from polars_tensor.ops.counting import count, tally, vectorize
 from polars_tensor.ops.dense import axis_labels, complete, from_numpy, to_numpy
@@ -34,10 +36,8 @@ from polars_tensor.patterns.diagnosis import Diagnosis, why_empty
 from polars_tensor.patterns.measures import Condition, Measure, cover, highest, lowest, size, total
 from polars_tensor.patterns.planted import extraction_quality, planted_tensor
 from polars_tensor.patterns.preview import preview
-from polars_tensor.patterns.rates import baseline, relative_to, shrink
-from polars_tensor.patterns.summary import summarize
-from polars_tensor.plot import plot_pattern, plot_rules, plot_summary
-from polars_tensor.rules.measures import rule_measures
+from polars_tensor.plot.charts import plot_pattern, plot_rules, plot_summary
+from polars_tensor.rules.interest import rule_measures
 from polars_tensor.rules.mining import association_rules, frequent_itemsets
 from polars_tensor.rules.ranking import top_rules
 from polars_tensor.rules.redundancy import drop_redundant

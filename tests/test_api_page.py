@@ -33,4 +33,6 @@ def test_a_docstring_has_an_example_and_the_parameters_of_its_signature(name):
         entries = fields(titled["Parameters"])
         listed = {each.lstrip("*") for names, _ in entries for each in names.split(", ")}
         declared = set(inspect.signature(public(name)).parameters)
+        if name == "sink_patterns":  # whose docstring refers to its miner's
+            listed |= set(inspect.signature(public("closed_patterns")).parameters)
         assert listed - {"frame"} == declared - {"frame"}

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from polars_tensor import TensorError
-from polars_tensor.grid import parse_step
+from polars_tensor.core.grid import parse_step
 
 
 def zoned(zone, *moments):

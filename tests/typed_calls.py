@@ -1,6 +1,7 @@
 """Calls as users write them, which mypy must accept. They are checked, not run."""
 
 import math
+from concurrent.futures import Executor
 from typing import assert_type
 
 import polars as pl
@@ -50,3 +51,10 @@ def rules(eager: pl.DataFrame, lazy: pl.LazyFrame) -> None:
     assert_type(eager.pipe(pt.frequent_itemsets, min_count=1, kind="closed"), pl.DataFrame)
     lazy.pipe(pt.sink_itemsets, "itemsets", min_count=1)
     lazy.pipe(pt.sink_rules, "rules", min_count=1, min_confidence=1)
+
+
+def typos_in_sinks(lazy: pl.LazyFrame, pool: Executor) -> None:
+    """Under --strict, an ignore that is not needed is an error."""
+    pt.sink_patterns(lazy, path="patterns", epsilon=1, executor=pool)
+    pt.sink_patterns(lazy, "patterns", epsilom=1)  # type: ignore[call-arg]
+    pt.sink_rules(lazy, "rules", min_count="many")  # type: ignore[arg-type]

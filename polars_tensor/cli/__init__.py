@@ -1,6 +1,5 @@
 """The `polars-tensor` command: it runs a subcommand, and turns failures into exit codes."""
 
-import re
 import signal
 import sys
 import warnings
@@ -11,24 +10,10 @@ import click
 import polars as pl
 
 from polars_tensor.cli.commands import commands
-from polars_tensor.errors import SearchStopped, TensorError, TensorNotice
+from polars_tensor.core.errors import SearchStopped, TensorError, TensorNotice
+from polars_tensor.core.spelling import spelled_as_flags
 
 FAILED, BAD_INPUT, STOPPED = 1, 2, 3
-
-# The library's advice is in Python's terms.
-_AS_FLAGS = {
-    r"(?:pass )?value=None": "--no-value",
-    r"(?<![-\w])(min|max|top|per|self)_(size|cells|gap|support|count|length|confidence|"
-    r"consequent|k|prediction)\b": r"--\1-\2",
-    r"\b(dims|value|step|extent)=(?:\[\.\.\.\]|\.\.\.)": r"--\1",
-    r"\.tensor\.(logistic|ramp)": r"--\1",
-    r"\.tensor\.step": "--threshold",
-    r"\bstep\((\S+)\)": r"--threshold \1",
-    r"\b(?:pt|math)\.(?=size|lowest|highest|total|inf\b)": "",
-    r"project\(\.\.\., agg='sum'\)": "--agg sum",
-}
-# The user's own names and labels, which stay as they are.
-_QUOTED = r"((?<!\w)(?<!agg=)'[^']*')"
 
 
 def main() -> NoReturn:
@@ -42,7 +27,7 @@ def main() -> NoReturn:
 def run(arguments: Sequence[str]) -> int:
     """Run the command line, and return its exit code."""
     try:
-        with warnings.catch_warnings(action="always", category=TensorNotice):
+        with spelled_as_flags(), warnings.catch_warnings(action="always", category=TensorNotice):
             warnings.showwarning = lambda message, *_, **__: _say(f"note: {message}")
             return commands.main(arguments, "polars-tensor", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:
@@ -73,10 +58,7 @@ def _fail(code: int, message: str) -> int:
 
 
 def _say(message: str) -> None:
-    pieces = re.split(_QUOTED, message)
-    for python, flag in _AS_FLAGS.items():
-        pieces[::2] = [re.sub(python, flag, piece) for piece in pieces[::2]]
-    one_line = " ".join("".join(pieces).split())
+    one_line = " ".join(message.split())
     # Labels in a message must not steer the terminal.
     printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in one_line)
     click.echo(f"polars-tensor: {printable}", err=True)

@@ -9,15 +9,18 @@ from typing import Any
 import click
 import polars as pl
 
-import polars_tensor as pt
 from polars_tensor.cli import values
+from polars_tensor.cli.conditions import MeasureReader, measured_dims
+from polars_tensor.cli.demo import main as show_demo
 from polars_tensor.cli.inputs import input_options, listed, load, load_other, spelling, together
-from polars_tensor.cli.measures import MeasureReader, measured_dims
-from polars_tensor.demo import main as show_demo
-from polars_tensor.errors import TensorError
-from polars_tensor.jobs.identity import describe_query, file_metadata
-from polars_tensor.jobs.writers import output_path, write_frame
-from polars_tensor.readers.fields import Roles
+from polars_tensor.core.errors import TensorError
+from polars_tensor.engine.query import Query
+from polars_tensor.files.fields import Roles
+from polars_tensor.files.writers import output_path
+from polars_tensor.findings.summary import SummaryQuery
+from polars_tensor.jobs.job import sink
+from polars_tensor.patterns.query import PatternsQuery
+from polars_tensor.rules.query import ItemsetsQuery, RulesQuery
 
 _PATHS = """\b
 IN is a Parquet, Arrow, CSV or TSV file, a glob or a partitioned folder,
@@ -136,7 +139,7 @@ def patterns(output: str, **flags: Any) -> None:
     flags["skyline"] = [reader.read("--skyline", text) for text in flags["skyline"]] or None
     if flags["include"]:
         flags["include"] = values.labels_by_name(flags["include"], frame)
-    _sink(pt.sink_patterns, frame, output, flags)
+    _sink(PatternsQuery, frame, output, flags)
 
 
 @commands.command(epilog=f"{_PATHS}\n\n{_EXIT_CODES}")
@@ -158,9 +161,7 @@ def summarize(output: str, **flags: Any) -> None:
     frame = load(flags, path)
     if flags["patterns"] is not None:
         flags["patterns"] = load_other(flags["patterns"], path, Roles(), "parquet")
-    control = {name: flags.pop(name) for name in ("threads", "progress", "timeout")}
-    summary = pt.summarize(frame, **_given(flags), **control)
-    write_frame(path, summary, file_metadata(describe_query(pt.summarize, _given(flags))))
+    _sink(SummaryQuery, frame, output, flags)
 
 
 @commands.command(epilog=f"{_PATHS}{_FOLDERS}\n\n{_EXIT_CODES}")
@@ -178,7 +179,7 @@ def itemsets(output: str, **flags: Any) -> None:
     \b
     polars-tensor itemsets in.csv out.parquet --item item --min-support 0.05
     """
-    _sink(pt.sink_itemsets, load(flags, output_path(output)), output, flags)
+    _sink(ItemsetsQuery, load(flags, output_path(output)), output, flags)
 
 
 @commands.command(epilog=f"{_PATHS}{_FOLDERS}\n\n{_EXIT_CODES}")
@@ -221,17 +222,14 @@ def rules(output: str, **flags: Any) -> None:
     for side in ("antecedent", "consequent"):
         if flags[side]:
             flags[side] = values.typed_labels(flags[side], flags["item"], frame)
-    _sink(pt.sink_rules, frame, output, flags)
+    _sink(RulesQuery, frame, output, flags)
 
 
-def _given(flags: dict[str, Any]) -> dict[str, Any]:
-    """Leave to the miner the defaults of the flags that were not given."""
-    return {name: given for name, given in flags.items() if given is not None or name == "value"}
-
-
-def _sink(sink: Callable[..., None], frame: pl.DataFrame, path: str, flags: dict[str, Any]) -> None:
-    with _cluster(flags.pop("scheduler")) as executor:
-        sink(frame, path, executor=executor, **_given(flags))
+def _sink(kind: type[Query], frame: pl.DataFrame, path: str, flags: dict[str, Any]) -> None:
+    with _cluster(flags.pop("scheduler", None)) as executor:
+        # The query has the defaults of the flags that were not given.
+        given = {name: flag for name, flag in flags.items() if flag is not None or name == "value"}
+        sink(frame, path, kind.of(frame, **given), executor)
 
 
 @contextmanager

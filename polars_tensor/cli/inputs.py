@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 import click
 import polars as pl
 
-from polars_tensor import membership
 from polars_tensor.cli import values
-from polars_tensor.errors import TensorError
-from polars_tensor.model import Layout, column, layout_of, require_names
-from polars_tensor.readers.fields import Roles
-from polars_tensor.readers.source import SUFFIXES, Source, read
+from polars_tensor.core import degrees
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.model import Layout, layout_of, require_names
+from polars_tensor.core.names import column, key, keys, keys_of, named, plain
+from polars_tensor.files.fields import Roles
+from polars_tensor.files.source import SUFFIXES, Source, read
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -130,8 +131,8 @@ def load(flags: dict[str, Any], output: Path, measured: Sequence[str] = ()) -> p
     if tally and "value" in data.columns:
         raise TensorError("--tally makes a column 'value'; leave yours out with --dims")
     if tally or agg:
-        named = None if dims is None else [name for name in data.columns if name != value]
-        data = _combine(data, layout_of(data, value, named), agg)
+        kept = None if dims is None else [name for name in data.columns if name != value]
+        data = _combine(data, layout_of(data, value, kept), agg)
         value = value or "value"
     if to_degrees and value:
         layout_of(data, value, ())  # refuses a value column that is missing, or is not numbers
@@ -178,19 +179,17 @@ def _degrees(flags: dict[str, Any]) -> Callable[[pl.Expr], pl.Expr] | None:
     if sum(flag is not None for flag in (logistic, ramp, threshold)) > 1:
         raise click.UsageError("give only one of --logistic, --ramp and --threshold")
     if logistic:
-        return lambda value: membership.logistic(value, *logistic)
+        return lambda value: degrees.logistic(value, *logistic)
     if ramp:
-        return lambda value: membership.ramp(value, *ramp)
-    return None if threshold is None else lambda value: membership.step(value, threshold)
+        return lambda value: degrees.ramp(value, *ramp)
+    return None if threshold is None else lambda value: degrees.step(value, threshold)
 
 
 def _combine(data: pl.DataFrame, layout: Layout, agg: str | None) -> pl.DataFrame:
     """One row a cell. The values are sorted first, so that each run sums them to the same bits."""
-    plain = pl.DataFrame([data[name].alias(str(at)) for at, name in enumerate(layout.columns)])
-    numbers = pl.col(plain.columns[-1]).cast(pl.Float64)
+    numbers = pl.col(key(layout.columns[-1])).cast(pl.Float64)
     combined = pl.len()
     if agg is not None:  # an unknown value makes its cell unknown
         combined = pl.when(~numbers.has_nulls()).then(_AGGREGATES[agg](numbers.sort()))
-    cells = plain.group_by(plain.columns[: len(layout.dims)]).agg(combined)
-    cells.columns = [*layout.dims, layout.value or "value"]
-    return cells
+    cells = plain(data, keys_of(layout.columns)).group_by(keys(layout.dims)).agg(combined)
+    return named(cells.collect(), [*layout.dims, layout.value or "value"])

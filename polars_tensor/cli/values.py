@@ -7,9 +7,10 @@ from typing import Any
 import click
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.model import require_names
-from polars_tensor.ops.alignment import is_text
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.matching import is_text
+from polars_tensor.core.model import require_names
+from polars_tensor.core.names import series
 
 
 def split(text: str) -> list[str]:
@@ -89,7 +90,7 @@ def typed_labels(entries: Sequence[str], name: str, tensor: pl.DataFrame) -> lis
     dtype, text = tensor.schema[name], pl.Series(entries, dtype=pl.String)
     if is_text(dtype):
         # A CSV file's labels were composed (NFC) as they were read, and other files' were not.
-        known = tensor.get_column(name).alias("").cast(pl.String).implode()
+        known = series(tensor, name).cast(pl.String).implode()
         return text.zip_with(text.is_in(known), text.str.normalize()).to_list()
     # Polars would guess whether 01/02/2024 is in January or February.
     if dtype in (pl.Date, pl.Datetime) and not text.str.contains(r"^\d{4}-\d\d-\d\d").all():

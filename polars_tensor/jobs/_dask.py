@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from distributed import KilledWorker, WorkerPlugin
 
-from polars_tensor.errors import SearchStopped
+from polars_tensor.core.errors import SearchStopped
 from polars_tensor.jobs import workers
 
 T = TypeVar("T")

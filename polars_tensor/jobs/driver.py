@@ -7,10 +7,11 @@ from queue import Empty, SimpleQueue
 
 import polars as pl
 
+from polars_tensor.core.control import POLL_SECONDS, Control
+from polars_tensor.engine.progress import progress_bar
+from polars_tensor.engine.run import Outcome
 from polars_tensor.jobs.executors import Crew
 from polars_tensor.jobs.shards import Plan
-from polars_tensor.kernel.control import POLL_SECONDS, Control
-from polars_tensor.kernel.run import Outcome
 
 _SHARDS_PER_WORKER = 3  # one to run, and the others to hide the round trip
 _MAX_EARLY_BYTES = 256 << 20  # of rows that wait for an earlier shard
@@ -27,7 +28,7 @@ def drive(
     flight = _Flight(plan, crew)
     shown_at = 0.0
     try:
-        with control.bar(noun) as show:
+        with progress_bar(control, noun) as show:
             while plan.queue:
                 if control.seconds_left == 0:
                     raise control.timed_out(n_found)
@@ -75,7 +76,8 @@ class _Flight:
 
     def abandon(self) -> None:
         started = [future for future in self._running if not future.cancel()]
-        if self._crew.stop():
+        if self._crew.stop:
+            self._crew.stop.set()
             wait(started)
 
     def _fill(self) -> None:

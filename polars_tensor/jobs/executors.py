@@ -4,6 +4,7 @@ import hashlib
 import pickle
 import socket
 import tempfile
+import threading
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import (
@@ -17,14 +18,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from polars_tensor.errors import TensorError, notify
+from polars_tensor.core.control import Control
+from polars_tensor.core.errors import TensorError, notify
+from polars_tensor.engine.run import Outcome
 from polars_tensor.jobs.identity import VERSION
 from polars_tensor.jobs.shards import Shard
-from polars_tensor.jobs.stopping import Stoppable
 from polars_tensor.jobs.workers import OpenProblem, Ticket, forget, run_remotely
-from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.problem import Problem
-from polars_tensor.kernel.run import Outcome
 
 _ASSUMED_WORKERS = 16
 
@@ -36,8 +36,8 @@ class Crew:
     #: Starts a shard. With True, the problem goes along, for a worker that came back without it.
     submit: Callable[[Shard, bool], Future[Outcome | None]]
     size: Callable[[], int]
-    #: Tells running shards to end. True if they will do so at once, so that we can wait for them.
-    stop: Callable[[], bool] = lambda: False
+    #: Ends running shards at once, so that we can wait for them.
+    stop: threading.Event | None = None
 
 
 def checked_executor(executor: object) -> Executor | None:
@@ -82,13 +82,8 @@ def _forks(executor: object) -> bool:
 
 
 def _threads(executor: Executor, problem: Problem, size: int) -> Crew:
-    opened = OpenProblem(problem)
-    control = Stoppable(threads=1)
-
-    def stop() -> bool:
-        control.stop.set()
-        return True
-
+    opened, stop = OpenProblem(problem), threading.Event()
+    control = Control(threads=1, stop=stop)
     return Crew(lambda shard, _: executor.submit(opened.run, shard, control), lambda: size, stop)
 
 

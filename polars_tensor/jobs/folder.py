@@ -12,11 +12,11 @@ from pathlib import Path
 
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.jobs.atomic import locked, replacing, sync_folder
+from polars_tensor.core.errors import TensorError
+from polars_tensor.files.atomic import locked, replacing, sync_folder
+from polars_tensor.files.writers import write_frame
 from polars_tensor.jobs.identity import METADATA_KEY, file_metadata
 from polars_tensor.jobs.manifest import Manifest, Part
-from polars_tensor.jobs.writers import write_frame
 
 # Polars refuses to read a folder that holds two kinds of file, unless one is empty. That suits an
 # unfinished job; a finished one keeps its manifest in a Parquet file of no rows.

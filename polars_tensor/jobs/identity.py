@@ -2,11 +2,10 @@
 
 import dataclasses
 import hashlib
-import inspect
 import json
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from decimal import Decimal
 from importlib.metadata import version
 from typing import Any
@@ -15,9 +14,11 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
+from polars_tensor.core.names import series
+from polars_tensor.core.parameters import exact
+from polars_tensor.engine.query import Query
 from polars_tensor.kernel.cells import in_millionths
-from polars_tensor.kernel.labels import encode
-from polars_tensor.parameters import exact
+from polars_tensor.kernel.encoding import encode
 
 VERSION = version("polars-tensor")
 METADATA_KEY = "polars_tensor"
@@ -25,15 +26,14 @@ METADATA_KEY = "polars_tensor"
 Words = npt.NDArray[np.uint64]
 
 
-def describe_query(miner: Callable[..., Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
+def describe_query(query: Query) -> dict[str, Any]:
     """The miner's name and its parameters as JSON values, less those left at their defaults."""
-    declared = inspect.signature(miner).parameters
-    given = {
-        name: _plain(value)
-        for name, value in sorted(parameters.items())
-        if name not in declared or _plain(value) != _plain(declared[name].default)
+    defaults = _plain(query.defaults())
+    given = {name: _plain(value) for name, value in sorted(query.parameters.items())}
+    return {
+        "miner": query.miner,
+        "parameters": {n: v for n, v in given.items() if v != defaults[n]},
     }
-    return {"miner": miner.__name__, "parameters": given}
 
 
 def file_metadata(query: Mapping[str, Any]) -> dict[str, str]:
@@ -41,7 +41,7 @@ def file_metadata(query: Mapping[str, Any]) -> dict[str, str]:
     return {METADATA_KEY: json.dumps({"version": VERSION, "query": query})}
 
 
-def _plain(value: object) -> object:
+def _plain(value: object) -> Any:
     """One spelling for what the miners take as equal: 1 and 1.0, a list and a tuple."""
     if value is None or isinstance(value, bool | str):
         return value
@@ -77,7 +77,7 @@ def digest(frame: pl.DataFrame, value: str | None = None) -> str:
     whole = hashlib.sha256()
     rows = np.zeros(frame.height, np.uint64)
     for column in frame.iter_columns():
-        cells = column.alias("")
+        cells = series(frame, column.name)
         codes, labels = _codes(_as_mined(cells) if column.name == value else cells)
         dtype = "Categorical" if isinstance(column.dtype, pl.Categorical) else str(column.dtype)
         whole.update(ascii((column.name, dtype, labels, column.null_count())).encode())

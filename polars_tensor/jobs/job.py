@@ -2,28 +2,28 @@
 
 import os
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator
 from concurrent.futures import BrokenExecutor, Executor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
-from polars_tensor.errors import SearchStopped
-from polars_tensor.frames import collect_columns
+from polars_tensor.core.control import Control
+from polars_tensor.core.errors import SearchStopped
+from polars_tensor.core.frames import collect_columns
+from polars_tensor.engine.query import Query
+from polars_tensor.engine.run import Selection, prepare, stream
+from polars_tensor.files.writers import Batches, output_path, write_file
 from polars_tensor.jobs.driver import drive
 from polars_tensor.jobs.executors import checked_executor, hire
 from polars_tensor.jobs.folder import Folder, claim, finished_manifest
-from polars_tensor.jobs.identity import digest, file_metadata
+from polars_tensor.jobs.identity import describe_query, digest, file_metadata
 from polars_tensor.jobs.manifest import Manifest
 from polars_tensor.jobs.shards import Plan
 from polars_tensor.jobs.stopping import run_sheltered
-from polars_tensor.jobs.writers import Batches, output_path, write_file
-from polars_tensor.kernel.control import Control
-from polars_tensor.kernel.problem import Problem, Query
-from polars_tensor.kernel.run import Selection, prepare, stream
+from polars_tensor.kernel.problem import Problem
 
 PART_BYTES = 128 << 20  # in memory
 # A commit comes after a tenth of the time so far, within these bounds: a crash then costs a tenth
@@ -36,14 +36,14 @@ def sink(
     frame: pl.DataFrame | pl.LazyFrame,
     path: str | os.PathLike[str],
     query: Query,
-    description: Mapping[str, Any],
     executor: Executor | None,
-    control: Control,
-) -> int:
-    """Write the query's whole answer to `path` and count its rows, or raise and leave that be."""
-    job = _Job(frame, output_path(path), query, dict(description), checked_executor(executor))
+) -> None:
+    """Write the query's whole answer to `path`, or raise and leave that be."""
+    job = _Job(frame, output_path(path), query, checked_executor(executor))
+    query.notice_parameters()
     try:
-        return run_sheltered(job.to_file if job.path.suffix else job.to_folder, control)
+        if not run_sheltered(job.to_file if job.path.suffix else job.to_folder, query.control):
+            query.notice_no_rows()
     except SearchStopped as stopped:
         raise SearchStopped(str(stopped)) from None
 
@@ -53,7 +53,6 @@ class _Job:
     frame: pl.DataFrame | pl.LazyFrame
     path: Path
     query: Query
-    description: dict[str, Any]
     executor: Executor | None
 
     def to_file(self, control: Control) -> int:
@@ -62,7 +61,8 @@ class _Job:
             batches = stream(problem, self.query, control)
         else:
             batches = self._from_shards(problem, control)
-        return write_file(self.path, self.query.schema, batches, file_metadata(self.description))
+        metadata = file_metadata(describe_query(self.query))
+        return write_file(self.path, self.query.schema, batches, metadata)
 
     def _from_shards(self, problem: Problem, control: Control) -> Batches:
         empty = pl.DataFrame(schema=self.query.schema)
@@ -76,10 +76,10 @@ class _Job:
 
     def to_folder(self, control: Control) -> int:
         finished_manifest(self.path)  # refuses a taken path before any data is read
-        data = collect_columns(self.frame, self.query.columns)
+        data = collect_columns(self.frame, self.query.layout.columns)
         schema = [f"{name}: {_shape(dtype)}" for name, dtype in self.query.schema.items()]
-        value = self.description["parameters"].get("value", "value")
-        with claim(self.path, Manifest(self.description, schema, digest(data, value))) as folder:
+        wanted = Manifest(describe_query(self.query), schema, digest(data, self.query.value))
+        with claim(self.path, wanted) as folder:
             if isinstance(folder, Manifest):
                 return folder.n_rows
             if folder.manifest.plan.queue:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from polars_tensor.errors import TensorError
+from polars_tensor.core.errors import TensorError
 from polars_tensor.jobs.identity import VERSION
 from polars_tensor.jobs.shards import Plan, Shard
 from polars_tensor.kernel.search import Task

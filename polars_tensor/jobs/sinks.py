@@ -1,35 +1,70 @@
 """The miners that write their answer to a file or to a resumable folder."""
 
+import functools
+import inspect
 import os
 from collections.abc import Callable
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, Protocol
 
 import polars as pl
 
-from polars_tensor.errors import notify
-from polars_tensor.jobs.identity import describe_query
+from polars_tensor.engine.query import Query
 from polars_tensor.jobs.job import sink
-from polars_tensor.kernel.control import Control
-from polars_tensor.kernel.problem import Query
-from polars_tensor.parameters import rereadable
 from polars_tensor.patterns.closed import closed_patterns
-from polars_tensor.patterns.query import PatternsQuery, notice_empty_slices, patterns_query
+from polars_tensor.patterns.query import PatternsQuery
 from polars_tensor.rules.mining import association_rules, frequent_itemsets
-from polars_tensor.rules.queries import itemsets_query, rules_query
+from polars_tensor.rules.query import ItemsetsQuery, RulesQuery
+
+P = ParamSpec("P")
 
 
-def sink_patterns(
-    frame: pl.DataFrame | pl.LazyFrame,
-    /,
-    path: str | os.PathLike[str],
-    *,
-    executor: Executor | None = None,
-    **parameters: Any,
-) -> None:
+class Sink(Protocol[P]):
+    """A miner's keyword parameters, after those of a job."""
+
+    def __call__(
+        self,
+        frame: pl.DataFrame | pl.LazyFrame,
+        /,
+        path: str | os.PathLike[str],
+        executor: Executor | None = None,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> None: ...
+
+
+def _sink_of(
+    miner: Callable[Concatenate[pl.DataFrame, P], object], kind: type[Query]
+) -> Callable[[Callable[[], None]], Sink[P]]:
+    """Make the decorated name a sink with the miner's signature, for editors and type checkers."""
+
+    def decorate(documented: Callable[[], None]) -> Any:
+        def write(
+            frame: pl.DataFrame | pl.LazyFrame,
+            /,
+            path: str | os.PathLike[str],
+            *,
+            executor: Executor | None = None,
+            **parameters: Any,
+        ) -> None:
+            sink(frame, path, kind.of(frame, **parameters), executor)
+
+        own = inspect.signature(write)
+        *first, _ = own.parameters.values()
+        _, *mined = inspect.signature(miner).parameters.values()
+        keywords = (each.replace(kind=each.KEYWORD_ONLY) for each in mined)
+        write.__dict__["__signature__"] = own.replace(parameters=[*first, *keywords])
+        return functools.update_wrapper(write, documented)
+
+    return decorate
+
+
+@_sink_of(closed_patterns, PatternsQuery)
+def sink_patterns() -> None:
     """Write every closed pattern to a file or a folder, without holding them all in memory.
 
     The answer appears whole or not at all: an error, a timeout or Ctrl-C leaves `path` as it was.
+    The parameters that are not listed here are those of `closed_patterns`.
 
     Parameters
     ----------
@@ -39,8 +74,6 @@ def sink_patterns(
     executor
         Runs the search's shards, such as `client.get_executor()` of a Dask client. By default, the
         search runs on this process's threads.
-    **parameters
-        Those of `closed_patterns`.
 
     Examples
     --------
@@ -49,19 +82,11 @@ def sink_patterns(
     >>> pl.read_parquet("patterns").rows()
     [([1, 2], ['x'], 2, 1.0)]
     """
-    if not _sink(closed_patterns, patterns_query, frame, path, executor, parameters):
-        notify("no pattern meets the query; polars_tensor.why_empty says what to loosen")
 
 
-def sink_itemsets(
-    frame: pl.DataFrame | pl.LazyFrame,
-    /,
-    path: str | os.PathLike[str],
-    *,
-    executor: Executor | None = None,
-    **parameters: Any,
-) -> None:
-    """Write the result of `frequent_itemsets(**parameters)`, in the way of `sink_patterns`.
+@_sink_of(frequent_itemsets, ItemsetsQuery)
+def sink_itemsets() -> None:
+    """Write the result of `frequent_itemsets`, in the way of `sink_patterns`.
 
     Examples
     --------
@@ -70,18 +95,11 @@ def sink_itemsets(
     >>> pl.read_parquet("itemsets.parquet").rows()
     [(['a'], 2, 1.0)]
     """
-    _sink(frequent_itemsets, itemsets_query, frame, path, executor, parameters)
 
 
-def sink_rules(
-    frame: pl.DataFrame | pl.LazyFrame,
-    /,
-    path: str | os.PathLike[str],
-    *,
-    executor: Executor | None = None,
-    **parameters: Any,
-) -> None:
-    """Write the result of `association_rules(**parameters)`, in the way of `sink_patterns`.
+@_sink_of(association_rules, RulesQuery)
+def sink_rules() -> None:
+    """Write the result of `association_rules`, in the way of `sink_patterns`.
 
     Examples
     --------
@@ -90,20 +108,3 @@ def sink_rules(
     >>> pl.read_ndjson("rules.jsonl").select("antecedent", "consequent").rows()
     [(['b'], ['a'])]
     """
-    _sink(association_rules, rules_query, frame, path, executor, parameters)
-
-
-def _sink(
-    miner: Callable[..., Any],
-    make_query: Callable[..., Query],
-    frame: pl.DataFrame | pl.LazyFrame,
-    path: str | os.PathLike[str],
-    executor: Executor | None,
-    parameters: dict[str, Any],
-) -> int:
-    control = Control.of(*(parameters.pop(n, None) for n in ("threads", "progress", "timeout")))
-    parameters = rereadable(parameters)
-    query = make_query(frame, **parameters)
-    if isinstance(query, PatternsQuery):
-        notice_empty_slices(query)
-    return sink(frame, path, query, describe_query(miner, parameters), executor, control)

@@ -6,12 +6,12 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from polars_tensor.errors import TensorError
+from polars_tensor.core.control import Control
+from polars_tensor.core.errors import TensorError
+from polars_tensor.engine.run import Outcome, run_shard
 from polars_tensor.jobs.identity import VERSION
 from polars_tensor.jobs.shards import Shard
-from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.problem import Problem
-from polars_tensor.kernel.run import Outcome, run_shard
 
 _MAX_KEPT = 2  # a plain executor's workers are never told that a job has ended
 

@@ -8,13 +8,15 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.kernel.control import Control
-from polars_tensor.kernel.labels import Ids, encode
+from polars_tensor.core.control import Control
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.model import Layout, check_labels, describe_row, repeated_cell
+from polars_tensor.core.names import series
+from polars_tensor.core.spelling import either
+from polars_tensor.kernel.encoding import Ids, encode
 from polars_tensor.kernel.native import Loan, ffi, lib, own_problem
-from polars_tensor.kernel.run import complete
+from polars_tensor.kernel.problem import complete
 from polars_tensor.kernel.search import Status
-from polars_tensor.model import Layout, check_labels, describe_row, repeated_cell
 
 MAX_DIMS: int = lib.PT_MAX_DIMS
 MAX_ROWS = 2**31 - 1
@@ -58,7 +60,7 @@ def encode_cells(
     check_labels(frame, layout.dims)
     encoded = {dim: encode(frame[dim]) for dim in layout.dims if dim not in twins}
     if twins:
-        both, labels = encode(pl.concat([frame[dim].alias("") for dim in twins]))
+        both, labels = encode(pl.concat([series(frame, dim) for dim in twins]))
         encoded[twins[0]] = both[: frame.height], labels
         encoded[twins[1]] = both[frame.height :], labels
     cells = Cells(
@@ -69,7 +71,7 @@ def encode_cells(
     loan = Loan()
     values = ffi.NULL
     if layout.value is not None:  # nulls become NaN, which the kernel refuses
-        values = loan.array("double", frame[layout.value].alias("").cast(pl.Float64).to_numpy())
+        values = loan.array("double", series(frame, layout.value).cast(pl.Float64).to_numpy())
 
     def error(status: Status, row: int) -> TensorError:
         if status == Status.REPEATED_CELL:
@@ -77,7 +79,8 @@ def encode_cells(
         return TensorError(
             f"column {layout.value!r} must hold degrees in [0, 1], without null or NaN, but has "
             f"the row ({describe_row(frame, row)}); drop or fill unknown values, and turn raw "
-            "numbers into degrees with .tensor.logistic, .tensor.ramp or .tensor.step"
+            "numbers into degrees with "
+            + either(".tensor.logistic, .ramp or .step", "--logistic, --ramp or --threshold")
         )
 
     complete(own_problem(lib.pt_degrees_new(cells.lend(loan), values), loan), control, error)

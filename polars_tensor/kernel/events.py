@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from polars_tensor.kernel.labels import Ids
+from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.native import Loan, ffi, lib
 from polars_tensor.kernel.search import Batch
 

@@ -7,7 +7,8 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from polars_tensor.errors import SearchStopped
+from polars_tensor.core.errors import SearchStopped
+from polars_tensor.core.spelling import spell
 from polars_tensor.kernel.events import Events
 from polars_tensor.kernel.native import Handle, Loan, lib, own_problem
 from polars_tensor.kernel.problem import Problem
@@ -112,5 +113,5 @@ class RulesProblem(Problem):
             return super().error(status, detail)
         return SearchStopped(
             f"a frequent itemset has over {MAX_RULE_LENGTH} items, so its rules are too many to "
-            "list; set max_length, or raise the support"
+            f"list; set {spell('max_length')}, or raise the support"
         )

@@ -9,7 +9,7 @@ import numpy.typing as npt
 
 from polars_tensor.kernel._native import ffi, lib
 
-__all__ = ["Handle", "Loan", "ffi", "instruction_sets", "lib", "own_problem", "use_instruction_set"]
+__all__ = ["ffi", "lib"]
 
 _INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
 _DTYPES = {
@@ -61,6 +61,11 @@ class Handle:
 def own_problem(pointer: Any, loan: Loan) -> Handle:
     """Take a new `pt_problem` that reads the loan's memory."""
     return Handle(pointer, lib.pt_problem_free, borrows=loan)
+
+
+def constant(name: str) -> int:
+    """The kernel's `PT_NAME`."""
+    return int(getattr(lib, f"PT_{name.upper()}"))
 
 
 def instruction_sets() -> tuple[str, ...]:

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_tensor.errors import TensorError
+from polars_tensor.core.control import Control
+from polars_tensor.core.errors import TensorError
 from polars_tensor.kernel.cells import Cells
-from polars_tensor.kernel.control import Control
+from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.goal import Goal
-from polars_tensor.kernel.labels import Ids, decode_lists
 from polars_tensor.kernel.native import Handle, Loan, ffi, lib, own_problem
-from polars_tensor.kernel.problem import Problem
-from polars_tensor.kernel.run import complete
+from polars_tensor.kernel.problem import Problem, complete
 from polars_tensor.kernel.search import Batch, Status
 
 MAX_SIZE = 2**31 - 1
@@ -56,22 +55,15 @@ def peel(cells: Cells, limits: Limits, control: Control) -> Cells:
     )
 
 
-@dataclass(frozen=True)
+@dataclass
 class PatternsProblem(Problem):
-    """Peeled cells and a query on their ids.
-
-    Candidates for a skyline or top_k keep their measures, and ids, which sort as the labels do.
-    """
+    """Peeled cells and a query on their ids. A row has the goal's measures after its own."""
 
     cells: Cells
     limits: Limits
     reach: Sequence[Ids | None]
     included: Sequence[Ids]
     goal: Goal
-    names: Sequence[str]
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "selective", bool(self.goal.skyline or self.goal.top_k))
 
     def open(self) -> Handle:
         loan = Loan()
@@ -95,26 +87,8 @@ class PatternsProblem(Problem):
             columns[f"measure {m}"] = pl.Series(batch.numbers(lib.PT_PATTERN_MEASURES + m))
         rows = pl.DataFrame(columns)
         if self.goal.where:
-            doubtful = batch.numbers(lib.PT_PATTERN_DOUBTFUL).astype(np.bool_)
-            wanted = ~doubtful
-            wanted[doubtful] = self.goal.holds(self._measures(rows).filter(doubtful))
-            rows = rows.filter(wanted)
-        return rows if self.selective else self._named(rows)
-
-    def select(self, candidates: pl.DataFrame) -> pl.DataFrame:
-        if not self.selective:
-            return candidates
-        if self.goal.skyline:  # its top_k must wait, since a later row can beat any of these
-            return candidates.filter(self.goal.unbeaten(self._measures(candidates)))
-        return self._best(candidates)
-
-    def finish(self, rows: pl.DataFrame) -> pl.DataFrame:
-        if not self.selective:
-            return rows
-        if self.goal.skyline:
-            rows = self._best(rows)
-        lists = (decode_lists(rows[str(d)], labels) for d, labels in enumerate(self.cells.labels))
-        return self._named(rows.with_columns(lists))
+            rows = rows.with_columns(doubtful=batch.numbers(lib.PT_PATTERN_DOUBTFUL) != 0)
+        return rows
 
     def error(self, status: Status, detail: int) -> Exception:
         if status != Status.PAST_LIMIT:
@@ -122,23 +96,3 @@ class PatternsProblem(Problem):
         if detail == lib.PT_BAD_TASK:
             return TensorError("a saved shard is damaged, or belongs to another search")
         return TensorError(f"a pattern has {MAX_CELLS:,} cells or more; lower epsilon")
-
-    def _best(self, rows: pl.DataFrame) -> pl.DataFrame:
-        by = (
-            self.goal.ranks(self.goal.by, self._measures(rows)) if self.goal.by else rows["n_cells"]
-        )
-        ranked = rows.with_columns(rank=pl.Series(by))
-        k = min(self.goal.top_k or rows.height, rows.height)
-        if k < rows.height:  # lists are slow to sort
-            ranked = ranked.filter(pl.col("rank") >= pl.col("rank").top_k(k).min())
-        lists = [str(d) for d in range(len(self.cells.labels))]
-        descending = [True, True] + [False] * len(lists)
-        return ranked.sort("rank", "n_cells", *lists, descending=descending).head(k).drop("rank")
-
-    def _measures(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return rows[:, len(self.names) :]
-
-    def _named(self, rows: pl.DataFrame) -> pl.DataFrame:
-        named = rows[:, : len(self.names)]
-        named.columns = list(self.names)
-        return named

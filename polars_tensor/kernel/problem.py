@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import polars as pl
 
-from polars_tensor.errors import SearchStopped
-from polars_tensor.kernel.control import Control
+from polars_tensor.core.control import MAX_THREADS, Control
+from polars_tensor.core.errors import SearchStopped
 from polars_tensor.kernel.native import Handle
 from polars_tensor.kernel.search import Batch, Search, Status
 
@@ -25,6 +25,8 @@ class Problem(ABC):
 
     #: True if the kernel's rows are only candidates, among which `select` chooses.
     selective: bool = False
+
+    useful_threads: int = MAX_THREADS
 
     @abstractmethod
     def open(self) -> Handle:
@@ -50,23 +52,6 @@ class Problem(ABC):
         return unexpected(status, detail)
 
 
-class Query(ABC):
-    """A miner's checked parameters. Making one reads no data."""
-
-    #: What a row of the result is, in the plural.
-    noun: str
-
-    #: The input columns that the query reads.
-    columns: tuple[str, ...]
-
-    #: The result's schema.
-    schema: pl.Schema
-
-    @abstractmethod
-    def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
-        """Validate and encode the data."""
-
-
 def check_outcome(search: Search, control: Control, explain: Explain) -> None:
     """Raise unless the search ended with its whole answer."""
     match search.status:
@@ -85,3 +70,11 @@ def check_outcome(search: Search, control: Control, explain: Explain) -> None:
             raise OSError("the system would not start a worker thread")
         case _:
             raise explain(search.status, search.detail)
+
+
+def complete(opened: Handle, control: Control, explain: Explain = unexpected) -> None:
+    """Run a problem that emits no rows, for what it writes into its caller's arrays."""
+    with Search(opened, control) as search:
+        for _ in search.batches():
+            pass
+        check_outcome(search, control, explain)

@@ -8,13 +8,12 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from polars_tensor.kernel.control import Control
+from polars_tensor.core.control import Control
+from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.events import Events, Integers
 from polars_tensor.kernel.itemsets import rule_numbers
-from polars_tensor.kernel.labels import Ids
 from polars_tensor.kernel.native import Handle, Loan, lib, own_problem
-from polars_tensor.kernel.problem import Explain, Problem
-from polars_tensor.kernel.run import complete
+from polars_tensor.kernel.problem import Explain, Problem, complete
 from polars_tensor.kernel.search import Batch
 
 Floats = npt.NDArray[np.float64]

@@ -9,10 +9,10 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from polars_tensor.kernel.control import POLL_SECONDS, Control
-from polars_tensor.kernel.labels import as_lists, decode_lists
+from polars_tensor.core.control import POLL_SECONDS, Control
+from polars_tensor.core.memory import result_budget
+from polars_tensor.kernel.encoding import as_lists, decode_lists
 from polars_tensor.kernel.native import Handle, Loan, ffi, lib
-from polars_tensor.memory import result_budget
 
 _LABELS_THE_KERNEL_WRITES = (pl.Int32, pl.UInt32, pl.Int64, pl.UInt64)
 

@@ -6,15 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from polars_tensor.core.names import named
 from polars_tensor.kernel.cells import FULL_DEGREE, Cells
 from polars_tensor.kernel.native import Handle, Loan, ffi, lib, own_problem
 from polars_tensor.kernel.problem import Problem
 from polars_tensor.kernel.search import Batch
 
 MAX_K = 2**31 - 1
-
-#: More workers than a batch has seeds would only wait, each holding its own scratch space.
-USEFUL_THREADS = 16
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,8 @@ class SummaryProblem(Problem):
     names: Sequence[str]
 
     selective = True
+    #: More workers than a batch has seeds would only wait, each holding its own scratch space.
+    useful_threads = 16
 
     def open(self) -> Handle:
         loan = Loan()
@@ -65,6 +65,4 @@ class SummaryProblem(Problem):
         return candidates.filter(pl.col("is_final") == pl.col("is_final").max()).sort("rank")
 
     def finish(self, rows: pl.DataFrame) -> pl.DataFrame:
-        rows = rows.drop("is_final", "rank")
-        rows.columns = list(self.names)
-        return rows
+        return named(rows.drop("is_final", "rank"), self.names)

@@ -10,9 +10,9 @@ from typing import Any
 
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.model import describe_row
-from polars_tensor.ops.cells import VALUE, Cells, as_shown
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.model import describe_row
+from polars_tensor.ops.operand import VALUE, Operand, as_shown
 
 #: The value of the second operand, after a join.
 OTHER = "other"
@@ -46,24 +46,24 @@ def scalar(parameter: str, number: object) -> tuple[int | float, pl.DataType]:
     return int(number), pl.Int64() if bits < 64 else pl.Int128()
 
 
-def _values_in_memory(cells: Cells[Any]) -> pl.Series | None:
+def _values_in_memory(cells: Operand[Any]) -> pl.Series | None:
     if isinstance(cells.source, pl.DataFrame) and cells.value is not None:
         return cells.source.get_column(cells.value).alias(VALUE)
     return None
 
 
-def may_be_unknown(cells: Cells[Any]) -> bool:
+def may_be_unknown(cells: Operand[Any]) -> bool:
     values = _values_in_memory(cells)
     return cells.value is not None and (values is None or values.has_nulls())
 
 
-def may_be_negative(cells: Cells[Any]) -> bool:
+def may_be_negative(cells: Operand[Any]) -> bool:
     values = _values_in_memory(cells)
     least: Any = -1 if values is None else values.min()
     return cells.value is not None and least is not None and least < 0
 
 
-def most_rows(cells: Cells[Any]) -> int:
+def most_rows(cells: Operand[Any]) -> int:
     return cells.source.height if cells.eager else _MOST_LAZY_ROWS
 
 
@@ -73,7 +73,7 @@ def integer_range(dtype: Any) -> tuple[int, int]:
     return low, high
 
 
-def magnitude(cells: Cells[Any]) -> int:
+def magnitude(cells: Operand[Any]) -> int:
     """A bound on the size of an integer operand's values. Other values cannot wrap."""
     dtype = cells.dtype(VALUE)
     if cells.value is None or not dtype.is_integer():
@@ -157,7 +157,7 @@ def strict_sum(terms: pl.Expr, unknown: bool = True) -> pl.Expr:
 
 
 def sum_of_products(
-    rows: pl.LazyFrame, on: Sequence[str], operands: Sequence[Cells[Any]], ordered: bool
+    rows: pl.LazyFrame, on: Sequence[str], operands: Sequence[Operand[Any]], ordered: bool
 ) -> pl.LazyFrame:
     """By group, the sum of `VALUE` for one operand, or of `VALUE` times `OTHER` for two."""
     dtypes = [cells.dtype(VALUE) for cells in operands]
@@ -187,7 +187,7 @@ def sum_of_products(
 
 
 def join(
-    left: Cells[Any], right: pl.LazyFrame, on: Sequence[str], how: Any, ordered: bool = True
+    left: Operand[Any], right: pl.LazyFrame, on: Sequence[str], how: Any, ordered: bool = True
 ) -> pl.LazyFrame:
     """Join on these columns. Order-0 tensors have none, and their one cell matches every row."""
     rows = left.rows

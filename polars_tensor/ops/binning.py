@@ -7,19 +7,11 @@ from itertools import pairwise
 
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.model import Frame, column, describe_row, forbid_clash, layout_of
-from polars_tensor.ops.cells import (
-    Cells,
-    Names,
-    as_shown,
-    first_repeat,
-    key,
-    name_list,
-    schema_of,
-    str_only,
-)
-from polars_tensor.parameters import exact
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.model import Frame, describe_row, forbid_clash, layout_of, schema_of
+from polars_tensor.core.names import column, key
+from polars_tensor.core.parameters import exact
+from polars_tensor.ops.operand import Names, Operand, as_shown, first_repeat, name_list, str_only
 
 
 def itemize(
@@ -86,7 +78,7 @@ def itemize(
     )
 
     rows = frame.lazy().select(*(column(schema, dim).alias(key(dim)) for dim in kept), **codes)
-    cells = Cells(frame, rows, kept, value).with_labels_checked()
+    cells = Operand(frame, rows, kept, value).with_labels_checked()
     if validate and kept:
         cells = cells.guarded(lambda rows: _check_distinct(rows, cells.keys))
     long = cells.rows.unpivot(list(codes), index=cells.keys, value_name="code")

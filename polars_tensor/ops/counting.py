@@ -5,22 +5,21 @@ from dataclasses import replace
 
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.model import Frame, column
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.model import Frame, schema_of
+from polars_tensor.core.names import column, keys
+from polars_tensor.core.parameters import Piped
 from polars_tensor.ops.arithmetic import grouped, may_be_unknown, strict_sum
-from polars_tensor.ops.cells import (
+from polars_tensor.ops.operand import (
     VALUE,
-    Cells,
     Names,
-    keys,
+    Operand,
     like,
     name_list,
     read_unchecked,
     read_valued,
-    schema_of,
     str_only,
 )
-from polars_tensor.parameters import Piped
 
 
 def tally(
@@ -71,11 +70,11 @@ def tally(
         events = read_unchecked(events.select(columns), None, names).rows
     eager = isinstance(frame, pl.DataFrame)
     rows = grouped(events, keys(names), eager, value=pl.len())
-    counts = Cells(frame.lazy(), rows.cast({VALUE: pl.Int64}), tuple(names), value)
+    counts = Operand(frame.lazy(), rows.cast({VALUE: pl.Int64}), tuple(names), value)
     return like(frame, counts.result(counts.with_labels_checked().rows), streaming=True)
 
 
-def _is_not_zero(cells: Cells[Frame]) -> pl.Expr:
+def _is_not_zero(cells: Operand[Frame]) -> pl.Expr:
     values = pl.col(VALUE)
     return values.cast(pl.Boolean) if cells.dtype(VALUE) in (pl.Boolean, pl.Null) else values != 0
 

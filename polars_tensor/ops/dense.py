@@ -9,32 +9,30 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.kernel.labels import encode, positions_in
-from polars_tensor.model import Frame, forbid_clash
-from polars_tensor.ops.alignment import as_labels, label_series
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.matching import as_labels, label_series, positions_in
+from polars_tensor.core.memory import require_room, row_bytes
+from polars_tensor.core.model import Frame, forbid_clash
+from polars_tensor.core.names import key
+from polars_tensor.core.parameters import by_dimension
 from polars_tensor.ops.arithmetic import number_type, scalar
-from polars_tensor.ops.cells import (
+from polars_tensor.ops.operand import (
     VALUE,
     AnyFrame,
-    Cells,
     Names,
-    key,
+    Operand,
     name_list,
     read,
     read_valued,
-    require_room,
-    row_bytes,
     str_only,
 )
-from polars_tensor.parameters import by_dimension
 
 Labels = Mapping[str, Iterable[Any]]
 Array = npt.NDArray[Any]
 
 
 @dataclass(frozen=True)
-class Axis:
+class Placement:
     """One dimension's labels in order, and the position of each row's label among them."""
 
     name: str
@@ -52,7 +50,7 @@ def _distinct(dim: str, labels: pl.Series) -> pl.Series:
     return labels
 
 
-def given_labels(cells: Cells[Any], labels: Labels | None) -> dict[str, pl.Series]:
+def given_labels(cells: Operand[Any], labels: Labels | None) -> dict[str, pl.Series]:
     """The `labels` parameter, in the dtypes of the dimensions."""
     given = {}
     for dim, listed in by_dimension("labels", labels, cells.dims).items():
@@ -64,24 +62,24 @@ def given_labels(cells: Cells[Any], labels: Labels | None) -> dict[str, pl.Serie
     return given
 
 
-def axes_of(rows: pl.DataFrame, dims: Sequence[str], given: Mapping[str, pl.Series]) -> list[Axis]:
+def axes_of(
+    rows: pl.DataFrame, dims: Sequence[str], given: Mapping[str, pl.Series]
+) -> list[Placement]:
     """Each dimension's axis: its given labels, or else those that occur, sorted."""
     axes = []
     for dim in dims:
-        positions, labels = encode(rows[key(dim)])
-        if dim in given:
-            found = positions_in(given[dim], labels)
-            if len(missing := labels.filter(found.is_null())):
-                raise TensorError(
-                    f"dimension {dim!r} has the label {missing[0]!r}, which `labels` "
-                    "leaves out; add it, or drop its cells with sel"
-                )
-            positions, labels = found.to_numpy()[positions], given[dim]
-        axes.append(Axis(dim, labels.alias("label"), positions))
+        labels = given[dim] if dim in given else rows[key(dim)].unique().sort()
+        positions = positions_in(labels, rows[key(dim)])
+        if positions.has_nulls():
+            raise TensorError(
+                f"dimension {dim!r} has the label {rows[key(dim)].filter(positions.is_null())[0]!r}"
+                ", which `labels` leaves out; add it, or drop its cells with sel"
+            )
+        axes.append(Placement(dim, labels.alias("label"), positions.to_numpy()))
     return axes
 
 
-def _flat_positions(axes: Sequence[Axis], height: int) -> Array:
+def _flat_positions(axes: Sequence[Placement], height: int) -> Array:
     flat = np.zeros(height, np.int64)
     for axis in axes:
         flat = flat * len(axis.labels) + axis.positions
@@ -144,7 +142,7 @@ def complete(
     schema = {**{name: cells.dtype(name) for name in cells.keys}, VALUE: dtype}
 
     def filled(rows: pl.DataFrame) -> pl.DataFrame:
-        axes: list[Axis] = axes_of(rows, cells.dims, given)
+        axes: list[Placement] = axes_of(rows, cells.dims, given)
         n_cells = prod(len(axis.labels) for axis in axes)
         require_room("complete", n_cells, row_bytes(schema.values()) + 8, "select fewer labels")
         source_row = np.full(n_cells, rows.height, np.uint32)
@@ -185,7 +183,7 @@ def axis_labels(
 
 def coordinates(
     frame: Any, labels: Labels | None, value: str | None, dims: Names | None, validate: bool
-) -> tuple[list[Axis], Array]:
+) -> tuple[list[Placement], Array]:
     """A tensor's axes, and its rows' values as NumPy holds them: null is NaN."""
     cells = read_valued(frame, value, dims, validate)
     rows = cells.collect()
@@ -201,7 +199,7 @@ def coordinates(
     return axes_of(rows, cells.dims, given_labels(cells, labels)), values.to_numpy()
 
 
-def dense_array(operator: str, axes: Sequence[Axis], values: Array) -> Array:
+def dense_array(operator: str, axes: Sequence[Placement], values: Array) -> Array:
     shape = [len(axis.labels) for axis in axes]
     require_room(operator, prod(shape), values.itemsize, "select fewer labels, or use to_sparse")
     array = np.zeros(prod(shape), values.dtype)

@@ -2,8 +2,9 @@
 
 import polars as pl
 
-from polars_tensor.model import Frame
-from polars_tensor.ops.cells import VALUE, Names, key, like, read_valued
+from polars_tensor.core.model import Frame
+from polars_tensor.core.names import key
+from polars_tensor.ops.operand import VALUE, Names, like, read_valued
 
 
 def describe(

@@ -5,8 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.model import Frame
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.model import Frame, schema_of
 from polars_tensor.ops.alignment import matched_to, united
 from polars_tensor.ops.arithmetic import (
     OTHER,
@@ -20,7 +20,7 @@ from polars_tensor.ops.arithmetic import (
     scalar,
     without_wrapping,
 )
-from polars_tensor.ops.cells import VALUE, AnyFrame, Cells, Names, read_valued, schema_of
+from polars_tensor.ops.operand import VALUE, AnyFrame, Names, Operand, read_valued
 
 
 def add(
@@ -242,13 +242,13 @@ def divide(
     return left.result(rows.with_columns(value=quotient), streaming=_is_broadcast(left, other))
 
 
-def _is_broadcast(left: Cells[Any], other: AnyFrame | float) -> bool:
+def _is_broadcast(left: Operand[Any], other: AnyFrame | float) -> bool:
     """Streaming speeds up an ordered join with a small table, but slows one with a large table."""
     return isinstance(other, AnyFrame) and any(dim not in schema_of(other) for dim in left.dims)
 
 
 def products(
-    left: Cells[Any], rows: pl.LazyFrame, other_dtype: pl.DataType, other_size: int
+    left: Operand[Any], rows: pl.LazyFrame, other_dtype: pl.DataType, other_size: int
 ) -> pl.LazyFrame:
     """`rows` with `VALUE` times `OTHER` as its value."""
     dtype = number_type(left.dtype(VALUE), other_dtype)
@@ -257,7 +257,7 @@ def products(
 
 def same_shape(
     name: str, frame: Frame, other: AnyFrame, value: str | None, dims: Names | None, validate: bool
-) -> tuple[Cells[Frame], Cells[Any]]:
+) -> tuple[Operand[Frame], Operand[Any]]:
     """Two operands on the same dimensions."""
     left = read_valued(frame, value, dims, validate)
     if not isinstance(other, AnyFrame):
@@ -269,8 +269,8 @@ def same_shape(
 
 
 def _operand(
-    name: str, left: Cells[Any], other: Any, dims: Names | None, validate: bool, broadcast: bool
-) -> Cells[Any]:
+    name: str, left: Operand[Any], other: Any, dims: Names | None, validate: bool, broadcast: bool
+) -> Operand[Any]:
     columns = [n for n in schema_of(other) if n != left.value]
     shared = [dim for dim in left.dims if dim in columns]
     # With `dims`, other columns are ignored, unless one could be a dimension under another name.
@@ -285,12 +285,12 @@ def _operand(
     return read_valued(other, left.value, shared, validate)
 
 
-def _matched(left: Cells[Any], right: Cells[Any]) -> pl.LazyFrame:
+def _matched(left: Operand[Any], right: Operand[Any]) -> pl.LazyFrame:
     return matched_to(left, right, right.dims).rows.rename({VALUE: OTHER})
 
 
 def _absent_as_zero(
-    cells: Cells[Any], rows: pl.LazyFrame, name: str, dtype: pl.DataType
+    cells: Operand[Any], rows: pl.LazyFrame, name: str, dtype: pl.DataType
 ) -> tuple[pl.LazyFrame, pl.Expr]:
     """Rows to join, and their values after it. A join makes absent cells look like unknown ones."""
     values, zero = pl.col(name).cast(dtype), pl.lit(0).cast(dtype)
@@ -311,7 +311,9 @@ def _choose(prefer: Combine) -> Combine:
     return chosen
 
 
-def _on_union(left: Cells[Frame], right: Cells[Any], combine: Combine, grows: bool = True) -> Frame:
+def _on_union(
+    left: Operand[Frame], right: Operand[Any], combine: Combine, grows: bool = True
+) -> Frame:
     dtype = number_type(left.dtype(VALUE), right.dtype(VALUE), decimals=True)
     left, right = united(left, right)
     our_rows, ours = _absent_as_zero(left, left.rows, VALUE, dtype)
@@ -323,7 +325,7 @@ def _on_union(left: Cells[Frame], right: Cells[Any], combine: Combine, grows: bo
     return left.result(rows.with_columns(value=combined))
 
 
-def _full_join(left: Cells[Any], right: pl.LazyFrame) -> pl.LazyFrame:
+def _full_join(left: Operand[Any], right: pl.LazyFrame) -> pl.LazyFrame:
     if not left.eager:
         return join(left, right, left.keys, "full")
     # The left rows in order, then the rest. Asking a full join for that order costs twice as much.

@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from polars_tensor.errors import TensorError
-from polars_tensor.ops.cells import AnyFrame, Names, read
+from polars_tensor.core.errors import TensorError
 from polars_tensor.ops.dense import (
     Labels,
     coordinates,
@@ -18,6 +17,7 @@ from polars_tensor.ops.dense import (
     named_axes,
     value_series,
 )
+from polars_tensor.ops.operand import AnyFrame, Names, read
 
 if TYPE_CHECKING:
     import sparse

@@ -8,8 +8,10 @@ from typing import Any
 
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.model import Frame, layout_of
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.memory import require_room, row_bytes
+from polars_tensor.core.model import Frame, layout_of, schema_of
+from polars_tensor.core.names import keys
 from polars_tensor.ops.alignment import matched_to
 from polars_tensor.ops.arithmetic import (
     OTHER,
@@ -19,19 +21,8 @@ from polars_tensor.ops.arithmetic import (
     strict_sum,
     sum_of_products,
 )
-from polars_tensor.ops.cells import (
-    VALUE,
-    AnyFrame,
-    Cells,
-    Names,
-    keys,
-    name_list,
-    read_valued,
-    require_room,
-    row_bytes,
-    schema_of,
-)
 from polars_tensor.ops.elementwise import products, same_shape
+from polars_tensor.ops.operand import VALUE, AnyFrame, Names, Operand, name_list, read_valued
 
 
 def inner(
@@ -165,7 +156,7 @@ def compose(
             f"the factors of an outer product share the dimensions {shared}; rename them in one, "
             "or use multiply to align on them"
         )
-    product: Cells[Frame] = reduce(_cross, cells[1:], _sized_up(cells))
+    product: Operand[Frame] = reduce(_cross, cells[1:], _sized_up(cells))
     return product.result(product.rows)
 
 
@@ -174,7 +165,7 @@ def _named(dims: Names | None, operands: Sequence[AnyFrame]) -> list[str]:
     return name_list("dims", [] if dims is None else [dims], columns, "column")
 
 
-def _sized_up(factors: Sequence[Cells[Any]]) -> Cells[Any]:
+def _sized_up(factors: Sequence[Operand[Any]]) -> Operand[Any]:
     """The first factor, guarded by the size of the product, which is known before it is made."""
     first, *rest = factors
     rows, heights = first.rows, [f"height {i}" for i in range(len(rest))]
@@ -193,7 +184,7 @@ def _sized_up(factors: Sequence[Cells[Any]]) -> Cells[Any]:
     return guarded.with_rows(guarded.rows.drop(heights))
 
 
-def _cross(left: Cells[Any], right: Cells[Any]) -> Cells[Any]:
+def _cross(left: Operand[Any], right: Operand[Any]) -> Operand[Any]:
     order: Any = "left_right" if left.eager else None
     rows = left.rows.join(right.rows.rename({VALUE: OTHER}), how="cross", maintain_order=order)
     both = replace(left, dims=left.dims + right.dims)
@@ -205,7 +196,7 @@ def _cross(left: Cells[Any], right: Cells[Any]) -> Cells[Any]:
     return replace(both, source=source, rows=_internal(source, both))
 
 
-def _internal(source: AnyFrame, cells: Cells[Any]) -> pl.LazyFrame:
+def _internal(source: AnyFrame, cells: Operand[Any]) -> pl.LazyFrame:
     return source.lazy().select(pl.nth(i).alias(n) for i, n in enumerate([*cells.keys, VALUE]))
 
 
@@ -307,7 +298,9 @@ def contract(
     return result
 
 
-def _with_floats(frame: Any, value: str | None, named: Sequence[str], validate: bool) -> Cells[Any]:
+def _with_floats(
+    frame: Any, value: str | None, named: Sequence[str], validate: bool
+) -> Operand[Any]:
     """All other columns as dimensions, where those that are `named` may hold floats."""
     schema = schema_of(frame)
     unnamed = pl.LazyFrame(schema={n: t for n, t in schema.items() if n not in named or n == value})
@@ -316,14 +309,14 @@ def _with_floats(frame: Any, value: str | None, named: Sequence[str], validate: 
 
 
 def _pairs(
-    left: Cells[Any], right: Cells[Any], shared: Sequence[str], ordered: bool
+    left: Operand[Any], right: Operand[Any], shared: Sequence[str], ordered: bool
 ) -> pl.LazyFrame:
     matched = matched_to(left, right, shared).rows.rename({VALUE: OTHER})
     return join(left, matched, keys(shared), "inner", ordered)
 
 
 def contracted(
-    left: Cells[Frame], right: Cells[Any], shared: Sequence[str], kept: Sequence[str]
+    left: Operand[Frame], right: Operand[Any], shared: Sequence[str], kept: Sequence[str]
 ) -> Frame:
     """Match cells on `shared`, and sum their products by `kept`."""
     # Where a cell has many partners, the pairs can far outnumber both operands and the result.
@@ -336,12 +329,12 @@ def contracted(
     return left.result(rows, kept, streaming=fans_out)
 
 
-def _lengths(cells: Cells[Any], by: Sequence[str], name: str) -> pl.LazyFrame:
+def _lengths(cells: Operand[Any], by: Sequence[str], name: str) -> pl.LazyFrame:
     squares = cells.rows.with_columns(pl.col(VALUE).cast(pl.Float64).pow(2))
     return grouped(squares, keys(by), cells.eager, **{name: strict_sum(pl.col(VALUE)).sqrt()})
 
 
-def _cosines(left: Cells[Frame], right: Cells[Any], dim: str, kept: Sequence[str]) -> Frame:
+def _cosines(left: Operand[Frame], right: Operand[Any], dim: str, kept: Sequence[str]) -> Frame:
     fibre, vector = left.others([dim]), right.others([dim])
     terms = pl.col(VALUE).cast(pl.Float64) * pl.col(OTHER).cast(pl.Float64)
     dots = grouped(_pairs(left, right, [dim], left.eager), keys(kept), left.eager, dot=terms.sum())

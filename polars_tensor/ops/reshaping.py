@@ -4,19 +4,11 @@ from dataclasses import replace
 
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.model import Frame, forbid_clash
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.model import Frame, forbid_clash, schema_of
+from polars_tensor.core.names import fields_of, key, keys
 from polars_tensor.ops.arithmetic import grouped
-from polars_tensor.ops.cells import (
-    VALUE,
-    Names,
-    fields_of,
-    key,
-    keys,
-    read,
-    read_valued,
-    schema_of,
-)
+from polars_tensor.ops.operand import VALUE, Names, read, read_valued
 
 _COLUMN = "column"
 

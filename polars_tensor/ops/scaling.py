@@ -7,10 +7,11 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.model import Frame, describe_row
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.model import Frame, describe_row
+from polars_tensor.core.names import keys
 from polars_tensor.ops.arithmetic import join, may_be_negative
-from polars_tensor.ops.cells import VALUE, Names, as_shown, keys, name_list, read_valued
+from polars_tensor.ops.operand import VALUE, Names, as_shown, name_list, read_valued
 
 Floats = npt.NDArray[np.float64]
 

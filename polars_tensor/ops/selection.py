@@ -6,25 +6,30 @@ from typing import Any, Literal
 
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.model import Frame, check_labels, column, describe_row, layout_of, require_names
-from polars_tensor.ops.alignment import as_labels
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.matching import as_labels
+from polars_tensor.core.model import (
+    Frame,
+    check_labels,
+    describe_row,
+    layout_of,
+    require_names,
+    schema_of,
+)
+from polars_tensor.core.names import column, key, keys
+from polars_tensor.core.parameters import Piped
 from polars_tensor.ops.arithmetic import grouped, number_type, sum_of_products
-from polars_tensor.ops.cells import (
+from polars_tensor.ops.operand import (
     VALUE,
-    Cells,
     Names,
+    Operand,
     as_shown,
     first_repeat,
-    key,
-    keys,
     like,
     name_list,
     read,
     read_valued,
-    schema_of,
 )
-from polars_tensor.parameters import Piped
 
 
 def sel(
@@ -148,7 +153,7 @@ def _is_measure(dtype: pl.DataType) -> bool:
     return dtype.is_float() or dtype in (pl.List, pl.Array, pl.Object)
 
 
-def _project_distinct(cells: Cells[Frame], kept: list[str], validate: bool) -> Frame:
+def _project_distinct(cells: Operand[Frame], kept: list[str], validate: bool) -> Frame:
     def check(rows: pl.DataFrame) -> None:
         if (row := first_repeat(rows, keys(kept))) is not None:
             raise TensorError(
@@ -162,7 +167,7 @@ def _project_distinct(cells: Cells[Frame], kept: list[str], validate: bool) -> F
     return cells.result(rows.drop(VALUE) if cells.value is None and kept else rows, kept)
 
 
-def _project_by(cells: Cells[Frame], kept: list[str], agg: pl.Expr) -> Frame:
+def _project_by(cells: Operand[Frame], kept: list[str], agg: pl.Expr) -> Frame:
     # `agg` speaks of the user's columns, so they keep their names here.
     if cells.value is None:
         rows = cells.rows.select(pl.col(key(dim)).alias(dim) for dim in cells.dims)

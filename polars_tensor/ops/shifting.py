@@ -6,13 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.grid import Step, parse_step
-from polars_tensor.model import Frame, column, require_names
-from polars_tensor.ops.alignment import common_dtype, convert, require_comparable
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.grid import Step, parse_step
+from polars_tensor.core.matching import common_dtype, convert, require_comparable
+from polars_tensor.core.model import Frame, require_names, schema_of
+from polars_tensor.core.names import column, key
+from polars_tensor.core.parameters import Piped, by_dimension, exact
 from polars_tensor.ops.arithmetic import integer_range
-from polars_tensor.ops.cells import AnyFrame, Cells, Names, key, read, schema_of
-from polars_tensor.parameters import Piped, by_dimension, exact
+from polars_tensor.ops.operand import AnyFrame, Names, Operand, read
 
 
 def shift(
@@ -135,7 +136,7 @@ def _added(grid: Step, n: int, trimmed: bool) -> pl.Expr:
     return (ticks + pl.lit((n - low) % (high - low + 1) + low, physical)).cast(grid.dtype)
 
 
-def _trimmed(cells: Cells[Any], dim: str, within: AnyFrame) -> pl.LazyFrame:
+def _trimmed(cells: Operand[Any], dim: str, within: AnyFrame) -> pl.LazyFrame:
     schema = schema_of(within)
     require_names("shift", [dim], schema.names(), "column of `within`")
     ours, theirs = cells.dtype(key(dim)), schema[dim]

@@ -9,26 +9,15 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.grid import tick_of
-from polars_tensor.model import Frame, column, describe_row, require_names
-from polars_tensor.ops.alignment import label_series
-from polars_tensor.ops.cells import (
-    VALUE,
-    AnyFrame,
-    Cells,
-    Names,
-    as_shown,
-    key,
-    keys,
-    read,
-    read_valued,
-    require_room,
-    row_bytes,
-    schema_of,
-)
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.grid import tick_of
+from polars_tensor.core.matching import label_series
+from polars_tensor.core.memory import require_room, row_bytes
+from polars_tensor.core.model import Frame, describe_row, require_names, schema_of
+from polars_tensor.core.names import column, key, keys
+from polars_tensor.core.parameters import whole
+from polars_tensor.ops.operand import VALUE, AnyFrame, Names, Operand, as_shown, read, read_valued
 from polars_tensor.ops.products import contracted
-from polars_tensor.parameters import whole
 
 Matrix = npt.NDArray[np.floating[Any]]
 
@@ -162,7 +151,7 @@ def _weights(labels: pl.Series, size: int, seed: int) -> Matrix:
 
 
 def _transformed(
-    cells: Cells[Frame],
+    cells: Operand[Frame],
     dim: str,
     labels: pl.LazyFrame,
     size: int,
@@ -195,6 +184,6 @@ def _transformed(
     length = labels.select(length=pl.len()) if to_labels else pl.LazyFrame({"length": [size]})
     sized = cells.with_rows(cells.rows.join(length, how="cross")).guarded(check)
     rows = sized.rows.drop("length").rename({key(dim): key(inner)})
-    left = Cells(cells.source, rows, (*cells.others([dim]), inner), cells.value)
+    left = Operand(cells.source, rows, (*cells.others([dim]), inner), cells.value)
     entries = labels.map_batches(matrix, schema=schema)
-    return contracted(left, Cells(entries, entries, (inner, dim), VALUE), [inner], cells.dims)
+    return contracted(left, Operand(entries, entries, (inner, dim), VALUE), [inner], cells.dims)

@@ -2,15 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
-import polars as pl
-
-from polars_tensor.errors import notify
-from polars_tensor.kernel.control import Control
-from polars_tensor.kernel.run import run
-from polars_tensor.model import Frame
-from polars_tensor.parameters import Piped
+from polars_tensor.core.model import Frame
+from polars_tensor.core.parameters import Piped
+from polars_tensor.engine.run import run
 from polars_tensor.patterns.measures import Condition, Measure
-from polars_tensor.patterns.query import notice_empty_slices, patterns_query
+from polars_tensor.patterns.query import PatternsQuery
 
 
 def closed_patterns(
@@ -89,28 +85,4 @@ def closed_patterns(
     >>> ratings.tensor.closed_patterns(epsilon=0.3, min_size=2).rows()
     [(['a', 'b'], ['x', 'y'], 4, 0.9)]
     """
-    query = patterns_query(
-        frame,
-        epsilon,
-        min_size,
-        max_size=max_size,
-        min_cells=min_cells,
-        max_cells=max_cells,
-        include=include,
-        symmetric=symmetric,
-        max_gap=max_gap,
-        where=where,
-        skyline=skyline,
-        top_k=top_k,
-        by=by,
-        value=value,
-        dims=dims,
-    )
-    control = Control.of(threads, progress, timeout)
-    notice_empty_slices(query)
-    found = run(frame, query, control)
-    if isinstance(found, pl.DataFrame) and found.is_empty():
-        notify(
-            "no pattern meets the query; why_empty, with the same arguments, says what to loosen"
-        )
-    return found
+    return run(frame, PatternsQuery.of(**locals()))

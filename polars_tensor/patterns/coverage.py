@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.frames import collect_columns, deferred, keys_of, plain
+from polars_tensor.core.control import Control
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.frames import collect_columns, deferred
+from polars_tensor.core.matching import common_dtype, convert, require_comparable
+from polars_tensor.core.model import Frame, Layout, forbid_clash, layout_of, require_names
+from polars_tensor.core.names import keys_of, named, plain
 from polars_tensor.kernel.cells import FULL_DEGREE, encode_cells
-from polars_tensor.kernel.control import Control
-from polars_tensor.model import Frame, Layout, forbid_clash, layout_of, require_names
-from polars_tensor.ops.alignment import common_dtype, convert, require_comparable
 from polars_tensor.patterns.lists import (
     Patterns,
     as_frame,
@@ -240,9 +241,9 @@ def _noise(
         cells = cells.filter(convert(pl.col(twins[0]), first, second).ne_missing(pl.col(twins[1])))
         noisy_share = 1 - 1 / pl.col(f"size {twins[0]}")
     found = found.select(pl.all().list.drop_nulls().list.unique().list.sort())
-    lists = lists_for(found, cells.schema, keys).collect()
+    lists = named(lists_for(found, cells.schema, keys).collect(), keys)
     covered = _covered_cells(cells, lists).collect().lazy()
-    sizes = _sizes(found, keys).rename({key: f"size {key}" for key in keys})
+    sizes = _sizes(named(found, dims), dims).rename({key: f"size {key}" for key in keys})
     parts = []
     for dim, key in zip(dims, keys, strict=True):
         sums = covered.group_by("pattern", match=key).agg(pl.col("degree").sum())

@@ -7,19 +7,18 @@ from typing import Any
 
 import polars as pl
 
+from polars_tensor.core.control import Control
 from polars_tensor.kernel.cells import Cells
-from polars_tensor.kernel.control import Control
-from polars_tensor.parameters import rereadable
 from polars_tensor.patterns.bounds import Bounds
 from polars_tensor.patterns.loosening import FILTERS, Ladder, fresh_starts, single_changes, without
 from polars_tensor.patterns.obstacles import label_counts, proofs, remarks
-from polars_tensor.patterns.query import patterns_query
-from polars_tensor.patterns.trials import RANKING, Parameters, Trials, trials_on
+from polars_tensor.patterns.query import PatternsQuery
+from polars_tensor.patterns.trials import RANKING, Trials, trials_on
 
 _WIDTH = 96
 
 #: A query, and one of its patterns.
-_Found = tuple[Parameters, pl.DataFrame]
+_Found = tuple[PatternsQuery, pl.DataFrame]
 
 
 @dataclass(frozen=True)
@@ -112,12 +111,12 @@ def why_empty(
     Each of these changes was tried, and gives at least one pattern:
     - min_size=2
     """
-    parameters = {"epsilon": epsilon, "min_size": min_size, **rereadable(parameters)}
-    query = patterns_query(frame, **parameters)
-    asked = without(parameters, *RANKING)
-    ranking = without(parameters, *asked)
-    with trials_on(frame, asked, Control.of(threads, progress, timeout)) as trials:
-        bounds = Bounds.of(trials.data, asked)
+    controls = {"threads": threads, "progress": progress, "timeout": timeout}
+    query = PatternsQuery.of(frame, epsilon=epsilon, min_size=min_size, **controls, **parameters)
+    asked = without(query, *RANKING)
+    ranking = {name: given for name, given in query.parameters.items() if name in RANKING}
+    with trials_on(frame, asked) as trials:
+        bounds = Bounds(asked)
         cells = query.encode(trials.data, Control(trials.control.threads))
         inquiry = _Inquiry(trials)
         reasons = list(proofs(cells, bounds))
@@ -128,7 +127,7 @@ def why_empty(
             reasons = [*reasons, *remarks(cells)] if reasons else inquiry.reasons(asked, cells)
         found = inquiry.looser(asked, label_counts(cells, bounds)) if len(cells.degrees) else []
     suggestions = tuple(
-        Suggestion(_change(asked, looser), {**looser, **ranking}, example)
+        Suggestion(_change(asked, looser), looser.parameters | ranking, example)
         for looser, example in found
     )
     return Diagnosis(is_empty, tuple(reasons), suggestions, inquiry.out_of_time)
@@ -170,31 +169,30 @@ class _Inquiry:
         self._trials = trials
         self.out_of_time = False
 
-    def is_empty(self, parameters: Parameters) -> bool | None:
-        found = self._trials.first(parameters, self._trials.control.seconds_left / 3)
+    def is_empty(self, query: PatternsQuery) -> bool | None:
+        found = self._trials.first(query, self._trials.control.seconds_left / 3)
         self.out_of_time |= found is None
         return None if found is None else found.is_empty()
 
-    def reasons(self, asked: Parameters, cells: Cells) -> list[str]:
+    def reasons(self, asked: PatternsQuery, cells: Cells) -> list[str]:
         """For an empty result that only the search could show to be empty."""
-        filters = [name for name in FILTERS if asked.get(name) is not None]
+        filters = [name for name in FILTERS if getattr(asked, name) is not None]
         unfiltered = without(asked, *filters)
         too_noisy = self.is_empty(unfiltered) if filters else True
         if too_noisy is None:
             return []
         if not too_noisy:
             return [f"There are closed patterns, but none meets {' and '.join(filters)}."]
-        sizes = Bounds.of(self._trials.data, unfiltered).sizes
+        sizes = Bounds(unfiltered).sizes
         choice = ", ".join(f"{size:,} of {dim!r}" for dim, size in sizes.items())
-        within = " within max_gap" if asked.get("max_gap") else ""
+        within = " within max_gap" if asked.max_gap else ""
         reason = f"No choice of labels{within} ({choice}, or more) keeps each slice within epsilon."
         return [reason, *remarks(cells)]
 
-    def looser(self, asked: Parameters, n_labels: dict[str, int]) -> list[_Found]:
-        data = self._trials.data
-        if found := self._mildest_of_each(single_changes(data, asked)):
+    def looser(self, asked: PatternsQuery, n_labels: dict[str, int]) -> list[_Found]:
+        if found := self._mildest_of_each(single_changes(asked)):
             return found
-        for ladder in fresh_starts(data, asked, n_labels):
+        for ladder in fresh_starts(asked, n_labels):
             if found := self._mildest_of_each([ladder]):
                 return found
         return []
@@ -213,9 +211,7 @@ class _Inquiry:
         return [bisection.mildest for bisection in bisections if bisection.mildest]
 
 
-def _change(asked: Parameters, looser: Parameters) -> str:
-    dropped = [f"no {name}" for name in asked if name not in looser and asked[name] is not None]
-    changed = [
-        f"{name}={setting!r}" for name, setting in looser.items() if setting is not asked.get(name)
-    ]
-    return ", ".join([*dropped, *changed])
+def _change(asked: PatternsQuery, looser: PatternsQuery) -> str:
+    old, new = asked.parameters, looser.parameters
+    changed = [f"{name}={given!r}" for name, given in new.items() if given is not old.get(name)]
+    return ", ".join([*(f"no {name}" for name in old if name not in new), *changed])

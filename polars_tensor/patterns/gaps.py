@@ -10,10 +10,11 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.grid import DAY, parse_duration, tick_of
-from polars_tensor.kernel.labels import Ids
-from polars_tensor.parameters import exact
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.grid import DAY, parse_duration, tick_of
+from polars_tensor.core.parameters import exact
+from polars_tensor.core.spelling import spell_entry
+from polars_tensor.kernel.encoding import Ids
 
 Gap = float | str | timedelta
 
@@ -24,12 +25,12 @@ _LONGEST_MONTHS = 12 * 10_000
 
 
 def parse_gap(dim: str, dtype: pl.DataType, gap: Gap) -> Reach:
-    parameter = f"max_gap[{dim!r}]"
+    parameter = spell_entry("max_gap", dim)
     if dtype.is_temporal() and (dtype != pl.Date or isinstance(gap, str | timedelta)):
         return _temporal(parameter, dtype, gap)
     if not (dtype.is_numeric() or dtype in (pl.Date, pl.Enum)):
         raise TensorError(
-            f"max_gap needs labels that are numbers, dates, times or an Enum, but {dim!r} has "
+            f"{parameter} needs labels that are numbers, dates, times or an Enum, but it has "
             f"dtype {dtype}"
         )
     size = exact(parameter, gap)
@@ -65,12 +66,12 @@ def _last_within(positions: pl.Series, starts: pl.Series, gap: int) -> Ids:
 
 
 def _reach_of_integers(gap: int, labels: pl.Series) -> Ids:
-    positions = labels.alias("").to_physical()
+    positions = labels.to_physical()
     return _last_within(positions, positions, gap)
 
 
 def _reach_on_calendar(months: int, ticks: int, tick: int, labels: pl.Series) -> Ids:
-    clock = labels.alias("")
+    clock = labels
     if clock.dtype == pl.Datetime:
         clock = clock.dt.replace_time_zone(None)
     # Whole days move on dates, whose range is far wider than that of nanoseconds.
@@ -82,6 +83,6 @@ def _reach_on_calendar(months: int, ticks: int, tick: int, labels: pl.Series) ->
 
 
 def _reach_of_decimals(gap: Fraction, labels: pl.Series) -> Ids:
-    texts = labels.alias("").cast(pl.String)
+    texts = labels.cast(pl.String)
     values = [float(text) if text.endswith("inf") else Fraction(text) for text in texts]
     return np.array([bisect.bisect_right(values, x + gap) - 1 for x in values], np.int32)

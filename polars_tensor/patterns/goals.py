@@ -7,14 +7,14 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.frames import plain
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.matching import as_labels, positions_in, require_comparable
+from polars_tensor.core.model import check_labels, describe_row, repeated_cell, require_names
+from polars_tensor.core.names import key, keys_of, plain, series
+from polars_tensor.core.parameters import rereadable, whole
+from polars_tensor.core.spelling import either, spell
 from polars_tensor.kernel.goal import MAX_MEASURES, MAX_STACK, EncodedMeasure, Goal, Program
-from polars_tensor.kernel.labels import positions_in
-from polars_tensor.model import check_labels, describe_row, repeated_cell, require_names
-from polars_tensor.ops.alignment import as_labels, require_comparable
-from polars_tensor.parameters import rereadable, whole
-from polars_tensor.patterns.measures import Condition, Measure, OfDimension, Step, Total
+from polars_tensor.patterns.measures import Condition, Measure, OfDimension, Term, Total
 
 _MAX_SUM = 4 * 10**18  # of the weights' magnitudes, with room for rounding
 
@@ -32,11 +32,12 @@ class GoalQuery:
     ) -> None:
         if where is not None and not isinstance(where, Condition):
             raise TensorError(
-                "where must be a comparison of measures, such as pt.size('a') >= 2; "
+                "where must be a comparison of measures, such as "
+                f"{either('pt.', '')}size('a') >= 2; "
                 f"got {type(where).__name__}"
             )
         if by is not None and top_k is None:
-            raise TensorError("by ranks the patterns for top_k; give top_k too")
+            raise TensorError(f"{spell('by')} ranks the best patterns; give {spell('top_k')} too")
         skyline = rereadable(skyline)
         if skyline is not None and not (isinstance(skyline, Sequence) and skyline):
             raise TensorError("skyline must be a list of one or more measures")
@@ -50,7 +51,7 @@ class GoalQuery:
         if len(self._measures) > MAX_MEASURES:
             raise TensorError(
                 f"the query has {len(self._measures)} distinct measures; the limit is "
-                f"{MAX_MEASURES}. One pt.total can stand for a weighted sum of covers"
+                f"{MAX_MEASURES}. One total() can stand for a weighted sum of covers"
             )
         # A total's scale takes one more place, and so does a missing condition.
         if _depth(steps) > MAX_STACK - 2:
@@ -67,10 +68,10 @@ class GoalQuery:
             for dim in measure.dims:
                 require_comparable(dim, self._dtypes[dim], measure.tensor.collect_schema()[dim])
             return
-        require_names(f"pt.{measure.kind}", [measure.dim], list(self._dtypes))
+        require_names(f"{measure.kind}()", [measure.dim], list(self._dtypes))
         if measure.kind != "size" and not self._dtypes[measure.dim].is_numeric():
             raise TensorError(
-                f"pt.{measure.kind} needs numeric labels, but {measure.dim!r} has dtype "
+                f"{measure.kind}() needs numeric labels, but {measure.dim!r} has dtype "
                 f"{self._dtypes[measure.dim]}; cast it to a number"
             )
 
@@ -86,7 +87,7 @@ class GoalQuery:
             else:
                 encoded.append(_encode_of_dimension(measure, labels))
 
-        def program(steps: tuple[Step, ...]) -> Program:
+        def program(steps: tuple[Term, ...]) -> Program:
             parts = ((s,) if isinstance(s, str | Fraction) else code[s] for s in steps)
             return tuple(step for part in parts for step in part)
 
@@ -94,31 +95,32 @@ class GoalQuery:
         return Goal(tuple(encoded), program(self._where), skyline, program(self._by), self._top_k)
 
 
-def _steps(parameter: str, measure: object) -> tuple[Step, ...]:
+def _steps(parameter: str, measure: object) -> tuple[Term, ...]:
     if not isinstance(measure, Measure):
         raise TensorError(
-            f"{parameter} takes measures, such as pt.size('a'); got {type(measure).__name__}"
+            f"{parameter} takes measures, such as {either('pt.', '')}size('a'); "
+            f"got {type(measure).__name__}"
         )
     return measure.steps
 
 
-def _depth(steps: tuple[Step, ...]) -> int:
+def _depth(steps: tuple[Term, ...]) -> int:
     changes = [(0 if step == "~" else -1) if isinstance(step, str) else 1 for step in steps]
     return int(np.cumsum([0, *changes]).max())
 
 
 def _encode_of_dimension(measure: OfDimension, labels: dict[str, pl.Series]) -> EncodedMeasure:
-    own = None if measure.kind == "size" else labels[measure.dim].alias("")
+    own = None if measure.kind == "size" else labels[measure.dim]
     if own is not None and own.dtype.is_float() and not own.is_finite().all():
         raise TensorError(
-            f"pt.{measure.kind} needs finite labels; {measure.dim!r} has infinite ones"
+            f"{measure.kind}() needs finite labels; {measure.dim!r} has infinite ones"
         )
     return EncodedMeasure(measure.kind, (list(labels).index(measure.dim),), labels=own)
 
 
 def _encode_total(total: Total, labels: dict[str, pl.Series]) -> tuple[EncodedMeasure, Fraction]:
     names = [*total.dims, *([] if total.value is None else [total.value])]
-    rows = plain(total.tensor, {name: str(i) for i, name in enumerate(names)}).collect()
+    rows = plain(total.tensor, keys_of(names)).collect()
     if total.value is None:
         rows = rows.unique()
     repeats = rows.select(pl.struct(rows.columns[: len(total.dims)]).is_duplicated()).to_series()
@@ -131,15 +133,12 @@ def _encode_total(total: Total, labels: dict[str, pl.Series]) -> tuple[EncodedMe
         weights, scale = _as_integers(rows, total.value)
     # The kernel walks the cells by their first dimension, which is cheapest for the longest.
     dims = sorted(total.dims, key=lambda dim: -len(labels[dim]))
-    ids = [
-        positions_in(labels[dim], as_labels(dim, rows[dim], labels[dim].dtype)).alias(str(i))
-        for i, dim in enumerate(dims)
-    ]
-    cells = pl.DataFrame([*ids, pl.Series("weight", weights)]).drop_nulls().sort("0")
+    ids = {key(d): positions_in(labels[d], as_labels(d, rows[d], labels[d].dtype)) for d in dims}
+    cells = pl.DataFrame({**ids, "weight": weights}).drop_nulls().sort(key(dims[0]))
     encoded = EncodedMeasure(
         "total",
         tuple(list(labels).index(dim) for dim in dims),
-        tuple(cells[str(i)].cast(pl.Int32).to_numpy() for i in range(len(dims))),
+        tuple(cells[name].cast(pl.Int32).to_numpy() for name in ids),
         cells["weight"].to_numpy(),
     )
     return encoded, scale
@@ -147,7 +146,7 @@ def _encode_total(total: Total, labels: dict[str, pl.Series]) -> tuple[EncodedMe
 
 def _as_integers(rows: pl.DataFrame, value: str) -> tuple[npt.NDArray[np.int64], Fraction]:
     """The values times a power of ten that makes them whole, or as near as their sum allows."""
-    values = rows[value].alias("")
+    values = series(rows, value)
     floats = values.cast(pl.Float64)
     if (unknown := floats.is_finite().fill_null(False).not_()).any():
         row = describe_row(rows, unknown.arg_true()[0])

@@ -5,13 +5,29 @@ from typing import Any
 
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.frames import keys_of, plain
-from polars_tensor.ops.alignment import as_series, convert_given, require_comparable
-from polars_tensor.parameters import is_several
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.matching import as_series, convert_given, require_comparable
+from polars_tensor.core.model import forbid_clash
+from polars_tensor.core.names import keys_of, plain
+from polars_tensor.core.parameters import is_several
+from polars_tensor.core.spelling import spell
+from polars_tensor.kernel.cells import MAX_DIMS
 
 #: A frame with a List column per dimension, or one pattern as `found.row(0, named=True)` gives it.
 Patterns = pl.DataFrame | pl.LazyFrame | Mapping[str, Any]
+
+
+def lists_schema(
+    dtypes: Mapping[str, pl.DataType], measures: Mapping[str, pl.DataType]
+) -> pl.Schema:
+    """Of a frame of patterns on these dimensions."""
+    if not 2 <= len(dtypes) <= MAX_DIMS:
+        raise TensorError(
+            f"patterns need 2 to {MAX_DIMS} dimensions, got {list(dtypes)}; "
+            f"name them with {spell('dims')}"
+        )
+    forbid_clash(dtypes, list(measures))
+    return pl.Schema({**{dim: pl.List(dtype) for dim, dtype in dtypes.items()}, **measures})
 
 
 def as_frame(patterns: Patterns, schema: pl.Schema) -> pl.DataFrame | pl.LazyFrame:
@@ -55,7 +71,7 @@ def lists_for(
     if set(own) != set(dims):
         raise TensorError(
             f"the patterns have lists for {list(own)}, but the tensor's dimensions are "
-            f"{list(dims)}; select the same columns in both, or name them with dims=[...]"
+            f"{list(dims)}; select the same columns in both, or name them with {spell('dims')}"
         )
     for dim in dims:
         require_comparable(dim, schema[dim], own[dim])

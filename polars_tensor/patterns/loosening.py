@@ -1,15 +1,15 @@
 """Ways to loosen a query, each as a ladder of queries from the mildest change to the boldest."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from polars_tensor.patterns.bounds import Bounds
-from polars_tensor.patterns.trials import Parameters
+from polars_tensor.patterns.query import PatternsQuery
 
-Ladder = list[Parameters]
+Ladder = list[PatternsQuery]
 
 #: These choose among the closed patterns, and are no part of what makes a pattern dense.
 FILTERS = ("where", "include", "max_size", "min_cells", "max_cells")
@@ -19,46 +19,43 @@ _NOISE_SHARES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7
 _MAX_RUNGS = 31
 
 
-def without(parameters: Parameters, *names: str) -> Parameters:
-    return {name: setting for name, setting in parameters.items() if name not in names}
+def without(query: PatternsQuery, *names: str) -> PatternsQuery:
+    return replace(query, **{name: query.defaults()[name] for name in names})
 
 
-def single_changes(data: pl.DataFrame, parameters: Parameters) -> list[Ladder]:
+def single_changes(query: PatternsQuery) -> list[Ladder]:
     """Ladders that each change one parameter."""
-    bounds = Bounds.of(data, parameters)
+    bounds = Bounds(query)
     ladders = [
-        [without(parameters, name)]
+        [without(query, name)]
         for name in (*FILTERS, *_SHAPES)
-        if name != "min_cells" and parameters.get(name) is not None
+        if name != "min_cells" and getattr(query, name) is not None
     ]
-    ladders.append([{**parameters, "min_cells": n} for n in _below(bounds.min_cells, 1)])
-    ladders.append([{**parameters, "epsilon": each} for each in _epsilons(bounds)])
-    ladders += ([{**parameters, "min_size": each} for each in sizes] for sizes in _sizes(bounds))
+    ladders.append([replace(query, min_cells=n) for n in _below(bounds.min_cells, 1)])
+    ladders.append([replace(query, epsilon=each) for each in _epsilons(bounds)])
+    ladders += ([replace(query, min_size=each) for each in sizes] for sizes in _sizes(bounds))
     if not bounds.admits_empty_slice:  # labels without data would be a poor way to get a result
         ladders = [
-            [rung for rung in ladder if not Bounds.of(data, rung).admits_empty_slice]
-            for ladder in ladders
+            [rung for rung in ladder if not Bounds(rung).admits_empty_slice] for ladder in ladders
         ]
     return [ladder for ladder in ladders if ladder]
 
 
-def fresh_starts(
-    data: pl.DataFrame, parameters: Parameters, n_labels: Mapping[str, int]
-) -> Iterator[Ladder]:
+def fresh_starts(query: PatternsQuery, n_labels: Mapping[str, int]) -> Iterator[Ladder]:
     """For when no one change is enough: no filters, any epsilon, ever smaller sizes, no shape."""
-    bounds = Bounds.of(data, parameters)
+    bounds = Bounds(query)
     sizes = {dim: max(min(size, n_labels[dim]), 1) for dim, size in bounds.min_size.items()}
     while True:
-        smaller = {} if sizes == bounds.min_size else {"min_size": _shortest(sizes)}
-        start = {**without(parameters, *FILTERS), **smaller}
-        noisier = _epsilons(Bounds.of(data, start))
-        yield [start, *({**start, "epsilon": each} for each in noisier)]
+        smaller = query.min_size if sizes == bounds.min_size else _shortest(sizes)
+        start = replace(without(query, *FILTERS), min_size=smaller)
+        noisier = _epsilons(Bounds(start))
+        yield [start, *(replace(start, epsilon=each) for each in noisier)]
         halves = {dim: max(n // 2, min(n, 1 + (dim in bounds.twins))) for dim, n in sizes.items()}
         if halves == sizes:
             break
         sizes = halves
-    if any(parameters.get(name) for name in _SHAPES):
-        yield from fresh_starts(data, without(parameters, *_SHAPES), n_labels)
+    if any(getattr(query, name) for name in _SHAPES):
+        yield from fresh_starts(without(query, *_SHAPES), n_labels)
 
 
 def _epsilons(bounds: Bounds) -> list[Any]:

@@ -7,10 +7,10 @@ from typing import NoReturn
 
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.model import layout_of
-from polars_tensor.ops.alignment import label_series
-from polars_tensor.parameters import exact
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.matching import label_series
+from polars_tensor.core.model import layout_of
+from polars_tensor.core.parameters import exact
 
 MAX_STEPS = 4096
 
@@ -33,10 +33,10 @@ class Total:
 
 
 #: A step of postfix code: a measure, a constant, or the symbol of an operation.
-Step = OfDimension | Total | Fraction | str
+Term = OfDimension | Total | Fraction | str
 
 
-def _joined(*parts: tuple[Step, ...]) -> tuple[Step, ...]:
+def _joined(*parts: tuple[Term, ...]) -> tuple[Term, ...]:
     if sum(map(len, parts)) > MAX_STEPS:
         raise TensorError(f"the expression is too long; the limit is {MAX_STEPS:,} terms and signs")
     return sum(parts, ())
@@ -46,7 +46,7 @@ def _joined(*parts: tuple[Step, ...]) -> tuple[Step, ...]:
 class Condition:
     """A comparison of measures, for `where`. Combine conditions with `&`, `|` and `~`."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[Term, ...]
 
     def _with(self, other: object, symbol: str) -> "Condition":
         if not isinstance(other, Condition):
@@ -79,7 +79,7 @@ def _refuse_logic(symbol: str) -> NoReturn:
     )
 
 
-def _steps_of(operand: object) -> tuple[Step, ...]:
+def _steps_of(operand: object) -> tuple[Term, ...]:
     if isinstance(operand, Measure):
         return operand.steps
     if isinstance(operand, Condition):
@@ -87,7 +87,7 @@ def _steps_of(operand: object) -> tuple[Step, ...]:
     return (exact("a number in a measure", operand),)
 
 
-def _apply(left: object, symbol: str, right: object) -> tuple[Step, ...]:
+def _apply(left: object, symbol: str, right: object) -> tuple[Term, ...]:
     return _joined(_steps_of(left), _steps_of(right), (symbol,))
 
 
@@ -99,7 +99,7 @@ class Measure:
     over 0 is infinite. A form with no value, such as 0 / 0 or 0 times infinity, is 0.
     """
 
-    steps: tuple[Step, ...]
+    steps: tuple[Term, ...]
 
     __array_ufunc__ = None  # so that a NumPy number on the left defers to the methods here
 

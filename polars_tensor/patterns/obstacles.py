@@ -6,9 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from polars_tensor.core.matching import as_labels, positions_in
 from polars_tensor.kernel.cells import FULL_DEGREE, Cells
-from polars_tensor.kernel.labels import positions_in
-from polars_tensor.ops.alignment import as_labels
 from polars_tensor.patterns.bounds import Bounds
 
 _HIGH_DEGREE = 0.9

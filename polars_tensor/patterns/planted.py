@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.frames import keys_of
-from polars_tensor.memory import result_budget
-from polars_tensor.model import forbid_clash
-from polars_tensor.ops.alignment import common_dtype, require_comparable
-from polars_tensor.parameters import exact, one_or_by_dimension, whole
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.matching import common_dtype, require_comparable
+from polars_tensor.core.memory import result_budget
+from polars_tensor.core.model import forbid_clash
+from polars_tensor.core.names import keys_of
+from polars_tensor.core.parameters import exact, one_or_by_dimension, whole
 from polars_tensor.patterns.lists import Patterns, as_frame, label_dtypes, lists_for
 
 _MAX_LABELS = 2**31 - 1

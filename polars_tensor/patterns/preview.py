@@ -3,18 +3,19 @@
 import itertools
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.frames import deferred
-from polars_tensor.kernel.control import Control
-from polars_tensor.model import Frame
-from polars_tensor.parameters import rereadable
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.frames import deferred
+from polars_tensor.core.model import Frame
+from polars_tensor.core.parameters import rereadable
 from polars_tensor.patterns.bounds import Bounds
-from polars_tensor.patterns.trials import RANKING, Parameters, Trials, trials_on
+from polars_tensor.patterns.query import PatternsQuery
+from polars_tensor.patterns.trials import RANKING, Trials, trials_on
 
 Setting = float | Mapping[str, float]
 
@@ -68,10 +69,11 @@ def preview(
     for name in RANKING:
         if parameters.get(name) is not None:
             raise TensorError(f"preview counts all the patterns, so it takes no {name}")
-    control, parameters = Control.of(threads, progress, timeout), rereadable(parameters)
+    controls = {"threads": threads, "progress": progress, "timeout": timeout}
+    common = PatternsQuery.of(frame, **controls, **parameters)
     pairs = itertools.product(_settings("min_size", min_size), _settings("epsilon", epsilon))
-    queries = [{**parameters, "epsilon": noise, "min_size": size} for size, noise in pairs]
-    bounds = [Bounds.of(frame, query) for query in queries]
+    queries = [replace(common, epsilon=noise, min_size=size) for size, noise in pairs]
+    bounds = [Bounds(query) for query in queries]
     settings = pl.DataFrame(
         [
             _column("epsilon", queries, [each.epsilon for each in bounds], pl.Float64()),
@@ -81,7 +83,7 @@ def preview(
     empty_slices = pl.Series("empty_slices", [each.admits_empty_slice for each in bounds])
 
     def compute() -> pl.DataFrame:
-        with trials_on(frame, queries[0], control) as trials:
+        with trials_on(frame, common) as trials:
             counts = _count(trials, queries, bounds)
         measures: pl.DataFrame = pl.DataFrame(counts, _MEASURES, orient="row")
         return settings.hstack([*measures, empty_slices])
@@ -99,19 +101,19 @@ def _settings(parameter: str, given: Any) -> list[Any]:
 
 def _column(
     name: str,
-    queries: Sequence[Parameters],
+    queries: Sequence[PatternsQuery],
     by_dimension: Sequence[Mapping[str, float]],
     dtype: pl.DataType,
 ) -> pl.Series:
     """The settings in a form that `closed_patterns` takes back."""
-    given = [query[name] for query in queries]
+    given = [getattr(query, name) for query in queries]
     if any(setting is None or isinstance(setting, Mapping) for setting in given):
         return pl.Series(name, by_dimension, pl.Struct(dict.fromkeys(by_dimension[0], dtype)))
     return pl.Series(name, [next(iter(each.values())) for each in by_dimension], dtype)
 
 
 def _count(
-    trials: Trials, queries: Sequence[Parameters], bounds: Sequence[Bounds]
+    trials: Trials, queries: Sequence[PatternsQuery], bounds: Sequence[Bounds]
 ) -> list[tuple[int, bool, float]]:
     counts = [(0, False, 0.0)] * len(queries)
     # Strict settings go first: they end soon, and leave their time to the others.

@@ -1,23 +1,21 @@
 """Many short searches for closed patterns in one tensor, within one time limit."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 import polars as pl
 
-from polars_tensor.errors import SearchStopped
-from polars_tensor.frames import collect_columns
-from polars_tensor.kernel.control import Control
-from polars_tensor.kernel.problem import Problem, Query, check_outcome
-from polars_tensor.kernel.run import stream
+from polars_tensor.core.control import Control
+from polars_tensor.core.errors import SearchStopped
+from polars_tensor.core.frames import collect_columns
+from polars_tensor.engine.progress import progress_bar
+from polars_tensor.engine.query import Query
+from polars_tensor.engine.run import stream
+from polars_tensor.kernel.problem import Problem, check_outcome
 from polars_tensor.kernel.search import Search
-from polars_tensor.patterns.query import patterns_query
-
-#: Keyword arguments of `closed_patterns`.
-Parameters = Mapping[str, Any]
+from polars_tensor.patterns.query import PatternsQuery
 
 #: These choose among the patterns, and keep at least one if there is any.
 RANKING = ("top_k", "by", "skyline")
@@ -29,11 +27,11 @@ class Trials:
     control: Control
     show: Callable[[float, int], None]
 
-    def count(self, parameters: Parameters, seconds: float) -> tuple[int, bool]:
+    def count(self, query: PatternsQuery, seconds: float) -> tuple[int, bool]:
         """How many patterns there are, or were found in time; and whether that is all of them."""
-        query, n_found = patterns_query(self.data, **parameters), 0
+        n_found = 0
         # The kernel leaves the close calls of `where` to be settled when its rows are decoded.
-        must_decode = parameters.get("where") is not None
+        must_decode = query.where is not None
         try:
             problem, control = self._prepare(query, seconds)
             with Search(problem.open(), control) as search:
@@ -46,9 +44,8 @@ class Trials:
             return n_found, False
         return n_found, True
 
-    def first(self, parameters: Parameters, seconds: float) -> pl.DataFrame | None:
+    def first(self, query: PatternsQuery, seconds: float) -> pl.DataFrame | None:
         """A row with any one pattern; no row if there is none; None if time ran out first."""
-        query = patterns_query(self.data, **parameters)
         try:
             problem, control = self._prepare(query, seconds)
             with closing(stream(problem, query, control)) as parts:
@@ -74,10 +71,8 @@ class Trials:
 
 
 @contextmanager
-def trials_on(
-    frame: pl.DataFrame | pl.LazyFrame, parameters: Parameters, control: Control
-) -> Iterator[Trials]:
+def trials_on(frame: pl.DataFrame | pl.LazyFrame, query: Query) -> Iterator[Trials]:
     """Read the data once, and start the clock."""
-    data = collect_columns(frame, patterns_query(frame, **parameters).columns)
-    with control.bar("patterns") as show:
-        yield Trials(data, control.started(), show)
+    data = collect_columns(frame, query.layout.columns)
+    with progress_bar(query.control, "patterns") as show:
+        yield Trials(data, query.control.started(), show)

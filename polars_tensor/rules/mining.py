@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from polars_tensor.kernel.control import Control
-from polars_tensor.kernel.run import run
-from polars_tensor.model import Frame
-from polars_tensor.parameters import Piped
-from polars_tensor.rules.queries import itemsets_query, rules_query
+from polars_tensor.core.model import Frame
+from polars_tensor.core.parameters import Piped
+from polars_tensor.engine.run import run
+from polars_tensor.rules.query import ItemsetsQuery, RulesQuery
 
 
 def frequent_itemsets(
@@ -79,20 +78,7 @@ def frequent_itemsets(
     >>> found.select("itemset", "count").rows()
     [(['a'], 3), (['a', 'b'], 2), (['b'], 2)]
     """
-    query = itemsets_query(
-        frame,
-        item=item,
-        min_support=min_support,
-        min_count=min_count,
-        kind=kind,
-        max_length=max_length,
-        maxspan=maxspan,
-        step=step,
-        extent=extent,
-        value=value,
-        dims=dims,
-    )
-    return run(frame, query, Control.of(threads, progress, timeout))
+    return run(frame, ItemsetsQuery.of(**locals()))
 
 
 def association_rules(
@@ -165,26 +151,4 @@ def association_rules(
     >>> rules.select("antecedent", "consequent", "confidence").row(0)
     ([{'item': 'a', 'day': 0}], [{'item': 'b', 'day': 1}], 1.0)
     """
-    query = rules_query(
-        frame,
-        item=item,
-        min_support=min_support,
-        min_count=min_count,
-        min_confidence=min_confidence,
-        max_length=max_length,
-        maxspan=maxspan,
-        step=step,
-        extent=extent,
-        lead=lead,
-        antecedent=antecedent,
-        consequent=consequent,
-        max_consequent=max_consequent,
-        self_prediction=self_prediction,
-        unknown=unknown,
-        top_k=top_k,
-        by=by,
-        per_consequent=per_consequent,
-        value=value,
-        dims=dims,
-    )
-    return run(frame, query, Control.of(threads, progress, timeout))
+    return run(frame, RulesQuery.of(**locals()))

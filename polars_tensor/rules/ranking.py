@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from polars_tensor.frames import on_all_rows
-from polars_tensor.model import Frame
-from polars_tensor.parameters import whole
+from polars_tensor.core.frames import on_all_rows
+from polars_tensor.core.model import Frame
+from polars_tensor.core.names import series
+from polars_tensor.core.parameters import whole
 from polars_tensor.rules.table import SIDES, Elements, rules_schema
 
 
@@ -20,7 +21,7 @@ class Ranking:
     def best(self, rules: pl.DataFrame) -> pl.DataFrame:
         """The best rules, in an order that does not depend on theirs."""
         keys = pl.DataFrame(
-            {"score": rules[self.by].alias("").fill_nan(None), "count": rules["count"]}
+            {"score": series(rules, self.by).fill_nan(None), "count": rules["count"]}
         ).with_row_index("row")
         k = min(self.k, rules.height)
         rank, place = (

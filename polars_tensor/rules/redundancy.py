@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.frames import on_all_rows
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.frames import on_all_rows
+from polars_tensor.core.model import Frame
+from polars_tensor.core.parameters import exact
 from polars_tensor.kernel.rules import RuleList, find_redundant
-from polars_tensor.model import Frame
-from polars_tensor.parameters import exact
 from polars_tensor.rules.table import Elements, rules_schema
 
 _FLOAT_DUST = 1e-15  # so that 0.7 is within a margin of 0.1 of 0.8

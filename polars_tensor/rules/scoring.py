@@ -1,29 +1,29 @@
 """Given rules on a tensor of events: their counts there, and the windows in which they occur."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Literal
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.frames import collect_columns, on_all_rows
-from polars_tensor.grid import StepLike
-from polars_tensor.kernel.control import Control
+from polars_tensor.core.control import Control
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.frames import collect_columns, on_all_rows
+from polars_tensor.core.grid import StepLike
+from polars_tensor.core.matching import convert, positions_in, require_comparable
+from polars_tensor.core.model import Frame, forbid_clash, require_names
+from polars_tensor.core.parameters import Piped, require_choice
+from polars_tensor.engine.query import Query
+from polars_tensor.engine.run import run
 from polars_tensor.kernel.events import Events
 from polars_tensor.kernel.itemsets import MAX_RULE_LENGTH, RULE_NUMBERS
-from polars_tensor.kernel.labels import positions_in
-from polars_tensor.kernel.problem import Problem, Query
+from polars_tensor.kernel.problem import Problem
 from polars_tensor.kernel.rules import OccurrencesProblem, RuleList, ScoresProblem
-from polars_tensor.kernel.run import run
-from polars_tensor.model import Frame, forbid_clash, layout_of, require_names
-from polars_tensor.ops.alignment import convert, require_comparable
-from polars_tensor.parameters import Piped
-from polars_tensor.rules.measures import MEASURES
-from polars_tensor.rules.queries import check_windows, skips_unknown
-from polars_tensor.rules.space import Space, within_limits
+from polars_tensor.rules.interest import MEASURES
+from polars_tensor.rules.query import check_windows
+from polars_tensor.rules.space import UNKNOWNS, Space, within_limits
 from polars_tensor.rules.table import Elements, item_dtype, rules_schema, side_fields
 
 
@@ -68,9 +68,8 @@ def score_rules(
     >>> scored.select("antecedent", "consequent", "confidence", "confidence_june").rows()
     [(['jam'], ['bread'], 1.0, 0.5)]
     """
-    schema = rules_schema(frame)
-    space = _space_of(schema, data, item, step, extent, value, dims)
-    skip_unknown, control = skips_unknown(unknown), Control.of(threads, progress, timeout)
+    query = _query(_ScoresQuery, **locals())
+    schema = frame.collect_schema()
     if not isinstance(suffix, str):
         raise TensorError(f"suffix must be a string, got {suffix!r}")
     added = {name + suffix: dtype for name, dtype in RULE_NUMBERS.items()}
@@ -79,7 +78,7 @@ def score_rules(
     stale = [] if suffix else [name for name in MEASURES if name in schema]
 
     def scored(rules: pl.DataFrame) -> pl.DataFrame:
-        numbers = _answer(data, _Scores(space, Elements.of(rules), skip_unknown), control)
+        numbers = _answer(data, query, rules)
         return rules.drop(stale).with_columns(numbers.select(pl.all().name.suffix(suffix)))
 
     kept = {name: dtype for name, dtype in schema.items() if name not in stale}
@@ -126,65 +125,46 @@ def rule_occurrences(
     >>> rules.tensor.rule_occurrences(days, misses=True, value=None).rows()
     [(0, 1, True), (0, 3, False)]
     """
-    space: Space = _space_of(rules_schema(frame), data, item, step, extent, value, dims)
-    skip_unknown, control = skips_unknown(unknown), Control.of(threads, progress, timeout)
-    forbid_clash([*space.groups, *space.grid], ["rule", "held"])
-
-    def found(rules: pl.DataFrame) -> pl.DataFrame:
-        query = _Occurrences(space, Elements.of(rules), skip_unknown, bool(misses))
-        return _answer(data, query, control)
-
-    return on_all_rows(frame, found, _occurrences_schema(space))
+    query = _query(_OccurrencesQuery, **locals())
+    return on_all_rows(frame, partial(_answer, data, query), query.schema)
 
 
-def _space_of(
-    rules: pl.Schema,
-    data: pl.DataFrame | pl.LazyFrame,
-    item: str | None,
-    step: Mapping[str, StepLike] | None,
-    extent: str | None,
-    value: str | None,
-    dims: Sequence[str] | None,
-) -> Space:
-    named, *grid = side_fields(rules["antecedent"]) or ["item"]
-    require_names(
-        "a rule's offset", grid, layout_of(data, value, dims).dims, "dimension of the data"
-    )
-    space = Space.of(data, named if item is None else item, grid, step, extent, value, dims)
-    require_comparable(space.item, space.layout.schema[space.item], item_dtype(rules["antecedent"]))
-    return space
-
-
-def _answer(data: pl.DataFrame | pl.LazyFrame, query: Query, control: Control) -> pl.DataFrame:
-    """The rows in the kernel's fixed order, which a lazy run would not keep."""
-    return run(collect_columns(data, query.columns), query, control)
-
-
-def _occurrences_schema(space: Space) -> pl.Schema:
-    anchor = {dim: space.layout.schema[dim] for dim in (*space.groups, *space.grid)}
-    return pl.Schema({"rule": pl.UInt32(), **anchor, "held": pl.Boolean()})
-
-
-@dataclass
-class _Scores(Query):
-    space: Space
-    rules: Elements
-    skip_unknown: bool
-
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _ScoresQuery(Query):
+    miner = "score_rules"
     noun = "rules"
-    schema = RULE_NUMBERS
 
-    def __post_init__(self) -> None:
-        self.columns = self.space.layout.columns
-        if np.diff(self.rules.starts).max(initial=0) > MAX_RULE_LENGTH:
-            raise TensorError(f"a rule has over {MAX_RULE_LENGTH} items, which is the limit")
+    #: Only their schema, until they are read.
+    rules: pl.DataFrame
+    item: str | None = None
+    step: Mapping[str, StepLike] | None = None
+    extent: str | None = None
+    unknown: str = "skip"
+
+    @cached_property
+    def space(self) -> Space:
+        require_choice("unknown", self.unknown, UNKNOWNS)
+        sides = self.rules.schema["antecedent"]
+        named, *grid = side_fields(sides) or ["item"]
+        require_names("a rule's offset", grid, self.layout.dims, "dimension of the data")
+        item = named if self.item is None else self.item
+        space = Space.of(self, item, grid, self.step, self.extent)
+        require_comparable(item, self.source[item], item_dtype(sides))
+        return space
+
+    @cached_property
+    def schema(self) -> pl.Schema:
+        return RULE_NUMBERS
 
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
-        return ScoresProblem(*self._encode(frame, control), self.skip_unknown)
+        return ScoresProblem(*self._encode(frame, control), self.unknown == "skip")
 
     def _encode(self, frame: pl.DataFrame, control: Control) -> tuple[Events, RuleList]:
         """The events of the rules' items, numbered as the rules number them."""
-        rules, offsets = self.rules, self.rules.offsets_from_zero()
+        rules = Elements.of(self.rules)
+        if np.diff(rules.starts).max(initial=0) > MAX_RULE_LENGTH:
+            raise TensorError(f"a rule has over {MAX_RULE_LENGTH} items, which is the limit")
+        offsets = rules.offsets_from_zero()
         spans = [int(along.max(initial=0)) for along in offsets]
         events = self.space.encode(frame, spans, control, clip=False)
         check_windows(events)
@@ -197,19 +177,29 @@ class _Scores(Query):
         )
 
 
-@dataclass
-class _Occurrences(_Scores):
-    misses: bool
-
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _OccurrencesQuery(_ScoresQuery):
+    miner = "rule_occurrences"
     noun = "occurrences"
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.schema = _occurrences_schema(self.space)
+    misses: bool = False
+
+    @cached_property
+    def schema(self) -> pl.Schema:
+        anchor = {dim: self.source[dim] for dim in (*self.space.groups, *self.space.grid)}
+        forbid_clash(anchor, ["rule", "held"])
+        return pl.Schema({"rule": pl.UInt32(), **anchor, "held": pl.Boolean()})
 
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
         events, rules = self._encode(frame, control)
-        labels_at = partial(
-            self.space.anchor_labels, events, self.space.group_labels(frame, events)
-        )
-        return OccurrencesProblem(events, rules, self.skip_unknown, self.misses, labels_at)
+        labels = partial(self.space.anchor_labels, events, self.space.group_labels(frame, events))
+        return OccurrencesProblem(events, rules, self.unknown == "skip", bool(self.misses), labels)
+
+
+def _query(kind: type[Query], frame: Any, data: Any, suffix: str = "", **given: Any) -> Query:
+    return kind.of(data, rules=rules_schema(frame).to_frame(), **given)
+
+
+def _answer(data: pl.DataFrame | pl.LazyFrame, query: Any, rules: pl.DataFrame) -> pl.DataFrame:
+    """The rows in the kernel's fixed order, which a lazy run would not keep."""
+    return run(collect_columns(data, query.layout.columns), replace(query, rules=rules))

@@ -9,10 +9,16 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.grid import Step, StepLike, parse_step
+from polars_tensor.core.control import Control
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.grid import Step, StepLike, parse_step
+from polars_tensor.core.model import Layout, describe_row, repeated_cell, require_names
+from polars_tensor.core.names import series
+from polars_tensor.core.parameters import by_dimension, require_choice
+from polars_tensor.core.spelling import spell
+from polars_tensor.engine.query import Query
 from polars_tensor.kernel.cells import MAX_DIMS, encode_cells
-from polars_tensor.kernel.control import Control
+from polars_tensor.kernel.encoding import Ids, encode
 from polars_tensor.kernel.events import (
     ABSENT,
     MAX_AXES,
@@ -24,11 +30,10 @@ from polars_tensor.kernel.events import (
     Events,
     Integers,
 )
-from polars_tensor.kernel.labels import Ids, encode
-from polars_tensor.model import Layout, describe_row, layout_of, repeated_cell, require_names
-from polars_tensor.parameters import by_dimension, require_choice
 
 T = TypeVar("T")
+
+UNKNOWNS = ("skip", "miss")
 
 
 def by_grid_dimension(
@@ -50,16 +55,14 @@ class Space:
     @classmethod
     def of(
         cls,
-        frame: pl.DataFrame | pl.LazyFrame,
+        query: Query,
         item: str,
         grid: Sequence[str],
         step: Mapping[str, StepLike] | None,
         extent: str | None,
-        value: str | None,
-        dims: Sequence[str] | None,
     ) -> "Space":
         """Check the parameters against the frame's schema."""
-        layout = layout_of(frame, value, dims)
+        layout = query.layout
         require_names("item", [item], layout.dims)
         if isinstance(layout.schema[item], pl.Struct):  # a result would read as one with offsets
             raise TensorError(
@@ -70,10 +73,10 @@ class Space:
         if len(grid) > MAX_AXES or len(layout.dims) > MAX_DIMS:
             raise TensorError(f"the limit is {MAX_DIMS} dimensions, {MAX_AXES} of them in maxspan")
         groups = tuple(dim for dim in others if dim not in grid)
-        if len(groups) > 1 and dims is None:
+        if len(groups) > 1 and query.dims is None:
             raise TensorError(
                 f"the columns {list(groups)} would all split the data into groups; drop the stray "
-                f"ones, or list the dimensions, as in dims={[groups[0], *grid, item]}"
+                f"ones, or list the dimensions, as in {spell('dims', [*groups, *grid, item])}"
             )
         require_choice("extent", extent, (None, "shared", "group"))
         given = by_grid_dimension("step", step, grid)
@@ -126,19 +129,19 @@ class Space:
         rows = np.zeros(events.n_groups, np.int64)
         if events.groups is not None:
             rows[events.groups] = np.arange(frame.height)
-        return [frame.get_column(dim).alias("").gather(rows).alias(dim) for dim in self.groups]
+        return [series(frame, dim).gather(rows) for dim in self.groups]
 
     def anchor_labels(
         self, events: Events, group_labels: list[pl.Series], keys: Integers
     ) -> list[pl.Series]:
         """The group's and the grid's labels at keys that lie at most a span before a label."""
         groups, keys = np.divmod(keys, events.group_stride)
-        found = [labels.alias("").gather(groups) for labels in group_labels]
+        found = [labels.gather(groups) for labels in group_labels]
         for d, (step, axis) in enumerate(zip(self.steps, events.axes, strict=True)):
             coordinates = keys // events.stride(d) % axis.radix
             after = axis.coordinates.searchsorted(coordinates)
             positions = axis.positions[after] - (axis.coordinates[after] - coordinates)
-            at = step.at(pl.lit(axis.labels.alias("")), pl.lit(pl.Series(positions)))
+            at = step.at(pl.lit(axis.labels), pl.lit(pl.Series(positions)))
             found.append(pl.select(at).to_series())
         return [s.alias(dim) for s, dim in zip(found, [*self.groups, *self.grid], strict=True)]
 
@@ -166,8 +169,9 @@ class Space:
             elif lowest.max() > 0 or highest.min() < len(labels) - 1:
                 raise TensorError(
                     f"the groups of {list(self.groups)} differ in their first or last label of "
-                    f"{step.dim!r}; pass extent='shared' if all were watched over the whole grid, "
-                    "or extent='group' if each was watched only over its own range"
+                    f"{step.dim!r}; pass {spell('extent', 'shared')} if all were watched over the "
+                    f"whole grid, or {spell('extent', 'group')} if each was watched only over its "
+                    "own range"
                 )
         length = positions[last] - positions[first] + 1
         return Axis(
@@ -217,7 +221,7 @@ def _states(
         return np.where(first_of_cell, np.uint8(PRESENT), np.uint8(ABSENT))
     if not first_of_cell.all():
         raise repeated_cell(frame, int(first_of_cell.argmin()))
-    values = frame.get_column(value).alias("")
+    values = series(frame, value)
     if values.dtype.is_float() and values.is_nan().any():
         raise TensorError(
             f"column {value!r} has a NaN, in the row "

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from polars_tensor.errors import TensorError
+from polars_tensor.core.errors import TensorError
+from polars_tensor.kernel.encoding import Ids, as_lists, encode
 from polars_tensor.kernel.events import Integers
-from polars_tensor.kernel.labels import Ids, as_lists, encode
 
 SIDES = ("antecedent", "consequent")
 

@@ -7,10 +7,10 @@ from decimal import Decimal
 
 import polars as pl
 
-from polars_tensor.errors import TensorError
-from polars_tensor.grid import DAY, StepLike, parse_duration
-from polars_tensor.model import Frame
-from polars_tensor.parameters import Piped, exact
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.grid import DAY, StepLike, parse_duration
+from polars_tensor.core.model import Frame
+from polars_tensor.core.parameters import Piped, exact
 from polars_tensor.rules.space import by_grid_dimension
 from polars_tensor.rules.table import SIDES, item_dtype, rules_schema, side_fields
 

@@ -19,11 +19,11 @@ import numpy as np
 import polars as pl
 
 import polars_tensor as pt
+from polars_tensor.core.control import Control
+from polars_tensor.engine.run import prepare, stream
 from polars_tensor.jobs.shards import Plan
 from polars_tensor.jobs.workers import OpenProblem
-from polars_tensor.kernel.control import Control
-from polars_tensor.kernel.run import prepare, stream
-from polars_tensor.patterns.query import patterns_query
+from polars_tensor.patterns.query import PatternsQuery
 
 DEFAULT_QUERY = {"epsilon": 6, "min_size": {"dest": 8, "week": 8, "weekday": 4}}
 
@@ -79,7 +79,7 @@ def main():
     options = parser.parse_args()
     frame = pl.read_parquet(options.parquet) if options.parquet else late_flights()
     parameters = options.query if options.parquet else DEFAULT_QUERY | options.query
-    query, control = patterns_query(frame, **parameters), Control(threads=1)
+    query, control = PatternsQuery.of(frame, **parameters), Control(threads=1)
     problem = prepare(frame, query, control)
 
     start = time.process_time()

@@ -6,8 +6,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.readers.fields import Roles
-from polars_tensor.readers.source import Source, read
+from polars_tensor.files.fields import Roles
+from polars_tensor.files.source import Source, read
 
 CLEAN = 'store,item,value\n007,Café,0.5\n007,#1 O\'Hare,1\n012,"Dallas,TX",0.25\n'
 TENSOR = pl.DataFrame(

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
+from polars_tensor.core.control import Control
+from polars_tensor.core.model import layout_of
 from polars_tensor.kernel.cells import encode_cells, in_millionths
-from polars_tensor.kernel.control import Control
-from polars_tensor.model import layout_of
 
 
 def test_python_rounds_degrees_as_the_kernel_does():

@@ -2,12 +2,12 @@ import numpy as np
 import polars as pl
 import pytest
 
+from polars_tensor.core.control import Control
+from polars_tensor.engine.run import prepare
 from polars_tensor.jobs import shards
 from polars_tensor.jobs.workers import OpenProblem
-from polars_tensor.kernel.control import Control
-from polars_tensor.kernel.run import prepare
 from polars_tensor.kernel.search import WHOLE_SEARCH
-from polars_tensor.rules.queries import itemsets_query
+from polars_tensor.rules.query import ItemsetsQuery
 
 CONTROL = Control(threads=1)
 
@@ -15,7 +15,7 @@ CONTROL = Control(threads=1)
 def itemsets(n_baskets, n_items, **parameters):
     basket, item = np.nonzero(np.random.default_rng(0).random((n_baskets, n_items)) < 0.5)
     frame = pl.DataFrame({"basket": basket, "item": item})
-    return OpenProblem(prepare(frame, itemsets_query(frame, value=None, **parameters), CONTROL))
+    return OpenProblem(prepare(frame, ItemsetsQuery.of(frame, value=None, **parameters), CONTROL))
 
 
 def outcomes(problem):

@@ -10,8 +10,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.jobs.atomic import replacing
-from polars_tensor.jobs.writers import SUFFIXES, output_path, write_file, write_frame
+from polars_tensor.files.atomic import replacing
+from polars_tensor.files.writers import SUFFIXES, output_path, write_file, write_frame
 
 LABELS = ["007", "=1+1", 'a,"b"\n', "é"]
 ROWS = pl.DataFrame(
@@ -74,7 +74,7 @@ def test_an_error_leaves_the_old_file_and_no_litter(tmp_path, suffix, error):
 
 FULL_DISK = """
 import resource, sys, pathlib, polars as pl
-from polars_tensor.jobs.writers import write_frame
+from polars_tensor.files.writers import write_frame
 rows = pl.select(n=pl.int_range(50_000).hash())
 resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 for path in sys.argv[1:]:

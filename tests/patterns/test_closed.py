@@ -233,7 +233,7 @@ def test_bad_data(frame, message, lazy):
         ({"epsilon": [1, 1]}, "finite number"),
         ({"min_size": {"c": 1}}, "'c', which is not a dimension"),
         ({"min_size": 0}, "at least 1"),
-        ({"min_size": 3, "max_size": 2}, "above its max_size"),
+        ({"min_size": 3, "max_size": 2}, "above max_size"),
         ({"min_cells": 3, "max_cells": 2}, "above max_cells"),
         ({"symmetric": "ab"}, "two different dimensions"),
         ({"symmetric": ("a", "a")}, "two different dimensions"),

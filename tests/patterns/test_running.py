@@ -15,11 +15,11 @@ from oracles.brute_patterns import planted_tensor
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
+from polars_tensor.core.control import Control
+from polars_tensor.engine.run import prepare, run_shard
 from polars_tensor.kernel import search
-from polars_tensor.kernel.control import Control
 from polars_tensor.kernel.native import lib
-from polars_tensor.kernel.run import prepare, run_shard
-from polars_tensor.patterns.query import patterns_query
+from polars_tensor.patterns.query import PatternsQuery
 
 pytestmark = pytest.mark.kernel
 
@@ -66,7 +66,7 @@ def test_a_lazy_frame_streams_the_same_rows(name):
 def test_shards_add_up_to_the_answer(name):
     frame, query, expected = case(name)
     control = Control(threads=1)
-    problem = prepare(frame, patterns_query(frame, **query), control)
+    problem = prepare(frame, PatternsQuery.of(frame, **query), control)
     pending, parts = list(search.WHOLE_SEARCH), []
     while pending:
         copy = pickle.loads(pickle.dumps(problem))
@@ -82,7 +82,7 @@ def test_shards_add_up_to_the_answer(name):
 @pytest.mark.parametrize("words", [[5], [-1, 1, 10**6], [-1, 1, 0, 1, 0, 0], [-2, 9, 3], [-2]])
 def test_a_damaged_task_is_refused(name, words):
     frame, query, _ = case(name)
-    problem = prepare(frame, patterns_query(frame, **query), Control(threads=1))
+    problem = prepare(frame, PatternsQuery.of(frame, **query), Control(threads=1))
     task = search.Task(np.array(words, "<i4").tobytes())
     with pytest.raises(pt.TensorError, match="damaged"):
         run_shard(problem, problem.open(), [task], 100_000, Control(threads=1))

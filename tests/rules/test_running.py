@@ -13,10 +13,10 @@ from oracles.brute_rules import baskets, itemsets_of, rules_of
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.kernel.control import Control
-from polars_tensor.kernel.run import prepare, run_shard
+from polars_tensor.core.control import Control
+from polars_tensor.engine.run import prepare, run_shard
 from polars_tensor.kernel.search import WHOLE_SEARCH
-from polars_tensor.rules.queries import itemsets_query, rules_query
+from polars_tensor.rules.query import ItemsetsQuery, RulesQuery
 
 pytestmark = pytest.mark.kernel
 
@@ -76,7 +76,7 @@ def test_a_lazy_frame_streams_the_same_rows(name):
 
 @pytest.mark.parametrize("name", QUERIES)
 def test_shards_add_up_to_the_answer(name):
-    make = rules_query if "min_confidence" in QUERIES[name] else itemsets_query
+    make = RulesQuery.of if "min_confidence" in QUERIES[name] else ItemsetsQuery.of
     control = Control(threads=1)
     problem = prepare(events(), make(events(), **QUERIES[name]), control)
     copies = itertools.cycle(

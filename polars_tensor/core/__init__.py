@@ -1,0 +1,1 @@
+"""What every part shares: the tensor model, names, labels, grids, degrees and errors."""

@@ -1,0 +1,342 @@
+"""Ordered labels as steps on a regular grid, and back.
+
+`parse_step` turns a dimension's dtype and `step` into a `Step`, without reading data. A step makes
+Polars expressions over a whole column of labels, for lazy plans; `locate` checks a Series eagerly.
+"""
+
+import math
+import re
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+from fractions import Fraction
+
+import polars as pl
+
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.parameters import exact, whole
+from polars_tensor.core.spelling import spell, spell_entry
+
+#: A number, a duration such as "1h" or "1mo", or "observed".
+StepLike = int | float | Decimal | str | timedelta
+
+DAY = 86_400 * 10**9  # in nanoseconds
+_NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
+_DAYS = {"d": 1, "w": 7}
+_MONTHS = {"mo": 1, "q": 3, "y": 12}
+_DURATION_PART = r"(\d+)(ns|us|ms|mo|s|m|h|d|w|q|y)"
+_MAX_POINTS = 2**62
+
+
+@dataclass(frozen=True)
+class Step(ABC):
+    """The spacing of one dimension. Its expressions need all of the labels, none of them null."""
+
+    dim: str
+    dtype: pl.DataType
+    #: The step as the caller wrote it, or None for the dtype's default.
+    given: StepLike | None
+
+    #: True if the grid has ends, past which moved cells drop off.
+    bounded = False
+
+    @abstractmethod
+    def position(self, labels: pl.Expr) -> pl.Expr:
+        """Each label's number of steps from the start of the grid, as an integer."""
+
+    @abstractmethod
+    def off_grid(self, labels: pl.Expr) -> pl.Expr:
+        """True for each label that lies between two points of the grid."""
+
+    @abstractmethod
+    def move(self, labels: pl.Expr, n: int) -> pl.Expr:
+        """The labels `n` steps on; null past a bounded grid, or where the dtype cannot hold one."""
+
+    @abstractmethod
+    def at(self, labels: pl.Expr, positions: pl.Expr) -> pl.Expr:
+        """The label at each of some positions on the grid of `labels`."""
+
+    def size(self, last_position: int) -> int:
+        """The number of points on a grid whose highest label is at this position."""
+        return last_position + 1
+
+    def too_fine(self, labels: pl.Expr) -> pl.Expr:
+        """One Boolean: the step is a default, and of several labels no two are one step apart."""
+        if self.given is not None:
+            return pl.lit(False)
+        return (self.position(labels.unique()).sort().diff().min() > 1).fill_null(False)
+
+    def off_grid_error(self, label: object) -> TensorError:
+        return TensorError(
+            f"dimension {self.dim!r} has the label {label}, which is off the grid of step "
+            f"{self.given or 1!r} through its other labels; round the labels, or pass a finer step "
+            f"or {spell('step', {self.dim: 'observed'})}"
+        )
+
+    def too_fine_error(self) -> TensorError:
+        example = spell("step", {self.dim: "1w" if self.dtype == pl.Date else 2})
+        return TensorError(
+            f"no two labels of dimension {self.dim!r} are one default step apart, so most of its "
+            f"grid would be empty; give the spacing, as in {example}, or 'observed'"
+        )
+
+    def locate(self, labels: pl.Series) -> tuple[pl.Series, int]:
+        """Check the labels, and return each one's position (Int64) and the size of the grid."""
+        if labels.is_empty():
+            return pl.Series(dtype=pl.Int64), 0
+        frame, label = labels.alias("label").to_frame(), pl.col("label")
+        strays = frame.filter(self.off_grid(label))
+        if strays.height:
+            raise self.off_grid_error(strays.to_series().sort()[0])
+        if frame.select(self.too_fine(label)).item():
+            raise self.too_fine_error()
+        positions = frame.select(self.position(label)).to_series()
+        size = self.size(positions[positions.arg_max() or 0])
+        if size > _MAX_POINTS:
+            raise TensorError(
+                f"the grid of dimension {self.dim!r} would have {size:,} points; use a larger step"
+            )
+        return positions.cast(pl.Int64), size
+
+
+@dataclass(frozen=True)
+class _Observed(Step):
+    bounded = True
+
+    def position(self, labels: pl.Expr) -> pl.Expr:
+        return labels.rank("dense").cast(pl.Int64) - 1
+
+    def off_grid(self, labels: pl.Expr) -> pl.Expr:
+        return labels.is_null()
+
+    def move(self, labels: pl.Expr, n: int) -> pl.Expr:
+        target = self.position(labels) + max(-_MAX_POINTS, min(n, _MAX_POINTS))
+        inside = (target >= 0) & (target < labels.n_unique())
+        return labels.unique().sort().gather(pl.when(inside).then(target))
+
+    def at(self, labels: pl.Expr, positions: pl.Expr) -> pl.Expr:
+        return labels.unique().sort().gather(positions)
+
+
+@dataclass(frozen=True)
+class _Even(Step):
+    """Points that are `stride` apart once labels are read as whole numbers of ticks."""
+
+    stride: int
+
+    def _ticks(self, labels: pl.Expr) -> pl.Expr:
+        return labels.to_physical().cast(pl.Int128)
+
+    def _labels(self, ticks: pl.Expr) -> pl.Expr:
+        if self.dtype == pl.Time:
+            ticks = pl.when((ticks >= 0) & (ticks < DAY)).then(ticks)
+        if self.dtype.is_temporal():
+            ticks = ticks.cast(pl.Int32 if self.dtype == pl.Date else pl.Int64, strict=False)
+        return ticks.cast(self.dtype, strict=False)
+
+    def _start(self, labels: pl.Expr) -> pl.Expr:
+        return self._ticks(labels).min()
+
+    def _from_start(self, labels: pl.Expr) -> pl.Expr:
+        return self._ticks(labels) - self._start(labels)
+
+    def position(self, labels: pl.Expr) -> pl.Expr:
+        return self._from_start(labels) // pl.lit(self.stride, pl.Int128)
+
+    def off_grid(self, labels: pl.Expr) -> pl.Expr:
+        return (self._from_start(labels) % pl.lit(self.stride, pl.Int128) != 0).fill_null(True)
+
+    def move(self, labels: pl.Expr, n: int) -> pl.Expr:
+        distance = n * self.stride
+        return self._labels(
+            self._ticks(labels) + pl.lit(distance if abs(distance) < 2**126 else None, pl.Int128)
+        )
+
+    def at(self, labels: pl.Expr, positions: pl.Expr) -> pl.Expr:
+        distances = positions.cast(pl.Int128) * pl.lit(self.stride, pl.Int128)
+        return self._labels(distances + self._start(labels))
+
+
+@dataclass(frozen=True)
+class _Categories(_Even):
+    categories: tuple[str, ...]
+    bounded = True
+
+    def _start(self, labels: pl.Expr) -> pl.Expr:
+        return pl.lit(0, pl.Int128)
+
+    def _labels(self, ticks: pl.Expr) -> pl.Expr:
+        inside = (ticks >= 0) & (ticks < len(self.categories))
+        index = pl.when(inside).then(ticks).cast(pl.UInt32)
+        return pl.lit(pl.Series(self.categories, dtype=self.dtype)).gather(index)
+
+    def size(self, last_position: int) -> int:
+        return (len(self.categories) - 1) // self.stride + 1
+
+
+@dataclass(frozen=True)
+class _Decimals(_Even):
+    """Floats and decimals, through their text, so that 0.1 + 0.2 is 0.3. A tick is 10^-scale."""
+
+    scale: int
+
+    def _ticks(self, labels: pl.Expr) -> pl.Expr:
+        return labels.cast(pl.String).cast(pl.Decimal(38, self.scale), strict=False).to_physical()
+
+    def _labels(self, ticks: pl.Expr) -> pl.Expr:
+        text = pl.concat_str(ticks.cast(pl.String), pl.lit(f"e-{self.scale}"))
+        return text.cast(self.dtype, strict=False)
+
+
+@dataclass(frozen=True)
+class _Calendar(Step):
+    """Whole months, or whole days of a time zone: steps whose length varies."""
+
+    stride: int
+    in_months: bool
+
+    @property
+    def _zone(self) -> str | None:
+        return self.dtype.time_zone if isinstance(self.dtype, pl.Datetime) else None
+
+    def _periods(self, labels: pl.Expr) -> pl.Expr:
+        if self.in_months:
+            return labels.dt.year().cast(pl.Int64) * 12 + labels.dt.month() - 1
+        return labels.dt.date().cast(pl.Int64)
+
+    def _date(self, labels: pl.Expr, periods: pl.Expr) -> pl.Expr:
+        # Beyond this, the calendar has no dates.
+        periods = pl.when(periods.abs() < (3_000_000 if self.in_months else 90_000_000)).then(
+            periods
+        )
+        if not self.in_months:
+            return periods.cast(pl.Int32).cast(pl.Date)
+        # Short months cut the day off, so the highest day is the one meant.
+        at_month_ends = (labels.dt.day() == labels.dt.days_in_month()).all()
+        day = pl.when(at_month_ends).then(31).otherwise(labels.dt.day().max())
+        year, month = periods // 12, periods % 12 + 1
+        return pl.date(
+            year, month, pl.min_horizontal(day, pl.date(year, month, 1).dt.days_in_month())
+        )
+
+    def _label(self, labels: pl.Expr, periods: pl.Expr, ambiguous: str = "earliest") -> pl.Expr:
+        date = self._date(labels, periods)
+        if not isinstance(self.dtype, pl.Datetime):
+            return date
+        wall = date.dt.combine(labels.unique().dt.time().mode().min(), self.dtype.time_unit)
+        if self._zone is None:
+            return wall
+
+        def zoned(time: pl.Expr) -> pl.Expr:
+            return time.dt.replace_time_zone(
+                self._zone, ambiguous=pl.lit(ambiguous), non_existent="null"
+            )
+
+        # A time that the clocks skipped is taken as 24 hours after that time the day before.
+        day = pl.duration(days=1, time_unit=self.dtype.time_unit)
+        return zoned(wall).fill_null(zoned(wall - day) + day)
+
+    def position(self, labels: pl.Expr) -> pl.Expr:
+        return (self._periods(labels) - self._periods(labels).min()) // self.stride
+
+    def off_grid(self, labels: pl.Expr) -> pl.Expr:
+        periods = self._periods(labels).min() + self.position(labels) * self.stride
+        first = self._label(labels, periods)
+        if self._zone is None:
+            return labels.ne_missing(first)
+        # Either reading of a repeated hour may stand for its day, but not both.
+        second = (labels == self._label(labels, periods, "latest")) & ~first.is_in(labels.implode())
+        return (~((labels == first) | second)).fill_null(True)
+
+    def move(self, labels: pl.Expr, n: int) -> pl.Expr:
+        distance = max(-(2**40), min(n * self.stride, 2**40))
+        return self._label(labels, self._periods(labels) + distance)
+
+    def at(self, labels: pl.Expr, positions: pl.Expr) -> pl.Expr:
+        return self._label(labels, positions * self.stride + self._periods(labels).min())
+
+
+def parse_step(dim: str, dtype: pl.DataType, step: StepLike | None = None) -> Step:
+    """The spacing that `step` gives a dimension of this dtype. None asks for the default."""
+    parameter = spell_entry("step", dim)
+    if isinstance(step, str) and step == "observed":
+        return _Observed(dim, dtype, step)
+    if isinstance(dtype, pl.Enum) or dtype.is_integer():
+        stride = _checked(parameter, 1 if step is None else whole(parameter, step, 1))
+        if isinstance(dtype, pl.Enum):
+            return _Categories(dim, dtype, step, stride, tuple(dtype.categories))
+        return _Even(dim, dtype, step, stride)
+    if dtype == pl.Date and not isinstance(step, str | timedelta):
+        stride = _checked(parameter, 1 if step is None else whole(parameter, step, 1))
+        return _Even(dim, dtype, step, stride)
+    if step is not None and dtype.is_temporal():
+        return _temporal_step(dim, dtype, step)
+    if step is not None and dtype.is_numeric():
+        return _decimal_step(dim, dtype, step)
+    example = "1h" if dtype.is_temporal() else 0.5 if dtype.is_numeric() else None
+    raise TensorError(
+        f"dimension {dim!r} has dtype {dtype}, which needs a step; pass "
+        + (f"{spell('step', {dim: example})}, or " if example else "")
+        + f"{spell('step', {dim: 'observed'})} for the labels that occur, in sorted order"
+        + ("" if example else ", or cast it to an Enum")
+    )
+
+
+def _checked(parameter: str, stride: int, limit: int = 2**100) -> int:
+    if not 0 < stride < limit:
+        raise TensorError(f"{parameter} is too {'large' if stride > 0 else 'small'}")
+    return stride
+
+
+def _decimal_step(dim: str, dtype: pl.DataType, step: StepLike) -> Step:
+    parameter = spell_entry("step", dim)
+    size = exact(parameter, step)
+    if size <= 0:
+        raise TensorError(f"{parameter} must be positive, got {step!r}")
+    # Of 38 digits, 18 go below the step: enough to see all the digits of a float that is off it.
+    scale = min(max(18 - math.floor(math.log10(size)), 0), 38)
+    if isinstance(dtype, pl.Decimal):
+        scale = dtype.scale
+    stride = size * Fraction(10) ** scale
+    if stride.denominator != 1:
+        raise TensorError(f"{parameter} is {step!r}, which has more decimals than {dtype} holds")
+    return _Decimals(dim, dtype, step, _checked(parameter, int(stride)), scale)
+
+
+def tick_of(dtype: pl.DataType) -> int:
+    """The nanoseconds in one unit of a temporal dtype's physical integers."""
+    return DAY if dtype == pl.Date else _NANOSECONDS[getattr(dtype, "time_unit", "ns")]
+
+
+def parse_duration(parameter: str, step: StepLike) -> tuple[int, int, int]:
+    """A duration's months, days and nanoseconds."""
+    if isinstance(step, timedelta) and step > timedelta(0):
+        nanoseconds = step // timedelta(microseconds=1) * 1000
+        return (0, 0, nanoseconds) if nanoseconds % DAY else (0, step.days, 0)
+    if isinstance(step, str) and re.fullmatch(f"(?:{_DURATION_PART})+", step):
+        parts = re.findall(_DURATION_PART, step)
+        months, days, nanoseconds = (
+            sum(int(number) * units.get(unit, 0) for number, unit in parts)
+            for units in (_MONTHS, _DAYS, _NANOSECONDS)
+        )
+        if months or days or nanoseconds:
+            return months, days, nanoseconds
+    raise TensorError(
+        f"{parameter} must be a positive duration such as '1h', '1d' or '1mo', or 'observed'; "
+        f"got {step!r}"
+    )
+
+
+def _temporal_step(dim: str, dtype: pl.DataType, step: StepLike) -> Step:
+    parameter = spell_entry("step", dim)
+    months, days, nanoseconds = parse_duration(parameter, step)
+    zoned = isinstance(dtype, pl.Datetime) and dtype.time_zone is not None
+    if months or (days and zoned):
+        if nanoseconds or (months and days) or dtype in (pl.Time, pl.Duration):
+            raise TensorError(f"{parameter} is {step!r}, which is no regular step for {dtype}")
+        return _Calendar(dim, dtype, step, _checked(parameter, months or days, 2**40), months > 0)
+    stride, rest = divmod(days * DAY + nanoseconds, tick_of(dtype))
+    if rest:
+        raise TensorError(f"{parameter} is {step!r}, which is finer than {dtype} holds")
+    return _Even(dim, dtype, step, _checked(parameter, stride))

@@ -1,0 +1,127 @@
+"""The tensor model: which columns of a frame are dimensions, and which is the value."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar, cast
+
+import polars as pl
+
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.names import series
+from polars_tensor.core.spelling import either, spell
+
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of a frame that make a tensor. With no `value`, every row is a 1."""
+
+    dims: tuple[str, ...]
+    value: str | None
+    schema: pl.Schema
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.dims if self.value is None else (*self.dims, self.value)
+
+
+def schema_of(frame: pl.DataFrame | pl.LazyFrame) -> pl.Schema:
+    if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        raise TensorError(f"expected a Polars DataFrame or LazyFrame, got {type(frame).__name__}")
+    return frame.collect_schema()
+
+
+def layout_of(
+    frame: pl.DataFrame | pl.LazyFrame | pl.Schema, value: str | None, dims: Sequence[str] | None
+) -> Layout:
+    """Resolve `value` and `dims` against the frame's schema, without reading data."""
+    schema = frame if isinstance(frame, pl.Schema) else schema_of(frame)
+    if value is not None:
+        _check_value(schema, value)
+    elif dims is None and "value" in schema:
+        raise TensorError(
+            f"{spell('value', None)} makes every row a 1, but there is a column named 'value'; "
+            f"drop it, or name the dimensions with {spell('dims')}"
+        )
+    if dims is None:
+        names = tuple(name for name in schema if name != value)
+        for name in names:
+            if schema[name].is_float():
+                raise TensorError(
+                    f"column {name!r} holds floats, which are usually a measure; "
+                    f"drop it, or name it in {spell('dims')} to use it as a dimension"
+                )
+    else:
+        several = isinstance(dims, Iterable) and not isinstance(dims, str)
+        names = tuple(dims) if several else (cast(str, dims),)
+        require_names("dims", names, schema.names(), "column")
+        if value in names:
+            raise TensorError(f"column {value!r} cannot be both the value and a dimension")
+        if len(set(names)) < len(names):
+            raise TensorError(f"{spell('dims')} names a column twice: {list(names)}")
+    for name in names:
+        if isinstance(schema[name], pl.List | pl.Array | pl.Object):
+            raise TensorError(
+                f"column {name!r} has dtype {schema[name]}, which cannot be a label; "
+                f"explode it, or leave it out with {spell('dims')}"
+            )
+    return Layout(names, value, schema)
+
+
+def _check_value(schema: pl.Schema, value: str) -> None:
+    if not isinstance(value, str) or value not in schema:
+        raise TensorError(
+            f"there is no value column {value!r} among {schema.names()}; "
+            f"name it with {spell('value')}, or pass {spell('value', None)} if every row is a 1"
+        )
+    dtype = schema[value]
+    if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
+        raise TensorError(f"the value column {value!r} has dtype {dtype}; cast it to a number")
+
+
+def require_names(
+    parameter: str, given: Iterable[str], known: Sequence[str], kind: str = "dimension"
+) -> None:
+    """Raise unless every name that `parameter` gives is known."""
+    for name in given:
+        if not isinstance(name, str) or name not in known:
+            raise TensorError(
+                f"{spell(parameter)} names {name!r}, which is not a {kind}; "
+                f"choose from {list(known)}"
+            )
+
+
+def forbid_clash(names: Iterable[str], result_columns: Sequence[str]) -> None:
+    """Raise if a column to keep has the name of one that the result adds."""
+    for name in names:
+        if name in result_columns:
+            raise TensorError(f"the result has its own column {name!r}; rename your {name!r} first")
+
+
+def describe_row(frame: pl.DataFrame, row: int) -> str:
+    """One row as text, for an error message."""
+    return ", ".join(f"{series.name}={series[row]!r}" for series in frame.iter_columns())
+
+
+def check_labels(frame: pl.DataFrame, dims: Iterable[str]) -> None:
+    """Raise if a label is null, or a float label is NaN."""
+    for dim in dims:
+        labels = series(frame, dim)
+        if labels.dtype.is_float():
+            labels = labels.fill_nan(None)
+        if labels.has_nulls():
+            row = describe_row(frame, labels.is_null().arg_true()[0])
+            raise TensorError(
+                f"dimension {dim!r} has a null or NaN label, in the row ({row}); "
+                "drop such rows, or fill in a label"
+            )
+
+
+def repeated_cell(frame: pl.DataFrame, row: int) -> TensorError:
+    """The error for a row whose cell has another row."""
+    summing = either("project(..., agg='sum')", "--agg sum")
+    return TensorError(
+        f"a cell is repeated: the row ({describe_row(frame, row)}) has the same labels as another; "
+        f"combine them first, for example with {summing}, or add the missing dimension"
+    )

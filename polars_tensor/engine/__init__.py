@@ -1,0 +1,1 @@
+"""Running a query: streaming, selection, progress and the memory guard."""

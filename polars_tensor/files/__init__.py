@@ -1,0 +1,1 @@
+"""Reading tables from files, and writing them whole or not at all."""

@@ -1,0 +1,1 @@
+"""The searches for a few sub-tensors that matter, rather than all of them."""

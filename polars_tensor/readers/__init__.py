@@ -1,1 +1,0 @@
-"""Reading the input of the command line: tables as people save them, and other miners' text."""
