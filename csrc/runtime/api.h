@@ -27,6 +27,8 @@ typedef struct {
     bool ordered;
     int64_t max_bytes; /* what ordered rows may take, counting `id_bytes` more for each id */
     int64_t id_bytes;
+    bool may_stream; /* past `max_bytes`, an ordered search streams instead of failing */
+    bool no_lists;   /* the reader takes only numbers, so a miner may leave its lists empty */
     /* If positive, the work past lead-ins after which a single thread leaves the rest as tasks. */
     int64_t budget;
 } pt_options;

@@ -42,6 +42,7 @@ struct pt_worker {
     _Alignas(PT_ALIGNMENT) pt_problem *problem;
     void *state;
     pt_arena arena; /* released after `prepare` and after each task */
+    bool no_lists;
 
     /* The rest is the runtime's. */
     pt_search *search;
@@ -90,6 +91,11 @@ static inline void pt_advance(pt_worker *worker, double share) {
 
 /* Announces rows to come, so that a result that cannot fit is refused before it is made. */
 void pt_expect(pt_worker *worker, double n_rows, double ids_per_row);
+
+/* If false, a miner may emit rows with empty lists. Their numbers must still be right. */
+static inline bool pt_lists_wanted(const pt_worker *worker) {
+    return !worker->no_lists;
+}
 
 void pt_renew_chunk(pt_worker *worker, size_t n_words);
 

@@ -16,6 +16,7 @@ static void start_workers(pt_search *search) {
         worker->problem = search->problem;
         worker->wanted = &search->wanted;
         worker->arena.owner = worker;
+        worker->no_lists = search->options.no_lists;
         if (pthread_create(&worker->thread, &attributes, pt_work, worker))
             break;
         search->n_alive = ++search->n_started;

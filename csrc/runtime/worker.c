@@ -66,11 +66,13 @@ static void flush(pt_worker *worker) {
         search->bytes +=
             (int64_t)held_bytes(search, (double)worker->n_rows,
                                 (double)(worker->next_word - chunk->words), (double)worker->n_ids);
-        if (search->bytes > search->options.max_bytes)
+        if (search->bytes > search->options.max_bytes && search->options.may_stream)
+            search->options.ordered = false;
+        else if (search->bytes > search->options.max_bytes)
             pt_end_search(search, PT_RESULT_TOO_LARGE, 0);
-    } else {
-        pthread_cond_signal(&search->for_reader);
     }
+    if (!search->options.ordered)
+        pthread_cond_signal(&search->for_reader);
     worker->chunk = NULL;
     worker->next_word = worker->end_word = NULL;
     worker->n_rows = worker->n_ids = 0;
@@ -78,9 +80,10 @@ static void flush(pt_worker *worker) {
 }
 
 static bool must_wait_for_reader(const pt_search *search) {
-    if (search->options.ordered || search->status != PT_RUNNING)
+    bool ordered = search->options.ordered;
+    if ((ordered && !search->options.may_stream) || search->status != PT_RUNNING)
         return false;
-    return search->n_chunks >= MAX_WAITING_CHUNKS ||
+    return (!ordered && search->n_chunks >= MAX_WAITING_CHUNKS) ||
            (!search->reading && pt_now() - search->read_at > ABANDONED_SECONDS);
 }
 
@@ -108,11 +111,11 @@ static void wait_for_reader(pt_search *search) {
 
 void pt_check_in(pt_worker *worker) {
     pt_search *search = worker->search;
+    double waited = worker->n_rows ? pt_now() - worker->flushed_at : 0;
+    pthread_mutex_lock(&search->lock);
     /* An ordered search shows its rows only as a count, so it can wait ten times as long. */
     double patience = search->options.ordered ? 10 * FLUSH_SECONDS : FLUSH_SECONDS;
-    bool due =
-        worker->n_ids > CHUNK_IDS || (worker->n_rows && pt_now() - worker->flushed_at > patience);
-    pthread_mutex_lock(&search->lock);
+    bool due = worker->n_ids > CHUNK_IDS || waited > patience;
     if (worker->preparing) /* whether a search prepares its problem must not change its shards */
         worker->fuel = FUEL;
     report(worker);
@@ -139,7 +142,7 @@ void pt_renew_chunk(pt_worker *worker, size_t n_words) {
 void pt_expect(pt_worker *worker, double n_rows, double ids_per_row) {
     const pt_search *search = worker->search;
     /* A shard holds only the rows that its budget pays for. */
-    if (search->options.ordered && !search->options.budget &&
+    if (!search->options.may_stream && search->options.ordered && !search->options.budget &&
         held_bytes(search, n_rows, 0, n_rows * ids_per_row) > (double)search->options.max_bytes)
         pt_fail(worker, PT_RESULT_TOO_LARGE, 0);
 }

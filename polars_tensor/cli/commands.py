@@ -36,6 +36,7 @@ _paths: Callable[[Any], Any] = together(
     click.argument("input", metavar="IN"), click.argument("output", metavar="OUT")
 )
 _control_options: Callable[[Any], Any] = together(
+    listed("--per", "NAME,...", values.names, "Columns whose segments are each mined alone."),
     click.option("--threads", type=int, help="Threads to search on.  [default: all cores]"),
     click.option("--timeout", type=float, metavar="SECONDS", help="Stop after this long."),
     click.option(

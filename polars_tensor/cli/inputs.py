@@ -113,7 +113,12 @@ def load(flags: dict[str, Any], output: Path, measured: Sequence[str] = ()) -> p
     )
     roles = Roles(
         value,
-        [*(dims or ()), *(flags.get("symmetric") or ()), *filter(None, [flags.get("item")])],
+        [
+            *(flags["per"] or ()),
+            *(dims or ()),
+            *(flags.get("symmetric") or ()),
+            *filter(None, [flags.get("item")]),
+        ],
         [*(flags.get("max_gap") or ()), *(flags.get("maxspan") or ()), *measured],
         dims is not None,
         _DECIMAL_MARKS[flags.pop("decimal")],

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from polars_tensor.core.model import Frame
-from polars_tensor.core.names import keys_of, named, plain
+from polars_tensor.core.names import key, keys, keys_of, named, plain
 
 
 def collect_columns(frame: pl.DataFrame | pl.LazyFrame, names: Sequence[str]) -> pl.DataFrame:
@@ -20,11 +20,7 @@ def deferred(like: Frame, schema: Mapping[str, Any], compute: Callable[[], pl.Da
     """Compute now if `like` is a DataFrame, or else on collect. The schema names the columns."""
     if isinstance(like, pl.DataFrame):
         return named(compute(), schema)
-    keys = keys_of(schema)
-    lazy = pl.defer(
-        lambda: named(compute(), keys.values()), schema={keys[n]: schema[n] for n in schema}
-    )
-    return lazy.rename({key: name for name, key in keys.items()})
+    return on_all_rows(pl.LazyFrame({"once": [True]}), lambda _: compute(), schema)
 
 
 def on_all_rows(
@@ -34,4 +30,15 @@ def on_all_rows(
 ) -> Frame:
     """`deferred` work on the whole frame. `schema` is the result's, if not the frame's own."""
     own = frame.collect_schema()
-    return deferred(frame, schema or own, lambda: work(collect_columns(frame, own.names())))
+    schema = schema or own
+    if isinstance(frame, pl.DataFrame):
+        return named(work(frame.clone()), schema)
+    # As a node of the plan, so that a plan which also reads `frame` computes it once, in one order.
+    lazy = plain(frame, keys_of(own)).map_batches(
+        lambda rows: named(work(named(rows, own)), keys(schema)),
+        schema={key(name): dtype for name, dtype in schema.items()},
+        predicate_pushdown=False,
+        projection_pushdown=False,
+        slice_pushdown=False,
+    )
+    return lazy.rename({key(name): name for name in schema})

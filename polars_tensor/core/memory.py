@@ -1,15 +1,20 @@
 """How much memory a result may take."""
 
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 import psutil
 
-from polars_tensor.core.errors import TensorError
+from polars_tensor.core.errors import SearchStopped, TensorError
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+_GUARD_SECONDS = 0.01
+_STREAMING_BYTES = 256 << 20  # what the buffers of a stream may take
 
 
 def result_budget() -> int:
@@ -47,3 +52,25 @@ def require_room(operator: str, n_cells: int, cell_bytes: int, advice: str) -> N
             f"{operator} would make {n_cells:,} cells ({needed // 2**20:,} MiB), which cannot fit "
             f"in memory (room for {budget // 2**20:,} MiB, and 2^32 cells); {advice}"
         )
+
+
+def growth_guard() -> Callable[[], None]:
+    """A check that stops a search once the process has grown by more than it can still take.
+
+    Rows that stream on to a file cost nothing, so only a result that someone holds can trip it.
+    """
+    process, due = psutil.Process(), time.monotonic() + _GUARD_SECONDS
+    start = process.memory_info().rss
+
+    def check() -> None:
+        nonlocal due
+        if time.monotonic() < due:
+            return
+        due = time.monotonic() + _GUARD_SECONDS
+        if process.memory_info().rss - start > max(2 * result_budget(), _STREAMING_BYTES):
+            raise SearchStopped(
+                "the result would not fit in memory; tighten the query, or stream it to a file "
+                "with sink_parquet or one of the miners' sinks"
+            )
+
+    return check

@@ -6,11 +6,13 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import polars as pl
 
 from polars_tensor.core.control import Control
-from polars_tensor.core.model import Layout, layout_of, schema_of
-from polars_tensor.core.parameters import rereadable
+from polars_tensor.core.model import Layout, forbid_clash, layout_of, schema_of
+from polars_tensor.core.parameters import is_several, rereadable
+from polars_tensor.core.settings import Per, Settings, per_columns, settings_row
 from polars_tensor.kernel.problem import Problem
 
 
@@ -25,10 +27,11 @@ class Query(ABC):
     miner: ClassVar[str]
     noun: ClassVar[str]
 
-    source: pl.Schema
+    input: pl.Schema
     control: Control
     value: str | None = "value"
     dims: Sequence[str] | None = None
+    per: Per = None
 
     @classmethod
     def of(cls, frame: pl.DataFrame | pl.LazyFrame, **arguments: Any) -> Self:
@@ -36,11 +39,11 @@ class Query(ABC):
         control = Control.of(*(arguments.pop(n, None) for n in ("threads", "progress", "timeout")))
         if unknown := sorted(set(arguments) - set(cls.defaults())):
             raise TypeError(f"{cls.miner}() has no parameter {unknown[0]!r}")
-        return cls(source=schema_of(frame), control=control, **rereadable(arguments))
+        return cls(input=schema_of(frame), control=control, **rereadable(arguments))
 
     @classmethod
     def defaults(cls) -> dict[str, Any]:
-        return {f.name: f.default for f in fields(cls) if f.name not in ("source", "control")}
+        return {f.name: f.default for f in fields(cls) if f.name not in ("input", "control")}
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -53,15 +56,51 @@ class Query(ABC):
             for name, member in vars(owner).items():
                 if isinstance(member, cached_property):
                     getattr(self, name)
+        forbid_clash([*self.segmenting, *self.schema], self.remembered().columns)
+        forbid_clash(self.segmenting, self.schema.names())
+
+    @cached_property
+    def segmenting(self) -> list[str]:
+        """The columns that `per` names."""
+        return per_columns(self.input, self.per)
+
+    @cached_property
+    def source(self) -> pl.Schema:
+        """A segment's columns."""
+        return pl.Schema({n: t for n, t in self.input.items() if n not in self.segmenting})
 
     @cached_property
     def layout(self) -> Layout:
-        return layout_of(self.source, self.value, self.dims)
+        dims = self.dims
+        if is_several(dims):
+            dims = [dim for dim in dims if dim not in self.segmenting]
+        return layout_of(self.source, self.value, dims)
+
+    def settings(self) -> Settings:
+        """What the result's tools need to know, where it is not the default."""
+        return {"per": dict.fromkeys(self.segmenting, True)} if self.segmenting else {}
+
+    def remembered(self) -> pl.DataFrame:
+        return settings_row(self.settings())
+
+    @property
+    def result_schema(self) -> pl.Schema:
+        segment = {name: self.input[name] for name in self.segmenting}
+        return pl.Schema({**segment, **self.schema, **self.remembered().schema})
+
+    def result(self, rows: pl.DataFrame, segment: pl.DataFrame) -> pl.DataFrame:
+        """From rows in `schema` to `result_schema`. `segment` has one row, or as many."""
+        if not self.settings():
+            return rows
+        first = np.zeros(rows.height, np.uint32)
+        if segment.height == 1:
+            segment = segment[first]
+        return pl.DataFrame({s.name: s for s in (*segment, *rows, *self.remembered()[first])})
 
     @property
     @abstractmethod
     def schema(self) -> pl.Schema:
-        """The result's."""
+        """Of the rows that a problem gives."""
 
     @abstractmethod
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:

@@ -28,6 +28,7 @@ def summarize(
     *,
     patterns: Patterns | None = None,
     effort: float = 1,
+    per: str | Sequence[str] | None = None,
     value: str | None = "value",
     dims: Sequence[str] | None = None,
     threads: int | None = None,
@@ -51,6 +52,8 @@ def summarize(
         starts from these alone. Labels that the tensor lacks are left out.
     effort
         Scales the work spent on the search. More may explain a little more.
+    per
+        Columns that split the data into segments, each of which is mined alone.
     value
         The column of degrees, or None if every row is a 1.
     dims

@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_tensor.core.control import POLL_SECONDS, Control
 from polars_tensor.engine.progress import progress_bar
-from polars_tensor.engine.run import Outcome
+from polars_tensor.engine.shard import Outcome
 from polars_tensor.jobs.executors import Crew
 from polars_tensor.jobs.shards import Plan
 

@@ -20,7 +20,7 @@ from typing import Any
 
 from polars_tensor.core.control import Control
 from polars_tensor.core.errors import TensorError, notify
-from polars_tensor.engine.run import Outcome
+from polars_tensor.engine.shard import Outcome
 from polars_tensor.jobs.identity import VERSION
 from polars_tensor.jobs.shards import Shard
 from polars_tensor.jobs.workers import OpenProblem, Ticket, forget, run_remotely

@@ -13,8 +13,10 @@ import polars as pl
 from polars_tensor.core.control import Control
 from polars_tensor.core.errors import SearchStopped
 from polars_tensor.core.frames import collect_columns
+from polars_tensor.engine.best import Selection
+from polars_tensor.engine.loading import prepare
 from polars_tensor.engine.query import Query
-from polars_tensor.engine.run import Selection, prepare, stream
+from polars_tensor.engine.segments import answer
 from polars_tensor.files.writers import Batches, output_path, write_file
 from polars_tensor.jobs.driver import drive
 from polars_tensor.jobs.executors import checked_executor, hire
@@ -56,13 +58,12 @@ class _Job:
     executor: Executor | None
 
     def to_file(self, control: Control) -> int:
-        problem = prepare(self.frame, self.query, control)
         if self.executor is None:
-            batches = stream(problem, self.query, control)
+            batches = answer(self.frame, self.query, control)
         else:
-            batches = self._from_shards(problem, control)
+            batches = self._from_shards(prepare(self.frame, self.query, control), control)
         metadata = file_metadata(describe_query(self.query))
-        return write_file(self.path, self.query.schema, batches, metadata)
+        return write_file(self.path, self.query.result_schema, batches, metadata)
 
     def _from_shards(self, problem: Problem, control: Control) -> Batches:
         empty = pl.DataFrame(schema=self.query.schema)

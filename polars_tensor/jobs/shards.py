@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from polars_tensor.engine.run import Outcome
+from polars_tensor.engine.shard import Outcome
 from polars_tensor.kernel.search import WHOLE_SEARCH, Task
 
 # Budgets are in the kernel's units of work, each near a nanosecond.

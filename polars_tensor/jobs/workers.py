@@ -8,7 +8,7 @@ from pathlib import Path
 
 from polars_tensor.core.control import Control
 from polars_tensor.core.errors import TensorError
-from polars_tensor.engine.run import Outcome, run_shard
+from polars_tensor.engine.shard import Outcome, run_shard
 from polars_tensor.jobs.identity import VERSION
 from polars_tensor.jobs.shards import Shard
 from polars_tensor.kernel.problem import Problem

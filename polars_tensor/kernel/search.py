@@ -1,6 +1,6 @@
 """One running search in the kernel, and the batches that it hands back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Self
@@ -43,8 +43,8 @@ WHOLE_SEARCH = (Task(),)
 class Batch:
     """Rows inside the kernel, valid until the search moves on."""
 
-    def __init__(self, search: Handle, n_rows: int) -> None:
-        self._search = search
+    def __init__(self, search: Handle, n_rows: int, unread: Collection[int]) -> None:
+        self._search, self._unread = search, unread
         self.n_rows = n_rows
 
     def numbers(self, column: int) -> npt.NDArray[np.int64]:
@@ -53,7 +53,10 @@ class Batch:
         return numbers
 
     def lists(self, column: int, labels: pl.Series | None = None) -> pl.Series:
-        """A List column of `labels[id]`, or of the ids as Int32."""
+        """A List column of `labels[id]`, or of the ids as Int32. Null if it will not be read."""
+        if column in self._unread:
+            dtype = pl.List(pl.Int32 if labels is None else labels.dtype)
+            return pl.Series(dtype=dtype).clear(self.n_rows)
         search = self._search.pointer
         offsets = np.empty(self.n_rows + 1, np.int64)
         lib.pt_batch_offsets(search, column, ffi.from_buffer("int64_t[]", offsets))
@@ -75,7 +78,8 @@ class Search:
 
     An `ordered` search keeps its rows, each id of which will take `id_bytes` once decoded, and
     hands them over sorted at the end. With a `budget` of work, one thread runs until that is spent
-    and leaves the rest as tasks.
+    and leaves the rest as tasks. With `stream_past`, an ordered search whose rows pass so many
+    bytes streams them in any order. The `unread` lists are not built; with `no_lists`, none is.
     """
 
     def __init__(
@@ -87,8 +91,11 @@ class Search:
         id_bytes: int = 0,
         tasks: Sequence[Task] = WHOLE_SEARCH,
         budget: int = 0,
+        stream_past: int = 0,
+        unread: Collection[int] = (),
+        no_lists: bool = False,
     ) -> None:
-        self._control = control
+        self._control, self._unread = control, unread
         self.status = Status.RUNNING
         self.detail = self.n_found = self.work = self.lead_in = 0
         self.share_done = 0.0
@@ -97,7 +104,9 @@ class Search:
             "pt_options",
             threads=control.threads,
             ordered=ordered,
-            max_bytes=result_budget() if ordered else 0,
+            max_bytes=stream_past or (result_budget() if ordered else 0),
+            may_stream=stream_past > 0,
+            no_lists=no_lists,
             id_bytes=id_bytes,
             budget=budget,
         )
@@ -130,7 +139,7 @@ class Search:
             self.status, self.detail = Status(report.status), report.detail
             self.n_found, self.work, self.lead_in = report.n_found, report.work, report.lead_in
             self.share_done, has_more = report.share_done, report.has_more
-            yield Batch(self._handle, report.n_rows)
+            yield Batch(self._handle, report.n_rows, self._unread)
 
     def leftovers(self) -> list[Task]:
         """The tasks that remain after a search that spent its budget, smallest first."""

@@ -24,6 +24,7 @@ def closed_patterns(
     skyline: Sequence[Measure] | None = None,
     top_k: int | None = None,
     by: Measure | None = None,
+    per: str | Sequence[str] | None = None,
     value: str | None = "value",
     dims: Sequence[str] | None = None,
     threads: int | None = None,
@@ -61,6 +62,8 @@ def closed_patterns(
         Measures. Keeps the patterns that no other matches on all of them and beats on one.
     top_k, by
         Keeps the `top_k` patterns with the highest measure `by`, or else the most cells.
+    per
+        Columns that split the data into segments, each of which is mined alone.
     value
         The column of degrees, or None if every row is a 1.
     dims

@@ -12,7 +12,7 @@ from polars_tensor.core.errors import SearchStopped
 from polars_tensor.core.frames import collect_columns
 from polars_tensor.engine.progress import progress_bar
 from polars_tensor.engine.query import Query
-from polars_tensor.engine.run import stream
+from polars_tensor.engine.streaming import stream
 from polars_tensor.kernel.problem import Problem, check_outcome
 from polars_tensor.kernel.search import Search
 from polars_tensor.patterns.query import PatternsQuery

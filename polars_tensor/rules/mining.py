@@ -20,6 +20,7 @@ def frequent_itemsets(
     maxspan: Mapping[str, int] | None = None,
     step: Mapping[str, Piped] | None = None,
     extent: Literal["shared", "group"] | None = None,
+    per: str | Sequence[str] | None = None,
     value: str | None = "value",
     dims: Sequence[str] | None = None,
     threads: int | None = None,
@@ -54,6 +55,8 @@ def frequent_itemsets(
     extent
         Needed if groups differ in their first or last label: "shared" if all were watched over the
         whole grid, or "group" if each only over its own range.
+    per
+        Columns that split the data into segments, each of which is mined alone.
     value
         The value column, or None if every row is a present item.
     dims
@@ -101,6 +104,7 @@ def association_rules(
     top_k: int | None = None,
     by: str = "lift",
     per_consequent: bool = False,
+    per: str | Sequence[str] | None = None,
     value: str | None = "value",
     dims: Sequence[str] | None = None,
     threads: int | None = None,
@@ -133,7 +137,7 @@ def association_rules(
         could not be observed counts against the rule.
     top_k, by, per_consequent
         Keep only the best rules, as `top_rules` would, without holding the others in memory.
-    value, dims, threads, progress, timeout
+    per, value, dims, threads, progress, timeout
         As in `frequent_itemsets`.
 
     Returns

@@ -20,7 +20,8 @@ import polars as pl
 
 import polars_tensor as pt
 from polars_tensor.core.control import Control
-from polars_tensor.engine.run import prepare, stream
+from polars_tensor.engine.loading import prepare
+from polars_tensor.engine.streaming import stream
 from polars_tensor.jobs.shards import Plan
 from polars_tensor.jobs.workers import OpenProblem
 from polars_tensor.patterns.query import PatternsQuery

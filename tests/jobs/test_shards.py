@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from polars_tensor.core.control import Control
-from polars_tensor.engine.run import prepare
+from polars_tensor.engine.loading import prepare
 from polars_tensor.jobs import shards
 from polars_tensor.jobs.workers import OpenProblem
 from polars_tensor.kernel.search import WHOLE_SEARCH

@@ -14,7 +14,8 @@ from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
 from polars_tensor.core.control import Control
-from polars_tensor.engine.run import prepare, run_shard
+from polars_tensor.engine.loading import prepare
+from polars_tensor.engine.shard import run_shard
 from polars_tensor.kernel.search import WHOLE_SEARCH
 from polars_tensor.rules.query import ItemsetsQuery, RulesQuery
 
