@@ -11,6 +11,7 @@
 // clang-format off
 #include "runtime/api.h"
 #include "cells/api.h"
+#include "cover/api.h"
 #include "patterns/api.h"
 #include "summary/api.h"
 #include "itemsets/api.h"

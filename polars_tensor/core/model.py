@@ -12,6 +12,15 @@ from polars_tensor.core.spelling import either, spell
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
+_CONVERTERS = {
+    "pandas": "pl.from_pandas(frame), after reset_index() if its index holds labels",
+    "numpy": "pt.from_numpy",
+    "scipy": "pt.from_sparse",
+    "sparse": "pt.from_sparse",
+    "xarray": "pt.from_xarray",
+    "pyarrow": "pl.from_arrow",
+}
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -28,7 +37,12 @@ class Layout:
 
 def schema_of(frame: pl.DataFrame | pl.LazyFrame) -> pl.Schema:
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        raise TensorError(f"expected a Polars DataFrame or LazyFrame, got {type(frame).__name__}")
+        kind = type(frame)
+        advice = _CONVERTERS.get(kind.__module__.partition(".")[0])
+        raise TensorError(
+            f"expected a Polars DataFrame or LazyFrame, got {kind.__module__}.{kind.__name__}"
+            + (f"; convert it with {advice}" if advice else "")
+        )
     return frame.collect_schema()
 
 

@@ -5,6 +5,7 @@ name dimensions are structs by name, so that a lazy plan knows the names from it
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import polars as pl
 
@@ -35,7 +36,7 @@ def remembered_names(result: pl.Schema, parameter: str) -> list[str]:
 
 def per_columns(schema: pl.Schema, per: Per) -> list[str]:
     """The columns that `per` names."""
-    names = [] if per is None else list(per) if is_several(per) else [per]
+    names: list[Any] = [] if per is None else list(per) if is_several(per) else [per]
     require_names("per", names, schema.names(), "column")
     if len(set(names)) < len(names):
         raise TensorError(f"{spell('per')} names a column twice: {names}")

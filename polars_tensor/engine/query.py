@@ -76,6 +76,11 @@ class Query(ABC):
             dims = [dim for dim in dims if dim not in self.segmenting]
         return layout_of(self.source, self.value, dims)
 
+    @property
+    def numbers_need_lists(self) -> bool:
+        """True if a problem reads a row's lists to work out its numbers."""
+        return False
+
     def settings(self) -> Settings:
         """What the result's tools need to know, where it is not the default."""
         return {"per": dict.fromkeys(self.segmenting, True)} if self.segmenting else {}

@@ -56,7 +56,8 @@ def _scan(frame: pl.LazyFrame, query: Query) -> pl.LazyFrame:
         columns: list[str] | None, predicate: pl.Expr | None, n_rows: int | None, _: int | None
     ) -> Iterator[pl.DataFrame]:
         unread = [n for n, name in enumerate(lists) if columns is not None and name not in columns]
-        no_lists = len(unread) == len(lists)
+        unread = [] if query.numbers_need_lists else unread
+        no_lists = len(unread) == len(lists) > 0
         sort = n_rows is None and not no_lists
         delivery = Delivery(sort, SORTED_BYTES if sort else 0, unread, no_lists)
         check_memory = growth_guard()

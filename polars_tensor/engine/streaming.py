@@ -1,6 +1,6 @@
 """Running one problem, and handing its rows over in parts."""
 
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -13,7 +13,7 @@ from polars_tensor.engine.best import Selection
 from polars_tensor.engine.progress import progress_bar
 from polars_tensor.engine.query import Query
 from polars_tensor.kernel.problem import Problem, check_outcome
-from polars_tensor.kernel.search import Search, Status
+from polars_tensor.kernel.search import Batch, Search, Status
 
 Parts = Generator[pl.DataFrame, None, None]
 
@@ -58,7 +58,15 @@ def stream(
         try:
             check_outcome(search, control, problem.error)
         except SearchStopped as stopped:
-            stack.pop_all()  # the rows stay in the kernel until they are wanted
-            rest = chain((problem.decode(each) for each in batches if each.n_rows), best.rows())
+            rest = best.rows()
+            if options["ordered"]:  # its rows stay in the kernel until they are wanted
+                rest = _decoded(problem, batches, stack.pop_all())
             raise SearchStopped(str(stopped), lambda: pl.concat([empty, *rest])) from None
     yield from best.rows()
+
+
+def _decoded(
+    problem: Problem, batches: Iterator[Batch], search: ExitStack
+) -> Iterator[pl.DataFrame]:
+    with search:
+        yield from (problem.decode(batch) for batch in batches if batch.n_rows)

@@ -1,6 +1,7 @@
 """Every closed noise-tolerant pattern of a tensor (Cerf and Meira, 2014)."""
 
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from polars_tensor.core.model import Frame
 from polars_tensor.core.parameters import Piped
@@ -19,6 +20,8 @@ def closed_patterns(
     max_cells: int | None = None,
     include: Mapping[str, object] | None = None,
     symmetric: Sequence[str] | None = None,
+    undirected: bool = False,
+    unknown: Literal["skip", "miss"] | None = None,
     max_gap: Mapping[str, Piped] | None = None,
     where: Condition | None = None,
     skyline: Sequence[Measure] | None = None,
@@ -41,7 +44,7 @@ def closed_patterns(
     Parameters
     ----------
     frame
-        Degrees in [0, 1]. A cell with no row is 0; a null or NaN degree is an error.
+        Degrees in [0, 1]. A cell with no row is 0; a null is unknown.
     epsilon
         The noise allowed for each label: one number, or a dict that names every dimension.
         `math.inf` means no limit.
@@ -54,6 +57,11 @@ def closed_patterns(
         Labels that a pattern must all hold, by dimension.
     symmetric
         Two dimensions that must hold the same labels. Their self-loops have no noise.
+    undirected
+        With `symmetric`, a row stands for both directions.
+    unknown
+        What a null degree is, which by default is an error. "miss" makes it 0. "skip" gives it no
+        noise, leaves it out of `density`, and counts such cells in a column `n_unknown`.
     max_gap
         By dimension, how far apart consecutive labels may be: a number, or a duration such as "2d".
     where

@@ -18,7 +18,7 @@ from polars_tensor.patterns.lists import (
     lists_for,
     members,
 )
-from polars_tensor.patterns.query import twins_of
+from polars_tensor.patterns.shape import twins_of
 
 _INDEX = pl.get_index_type()
 

@@ -117,7 +117,7 @@ def why_empty(
     ranking = {name: given for name, given in query.parameters.items() if name in RANKING}
     with trials_on(frame, asked) as trials:
         bounds = Bounds(asked)
-        cells = query.encode(trials.data, Control(trials.control.threads))
+        cells, _ = query.encode(trials.data, Control(trials.control.threads))
         inquiry = _Inquiry(trials)
         reasons = list(proofs(cells, bounds))
         is_empty = True if reasons else inquiry.is_empty(asked)

@@ -13,6 +13,7 @@ import numpy.typing as npt
 import polars as pl
 
 from polars_tensor.kernel.goal import EncodedMeasure, Goal, Program
+from polars_tensor.patterns.front import on_front
 
 Number = Fraction | float  # a float only if infinite
 
@@ -100,9 +101,4 @@ def unbeaten(goal: Goal, numbers: pl.DataFrame) -> npt.NDArray[np.bool_]:
     """Which rows no other matches on every objective of the skyline and beats on one."""
     points = np.stack([ranks(goal, program, numbers) for program in goal.skyline], axis=1)
     distinct, places = np.unique(points, axis=0, return_inverse=True)
-    kept = np.zeros(len(distinct), np.bool_)
-    left = np.arange(len(distinct))
-    while len(left):  # in this order, the last point left is beaten by none
-        kept[left[-1]] = True
-        left = left[(distinct[left] > distinct[left[-1]]).any(axis=1)]
-    return kept.take(places.ravel())
+    return on_front(distinct).take(places.ravel())

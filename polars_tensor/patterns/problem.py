@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from polars_tensor.core.names import named
+from polars_tensor.kernel.cells import FULL_DEGREE
+from polars_tensor.kernel.cover import Boxes, Slices
 from polars_tensor.kernel.encoding import decode_lists
 from polars_tensor.kernel.patterns import PatternsProblem
 from polars_tensor.kernel.search import Batch
@@ -17,12 +20,16 @@ class JudgedPatterns(PatternsProblem):
     """Candidates for a skyline or top_k keep their measures, and ids, which sort as labels do."""
 
     names: Sequence[str]
+    #: The cells that are skipped, which the kernel takes for ones.
+    unknown: Slices | None
 
     def __post_init__(self) -> None:
         self.selective = bool(self.goal.skyline or self.goal.top_k)
 
     def decode(self, batch: Batch) -> pl.DataFrame:
         rows = super().decode(batch)
+        if self.unknown is not None:
+            rows = self._less_unknown(rows, batch, self.unknown)
         if self.goal.where:
             doubtful = rows.drop_in_place("doubtful").to_numpy()
             wanted = ~doubtful
@@ -44,6 +51,15 @@ class JudgedPatterns(PatternsProblem):
             rows = self._best(rows)
         lists = (decode_lists(rows[str(d)], labels) for d, labels in enumerate(self.cells.labels))
         return self._named(rows.with_columns(lists))
+
+    def _less_unknown(self, rows: pl.DataFrame, batch: Batch, unknown: Slices) -> pl.DataFrame:
+        n_dims, n_cells = len(self.cells.labels), rows["n_cells"].to_numpy()
+        n_unknown = unknown.totals(Boxes.of([batch.lists(d) for d in range(n_dims)]))
+        degrees = np.rint(rows["density"].to_numpy() * n_cells * FULL_DEGREE)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            density = (degrees - n_unknown * FULL_DEGREE) / (n_cells - n_unknown) / FULL_DEGREE
+        rows = rows.with_columns(density=pl.Series(density.clip(0, 1), nan_to_null=True))
+        return rows.insert_column(n_dims + 2, pl.Series("n_unknown", n_unknown, pl.Int64))
 
     def _best(self, rows: pl.DataFrame) -> pl.DataFrame:
         by = (

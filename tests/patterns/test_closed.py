@@ -210,7 +210,7 @@ def test_a_notice_when_epsilon_admits_a_label_with_no_data():
     [
         *((SQUARE.with_columns(value=bad), "'value' must hold degrees") for bad in (1.5, -0.1)),
         (SQUARE.with_columns(value=math.nan), r"'value' must hold degrees.*a=1, b=1, value=nan"),
-        (SQUARE.with_columns(value=None), "'value' must hold degrees"),
+        (SQUARE.with_columns(value=None), "unknown='skip'"),
         (pl.concat([SQUARE, SQUARE.tail(1)]), r"repeated.*a=2, b=2"),
         (SQUARE.with_columns(b=pl.col("b").replace(2, None)), "'b' has a null"),
         (SQUARE.with_columns(weight=0.5), "'weight' holds floats"),
