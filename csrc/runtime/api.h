@@ -21,6 +21,8 @@ typedef enum {
 } pt_status;
 
 typedef struct {
+    /* The most to start. With 0, `pt_search_start` itself does all the work, which must be brief,
+     * need little stack and emit no row. */
     int32_t threads;
     /* Keep all rows until the end, then hand them over by their first number, largest first, and
      * by their lists. Otherwise rows stream in any order, and workers wait for the reader. */

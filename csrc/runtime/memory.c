@@ -12,9 +12,13 @@ struct pt_block {
 
 #ifdef PT_SANITIZED
 /* One exact block for each take, so that the sanitizer sees overruns and use after release. */
-enum { LEAST_BLOCK = 0, LARGEST_SPARE = 0 };
+enum { FIRST_BLOCK = 0, LEAST_BLOCK = 0, LARGEST_SPARE = 0 };
 #else
-enum { LEAST_BLOCK = 1 << 20, LARGEST_SPARE = 64 << 20 };
+enum {
+    FIRST_BLOCK = 96 << 10,  /* under the size from which malloc maps fresh pages for each call */
+    LEAST_BLOCK = 1 << 20,   /* so that a deep search seldom crosses from one block to the next */
+    LARGEST_SPARE = 64 << 20 /* larger blocks go back to the system at once */
+};
 #endif
 
 static _Atomic int64_t until_failure, live;
@@ -64,8 +68,9 @@ static pt_block *find_block(pt_arena *arena, size_t bytes) {
         }
     }
     free_spares(arena);
-    if (bytes <= LEAST_BLOCK)
-        bytes = LEAST_BLOCK;
+    size_t least = arena->top.block ? LEAST_BLOCK : FIRST_BLOCK;
+    if (bytes <= least)
+        bytes = least;
     pt_block *block = pt_allocate(PT_ALIGNMENT + bytes);
     if (!block)
         pt_fail(arena->owner, PT_NO_MEMORY, 0);

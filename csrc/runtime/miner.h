@@ -18,7 +18,7 @@ enum { PT_STACK_BYTES = 16 << 20, PT_MAX_DEPTH = 1000 };
 typedef struct {
     /* Optional. Builds what all workers read, in the problem's arena, before the first task. */
     void (*prepare)(pt_worker *worker);
-    /* Optional. Sets worker->state, in the worker's arena, before that worker's first task. */
+    /* Optional. Sets worker->state, in the worker's arena, before it first works on a task. */
     void (*start)(pt_worker *worker);
     /* Emits every row of the subtree, less the parts that it gives away. */
     void (*run)(pt_worker *worker, pt_task task);
@@ -52,10 +52,10 @@ struct pt_worker {
     uint32_t *next_word, *end_word;
     int64_t n_rows, n_ids;
     double share_left, share_done, flushed_at;
-    struct pt_queued *task;
-    bool preparing, leading_in;
+    size_t chunk_words;
+    bool started, leading_in;
     pthread_t thread;
-    jmp_buf escape;
+    jmp_buf *escape;
 };
 
 _Noreturn void pt_fail(pt_worker *worker, pt_status status, int64_t detail);

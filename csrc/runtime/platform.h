@@ -9,8 +9,13 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <time.h>
+
+#ifdef _WIN32
+#include <malloc.h>
+#else
+#include <sys/mman.h>
+#endif
 
 /* ---- The compiler ---- */
 
@@ -56,13 +61,23 @@ static inline double pt_now(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-/* Lets other threads run for a moment. */
-static inline void pt_nap(void) {
-    nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+/* False if the system refuses. */
+static inline bool pt_new_thread(pthread_t *thread, size_t stack_bytes, void *(*run)(void *),
+                                 void *argument) {
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes))
+        return false;
+    bool started = !pthread_attr_setstacksize(&attributes, stack_bytes) &&
+                   !pthread_create(thread, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
+    return started;
 }
 
 /* NULL on failure. */
 static inline void *pt_system_allocate(size_t bytes, size_t alignment) {
+#ifdef _WIN32
+    return _aligned_malloc(bytes, alignment);
+#else
     enum { HUGE_PAGE = 2 << 20 };
     void *memory;
     bool huge = bytes >= HUGE_PAGE;
@@ -73,10 +88,15 @@ static inline void *pt_system_allocate(size_t bytes, size_t alignment) {
         madvise(memory, bytes, MADV_HUGEPAGE);
 #endif
     return memory;
+#endif
 }
 
 static inline void pt_system_free(void *memory) {
+#ifdef _WIN32
+    _aligned_free(memory);
+#else
     free(memory);
+#endif
 }
 
 #endif

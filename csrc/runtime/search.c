@@ -4,35 +4,16 @@
 /* Batches are small enough to decode between two looks at Ctrl-C. */
 enum { BATCH_ROWS = 1 << 19, BATCH_IDS = 1 << 22 };
 
-static void start_workers(pt_search *search) {
-    pthread_attr_t attributes;
-    if (pthread_attr_init(&attributes))
-        return;
-    bool sized = !pthread_attr_setstacksize(&attributes, PT_STACK_BYTES);
-    /* If the system grants fewer threads than asked, those give the same answer. */
-    while (sized && search->n_started < search->options.threads) {
-        pt_worker *worker = &search->workers[search->n_started];
-        worker->search = search;
-        worker->problem = search->problem;
-        worker->wanted = &search->wanted;
-        worker->arena.owner = worker;
-        worker->no_lists = search->options.no_lists;
-        if (pthread_create(&worker->thread, &attributes, pt_work, worker))
-            break;
-        search->n_alive = ++search->n_started;
-    }
-    pthread_attr_destroy(&attributes);
-}
-
 static bool create_locks(pt_search *search) {
-    if (!pthread_mutex_init(&search->lock, NULL)) {
-        if (!pthread_cond_init(&search->for_workers, NULL)) {
-            if (!pthread_cond_init(&search->for_reader, NULL))
-                return true;
-            pthread_cond_destroy(&search->for_workers);
-        }
-        pthread_mutex_destroy(&search->lock);
-    }
+    pthread_cond_t *conditions[] = {&search->for_workers, &search->for_leaders,
+                                    &search->for_reader};
+    int n_made = 0;
+    while (n_made < 3 && !pthread_cond_init(conditions[n_made], NULL))
+        n_made++;
+    if (n_made == 3 && !pthread_mutex_init(&search->lock, NULL))
+        return true;
+    while (n_made--)
+        pthread_cond_destroy(conditions[n_made]);
     return false;
 }
 
@@ -45,11 +26,12 @@ pt_search *pt_search_start(pt_problem *problem, const pt_options *options, const
     }
     search->problem = problem;
     search->options = *options;
-    if (options->threads < 1 || options->budget > 0)
-        search->options.threads = 1;
+    search->n_workers = options->threads < 1 || options->budget > 0 ? 1 : options->threads;
+    search->n_allowed = PT_SHARES_AT_ONCE ? search->n_workers : 1;
+    search->n_busy = 1; /* the first worker, which prepares */
     search->last_chunk = &search->chunks;
     search->read_at = pt_now();
-    search->workers = pt_allocate_zeros((size_t)search->options.threads * sizeof(pt_worker));
+    search->workers = pt_allocate_zeros((size_t)search->n_workers * sizeof(pt_worker));
     bool ready = search->workers;
     for (int64_t t = n_tasks; ready && t-- > 0;)
         ready = pt_queue_task(search, tasks[t]);
@@ -57,8 +39,12 @@ pt_search *pt_search_start(pt_problem *problem, const pt_options *options, const
         pt_search_free(search);
         return NULL;
     }
+    if (!options->threads) {
+        pt_work(pt_enlist(search));
+        return search;
+    }
     pthread_mutex_lock(&search->lock);
-    start_workers(search);
+    pt_start_thread(search);
     if (!search->n_started)
         pt_end_search(search, PT_NO_THREAD, 0);
     pthread_mutex_unlock(&search->lock);
@@ -176,7 +162,7 @@ bool pt_search_leftover(pt_search *search, pt_task *task) {
 
 void pt_search_free(pt_search *search) {
     pt_search_stop(search);
-    for (int32_t w = 0; w < search->n_started; w++)
+    for (int32_t w = 0; search->options.threads && w < search->n_started; w++)
         pthread_join(search->workers[w].thread, NULL);
     for (pt_task task; pt_search_leftover(search, &task);)
         continue;
@@ -186,6 +172,7 @@ void pt_search_free(pt_search *search) {
     pt_free(search->entries);
     pt_free(search->workers);
     pthread_cond_destroy(&search->for_reader);
+    pthread_cond_destroy(&search->for_leaders);
     pthread_cond_destroy(&search->for_workers);
     pthread_mutex_destroy(&search->lock);
     pt_free(search);

@@ -2,7 +2,7 @@
 #ifndef PT_SEARCH_H
 #define PT_SEARCH_H
 
-#include "runtime/miner.h"
+#include "runtime/parallel.h"
 
 struct pt_chunk {
     pt_chunk *next;
@@ -21,21 +21,44 @@ typedef struct {
     const uint32_t *row;
 } pt_entry;
 
+/* A parallel loop that is open, on its leader's stack. */
+typedef struct pt_loop {
+    struct pt_loop *next;
+    pt_loop_body *body;
+    void *context;
+    int32_t n_items, n_helpers;
+    _Atomic int64_t n_taken;
+} pt_loop;
+
+/* A search keeps to one thread until its first check-in, since most searches of small inputs end
+ * before another could start. The sanitizers are to see work shared on small inputs too. */
+#ifdef PT_SANITIZED
+enum { PT_SHARES_AT_ONCE = true };
+#else
+enum { PT_SHARES_AT_ONCE = false };
+#endif
+
+typedef enum { PT_PREPARING, PT_SEARCHING, PT_SORTING } pt_phase;
+
 struct pt_search {
     /* Read at every node, so kept off the cache lines that are written often. */
     _Alignas(PT_ALIGNMENT) atomic_bool wanted;
     pt_problem *problem;
     pt_options options;
     pt_worker *workers;
-    int32_t n_started;
+    int32_t n_workers;
 
     _Alignas(PT_ALIGNMENT) pthread_mutex_t lock; /* guards this block */
-    pthread_cond_t for_workers, for_reader;
+    pthread_cond_t for_workers, for_leaders, for_reader;
+    pt_phase phase; /* changes only while a single worker is busy */
     pt_status status;
     int64_t detail;
     pt_queued *tasks;
     int64_t n_tasks;
-    int32_t n_busy, n_idle, n_alive;
+    pt_loop *loops;
+    /* Threads are started one by one, as there is work for them, up to `n_allowed`. */
+    int32_t n_allowed, n_started, n_alive, n_busy;
+    bool refused; /* the system would start no more */
     pt_chunk *chunks, **last_chunk;
     int64_t n_chunks, n_found, bytes, work, lead_in;
     double share_done, read_at;
@@ -49,11 +72,22 @@ struct pt_search {
     pt_queued *leftover;
 };
 
+/* Runs the step until it returns or the search ends. */
+void pt_attempt(pt_worker *worker, void (*step)(pt_worker *, void *), void *argument);
+/* Calls the miner's `start`, if the search needs it of this worker and it is yet to be called. */
+void pt_start_miner(pt_worker *worker);
 void *pt_work(void *worker);
 
 /* These need the lock. */
 void pt_end_search(pt_search *search, pt_status status, int64_t detail);
+void pt_unlock_or_escape(pt_worker *worker);
 bool pt_queue_task(pt_search *search, pt_task task);
+pt_worker *pt_enlist(pt_search *search);
+void pt_start_thread(pt_search *search);
+/* Wakes or starts workers for the tasks and loops that wait. */
+void pt_offer_work(pt_search *search);
+int64_t pt_items_left(const pt_loop *loop);
+void pt_join_loop(pt_worker *worker, pt_loop *loop);
 
 /* Writes an entry for each row of one chunk. */
 void pt_list_rows(const pt_layout *layout, const pt_chunk *chunk, pt_entry *entries);

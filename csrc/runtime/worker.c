@@ -2,10 +2,11 @@
 #include "runtime/search.h"
 
 enum {
-    FUEL = 100000,          /* work between two check-ins */
-    CHUNK_WORDS = 1 << 18,  /* a megabyte */
-    CHUNK_IDS = 1 << 21,    /* bitmaps are small here, but not once decoded */
-    MAX_WAITING_CHUNKS = 4, /* when streaming */
+    FUEL = 100000,               /* work between two check-ins */
+    FIRST_CHUNK_WORDS = 1 << 12, /* chunks double, so that a small result touches few pages */
+    CHUNK_WORDS = 1 << 18,       /* a megabyte */
+    CHUNK_IDS = 1 << 21,         /* bitmaps are small here, but not once decoded */
+    MAX_WAITING_CHUNKS = 4,      /* when streaming */
     ROW_OVERHEAD = 2 * sizeof(pt_entry)
 };
 
@@ -17,9 +18,44 @@ static bool budget_spent(const pt_search *search) {
 }
 
 static void update_wanted(pt_search *search) {
-    bool wanted = search->n_idle > search->n_tasks || budget_spent(search);
+    bool wanted = search->n_allowed - search->n_busy > search->n_tasks || budget_spent(search);
     if (wanted != atomic_load_explicit(&search->wanted, memory_order_relaxed))
         atomic_store_explicit(&search->wanted, wanted, memory_order_relaxed);
+}
+
+pt_worker *pt_enlist(pt_search *search) {
+    assert(search->n_started < search->n_workers);
+    pt_worker *worker = &search->workers[search->n_started++];
+    search->n_alive++;
+    *worker = (pt_worker){.search = search,
+                          .problem = search->problem,
+                          .wanted = &search->wanted,
+                          .arena.owner = worker,
+                          .no_lists = search->options.no_lists,
+                          .chunk_words = FIRST_CHUNK_WORDS,
+                          .fuel = FUEL};
+    return worker;
+}
+
+void pt_start_thread(pt_search *search) {
+    pt_worker *worker = pt_enlist(search);
+    if (pt_new_thread(&worker->thread, PT_STACK_BYTES, pt_work, worker))
+        return;
+    /* If the system grants fewer threads than asked, those give the same answer. */
+    search->n_alive--;
+    search->n_allowed = --search->n_started;
+    search->refused = true;
+}
+
+void pt_offer_work(pt_search *search) {
+    int64_t n_waiting = search->phase == PT_SEARCHING ? search->n_tasks : 0;
+    for (const pt_loop *loop = search->loops; loop; loop = loop->next)
+        n_waiting += pt_items_left(loop);
+    while (search->status == PT_RUNNING && search->n_started < search->n_allowed &&
+           search->n_started - search->n_busy < n_waiting)
+        pt_start_thread(search);
+    update_wanted(search);
+    pthread_cond_broadcast(&search->for_workers);
 }
 
 void pt_end_search(pt_search *search, pt_status status, int64_t detail) {
@@ -34,14 +70,14 @@ void pt_fail(pt_worker *worker, pt_status status, int64_t detail) {
     pthread_mutex_lock(&worker->search->lock);
     pt_end_search(worker->search, status, detail);
     pthread_mutex_unlock(&worker->search->lock);
-    longjmp(worker->escape, 1);
+    longjmp(*worker->escape, 1);
 }
 
-static void unlock_or_escape(pt_worker *worker) {
+void pt_unlock_or_escape(pt_worker *worker) {
     bool ended = worker->search->status != PT_RUNNING;
     pthread_mutex_unlock(&worker->search->lock);
     if (ended)
-        longjmp(worker->escape, 1);
+        longjmp(*worker->escape, 1);
 }
 
 /* Rows are held twice while they are decoded: packed, and as columns. */
@@ -89,6 +125,8 @@ static bool must_wait_for_reader(const pt_search *search) {
 
 static void report(pt_worker *worker) {
     pt_search *search = worker->search;
+    if (search->phase == PT_PREPARING) /* whether a search prepares must not change its shards */
+        worker->fuel = FUEL;
     search->work += FUEL - worker->fuel;
     search->lead_in += worker->leading_in ? FUEL - worker->fuel : 0;
     search->share_done += worker->share_done;
@@ -116,22 +154,26 @@ void pt_check_in(pt_worker *worker) {
     /* An ordered search shows its rows only as a count, so it can wait ten times as long. */
     double patience = search->options.ordered ? 10 * FLUSH_SECONDS : FLUSH_SECONDS;
     bool due = worker->n_ids > CHUNK_IDS || waited > patience;
-    if (worker->preparing) /* whether a search prepares its problem must not change its shards */
-        worker->fuel = FUEL;
+    if (search->n_allowed < search->n_workers && !search->refused) {
+        search->n_allowed = search->n_workers;
+        pt_offer_work(search);
+    }
     report(worker);
     if (due)
         flush(worker);
     wait_for_reader(search);
-    unlock_or_escape(worker);
+    pt_unlock_or_escape(worker);
 }
 
 void pt_renew_chunk(pt_worker *worker, size_t n_words) {
     pthread_mutex_lock(&worker->search->lock);
     flush(worker);
     wait_for_reader(worker->search);
-    unlock_or_escape(worker);
-    if (n_words < CHUNK_WORDS)
-        n_words = CHUNK_WORDS;
+    pt_unlock_or_escape(worker);
+    if (n_words < worker->chunk_words)
+        n_words = worker->chunk_words;
+    if (worker->chunk_words < CHUNK_WORDS)
+        worker->chunk_words *= 2;
     worker->chunk = pt_allocate(sizeof(pt_chunk) + n_words * sizeof(uint32_t));
     if (!worker->chunk)
         pt_fail(worker, PT_NO_MEMORY, 0);
@@ -167,49 +209,21 @@ void pt_give(pt_worker *worker, pt_task task) {
     pthread_mutex_lock(&search->lock);
     if (!pt_queue_task(search, task))
         pt_end_search(search, PT_NO_MEMORY, 0);
-    update_wanted(search);
-    pthread_cond_broadcast(&search->for_workers);
-    unlock_or_escape(worker);
+    pt_offer_work(search);
+    pt_unlock_or_escape(worker);
 }
 
-/* Waits for a task. False once there will be no more. */
-static bool take_task(pt_worker *worker) {
-    pt_search *search = worker->search;
-    pthread_mutex_lock(&search->lock);
-    if (worker->task) {
-        pt_free(worker->task);
-        worker->task = NULL;
-        pt_advance(worker, worker->share_left);
-        report(worker);
-        worker->leading_in = false;
-        search->n_busy--;
-    }
-    if (!search->tasks && !search->options.ordered)
-        flush(worker);
-    search->n_idle++;
-    update_wanted(search);
-    while (search->status == PT_RUNNING && !search->tasks && search->n_busy)
-        pthread_cond_wait(&search->for_workers, &search->lock);
-    search->n_idle--;
-    if (search->status == PT_RUNNING && search->tasks && !budget_spent(search)) {
-        worker->task = search->tasks;
-        search->tasks = worker->task->next;
-        search->n_tasks--;
-        search->n_busy++;
-        worker->leading_in = true;
-        worker->share_left = worker->task->task.share;
-        update_wanted(search);
-    } else {
-        pthread_cond_broadcast(&search->for_workers);
-    }
-    pthread_mutex_unlock(&search->lock);
-    return worker->task;
+void pt_attempt(pt_worker *worker, void (*step)(pt_worker *, void *), void *argument) {
+    jmp_buf here, *outer = worker->escape;
+    worker->escape = &here;
+    if (!setjmp(here))
+        step(worker, argument);
+    worker->escape = outer;
 }
 
-static void set_up(pt_worker *worker) {
+static void prepare(pt_worker *worker, void *unused) {
+    (void)unused;
     pt_problem *problem = worker->problem;
-    pthread_mutex_lock(&problem->lock);
-    worker->preparing = true;
     if (!problem->prepared && problem->miner->prepare) {
         pt_arena_clear(&problem->arena); /* an earlier search may have stopped half-way */
         problem->arena.owner = worker;
@@ -217,25 +231,40 @@ static void set_up(pt_worker *worker) {
         pt_arena_clear(&worker->arena);
     }
     problem->prepared = true;
-    worker->preparing = false;
-    worker->fuel = FUEL;
-    pthread_mutex_unlock(&problem->lock);
-    if (problem->miner->start)
-        problem->miner->start(worker);
 }
 
-static void run_tasks(pt_worker *worker) {
-    if (!take_task(worker))
+void pt_start_miner(pt_worker *worker) {
+    if (worker->started || worker->search->phase != PT_SEARCHING)
         return;
-    set_up(worker);
-    do {
-        pt_mark mark = pt_arena_mark(&worker->arena);
-        worker->problem->miner->run(worker, worker->task->task);
-        pt_arena_release(&worker->arena, mark);
-    } while (take_task(worker));
+    worker->started = true;
+    if (worker->problem->miner->start)
+        worker->problem->miner->start(worker);
 }
 
-static void sort_result(pt_worker *worker) {
+static void run_task(pt_worker *worker, void *task) {
+    pt_start_miner(worker);
+    pt_mark mark = pt_arena_mark(&worker->arena);
+    worker->problem->miner->run(worker, *(pt_task *)task);
+    pt_arena_release(&worker->arena, mark);
+    pt_advance(worker, worker->share_left);
+}
+
+static void take_task(pt_worker *worker) {
+    pt_search *search = worker->search;
+    pt_queued *taken = search->tasks;
+    search->tasks = taken->next;
+    search->n_tasks--;
+    worker->leading_in = true;
+    worker->share_left = taken->task.share;
+    update_wanted(search);
+    pthread_mutex_unlock(&search->lock);
+    pt_attempt(worker, run_task, &taken->task);
+    pt_free(taken);
+    pthread_mutex_lock(&search->lock);
+}
+
+static void sort_result(pt_worker *worker, void *unused) {
+    (void)unused;
     pt_search *search = worker->search;
     search->sorted = pt_allocate((size_t)search->n_found * sizeof(pt_entry));
     if (!search->sorted)
@@ -249,34 +278,73 @@ static void sort_result(pt_worker *worker) {
     pt_sort_rows(worker, search->sorted, search->n_found);
 }
 
-static void attempt(pt_worker *worker, void (*step)(pt_worker *)) {
-    if (!setjmp(worker->escape))
-        step(worker);
-    if (worker->preparing)
-        pthread_mutex_unlock(&worker->problem->lock);
-    worker->preparing = false;
-    pt_arena_clear(&worker->arena);
+/* By the last worker that is busy, which may therefore tidy up for the others. */
+static void finish(pt_worker *worker) {
+    pt_search *search = worker->search;
+    search->phase = PT_SORTING;
+    for (int32_t w = 0; w < search->n_started; w++) {
+        flush(&search->workers[w]);
+        pt_arena_clear(&search->workers[w].arena);
+    }
+    if (search->options.ordered && search->status == PT_RUNNING && search->n_found) {
+        pthread_mutex_unlock(&search->lock);
+        pt_attempt(worker, sort_result, NULL);
+        pthread_mutex_lock(&search->lock);
+    }
+    pt_end_search(search, PT_DONE, 0);
+}
+
+/* Does one piece of work, if there is any. Loops come first, since their leaders wait for them. */
+static bool serve(pt_worker *worker) {
+    pt_search *search = worker->search;
+    pt_loop *loop = search->loops;
+    while (loop && !pt_items_left(loop))
+        loop = loop->next;
+    bool has_task = search->phase == PT_SEARCHING && search->tasks && !budget_spent(search);
+    if (!loop && !has_task && search->n_busy)
+        return false;
+    search->n_busy++;
+    if (loop)
+        pt_join_loop(worker, loop);
+    else if (has_task)
+        take_task(worker);
+    else
+        finish(worker);
+    search->n_busy--;
+    report(worker);
+    worker->leading_in = false;
+    return true;
 }
 
 void *pt_work(void *argument) {
     pt_worker *worker = argument;
     pt_search *search = worker->search;
-    worker->fuel = FUEL;
-    attempt(worker, run_tasks);
-    pt_free(worker->task);
-
-    pthread_mutex_lock(&search->lock);
-    flush(worker);
-    bool last = search->n_alive == 1;
-    if (last && search->options.ordered && search->status == PT_RUNNING) {
-        pthread_mutex_unlock(&search->lock);
-        attempt(worker, sort_result);
-        pthread_mutex_lock(&search->lock);
+    if (worker == search->workers) {
+        pthread_mutex_lock(&worker->problem->lock);
+        pt_attempt(worker, prepare, NULL);
+        pthread_mutex_unlock(&worker->problem->lock);
     }
-    if (last)
-        pt_end_search(search, PT_DONE, 0);
-    search->n_alive--;
-    pthread_cond_signal(&search->for_reader);
+    pthread_mutex_lock(&search->lock);
+    if (worker == search->workers) {
+        report(worker);
+        search->phase = PT_SEARCHING;
+        if (search->n_tasks > 1)
+            pt_offer_work(search);
+        search->n_busy--;
+    }
+    while (search->status == PT_RUNNING) {
+        if (serve(worker))
+            continue;
+        if (!search->options.ordered)
+            flush(worker);
+        pthread_cond_wait(&search->for_workers, &search->lock);
+    }
+    flush(worker);
+    pthread_mutex_unlock(&search->lock);
+    pt_arena_clear(&worker->arena);
+    pthread_mutex_lock(&search->lock);
+    if (!--search->n_alive)
+        pthread_cond_signal(&search->for_reader);
     pthread_mutex_unlock(&search->lock);
     return NULL;
 }

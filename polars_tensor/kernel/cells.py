@@ -83,5 +83,6 @@ def encode_cells(
             + either(".tensor.logistic, .ramp or .step", "--logistic, --ramp or --threshold")
         )
 
-    complete(own_problem(lib.pt_degrees_new(cells.lend(loan), values), loan), control, error)
+    opened = own_problem(lib.pt_degrees_new(cells.lend(loan), values), loan)
+    complete(opened, control, error, size=frame.height)
     return cells

@@ -1,5 +1,6 @@
 """What a miner gives the shared runtime: a query, which turns a frame into a problem."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
@@ -11,6 +12,9 @@ from polars_tensor.kernel.native import Handle
 from polars_tensor.kernel.search import Batch, Search, Status
 
 Explain = Callable[[Status, int], Exception]
+
+#: About a millisecond of work, which nobody needs to interrupt or to share.
+_BRIEF_SIZE = 1 << 16
 
 
 def unexpected(status: Status, detail: int) -> Exception:
@@ -72,9 +76,14 @@ def check_outcome(search: Search, control: Control, explain: Explain) -> None:
             raise explain(search.status, search.detail)
 
 
-def complete(opened: Handle, control: Control, explain: Explain = unexpected) -> None:
-    """Run a problem that emits no rows, for what it writes into its caller's arrays."""
-    with Search(opened, control) as search:
+def complete(
+    opened: Handle, control: Control, explain: Explain = unexpected, *, size: float = math.inf
+) -> None:
+    """Run a problem that emits no rows, for what it writes into its caller's arrays.
+
+    If its time is linear in a `size`, such as its rows, give that: a small one needs no thread.
+    """
+    with Search(opened, control, brief=size <= _BRIEF_SIZE) as search:
         for _ in search.batches():
             pass
         check_outcome(search, control, explain)

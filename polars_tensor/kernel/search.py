@@ -12,7 +12,7 @@ import polars as pl
 from polars_tensor.core.control import POLL_SECONDS, Control
 from polars_tensor.core.memory import result_budget
 from polars_tensor.kernel.encoding import as_lists, decode_lists
-from polars_tensor.kernel.native import Handle, Loan, ffi, lib
+from polars_tensor.kernel.native import Handle, ffi, lib
 
 _LABELS_THE_KERNEL_WRITES = (pl.Int32, pl.UInt32, pl.Int64, pl.UInt64)
 
@@ -80,6 +80,7 @@ class Search:
     hands them over sorted at the end. With a `budget` of work, one thread runs until that is spent
     and leaves the rest as tasks. With `stream_past`, an ordered search whose rows pass so many
     bytes streams them in any order. The `unread` lists are not built; with `no_lists`, none is.
+    A `brief` search, which emits no rows, runs to its end on the calling thread.
     """
 
     def __init__(
@@ -94,29 +95,26 @@ class Search:
         stream_past: int = 0,
         unread: Collection[int] = (),
         no_lists: bool = False,
+        brief: bool = False,
     ) -> None:
         self._control, self._unread = control, unread
         self.status = Status.RUNNING
         self.detail = self.n_found = self.work = self.lead_in = 0
         self.share_done = 0.0
-        loan = Loan()
-        options = loan.struct(
-            "pt_options",
-            threads=control.threads,
-            ordered=ordered,
-            max_bytes=stream_past or (result_budget() if ordered else 0),
-            may_stream=stream_past > 0,
-            no_lists=no_lists,
-            id_bytes=id_bytes,
-            budget=budget,
-        )
-        named = [
-            (loan.array("int32_t", np.frombuffer(t.words, "<i4")), len(t.words) // 4, t.share)
-            for t in tasks
-        ]
+        options = {
+            "threads": 0 if brief else control.threads,
+            "ordered": ordered,
+            "max_bytes": stream_past or (result_budget() if ordered else 0),
+            "may_stream": stream_past > 0,
+            "no_lists": no_lists,
+            "id_bytes": id_bytes,
+            "budget": budget,
+        }
+        words = [ffi.from_buffer("int32_t[]", task.words) for task in tasks]
+        named = [(each, len(each), task.share) for each, task in zip(words, tasks, strict=True)]
         self._handle = Handle(
             lib.pt_search_start(
-                problem.pointer, options, loan.sequence("pt_task", named), len(named)
+                problem.pointer, ffi.new("pt_options *", options), named, len(named)
             ),
             lib.pt_search_free,
             borrows=problem,
@@ -146,6 +144,5 @@ class Search:
         task = ffi.new("pt_task *")
         tasks = []
         while lib.pt_search_leftover(self._handle.pointer, task):
-            words = np.frombuffer(ffi.buffer(task.words, 4 * task.n_words), np.int32)
-            tasks.append(Task(words.astype("<i4").tobytes(), task.share))
+            tasks.append(Task(ffi.buffer(task.words, 4 * task.n_words)[:], task.share))
         return tasks
