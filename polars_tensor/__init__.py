@@ -36,7 +36,8 @@ from polars_tensor.patterns.diagnosis import Diagnosis, why_empty
 from polars_tensor.patterns.measures import Condition, Measure, cover, highest, lowest, size, total
 from polars_tensor.patterns.planted import extraction_quality, planted_tensor
 from polars_tensor.patterns.preview import preview
-from polars_tensor.plot.charts import plot_pattern, plot_rules, plot_summary
+from polars_tensor.plot.charts import plot_rules, plot_summary
+from polars_tensor.plot.heat_map import plot_pattern
 from polars_tensor.rules.interest import rule_measures
 from polars_tensor.rules.mining import association_rules, frequent_itemsets
 from polars_tensor.rules.ranking import top_rules

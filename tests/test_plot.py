@@ -135,7 +135,7 @@ def test_rules_without_finite_measures_are_left_out():
     [
         (lambda frame: pt.plot_rules(frame), "result of association_rules"),
         (lambda frame: pt.plot_summary(frame), "result of summarize"),
-        (lambda frame: pt.plot_pattern(frame, pt.summarize(frame)), "one pattern, got 3"),
+        (lambda frame: pt.plot_pattern(frame, pt.summarize(frame).clear()), "got none"),
         (lambda frame: pt.plot_pattern(frame, {"d0": [0], "d1": []}), "no label"),
         (lambda frame: pt.plot_pattern(frame, {"d0": [0], "d1": [0]}, x="z"), "x names 'z'"),
     ],
@@ -151,3 +151,49 @@ def test_altair_is_needed_only_for_pictures():
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "pictures need Altair" in result.stderr
+
+
+def layer(chart, number):
+    spec = chart.to_dict()
+    data = spec["vconcat"][0]["layer"][number]["data"]
+    return data.get("values") or spec["datasets"][data["name"]]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_nearest_labels_have_the_patterns_sign(sign):
+    values = [sign * value for value in (2, 1.5, -3.0)]
+    cells = pl.DataFrame(
+        {"gene": ["in", "near", "far"], "sample": "x", "value": values}, strict=False
+    )
+    chart = cells.tensor.plot_pattern({"gene": ["in"], "sample": ["x"]}, margin=1)
+    assert {x for x, _ in squares(chart)} == {"gene: in", "gene: near"}
+    scale = chart.to_dict()["vconcat"][0]["layer"][1]["encoding"]["color"]["scale"]
+    assert scale == {"scheme": "blueorange", "domain": [-2, 2]}
+
+
+def test_a_scale_stays_in_order_with_short_labels():
+    doses = [84 / 3**n for n in range(5, -1, -1)]
+    cells = pl.DataFrame({"dose": [*doses, 2024.0], "cell": "T", "value": 1.0})
+    chart = cells.tensor.plot_pattern({"dose": [doses[2], doses[4]], "cell": ["T"]})
+    texts = [row["text"] for row in layer(chart, 3)]
+    assert texts == ["0.346", "1.04", "3.11", "9.33", "28", "84", "2024"]
+    assert [(box["x"], box["x2"]) for box in layer(chart, 2)] == [(2, 3), (4, 5)]
+
+
+@pytest.mark.parametrize("size", [30, 600])
+def test_several_patterns_are_each_in_one_piece_on_the_whole_matrix(size):
+    rng = np.random.default_rng(0)
+    rows, columns, n = rng.permutation(size), rng.permutation(size), size // 5
+    boxes = [(rows[at : at + n], columns[at : at + n]) for at in (0, 3 * n, n // 2)]
+    array = np.zeros((size, size))
+    for box in boxes:
+        array[np.ix_(*box)] = 1
+    found = pl.DataFrame([(a.tolist(), b.tolist()) for a, b in boxes], ["d0", "d1"], orient="row")
+    chart = as_frame(array).tensor.plot_pattern(found)
+    outlines = layer(chart, 2)
+    assert [box["pattern"] for box in outlines] == [0, 1, 2]
+    for square in layer(chart, 1):
+        x, y = square["x"] + 0.5, square["y"] + 0.5
+        inside = any(box["x"] < x < box["x2"] and box["y"] < y < box["y2"] for box in outlines)
+        assert square["mean"] == inside
+    assert sum(square["rows"] for square in layer(chart, 1)) == size * size

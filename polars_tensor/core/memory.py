@@ -1,35 +1,36 @@
 """How much memory a result may take."""
 
+import functools
 import time
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 import psutil
 
+from polars_tensor.core.cgroups import room_in_cgroups
 from polars_tensor.core.errors import SearchStopped, TensorError
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-_GUARD_SECONDS = 0.01
+_GUARD_SECONDS = 0.02
 _STREAMING_BYTES = 256 << 20  # what the buffers of a stream may take
 
 
 def result_budget() -> int:
     """Half of the bytes that this process can still take, which leaves room to use the result."""
-    available = psutil.virtual_memory().available
-    used = psutil.Process().memory_info()
-    # psutil reports the host's memory, even inside a container that has less.
-    for path in map(Path, _CONTAINER_LIMITS):
-        if path.exists() and (limit := path.read_text().strip()).isdigit():
-            available = min(available, int(limit) - used.rss)
+    return _free_bytes(int(time.monotonic() / _GUARD_SECONDS)) // 2
+
+
+@functools.lru_cache(maxsize=1)
+def _free_bytes(moment: int) -> int:
+    """Read once for each moment, since thousands of small searches may ask within it."""
+    # psutil reports the host's memory, even inside a container or a batch job that has less.
+    limits = [psutil.virtual_memory().available, *room_in_cgroups()]
     if psutil.LINUX:
-        address_limit, _ = psutil.Process().rlimit(psutil.RLIMIT_AS)
+        process = psutil.Process()
+        address_limit, _ = process.rlimit(psutil.RLIMIT_AS)
         if address_limit != psutil.RLIM_INFINITY:
-            available = min(available, address_limit - used.vms)
-    return max(int(available), 0) // 2
+            limits.append(address_limit - process.memory_info().vms)
+    return max(int(min(limits)), 0)
 
 
 def row_bytes(dtypes: Iterable[Any]) -> int:

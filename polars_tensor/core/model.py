@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.names import series
-from polars_tensor.core.spelling import either, spell
+from polars_tensor.core.spelling import either, spell, spell_any
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
@@ -56,7 +56,7 @@ def layout_of(
     elif dims is None and "value" in schema:
         raise TensorError(
             f"{spell('value', None)} makes every row a 1, but there is a column named 'value'; "
-            f"drop it, or name the dimensions with {spell('dims')}"
+            f"drop it, or name the dimensions with {spell_any('dims')}"
         )
     if dims is None:
         names = tuple(name for name in schema if name != value)
@@ -64,7 +64,7 @@ def layout_of(
             if schema[name].is_float():
                 raise TensorError(
                     f"column {name!r} holds floats, which are usually a measure; "
-                    f"drop it, or name it in {spell('dims')} to use it as a dimension"
+                    f"drop it, or name it in {spell_any('dims')} to use it as a dimension"
                 )
     else:
         several = isinstance(dims, Iterable) and not isinstance(dims, str)
@@ -78,7 +78,7 @@ def layout_of(
         if isinstance(schema[name], pl.List | pl.Array | pl.Object):
             raise TensorError(
                 f"column {name!r} has dtype {schema[name]}, which cannot be a label; "
-                f"explode it, or leave it out with {spell('dims')}"
+                f"explode it, or leave it out with {spell_any('dims')}"
             )
     return Layout(names, value, schema)
 
@@ -87,7 +87,7 @@ def _check_value(schema: pl.Schema, value: str) -> None:
     if not isinstance(value, str) or value not in schema:
         raise TensorError(
             f"there is no value column {value!r} among {schema.names()}; "
-            f"name it with {spell('value')}, or pass {spell('value', None)} if every row is a 1"
+            f"name it with {spell_any('value')}, or pass {spell('value', None)} if every row is a 1"
         )
     dtype = schema[value]
     if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):

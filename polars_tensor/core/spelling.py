@@ -42,3 +42,8 @@ def spell(parameter: str, given: object = ...) -> str:
 def spell_entry(parameter: str, dim: str) -> str:
     """One dimension's entry in a parameter."""
     return either(f"{parameter}[{dim!r}]", f"{spell(parameter)} for {dim!r}")
+
+
+def spell_any(parameter: str) -> str:
+    """A parameter whose value is for the reader to fill in."""
+    return either(f"{parameter}={'[...]' if parameter == 'dims' else '...'}", spell(parameter))

@@ -111,6 +111,12 @@ class Query(ABC):
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
         """Validate and encode the data."""
 
+    def prepare_segment(
+        self, labels: pl.DataFrame, frame: pl.DataFrame, control: Control
+    ) -> Problem:
+        """`prepare`, for a query whose problem depends on the segment's labels."""
+        return self.prepare(frame, control)
+
     def notice_parameters(self) -> None:  # noqa: B027
         """Say what looks unintended, before the search."""
 

@@ -22,13 +22,14 @@ def run(frame: Frame, query: Query) -> Frame:
     query.notice_parameters()
     if isinstance(frame, pl.LazyFrame):
         return _scan(frame, query)
-    found = _collect(frame, query)
+    found = collect(frame, query)
     if found.is_empty():
         query.notice_no_rows()
     return found
 
 
-def _collect(frame: pl.DataFrame, query: Query) -> pl.DataFrame:
+def collect(frame: pl.DataFrame | pl.LazyFrame, query: Query) -> pl.DataFrame:
+    """The whole answer, in one fixed order."""
     parts: list[pl.DataFrame] = []
     check_memory = growth_guard()
 

@@ -22,7 +22,7 @@ def answer(
     for segment in segments(frame, query, control):
         labels = segment.labels
         try:
-            problem = query.prepare(segment.rows, control)
+            problem = query.prepare_segment(labels, segment.rows, control)
             del segment  # the rows may be large, and are encoded by now
             with closing(stream(problem, query, control, delivery)) as parts:
                 yield from (query.result(part, labels) for part in parts)

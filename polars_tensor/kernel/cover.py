@@ -62,14 +62,16 @@ class Slices:
         self._cover(loan, boxes, weights, control, totals=loan.array("double", totals))
         return totals
 
-    def label_totals(self, boxes: Boxes, weights: Sums, control: Control) -> list[Sums]:
+    def label_totals(
+        self, boxes: Boxes, weights: Sums | None = None, control: Control = _NO_LIMIT
+    ) -> list[Sums]:
         """The same for the slice of each of `boxes.ids`."""
         loan, totals = Loan(), [np.zeros(len(ids)) for ids in boxes.ids]
         lent = [loan.array("double", each) for each in totals]
         self._cover(loan, boxes, weights, control, label_totals=lent)
         return totals
 
-    def covered(self, boxes: Boxes, counts: Starts, control: Control) -> Ids:
+    def covered(self, boxes: Boxes, counts: Starts, control: Control = _NO_LIMIT) -> Ids:
         """The cells of each box in turn, in any order. `counts` are their `totals`."""
         loan, starts = Loan(), _starts(counts)
         cells = np.empty(starts[-1], np.int32)

@@ -1,24 +1,19 @@
 """Rescaling a tensor so that labels have equal totals."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
-import numpy.typing as npt
 import polars as pl
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.model import Frame, describe_row
 from polars_tensor.core.names import keys
 from polars_tensor.ops.arithmetic import join, may_be_negative
+from polars_tensor.ops.fitting import equalized
 from polars_tensor.ops.operand import VALUE, Names, as_shown, name_list, read_valued
 
-Floats = npt.NDArray[np.float64]
-
-#: The relative difference under which totals count as equal, or a total as cancelled out.
+#: The relative difference under which a total counts as cancelled out.
 _TOLERANCE = 1e-12
-_MOST_ROUNDS = 20_000
-_ROUNDS_PER_REVIEW = 250
 
 
 def normalize(
@@ -91,32 +86,12 @@ def _factors(table: pl.DataFrame, on: Sequence[str], value: str) -> pl.Series:
         if len(on) == 1:
             factors[scalable] = totals.mean() / totals
         else:
-            factors[scalable] = _fit(totals, table.select(on)) / totals
+            fitted = equalized(totals, table.select(on))
+            if fitted is None:
+                raise TensorError(
+                    f"normalize cannot equalize {as_shown(table).columns} together: the fitting "
+                    "does not converge, since too many of their combinations are empty; normalize "
+                    "by one of them, or drop the rare labels"
+                )
+            factors[scalable] = fitted / totals
     return pl.Series(factors)
-
-
-def _fit(totals: Floats, labels: pl.DataFrame) -> Floats:
-    """Iterative proportional fitting: equalize each dimension in turn, until all stay equal."""
-    ids = [column.rank("dense").to_numpy().astype(np.intp) - 1 for column in labels]
-    grand_total, fitted, reviewed = totals.sum(), totals.copy(), math.inf
-    for done in range(1, _MOST_ROUNDS + 1):
-        error = 0.0
-        for label in ids:
-            sums = np.bincount(label, fitted)
-            factors = grand_total / len(sums) / sums
-            fitted *= factors[label]
-            error = max(error, np.abs(factors - 1).max())
-        # Summing many cells leaves a rounding error of its own.
-        if error < (goal := _TOLERANCE * max(1.0, math.sqrt(len(totals)) / 10)):
-            return fitted
-        if done % _ROUNDS_PER_REVIEW == 0:
-            # The error falls geometrically if there is a solution. Give up if it is too slow.
-            reviews_left = (_MOST_ROUNDS - done) // _ROUNDS_PER_REVIEW
-            if error * min(error / reviewed, 1.0) ** reviews_left > goal:
-                break
-            reviewed = error
-    raise TensorError(
-        f"normalize cannot equalize {as_shown(labels).columns} together: the fitting does not "
-        "converge, since too many of their combinations are empty; normalize by one of them, or "
-        "drop the rare labels"
-    )

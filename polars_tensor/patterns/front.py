@@ -13,7 +13,7 @@ _FEW = 1 << 16
 def on_front(points: Points) -> Mask:
     """Which points no other matches on every coordinate. They are distinct, and in rising order."""
     if len(points) ** 2 * points.shape[1] <= _FEW or len(points) < 2:
-        return np.equal(_at_least(points, points).sum(axis=1), 1)
+        return np.asarray(_at_least(points, points).sum(axis=1) == 1)
     low, high = np.array_split(points, 2)
     kept_low, kept_high = on_front(low), on_front(high)
     # No low point beats a high one, and every high one is as good on the first coordinate.
@@ -30,7 +30,7 @@ def _matched(points: Points, rivals: Points) -> Mask:
     if points.size * len(rivals) <= _FEW or min(len(points), len(rivals)) < 2:
         return np.asarray(_at_least(points, rivals).any(axis=1))
     if points.shape[1] == 1:
-        return np.less_equal(points[:, 0], rivals.max())
+        return np.asarray(points[:, 0] <= rivals.max())
     # Halve both by the first coordinate. A stable sort puts a rival after the points it ties.
     order = np.concatenate([points[:, 0], rivals[:, 0]]).argsort(kind="stable")
     is_high = np.zeros(len(order), np.bool_)

@@ -10,7 +10,8 @@ from polars_tensor.core.matching import as_series, convert_given, require_compar
 from polars_tensor.core.model import forbid_clash
 from polars_tensor.core.names import keys_of, plain
 from polars_tensor.core.parameters import is_several
-from polars_tensor.core.spelling import spell
+from polars_tensor.core.settings import SETTINGS, Per, per_columns, settings_row
+from polars_tensor.core.spelling import spell_any
 from polars_tensor.kernel.cells import MAX_DIMS
 
 #: A frame with a List column per dimension, or one pattern as `found.row(0, named=True)` gives it.
@@ -24,13 +25,13 @@ def lists_schema(
     if not 2 <= len(dtypes) <= MAX_DIMS:
         raise TensorError(
             f"patterns need 2 to {MAX_DIMS} dimensions, got {list(dtypes)}; "
-            f"name them with {spell('dims')}"
+            f"name them with {spell_any('dims')}"
         )
     forbid_clash(dtypes, list(measures))
     return pl.Schema({**{dim: pl.List(dtype) for dim, dtype in dtypes.items()}, **measures})
 
 
-def as_frame(patterns: Patterns, schema: pl.Schema) -> pl.DataFrame | pl.LazyFrame:
+def as_frame(patterns: Patterns, schema: pl.Schema, per: Per = None) -> pl.DataFrame | pl.LazyFrame:
     """The patterns as a frame. A dict's lists become one row."""
     if isinstance(patterns, pl.DataFrame | pl.LazyFrame):
         return patterns
@@ -39,9 +40,12 @@ def as_frame(patterns: Patterns, schema: pl.Schema) -> pl.DataFrame | pl.LazyFra
             "patterns must be a frame with a list of labels per dimension, or a dict of lists; "
             f"got {type(patterns).__name__}"
         )
-    columns = {}
+    columns = {s.name: s for s in settings_row(patterns.get(SETTINGS) or {})}
+    segmenting = [*patterns.get(SETTINGS, {}).get("per", ()), *per_columns(schema, per)]
     for name, labels in patterns.items():
-        if is_several(labels):
+        if name in segmenting:
+            columns[name] = as_series(name, labels)
+        elif is_several(labels):
             columns[name] = as_series(name, labels).implode()
         elif name in schema and name not in ("n_cells", "density", "explained"):
             raise TensorError(f"a pattern needs a list of labels for {name!r}, got {labels!r}")
@@ -71,7 +75,7 @@ def lists_for(
     if set(own) != set(dims):
         raise TensorError(
             f"the patterns have lists for {list(own)}, but the tensor's dimensions are "
-            f"{list(dims)}; select the same columns in both, or name them with {spell('dims')}"
+            f"{list(dims)}; select the same columns in both, or name them with {spell_any('dims')}"
         )
     for dim in dims:
         require_comparable(dim, schema[dim], own[dim])

@@ -1,0 +1,120 @@
+"""Laying a dimension's labels along one side of a heat map."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+#: Sums differ in their last bits from run to run, which must not reorder ties.
+STABLE_DIGITS = 9
+#: Integers that are no more than the minutes of an hour are likelier a scale than names.
+_SHORT_SCALE = 60
+
+
+@dataclass(frozen=True)
+class Strip:
+    """The places along a side. A place has one label, or several where there are too many."""
+
+    #: Each label, under its key, and its `place`.
+    places: pl.DataFrame
+    texts: list[str]
+    #: For each place and pattern, whether the pattern holds most of the place's labels.
+    held: npt.NDArray[np.bool_]
+    caption: str
+
+    def runs(self, pattern: int) -> list[tuple[int, int]]:
+        """Where each stretch of the pattern's places starts and ends."""
+        edges = np.flatnonzero(np.diff(self.held[:, pattern], prepend=False, append=False))
+        return [(int(start), int(end)) for start, end in edges.reshape(-1, 2)]
+
+
+def texts_of(labels: pl.Series) -> list[str]:
+    """Floats get their whole part, and the fewest digits from three that tell them apart."""
+    if not labels.dtype.is_float():
+        return list(map(str, labels))
+    for digits in range(3, 18):
+        rounded = (f"{x:.0f}" if abs(x) >= 10**digits else f"{x:.{digits}g}" for x in labels)
+        texts = [str(float(text)).removesuffix(".0") for text in rounded]
+        if len(set(texts)) == labels.n_unique():
+            break
+    return texts
+
+
+def is_scale(labels: pl.Series, patterns: Sequence[pl.Series]) -> bool:
+    """Whether a dimension's sorted labels have an order that a reader would miss."""
+    dtype = labels.dtype
+    if not dtype.is_integer():
+        return dtype.is_numeric() or dtype.is_temporal() or isinstance(dtype, pl.Enum)
+    if len(patterns) == 1:
+        return len(labels) <= _SHORT_SCALE
+    return all(labels.is_between(own[0], own[-1]).sum() == len(own) for own in patterns)
+
+
+def around_one(
+    dim: str, own: pl.Series, means: pl.DataFrame, outside: pl.Series, limit: int, in_order: bool
+) -> Strip:
+    """At most `limit` of a pattern's labels, from its densest to its sparsest, and some others."""
+    inside, caption = own, dim
+    if len(own) > limit:
+        mean = pl.col("mean").round_sig_figs(STABLE_DIGITS)
+        ranked = own.to_frame().join(means, on=own.name, how="left").sort(mean, own.name)[own.name]
+        inside = ranked.gather(np.linspace(len(own) - 1, 0, limit).round().astype(int)).sort()
+        caption = f"{dim} ({limit} of the pattern's {len(own):,})"
+    labels = pl.concat([inside, outside])
+    labels = labels.sort() if in_order else labels
+    held = labels.is_in(inside.implode()).to_numpy()[:, None]
+    return Strip(labels.to_frame().with_row_index("place"), texts_of(labels), held, caption)
+
+
+def around_all(
+    dim: str, totals: pl.DataFrame, patterns: Sequence[pl.Series], limit: int, in_order: bool
+) -> Strip:
+    """All labels, in about `limit` places. `totals` has them sorted, each with its `total`.
+
+    Unless they stay in order, labels of the same patterns come together, and those of none last.
+    """
+    labels = totals.to_series()
+    member = np.column_stack([labels.is_in(own.implode()) for own in patterns])
+    if not in_order:
+        chain = member[:, _by_overlap(member)]
+        n_patterns = chain.sum(axis=1)
+        centre = np.where(n_patterns, chain @ np.arange(len(patterns)) / n_patterns.clip(1), np.inf)
+        total = totals["total"].round_sig_figs(STABLE_DIGITS).to_numpy()
+        order = np.lexsort((-total, *~chain.T[::-1], centre))
+        labels, member = labels.gather(order), member[order]
+    place = _places(member, limit)
+    starts = np.flatnonzero(np.diff(place, prepend=-1))
+    sizes = np.diff(starts, append=len(labels))
+    texts = [
+        text if size == 1 else f"{text} and {size - 1:,} more"
+        for text, size in zip(texts_of(labels.gather(starts)), sizes, strict=True)
+    ]
+    held = 2 * np.add.reduceat(member.astype(np.int64), starts) >= sizes[:, None]
+    pooled = f" ({len(labels):,} labels in {len(starts)} places)" * (len(starts) < len(labels))
+    places = labels.to_frame().with_columns(place=pl.Series(place, dtype=pl.UInt32))
+    return Strip(places, texts, held, dim + pooled)
+
+
+def _by_overlap(member: npt.NDArray[np.bool_]) -> list[int]:
+    """The patterns in a chain, each joined to the end with which it shares the most labels."""
+    shared = member.T.astype(np.float64) @ member
+    chain, left = [0], list(range(1, member.shape[1]))
+    while left:
+        end, at = divmod(int(shared[[chain[-1], chain[0]]][:, left].argmax()), len(left))
+        chain.insert(0 if end else len(chain), left.pop(at))
+    return chain
+
+
+def _places(member: npt.NDArray[np.bool_], limit: int) -> npt.NDArray[np.int64]:
+    """Each label's place. A group of like labels gets room by the root of its size."""
+    if len(member) <= limit:
+        return np.arange(len(member))
+    starts_group = np.append(True, (member[1:] != member[:-1]).any(axis=1))
+    sizes = np.diff(np.flatnonzero(starts_group), append=len(member))
+    room = np.repeat(sizes**-0.5, sizes).cumsum()
+    starts_place = np.diff(np.ceil(room / room[-1] * limit), prepend=-1) > 0
+    if len(sizes) <= limit:
+        starts_place |= starts_group
+    return np.asarray(starts_place.cumsum() - 1, np.int64)

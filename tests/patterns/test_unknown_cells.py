@@ -1,0 +1,88 @@
+import itertools
+
+import numpy as np
+import polars as pl
+import pytest
+from oracles.brute_patterns import brute_patterns, random_query, random_tensor
+from polars.testing import assert_frame_equal
+
+import polars_tensor as pt
+
+LINKS = pl.DataFrame({"u": [1, 1, 2, 3], "v": [2, 3, 3, 4], "value": [1.0, 0.9, 1, 1]})
+ENDS = {"symmetric": ("u", "v")}
+
+
+def cases(n):
+    for seed in range(n):
+        rng = np.random.default_rng(seed)
+        frame = random_tensor(rng, [(5, 5), (4, 4, 3)][seed % 2])
+        known = pl.when(pl.lit(rng.random(frame.height) > 0.25)).then("value")
+        yield frame.with_columns(known), random_query(rng, frame, largest_min=2)
+
+
+@pytest.mark.kernel
+def test_a_skipped_cell_has_no_noise_and_no_part_in_the_density():
+    for frame, query in cases(60):
+        dims, degrees = frame.columns[:-1], {row[:-1]: row[-1] for row in frame.rows()}
+        ends = [dims.index(dim) for dim in query.get("symmetric", ())]
+        expected = []
+        for *lists, n_cells, _ in brute_patterns(
+            frame.with_columns(pl.col("value").fill_null(1)), **query
+        ):
+            cells = [
+                1 if ends and cell[ends[0]] == cell[ends[1]] else degrees.get(cell, 0)
+                for cell in itertools.product(*lists)
+            ]
+            known = [degree for degree in cells if degree is not None]
+            density = pytest.approx(np.mean(known)) if known else None
+            expected.append((*lists, n_cells, density, n_cells - len(known)))
+        assert frame.tensor.closed_patterns(unknown="skip", **query).rows() == expected
+        assert frame.tensor.closed_patterns(unknown="skip", top_k=2, **query).rows() == expected[:2]
+        counts = frame.lazy().tensor.closed_patterns(unknown="skip", **query).select("n_unknown")
+        assert sorted(counts.collect()["n_unknown"]) == sorted(row[-1] for row in expected)
+
+
+def test_a_missed_cell_is_0():
+    for frame, query in cases(10):
+        found = frame.tensor.closed_patterns(unknown="miss", **query)
+        assert_frame_equal(
+            found, frame.with_columns(pl.col("value").fill_null(0)).tensor.closed_patterns(**query)
+        )
+
+
+def test_the_noise_of_labels_skips_what_the_search_skipped():
+    cells = pl.DataFrame({"a": [1, 1, 2, 2], "b": [1, 2, 1, 2], "value": [None, 0.8, 1, 1]})
+    found = cells.tensor.closed_patterns(0.2, 2, unknown="skip")
+    noise = cells.tensor.label_noise(found).filter(dimension="a")
+    assert noise.select("noise", "density").rows() == [(0.2, 0.8), (0, 1)]
+
+
+def test_nan_stays_an_error():
+    cells = pl.DataFrame({"a": [1, 2], "b": 1, "value": [None, np.nan]})
+    with pytest.raises(pt.TensorError, match="nan"):
+        cells.tensor.closed_patterns(unknown="skip")
+
+
+def test_an_undirected_row_stands_for_both_directions():
+    both = pl.concat([LINKS, LINKS.select(u="v", v="u", value="value")])
+    expected = both.tensor.closed_patterns(0.1, **ENDS)
+    assert expected["u"].to_list() == [[1, 2, 3], [3, 4]]
+    loop = pl.DataFrame({"u": [4], "v": [4], "value": [0.5]})
+    for rows in (LINKS, both, both.head(6), pl.concat([LINKS, loop])):
+        assert_frame_equal(rows.tensor.closed_patterns(0.1, undirected=True, **ENDS), expected)
+    plain = LINKS.drop("value").tensor.closed_patterns(undirected=True, value=None, **ENDS)
+    assert plain["u"].equals(expected["u"])
+
+
+def test_directions_that_disagree_are_refused():
+    rows = pl.concat([LINKS, pl.DataFrame({"u": [3], "v": [1], "value": [0.2]})])
+    with pytest.raises(pt.TensorError, match="one row for each link"):
+        rows.tensor.closed_patterns(undirected=True, **ENDS)
+    with pytest.raises(pt.TensorError, match="needs symmetric"):
+        LINKS.tensor.closed_patterns(undirected=True)
+
+
+def test_links_listed_once_are_questioned():
+    with pytest.warns(pt.TensorNotice) as seen:
+        LINKS.tensor.closed_patterns(**ENDS)
+    assert any("undirected=True" in str(each.message) for each in seen)
