@@ -1,0 +1,199 @@
+/* Slides each anchor's two ranges over the log, and writes down each change of an item's state. */
+#include "logs/api.h"
+
+#include "itemsets/index.h"
+
+typedef struct {
+    pt_problem base;
+    const pt_log *log;
+    pt_log_baskets *out;
+} baskets_problem;
+
+typedef struct {
+    int32_t row, time, item;
+    int32_t anchor; /* counting all of the log's, chosen or not */
+} log_entry;
+
+typedef struct {
+    int32_t n_rows[3]; /* in the range, by state */
+    int32_t since;     /* the basket at which it took its state */
+    uint8_t state;
+    bool touched;
+} item_tally;
+
+/* The entries from `low` up to `high`, and what they say of each item. */
+typedef struct {
+    int32_t low, high;
+    int32_t first_id; /* what baskets call item 0 */
+    item_tally *tallies;
+    int32_t *touched, n_touched; /* the items whose state may have changed */
+} log_range;
+
+typedef struct {
+    pt_worker *worker;
+    const pt_log *log;
+    pt_log_baskets *out;
+    log_entry *entries; /* by group, then time */
+    log_range history, future;
+} log_sweep;
+
+/* Where each id's rows start once they are sorted by it. */
+static int32_t *starts_by(pt_worker *worker, const int32_t *ids, int32_t n_rows, int32_t n_ids) {
+    int32_t *starts = PT_ZEROS(&worker->arena, int32_t, (size_t)n_ids + 1);
+    for (int32_t row = 0; row < n_rows; row++) {
+        starts[(ids ? ids[row] : 0) + 1]++;
+        pt_tick_row(worker, row);
+    }
+    for (int32_t id = 0; id < n_ids; id++)
+        starts[id + 1] += starts[id];
+    return starts;
+}
+
+/* Two counting sorts. Returns where each group's entries end. */
+static const int32_t *sort_entries(log_sweep *s) {
+    const pt_log *log = s->log;
+    s->entries = PT_TAKE(&s->worker->arena, log_entry, log->n_rows);
+    int32_t *next_of_group = starts_by(s->worker, log->groups, log->n_rows, log->n_groups);
+    int32_t *next_of_time = starts_by(s->worker, log->times, log->n_rows, log->n_times);
+    int32_t *by_time = PT_TAKE(&s->worker->arena, int32_t, log->n_rows);
+    for (int32_t row = 0; row < log->n_rows; row++) {
+        by_time[next_of_time[log->times[row]]++] = row;
+        pt_tick_row(s->worker, row);
+    }
+    for (int32_t i = 0; i < log->n_rows; i++) {
+        int32_t row = by_time[i];
+        s->entries[next_of_group[log->groups ? log->groups[row] : 0]++] =
+            (log_entry){.row = row, .time = log->times[row], .item = log->items[row]};
+        pt_tick_row(s->worker, i);
+    }
+    return next_of_group;
+}
+
+static log_range new_range(log_sweep *s, int32_t first_id) {
+    return (log_range){.first_id = first_id,
+                       .tallies = PT_ZEROS(&s->worker->arena, item_tally, s->log->n_items),
+                       .touched = PT_TAKE(&s->worker->arena, int32_t, s->log->n_items)};
+}
+
+static void count_entry(log_sweep *s, log_range *range, int32_t at, int32_t change) {
+    const log_entry *entry = &s->entries[at];
+    item_tally *tally = &range->tallies[entry->item];
+    tally->n_rows[s->log->states[entry->row]] += change;
+    assert(tally->n_rows[s->log->states[entry->row]] >= 0);
+    if (!tally->touched)
+        range->touched[range->n_touched++] = entry->item;
+    tally->touched = true;
+    pt_tick(s->worker, 8);
+}
+
+static void write_run(pt_log_baskets *out, int32_t id, const item_tally *tally) {
+    assert(tally->since < out->n_baskets);
+    int64_t run = out->n_runs++;
+    if (run >= out->capacity)
+        return;
+    out->items[run] = id;
+    out->baskets[run] = tally->since;
+    out->lengths[run] = out->n_baskets - tally->since;
+    out->states[run] = tally->state;
+}
+
+/* Makes this the range of the next basket, and ends the runs of the items whose state changes. */
+static void move_range(log_sweep *s, log_range *range, int32_t low, int32_t high) {
+    assert(low <= high);
+    while (range->high < high)
+        count_entry(s, range, range->high++, 1);
+    while (range->low > low)
+        count_entry(s, range, --range->low, 1);
+    while (range->low < low)
+        count_entry(s, range, range->low++, -1);
+    while (range->high > high)
+        count_entry(s, range, --range->high, -1);
+    while (range->n_touched) {
+        int32_t item = range->touched[--range->n_touched];
+        item_tally *tally = &range->tallies[item];
+        uint8_t state = tally->n_rows[PT_PRESENT]   ? PT_PRESENT
+                        : tally->n_rows[PT_UNKNOWN] ? PT_UNKNOWN
+                                                    : PT_ABSENT;
+        tally->touched = false;
+        if (state == tally->state)
+            continue;
+        if (tally->state != PT_ABSENT)
+            write_run(s->out, range->first_id + item, tally);
+        tally->state = state;
+        tally->since = s->out->n_baskets;
+    }
+}
+
+/* The first of the entries from `low` up to `high` that lies past `place`, or `high`. It is near
+ * `from`, where the last anchor's was. */
+static int32_t first_past(const log_entry *entries, int32_t low, int32_t high, int32_t from,
+                          int64_t place) {
+    while (from < high && 2 * (int64_t)entries[from].time <= place)
+        from++;
+    while (from > low && 2 * (int64_t)entries[from - 1].time > place)
+        from--;
+    return from;
+}
+
+static bool is_chosen(const pt_log *log, int32_t time, int32_t first, int32_t last) {
+    if (log->choice == PT_ALL_ANCHORS)
+        return true;
+    if (log->choice == PT_LATEST_ANCHORS)
+        return time == last;
+    if (log->choice == PT_INSIDE_SHARED_EXTENT) {
+        first = 0;
+        last = log->n_times - 1;
+    }
+    return log->starts[time] >= 2 * (int64_t)first && log->ends[time] <= 2 * (int64_t)last;
+}
+
+static void sweep_group(log_sweep *s, int32_t group, int32_t start, int32_t end) {
+    const pt_log *log = s->log;
+    pt_log_baskets *out = s->out;
+    log_entry *entries = s->entries;
+    assert(start < end);
+    for (int32_t i = start; i < end; i++) {
+        out->n_anchors += i == start || entries[i].time != entries[i - 1].time;
+        entries[i].anchor = out->n_anchors;
+    }
+    out->firsts[group] = out->n_baskets;
+    out->reaches[group] = 0;
+    for (int32_t i = start; i < end; i++) {
+        int32_t time = entries[i].time;
+        pt_tick_row(s->worker, i);
+        if ((i + 1 < end && entries[i + 1].time == time) ||
+            !is_chosen(log, time, entries[start].time, entries[end - 1].time))
+            continue;
+        int32_t low = first_past(entries, start, end, s->history.low, log->starts[time] - 1);
+        int32_t high = first_past(entries, start, end, s->future.high, log->ends[time]);
+        move_range(s, &s->history, low, i + 1);
+        move_range(s, &s->future, i + 1, high);
+        int32_t reach = entries[high - 1].anchor - entries[low].anchor;
+        out->reaches[group] = reach > out->reaches[group] ? reach : out->reaches[group];
+        out->rows[out->n_baskets++] = entries[i].row;
+    }
+    move_range(s, &s->history, end, end);
+    move_range(s, &s->future, end, end);
+}
+
+static void run(pt_worker *worker, pt_task task) {
+    (void)task;
+    const baskets_problem *p = (const baskets_problem *)worker->problem;
+    log_sweep s = {.worker = worker, .log = p->log, .out = p->out};
+    p->out->n_runs = p->out->n_anchors = p->out->n_baskets = 0;
+    s.history = new_range(&s, 0);
+    s.future = new_range(&s, p->log->n_items);
+    const int32_t *ends = sort_entries(&s);
+    for (int32_t group = 0; group < p->log->n_groups; group++)
+        sweep_group(&s, group, group ? ends[group - 1] : 0, ends[group]);
+}
+
+pt_problem *pt_log_baskets_new(const pt_log *log, pt_log_baskets *baskets) {
+    static const pt_miner miner = {.run = run};
+    baskets_problem *p = pt_problem_new(sizeof *p, &miner);
+    if (!p)
+        return NULL;
+    p->log = log;
+    p->out = baskets;
+    return &p->base;
+}
