@@ -15,6 +15,7 @@
 #include "patterns/api.h"
 #include "summary/api.h"
 #include "itemsets/api.h"
+#include "logs/api.h"
 // clang-format on
 
 #endif
