@@ -27,6 +27,9 @@ typedef struct {
     int32_t n_extents;             /* 1 if all groups share one, else n_groups */
     const int32_t *items, *groups; /* NULL groups are all 0 */
     const uint8_t *states;
+    /* Optional, with no axes: each row is a *run*, which stands for this many groups from its own.
+     */
+    const int32_t *lengths;
     int64_t group_stride; /* times n_groups, under 2^61 */
     pt_axis axes[PT_MAX_AXES];
     int32_t nesting[PT_MAX_AXES]; /* the axes by falling stride, down to a stride of 1 */
@@ -34,24 +37,52 @@ typedef struct {
 
 typedef enum { PT_ALL, PT_CLOSED, PT_MAXIMAL } pt_itemset_kind;
 enum { PT_IN_ANTECEDENT = 1, PT_IN_CONSEQUENT = 2 };
+enum { PT_ITEMSET_TOO_LONG, PT_BAD_ITEMSET_TASK }; /* the details of PT_PAST_LIMIT */
+
+/* A higher score is better. That of a p-value is minus its logarithm. */
+typedef enum {
+    PT_BY_COUNT,
+    PT_BY_CONFIDENCE,
+    PT_BY_LIFT,
+    PT_BY_LEVERAGE,
+    PT_BY_P_VALUE,
+    PT_BY_EVIDENCE
+} pt_ranked_by;
+
+typedef struct {
+    int32_t min_count, min_length, max_length;
+    double min_confidence, min_lift; /* of a rule */
+    /* If not 0, the rows hold the top_k best and all that tie with one, but may hold others too. */
+    int64_t top_k;
+    pt_ranked_by by;
+} pt_itemset_limits;
 
 typedef struct {
     const uint8_t *sides; /* for each item, where it may stand */
-    /* A rule needs count * denominator - strict >= n_antecedent * numerator. */
-    int64_t numerator, denominator, strict;
     int32_t max_consequent;
     int32_t leads[PT_MAX_AXES]; /* negative for none */
     bool self_prediction;       /* may one item stand on both sides? */
+    int32_t copy_offset; /* an antecedent's item has an id this much higher in a consequent */
     bool skip_unknown;
+    /* For the expected count and the evidence: the first key of each stratum, and the end. On a
+     * grid, the strata are the groups. */
+    int32_t n_strata;
+    const int64_t *strata;
 } pt_rule_options;
 
+/* A rule's row has four counts. With strata, or by leverage or a later score, it has three doubles
+ * after them. */
+enum { PT_RULE_SCORE = 4, PT_RULE_EXPECTED, PT_RULE_EVIDENCE, PT_MOST_RULE_NUMBERS };
+
 /* Rows: count; the itemset. */
-pt_problem *pt_itemsets_new(const pt_events *events, int32_t min_count, int32_t max_length,
+pt_problem *pt_itemsets_new(const pt_events *events, const pt_itemset_limits *limits,
                             pt_itemset_kind kind);
-/* Rows: count, n_antecedent, n_consequent, n_windows; antecedent, consequent. Fails with
- * PT_PAST_LIMIT on an itemset longer than PT_MAX_RULE_LENGTH. */
-pt_problem *pt_rules_new(const pt_events *events, int32_t min_count, int32_t max_length,
+/* Rows: count, n_antecedent, n_consequent, n_windows; antecedent, consequent. Fails on an itemset
+ * longer than PT_MAX_RULE_LENGTH. */
+pt_problem *pt_rules_new(const pt_events *events, const pt_itemset_limits *limits,
                          const pt_rule_options *options);
+/* The least count with which a rule of so many windows can have this score. */
+int32_t pt_count_to_reach(pt_ranked_by by, double score, int64_t n_windows);
 
 /* Rule r has the antecedent ids[starts[r]..splits[r]) and the consequent up to starts[r + 1]. */
 typedef struct {
@@ -70,8 +101,8 @@ pt_problem *pt_occurrences_new(const pt_events *events, const pt_rule_list *rule
  * at least r's confidence less `margin`. Ids are any numbers, ascending within each side. */
 pt_problem *pt_redundancy_new(const pt_rule_list *rules, const double *confidences, double margin,
                               uint8_t *redundant);
-/* For each row of count, n_antecedent, n_consequent and n_windows, writes the chance of at least
- * that count if the sides were independent. */
-pt_problem *pt_fisher_new(int64_t n_rows, const int64_t *counts, double *chances);
+/* For each row of count, n_antecedent, n_consequent and n_windows, writes the logarithm of the
+ * chance of at least that count if the sides were independent. */
+pt_problem *pt_fisher_new(int64_t n_rows, const int64_t *counts, double *log_chances);
 
 #endif

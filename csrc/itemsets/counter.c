@@ -2,20 +2,13 @@
 
 #include "runtime/bits.h"
 
-enum { MEMO_TERMS = 14, MOST_MEMOS = 1 << 16, KEY_COST_IN_WORDS = 16 };
-
-/* The condition that a track holds the point at some offset from the origin. */
-typedef struct {
-    const pt_track *track;
-    int32_t place;
-    int64_t shift;
-} term;
-
-/* Conditions that must all hold. Those on known points come last. */
-typedef struct {
-    int n, n_present;
-    term terms[PT_MAX_RULE_LENGTH + 1];
-} question;
+enum {
+    MEMO_TERMS = 14,       /* a memo then fills two cache lines */
+    LEAST_MEMOS = 256,     /* quick to clear, for each of many small segments */
+    MOST_MEMOS = 1 << 16,  /* 8 MB a worker */
+    ROWS_PER_MEMO = 16,    /* between those, the memos take about as much as the rows */
+    KEY_COST_IN_WORDS = 16 /* looking one key up takes as long as intersecting so many words */
+};
 
 typedef struct pt_memo {
     int64_t count;
@@ -23,21 +16,21 @@ typedef struct pt_memo {
     uint64_t terms[MEMO_TERMS];
 } memo;
 
-/* The anchors at which a box this much wider than a point lies on the grid, whole or as `cut`. */
+int64_t pt_boxes_in(const pt_events *events, int32_t extent, const int32_t *widths, bool cut) {
+    int64_t product = 1;
+    for (int d = 0; d < events->n_axes; d++) {
+        const pt_axis *axis = &events->axes[d];
+        int64_t length = cut ? axis->last[extent] - axis->first[extent] + 1 : axis->length[extent];
+        product *= length > widths[d] ? length - widths[d] : 0;
+    }
+    return product;
+}
+
 static int64_t count_boxes(const pt_counter *counter, const int32_t *widths, bool cut) {
     const pt_events *events = counter->index->events;
     int64_t total = 0;
-    for (int32_t extent = 0; extent < events->n_extents; extent++) {
-        int64_t product = 1;
-        for (int d = 0; d < events->n_axes; d++) {
-            const pt_axis *axis = &events->axes[d];
-            int64_t length =
-                cut ? axis->last[extent] - axis->first[extent] + 1 : axis->length[extent];
-            int64_t room = length - widths[d];
-            product *= room > 0 ? room : 0;
-        }
-        total += product;
-    }
+    for (int32_t extent = 0; extent < events->n_extents; extent++)
+        total += pt_boxes_in(events, extent, widths, cut);
     pt_tick(counter->worker, 3 * (int64_t)events->n_extents);
     return events->n_extents > 1 ? total : total * events->n_groups;
 }
@@ -47,10 +40,11 @@ pt_counter pt_new_counter(pt_worker *worker, const pt_item_index *index, bool sk
                           .index = index,
                           .skip_unknown = skip_unknown,
                           .all_known = !index->events->n_axes,
-                          .n_memos = 256};
+                          .n_memos = LEAST_MEMOS};
     for (int32_t rank = 0; rank < index->n_items; rank++)
         counter.all_known &= !index->items[rank].known->unknown;
-    while (counter.n_memos < MOST_MEMOS && (int64_t)counter.n_memos < index->events->n_rows / 16)
+    while (counter.n_memos < MOST_MEMOS &&
+           (int64_t)counter.n_memos < index->n_cells / ROWS_PER_MEMO)
         counter.n_memos *= 2;
     counter.memos = PT_ZEROS(&worker->arena, memo, counter.n_memos);
     counter.n_anchors = count_boxes(&counter, (int32_t[PT_MAX_AXES]){0}, false);
@@ -67,8 +61,8 @@ static bool holds(const pt_item_index *index, const pt_track *track, int64_t key
     return *near < track->count && track->keys[*near] == key;
 }
 
-static const term *rarest_of(const question *q) {
-    const term *rarest = q->terms;
+static const pt_term *rarest_of(const pt_question *q) {
+    const pt_term *rarest = q->terms;
     for (int i = 1; i < q->n_present; i++)
         if (q->terms[i].track->count < rarest->track->count)
             rarest = &q->terms[i];
@@ -76,7 +70,7 @@ static const term *rarest_of(const question *q) {
 }
 
 /* Keeps the keys at which the term holds, and returns their number. `out` may be `keys`. */
-static int64_t keep_holding(const pt_item_index *index, const term *t, const int64_t *keys,
+static int64_t keep_holding(const pt_item_index *index, const pt_term *t, const int64_t *keys,
                             int64_t n, int64_t *out, int64_t *near) {
     const uint64_t *bits = t->track->bits;
     int64_t n_kept = 0, shift = t->shift;
@@ -88,14 +82,13 @@ static int64_t keep_holding(const pt_item_index *index, const term *t, const int
     return n_kept;
 }
 
-/* Sifts the points of the rarest term through the others. */
-static int64_t *sift(pt_counter *counter, const question *q, int64_t *n_keys) {
-    const term *rarest = rarest_of(q);
+int64_t *pt_sift(pt_counter *counter, const pt_question *q, int64_t *n_keys) {
+    const pt_term *rarest = rarest_of(q);
     int64_t n = rarest->track->count;
     int64_t *keys = PT_TAKE(&counter->worker->arena, int64_t, n);
     for (int64_t i = 0; i < n; i++)
         keys[i] = rarest->track->keys[i] - rarest->shift;
-    for (const term *t = q->terms; t < q->terms + q->n; t++) {
+    for (const pt_term *t = q->terms; t < q->terms + q->n; t++) {
         if (t == rarest)
             continue;
         int64_t n_kept = 0, near = 0;
@@ -111,45 +104,42 @@ static int64_t *sift(pt_counter *counter, const question *q, int64_t *n_keys) {
     return keys;
 }
 
-static bool has_bitmaps(const question *q) {
-    for (int i = 0; i < q->n; i++)
-        if (!q->terms[i].track->bits)
+/* Lines the terms' bitmaps up with the first, if all have one and that beats sifting these keys. */
+static bool as_columns(const pt_item_index *index, const pt_question *q, int64_t n_keys,
+                       pt_shifted *columns) {
+    for (int i = 0; i < q->n; i++) {
+        columns[i] = (pt_shifted){q->terms[i].track->bits, q->terms[i].shift - q->terms[0].shift};
+        if (!columns[i].bits)
             return false;
-    return true;
+    }
+    return !index->listed || n_keys * KEY_COST_IN_WORDS > q->n * (int64_t)index->n_words;
 }
 
-static bool bitmaps_are_faster(const pt_item_index *index, int64_t n_keys, int n_terms) {
-    return !index->listed || n_keys * KEY_COST_IN_WORDS > n_terms * (int64_t)index->n_words;
+bool pt_as_columns(const pt_item_index *index, const pt_question *q, pt_shifted *columns) {
+    return as_columns(index, q, rarest_of(q)->track->count, columns);
 }
 
-static int64_t count_in_bitmaps(const pt_counter *counter, const question *q) {
+static int64_t count_afresh(pt_counter *counter, const pt_question *q) {
     const pt_item_index *index = counter->index;
     pt_shifted columns[PT_MAX_RULE_LENGTH + 1];
-    for (int i = 0; i < q->n; i++)
-        columns[i] = (pt_shifted){q->terms[i].track->bits, q->terms[i].shift - q->terms[0].shift};
-    return index->vectors->count_common(counter->worker, columns, q->n, index->n_words);
-}
-
-static int64_t count_afresh(pt_counter *counter, const question *q) {
-    const pt_item_index *index = counter->index;
-    if (has_bitmaps(q) && bitmaps_are_faster(index, rarest_of(q)->track->count, q->n))
-        return count_in_bitmaps(counter, q);
+    if (pt_as_columns(index, q, columns))
+        return index->vectors->count_common(counter->worker, columns, q->n, index->n_words);
     pt_mark mark = pt_arena_mark(&counter->worker->arena);
     int64_t count;
-    sift(counter, q, &count);
+    pt_sift(counter, q, &count);
     pt_arena_release(&counter->worker->arena, mark);
     return count;
 }
 
 /* Shifting all terms alike keeps their count, so they are named relative to the first. */
-static uint64_t name_of(const question *q, int i) {
+static uint64_t name_of(const pt_question *q, int i) {
     return (uint64_t)q->terms[i].track->id << 32 |
            (uint32_t)(q->terms[i].place - q->terms[0].place);
 }
 
 /* The question's place in the memory, if it is short enough to have one. Sets `count` if the place
  * holds its answer. */
-static memo *recall(const pt_counter *counter, const question *q, int64_t *count) {
+static memo *recall(const pt_counter *counter, const pt_question *q, int64_t *count) {
     pt_tick(counter->worker, 20 + 2 * q->n);
     if (q->n > MEMO_TERMS)
         return NULL;
@@ -165,7 +155,7 @@ static memo *recall(const pt_counter *counter, const question *q, int64_t *count
     return m;
 }
 
-static int64_t remember(memo *m, const question *q, int64_t count) {
+static int64_t remember(memo *m, const pt_question *q, int64_t count) {
     if (m) {
         m->count = count;
         m->n_terms = q->n;
@@ -175,7 +165,7 @@ static int64_t remember(memo *m, const question *q, int64_t count) {
     return count;
 }
 
-static int64_t answer(pt_counter *counter, const question *q) {
+static int64_t answer(pt_counter *counter, const pt_question *q) {
     if (q->n == 1)
         return q->terms[0].track->count;
     int64_t count = -1;
@@ -184,7 +174,7 @@ static int64_t answer(pt_counter *counter, const question *q) {
 }
 
 /* Adds a term on known points, in order and once, so that like questions get one name. */
-static void require_known(const pt_item_index *index, question *q, term added) {
+static void require_known(const pt_item_index *index, pt_question *q, pt_term added) {
     if (!index->events->n_axes && !added.track->unknown)
         return;
     int i = q->n_present;
@@ -208,28 +198,29 @@ static void measure_box(pt_itemset itemset, int d, int32_t *low, int32_t *high) 
 }
 
 static void ask_present(const pt_item_index *index, pt_itemset itemset, uint64_t side,
-                        question *q) {
+                        pt_question *q) {
     q->n = 0;
     for (; side; side &= side - 1) {
         const pt_element *e = itemset.items[pt_lowest_bit(side)];
-        q->terms[q->n++] = (term){&index->items[e->rank].present, e->place, e->shift};
+        q->terms[q->n++] = (pt_term){&index->items[e->rank].present, e->place, e->shift};
     }
     q->n_present = q->n;
 }
 
 /* A window needs the other elements known; or, if unknowns are misses, just its anchor on the grid.
  */
-static void ask_window(const pt_counter *counter, pt_itemset itemset, uint64_t side, question *q) {
+static void ask_window(const pt_counter *counter, pt_itemset itemset, uint64_t side,
+                       pt_question *q) {
     const pt_item_index *index = counter->index;
     if (counter->skip_unknown) {
         for (int x = 0; x < itemset.length; x++) {
             const pt_element *e = itemset.items[x];
             if (!(side >> x & 1))
-                require_known(index, q, (term){index->items[e->rank].known, e->place, e->shift});
+                require_known(index, q, (pt_term){index->items[e->rank].known, e->place, e->shift});
         }
         return;
     }
-    term anchor = {&index->grid, 0, 0};
+    pt_term anchor = {&index->grid, 0, 0};
     for (int d = 0; d < index->events->n_axes; d++) {
         int32_t low, high;
         measure_box(itemset, d, &low, &high);
@@ -241,8 +232,8 @@ static void ask_window(const pt_counter *counter, pt_itemset itemset, uint64_t s
 
 /* A term on known points takes from the side's count no more than it takes from any one of the
  * side's elements. Such pairs are few, so their counts are nearly always remembered. */
-static bool surely_above(pt_counter *counter, const question *q, int64_t count, int64_t most) {
-    question pair;
+static bool surely_above(pt_counter *counter, const pt_question *q, int64_t count, int64_t most) {
+    pt_question pair;
     pair.n = 2;
     pair.n_present = 1;
     for (int k = q->n_present; k < q->n && count > most; k++) {
@@ -259,7 +250,7 @@ static bool surely_above(pt_counter *counter, const question *q, int64_t count, 
 }
 
 int64_t pt_count_up_to(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t most) {
-    question q;
+    pt_question q;
     ask_present(counter->index, itemset, side, &q);
     if (counter->all_known)
         return answer(counter, &q);
@@ -270,61 +261,91 @@ int64_t pt_count_up_to(pt_counter *counter, pt_itemset itemset, uint64_t side, i
     return answer(counter, &q);
 }
 
+void pt_ask_side(const pt_counter *counter, pt_itemset itemset, uint64_t side, pt_question *q) {
+    ask_present(counter->index, itemset, side, q);
+    ask_window(counter, itemset, side, q);
+}
+
+void pt_ask_known(const pt_counter *counter, pt_itemset itemset, pt_question *known) {
+    known->n = known->n_present = 0;
+    if (counter->skip_unknown && !counter->all_known)
+        ask_window(counter, itemset, 0, known);
+}
+
+bool pt_ask_blocked(const pt_item_index *index, const pt_question *known, int k, pt_question *q) {
+    q->n = q->n_present = 1;
+    q->terms[0] = known->terms[k];
+    if (!(q->terms[0].track = known->terms[k].track->unknown))
+        return false;
+    for (int j = 0; j < known->n; j++) {
+        pt_term other = known->terms[j];
+        other.track = j < k ? other.track : &index->grid;
+        if (j != k)
+            require_known(index, q, other);
+    }
+    return true;
+}
+
+void pt_measure_widths(const pt_counter *counter, pt_itemset itemset, int32_t *widths) {
+    for (int d = 0; d < counter->index->events->n_axes; d++) {
+        int32_t low, high;
+        measure_box(itemset, d, &low, &high);
+        widths[d] = counter->skip_unknown ? high - low : 0;
+    }
+}
+
 /* The boxes on the grid that have an unknown at one of these terms. Each is within a span of a
  * label, so the grid as cut holds them all. */
-static int64_t count_blocked(pt_counter *counter, const question *known, const int32_t *widths) {
+static int64_t count_blocked(pt_counter *counter, const pt_question *known, const int32_t *widths) {
     const pt_item_index *index = counter->index;
-    int64_t n_unknown = 0;
+    int64_t n_unknown = 0, count = 0;
     for (int k = 0; k < known->n; k++)
         n_unknown += known->terms[k].track->unknown ? known->terms[k].track->unknown->count : 0;
-    if (n_unknown && has_bitmaps(known) && bitmaps_are_faster(index, n_unknown, known->n))
-        return count_boxes(counter, widths, true) - count_in_bitmaps(counter, known);
-    /* Count each box once, at its first unknown term. */
-    int64_t count = 0;
-    for (int k = 0; k < known->n; k++) {
-        term blocked = known->terms[k];
-        if (!(blocked.track = blocked.track->unknown))
-            continue;
-        question q;
-        q.n = q.n_present = 1;
-        q.terms[0] = blocked;
-        for (int j = 0; j < known->n; j++) {
-            term other = known->terms[j];
-            other.track = j < k ? other.track : &index->grid;
-            if (j != k)
-                require_known(index, &q, other);
-        }
-        count += answer(counter, &q);
-    }
+    pt_shifted columns[PT_MAX_RULE_LENGTH + 1];
+    if (n_unknown && as_columns(index, known, n_unknown, columns))
+        return count_boxes(counter, widths, true) -
+               index->vectors->count_common(counter->worker, columns, known->n, index->n_words);
+    pt_question q;
+    for (int k = 0; k < known->n; k++)
+        if (pt_ask_blocked(index, known, k, &q))
+            count += answer(counter, &q);
     return count;
 }
 
 int64_t pt_count_windows(pt_counter *counter, pt_itemset itemset) {
-    const pt_item_index *index = counter->index;
-    question known;
-    known.n = known.n_present = 0;
-    if (counter->skip_unknown && !counter->all_known)
-        ask_window(counter, itemset, 0, &known);
+    pt_question known;
+    pt_ask_known(counter, itemset, &known);
     if (!known.n)
         return counter->n_anchors;
     int64_t count = -1;
     memo *m = recall(counter, &known, &count);
     if (count >= 0)
         return count;
-
     int32_t widths[PT_MAX_AXES];
-    for (int d = 0; d < index->events->n_axes; d++) {
-        int32_t low;
-        measure_box(itemset, d, &low, &widths[d]);
-        widths[d] -= low;
-    }
+    pt_measure_widths(counter, itemset, widths);
     count = count_boxes(counter, widths, false) - count_blocked(counter, &known, widths);
     return remember(m, &known, count);
 }
 
+int64_t pt_fewest_windows(const pt_counter *counter, int32_t max_length) {
+    const pt_item_index *index = counter->index;
+    int32_t spans[PT_MAX_AXES];
+    double n_offsets = 1, most = 0, total = 0;
+    for (int d = 0; d < index->events->n_axes; d++)
+        n_offsets *= 1.0 + (spans[d] = index->events->axes[d].span);
+    for (const pt_item *item = index->items; item < index->items + index->n_items; item++)
+        if (item->known->unknown) {
+            double n_unknown = (double)item->known->unknown->count;
+            most = n_unknown > most ? n_unknown : most;
+            total += item->shares_known ? 0 : n_unknown;
+        }
+    double blocked = most * max_length < total * n_offsets ? most * max_length : total * n_offsets;
+    int64_t boxes = count_boxes(counter, spans, false);
+    return blocked < (double)boxes ? boxes - (int64_t)blocked : 1;
+}
+
 int64_t *pt_list_windows(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t *n_keys) {
-    question q;
-    ask_present(counter->index, itemset, side, &q);
-    ask_window(counter, itemset, side, &q);
-    return sift(counter, &q, n_keys);
+    pt_question q;
+    pt_ask_side(counter, itemset, side, &q);
+    return pt_sift(counter, &q, n_keys);
 }

@@ -13,6 +13,10 @@ typedef struct {
     int32_t length; /* at most PT_MAX_RULE_LENGTH */
 } pt_itemset;
 
+static inline uint64_t pt_all_of(pt_itemset itemset) {
+    return UINT64_MAX >> (64 - itemset.length);
+}
+
 typedef struct {
     pt_worker *worker;
     const pt_item_index *index;
@@ -29,8 +33,42 @@ pt_counter pt_new_counter(pt_worker *worker, const pt_item_index *index, bool sk
  * `most`, any number above `most`. */
 int64_t pt_count_up_to(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t most);
 int64_t pt_count_windows(pt_counter *counter, pt_itemset itemset);
+/* No rule has fewer windows, nor loses more of an item's occurrences than the other anchors. */
+int64_t pt_fewest_windows(const pt_counter *counter, int32_t max_length);
 
 /* The keys of the origin at those windows, ascending, in the worker's arena. Needs listed keys. */
 int64_t *pt_list_windows(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t *n_keys);
+
+/* ---- The steps of a count, which strata.c takes too ---- */
+
+/* The condition that a track holds the point at some offset from the origin. */
+typedef struct {
+    const pt_track *track;
+    int32_t place;
+    int64_t shift;
+} pt_term;
+
+/* Conditions that must all hold. Those on known points come last. */
+typedef struct {
+    int n, n_present;
+    pt_term terms[PT_MAX_RULE_LENGTH + 1];
+} pt_question;
+
+/* At which windows is this side present? */
+void pt_ask_side(const pt_counter *counter, pt_itemset itemset, uint64_t side, pt_question *q);
+/* The terms that make an anchor a window; none if each is one. */
+void pt_ask_known(const pt_counter *counter, pt_itemset itemset, pt_question *known);
+/* At which boxes on the grid is term k the first that is unknown? False if it never is. */
+bool pt_ask_blocked(const pt_item_index *index, const pt_question *known, int k, pt_question *q);
+
+/* How much wider than a point the box is that must lie on the grid. */
+void pt_measure_widths(const pt_counter *counter, pt_itemset itemset, int32_t *widths);
+/* The number of such boxes in an extent, whole or with its gaps `cut`. */
+int64_t pt_boxes_in(const pt_events *events, int32_t extent, const int32_t *widths, bool cut);
+
+/* Fills a column for each term, if bitmaps are the faster way to the answer. */
+bool pt_as_columns(const pt_item_index *index, const pt_question *q, pt_shifted *columns);
+/* The other way: sifts the points of the rarest term through the others, to the origin's keys. */
+int64_t *pt_sift(pt_counter *counter, const pt_question *q, int64_t *n_keys);
 
 #endif

@@ -1,16 +1,17 @@
 /* Fisher's exact test, one-sided: the upper tail of a hypergeometric distribution. */
-#include "itemsets/api.h"
+#include "itemsets/measures.h"
 #include "runtime/miner.h"
 
+#include <float.h>
 #include <math.h>
 
-enum { STIRLING_FROM = 20 };
+enum { STIRLING_FROM = 20 }; /* from here on, four terms of the series fill a double */
 
 typedef struct {
     pt_problem base;
     int64_t n_rows;
     const int64_t *counts;
-    double *chances;
+    double *log_chances;
 } fisher_problem;
 
 static double stirling_rest(double n) {
@@ -30,31 +31,39 @@ static double log_falling(int64_t n, int64_t k) {
            stirling_rest(top) - stirling_rest(rest);
 }
 
-/* The chance that `drawn` of n take at least k of the `marked`, for k past the mean, where the
- * terms only fall. */
-static double far_tail(pt_worker *worker, int64_t k, int64_t drawn, int64_t marked, int64_t n) {
-    if (k > drawn || k > marked)
-        return 0;
+/* The log of the chance that `drawn` of n take at least k of the `marked`, for k past the mean,
+ * where the terms only fall. */
+static double log_far_tail(int64_t k, int64_t drawn, int64_t marked, int64_t n) {
+    assert(k <= drawn && k <= marked);
     double log_first = log_falling(marked, k) + log_falling(n - marked, drawn - k) -
                        log_falling(n, drawn) + log_falling(drawn, k) - log_falling(k, k);
     double sum = 0;
-    for (double term = 1; term > 1e-17 * sum; k++) {
+    for (double term = 1; term > DBL_EPSILON / 16 * sum; k++) {
         sum += term;
         term *= (double)(marked - k) * (double)(drawn - k) /
                 ((double)(k + 1) * (double)(n - marked - drawn + k + 1));
-        pt_tick(worker, 4);
     }
-    return exp(log_first + log(sum));
+    return fmin(log_first + log(sum), 0);
 }
 
-static double upper_tail(pt_worker *worker, int64_t k, int64_t a, int64_t c, int64_t n) {
-    int64_t drawn = a < c ? a : c, marked = a < c ? c : a;
-    if (!k || k <= drawn - (n - marked))
-        return 1;
+double pt_log_fisher(pt_rule_counts rule) {
+    /* Swapping the sides, or both for their absence, keeps the chance. Such tables must tie to the
+     * last bit, so all are turned one way. */
+    int64_t n = rule.n_windows, left = rule.n_antecedent - rule.count;
+    int64_t right = rule.n_consequent - rule.count, neither = n - rule.count - left - right;
+    int64_t k = rule.count < neither ? rule.count : neither;
+    int64_t drawn = k + (left < right ? left : right), marked = k + (left < right ? right : left);
+    if (!k)
+        return 0;
     if ((double)k * (double)n > (double)drawn * (double)marked)
-        return fmin(far_tail(worker, k, drawn, marked, n), 1);
+        return log_far_tail(k, drawn, marked, n);
     /* Fewer than k marked is more than drawn - k unmarked. */
-    return fmax(1 - far_tail(worker, drawn - k + 1, drawn, n - marked, n), 0);
+    return log1p(-exp(log_far_tail(drawn - k + 1, drawn, n - marked, n)));
+}
+
+/* The terms fade within a few standard deviations. */
+int64_t pt_fisher_work(pt_rule_counts rule) {
+    return 200 + 8 * (int64_t)sqrt((double)rule.count);
 }
 
 static void run(pt_worker *worker, pt_task task) {
@@ -65,18 +74,18 @@ static void run(pt_worker *worker, pt_task task) {
         int64_t k = counts[0], a = counts[1], c = counts[2], n = counts[3];
         if (k < 0 || k > a || k > c || a > n || c - k > n - a)
             pt_fail(worker, PT_BAD_VALUE, row);
-        p->chances[row] = upper_tail(worker, k, a, c, n);
-        pt_tick(worker, 200);
+        p->log_chances[row] = pt_log_fisher((pt_rule_counts){k, a, c, n});
+        pt_tick(worker, pt_fisher_work((pt_rule_counts){k, a, c, n}));
     }
 }
 
-pt_problem *pt_fisher_new(int64_t n_rows, const int64_t *counts, double *chances) {
+pt_problem *pt_fisher_new(int64_t n_rows, const int64_t *counts, double *log_chances) {
     static const pt_miner miner = {.run = run};
     fisher_problem *p = pt_problem_new(sizeof *p, &miner);
     if (p) {
         p->n_rows = n_rows;
         p->counts = counts;
-        p->chances = chances;
+        p->log_chances = log_chances;
     }
     return (pt_problem *)p;
 }

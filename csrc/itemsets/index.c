@@ -68,11 +68,22 @@ static uint64_t *new_bitmap(pt_worker *worker, const pt_item_index *index) {
     return PT_ZEROS(&worker->problem->arena, uint64_t, index->n_words + 2 * margin) + margin;
 }
 
+/* Compares the nanoseconds that counting all pairs of items would take. Runs are drawn 64 cells at
+ * a time, but listed cell by cell, so long ones are better left unlisted even if some are rare. */
+static bool runs_favour_bitmaps(const pt_item_index *index) {
+    const double PER_WORD = 0.25, PER_LISTED_CELL = 25, PER_PAIR_MET = 2;
+    double n = index->n_items, n_cells = 0;
+    for (int32_t rank = 0; rank < index->n_items; rank++)
+        n_cells += (double)index->items[rank].present.count;
+    return PER_WORD * n * n / 2 * (double)(index->n_words + margin_words(index)) <
+           n_cells * (PER_LISTED_CELL + PER_PAIR_MET * n_cells / (double)index->volume);
+}
+
 /* Gives each row's kind its track, and the most frequent items their bitmaps. */
 static pt_track **make_tracks(pt_worker *worker, pt_item_index *index, pt_index_needs needs,
                               const int32_t *n_rows_of) {
     pt_track **tracks = PT_ZEROS(&worker->arena, pt_track *, 3 * (size_t)index->events->n_items);
-    int64_t words_left = BITMAP_WORDS_PER_ROW * index->events->n_rows;
+    int64_t words_left = index->listed ? BITMAP_WORDS_PER_ROW * index->n_cells : INT64_MAX;
     for (int32_t rank = index->n_items; rank-- > 0;) {
         pt_item *item = &index->items[rank];
         size_t kinds = 3 * (size_t)item->label;
@@ -95,19 +106,26 @@ static pt_track **make_tracks(pt_worker *worker, pt_item_index *index, pt_index_
     return tracks;
 }
 
-static void draw_rows(pt_worker *worker, const pt_events *events, pt_track *const *tracks) {
-    for (int64_t row = 0; row < events->n_rows; row++) {
-        const pt_track *track = tracks[pt_row_kind(events, row)];
-        if (track && track->bits)
-            pt_set_bit(track->bits, (size_t)pt_row_key(events, row));
-        pt_tick_row(worker, row);
-    }
-}
-
 static void draw_run(uint64_t *bits, size_t start, size_t end) {
     for (size_t w = start / 64; 64 * w < end; w++) {
         uint64_t from_start = 64 * w < start ? UINT64_MAX << start % 64 : UINT64_MAX;
         bits[w] |= end - 64 * w < 64 ? from_start & ~(UINT64_MAX << end % 64) : from_start;
+    }
+}
+
+static void draw_rows(pt_worker *worker, const pt_events *events, pt_track *const *tracks) {
+    for (int64_t row = 0; row < events->n_rows; row++) {
+        const pt_track *track = tracks[pt_row_kind(events, row)];
+        pt_tick_row(worker, row);
+        if (!track || !track->bits)
+            continue;
+        size_t key = (size_t)pt_row_key(events, row);
+        if (events->lengths) {
+            draw_run(track->bits, key, key + (size_t)events->lengths[row]);
+            pt_tick(worker, events->lengths[row] / 64);
+        } else {
+            pt_set_bit(track->bits, key);
+        }
     }
 }
 
@@ -146,7 +164,7 @@ static void draw_known(pt_worker *worker, pt_item_index *index, pt_track *const 
         for (int i = 0; i < UNKNOWNS_COMPARED && earlier[i] && item->known == known; i++)
             if (!memcmp(earlier[i]->unknown->bits, unknown->bits, 8 * index->n_words))
                 item->known = earlier[i];
-        if (item->known != known)
+        if ((item->shares_known = item->known != known))
             continue;
         known->bits = new_bitmap(worker, index);
         for (size_t w = 0; w < index->n_words; w++)
@@ -161,12 +179,16 @@ void pt_build_index(pt_worker *worker, pt_item_index *index, pt_index_needs need
     measure_window(index);
     int32_t *n_rows_of = PT_ZEROS(&worker->arena, int32_t, 3 * (size_t)events->n_items);
     for (int64_t row = 0; row < events->n_rows; row++) {
-        n_rows_of[pt_row_kind(events, row)]++;
+        if (events->states[row] != PT_ABSENT) /* these may overlap, and overflow */
+            n_rows_of[pt_row_kind(events, row)] += pt_row_length(events, row);
+        index->n_cells += pt_row_length(events, row);
         pt_tick_row(worker, row);
     }
     rank_items(worker, index, needs, n_rows_of);
     if (!index->n_items)
         return;
+    index->listed = needs.keys || !(pt_is_dense(index, &index->items[0].present) ||
+                                    (events->lengths && runs_favour_bitmaps(index)));
     pt_track **tracks = make_tracks(worker, index, needs, n_rows_of);
     if (index->items[index->n_items - 1].present.bits) {
         draw_rows(worker, events, tracks);
@@ -175,7 +197,6 @@ void pt_build_index(pt_worker *worker, pt_item_index *index, pt_index_needs need
             draw_known(worker, index, tracks);
         }
     }
-    index->listed = needs.keys || !pt_is_dense(index, &index->items[0].present);
     if (index->listed)
         pt_list_points(worker, index, tracks, needs.windows);
 }

@@ -21,7 +21,8 @@ typedef struct {
     int32_t label;
     pt_track present;
     const pt_track *known;
-    int32_t *points; /* where it is present, as numbers of listed points */
+    bool shares_known; /* with an item of lower rank */
+    int32_t *points;   /* where it is present, as numbers of listed points */
 } pt_item;
 
 /* An item at an offset from some origin. */
@@ -36,7 +37,8 @@ typedef struct pt_element {
 typedef struct {
     const pt_events *events;
     const pt_vectors *vectors;
-    int64_t volume; /* all keys are below it */
+    int64_t volume;  /* all keys are below it */
+    int64_t n_cells; /* the rows, with each run counted in full */
     size_t n_words;
     int32_t n_places, centre, place_strides[PT_MAX_AXES];
     int64_t
@@ -47,7 +49,7 @@ typedef struct {
     int32_t *ranks; /* by label; negative for an item left out */
     pt_track grid;
 
-    /* Unless every item is dense: the points that hold an item, and the ranks at each. */
+    /* Unless bitmaps serve every item: the points that hold an item, and the ranks at each. */
     bool listed;
     int32_t n_points;
     int64_t *point_keys;
@@ -84,6 +86,10 @@ static inline bool pt_is_dense(const pt_item_index *index, const pt_track *track
 /* The number by which `tracks_of_rows` knows a row's item and state. */
 static inline size_t pt_row_kind(const pt_events *events, int64_t row) {
     return 3 * (size_t)events->items[row] + events->states[row];
+}
+
+static inline int32_t pt_row_length(const pt_events *events, int64_t row) {
+    return events->lengths ? events->lengths[row] : 1;
 }
 
 static inline int64_t pt_row_key(const pt_events *events, int64_t row) {

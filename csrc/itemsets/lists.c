@@ -3,10 +3,10 @@
 
 #include "runtime/bits.h"
 
-uint32_t *pt_frequent_tags(pt_itemset_walker *walker, pt_lists lists, int32_t *tally,
-                           int32_t *n_tags) {
+uint32_t *pt_frequent_tags(pt_itemset_walker *walker, pt_lists lists, int32_t min_count,
+                           int32_t *tally, int32_t *n_tags) {
     int64_t n_entries = lists.starts[lists.n_lists];
-    int32_t min_count = walker->problem->min_count, n = 0;
+    int32_t n = 0;
     uint32_t *tags = PT_TAKE(walker->arena, uint32_t, n_entries / min_count + 1);
     for (int64_t start = 0, end; start < n_entries; start = end) {
         end = n_entries - start < 65536 ? n_entries : start + 65536;
@@ -127,7 +127,7 @@ void pt_branch_from_lists(pt_itemset_walker *walker, pt_itemset_node *node,
                           const pt_itemset_node *parent, int32_t branch) {
     pt_lists lists = project(walker, parent, branch);
     int32_t n_tags;
-    const uint32_t *tags = pt_frequent_tags(walker, lists, parent->tally, &n_tags);
+    const uint32_t *tags = pt_frequent_tags(walker, lists, node->min_count, parent->tally, &n_tags);
     node->candidates = PT_TAKE(walker->arena, pt_candidate, n_tags);
     for (int32_t i = 0; i < n_tags; i++) {
         pt_candidate candidate = {.element = parent->candidates[tags[i]].element,

@@ -75,10 +75,6 @@ static void drop_unsplittable(const pt_itemset_walker *walker, pt_itemset_node *
     node->n_open = node->n_candidates = n_kept;
 }
 
-static int64_t sort_key(const pt_candidate *candidate) {
-    return (int64_t)candidate->turn << 32 | candidate->count;
-}
-
 /* Shell sort: candidates are usually few, and come nearly in order from the parent. */
 static void sort_candidates(pt_worker *worker, pt_candidate *candidates, int32_t n) {
     int32_t gap = 1;
@@ -88,7 +84,7 @@ static void sort_candidates(pt_worker *worker, pt_candidate *candidates, int32_t
         for (int32_t i = gap; i < n; i++) {
             pt_candidate moved = candidates[i];
             int32_t j = i;
-            for (; j >= gap && sort_key(&candidates[j - gap]) > sort_key(&moved); j -= gap)
+            for (; j >= gap && pt_comes_before(&moved, &candidates[j - gap]); j -= gap)
                 candidates[j] = candidates[j - gap];
             candidates[j] = moved;
         }
@@ -101,7 +97,8 @@ bool pt_settle(pt_itemset_walker *walker, pt_itemset_node *node) {
         node->is_answer = absorb_perfect(node) && node->length <= walker->max_length;
         if (!node->is_answer)
             return false;
-        node->is_answer = has_no_better_superset(walker, node);
+        node->is_answer =
+            node->length >= walker->min_length && has_no_better_superset(walker, node);
     }
     int32_t room = walker->max_length - node->length;
     if (!room || !node->n_open)
@@ -115,7 +112,7 @@ bool pt_settle(pt_itemset_walker *walker, pt_itemset_node *node) {
         node->candidates[i].turn = node->candidates[i].inside ? INSIDE_TURN : LATER_TURN;
     node->n_branches = walker->problem->restricted ? pt_mark_needed(walker, node) : node->n_open;
     bool deep = room > 1 || walker->kind != PT_ALL;
-    if (deep || node->n_branches < node->n_open)
+    if ((node->is_sorted = deep || node->n_branches < node->n_open))
         sort_candidates(walker->worker, node->candidates, node->n_open);
 
     /* Later branches have too few candidates left to reach the least length. */
@@ -161,7 +158,7 @@ void pt_look_ahead(pt_itemset_walker *walker, pt_itemset_node *node) {
     int32_t first = node->n_open;
     while (first > 0 && node->candidates[first - 1].inside &&
            walker->index->vectors->intersect(common, so_far, node->candidates[first - 1].column,
-                                             n_words) >= walker->problem->min_count) {
+                                             n_words) >= node->min_count) {
         so_far = common;
         first--;
         pt_tick(walker->worker, 4 + (int64_t)n_words / 2);
@@ -187,7 +184,7 @@ static void inherit(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
         in = out;
     }
     node->n_candidates += walker->index->vectors->keep_frequent(
-        walker->worker, node->anchors, in, n, parent->count, walker->problem->min_count, out);
+        walker->worker, node->anchors, in, n, parent->count, node->min_count, out);
 }
 
 /* Packing a column costs about as much as counting it five times, and shortens every later count.

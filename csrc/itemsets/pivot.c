@@ -53,7 +53,7 @@ static void open_from_bitmaps(pt_itemset_walker *walker, pt_itemset_node *node, 
     for (uint32_t code = s.least; code < end; code++) {
         pair[1] = (pt_shifted){index->items[code / n_places].present.bits, shifts[code % n_places]};
         int64_t count = index->vectors->count_common(walker->worker, pair, 2, index->n_words);
-        if (count >= walker->problem->min_count && code != s.own)
+        if (count >= node->min_count && code != s.own)
             add(&s, node, code, (pt_candidate){.column = pair[1].bits, .count = (int32_t)count});
     }
     if (!pt_settle(walker, node))
@@ -159,7 +159,7 @@ static void open_from_points(pt_itemset_walker *walker, pt_itemset_node *node, i
     const uint32_t *codes = walker->tally ? NULL : tag_codes(walker, lists, &tally_size);
     int32_t *tally = walker->tally ? walker->tally : PT_ZEROS(walker->arena, int32_t, tally_size);
     int32_t n_tags;
-    const uint32_t *tags = pt_frequent_tags(walker, lists, tally, &n_tags);
+    const uint32_t *tags = pt_frequent_tags(walker, lists, node->min_count, tally, &n_tags);
     reserve(walker, node, n_tags);
     for (int32_t i = 0; i < n_tags; i++)
         add(&s, node, codes ? codes[tags[i]] : tags[i],
@@ -193,7 +193,8 @@ void pt_open_pivot(pt_itemset_walker *walker, pt_itemset_node *node, int32_t ran
     if (walker->kind == PT_ALL && walker->max_length == 1)
         return;
     /* Items have bitmaps from the most frequent down. */
-    if (!pt_is_dense(index, track) || (walker->kind != PT_ALL && !index->items[0].present.bits))
+    if (index->listed &&
+        (!pt_is_dense(index, track) || (walker->kind != PT_ALL && !index->items[0].present.bits)))
         open_from_points(walker, node, rank);
     else if (walker->kind != PT_ALL && has_earlier_twin(walker, rank))
         node->is_answer = false;

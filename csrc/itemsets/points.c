@@ -53,6 +53,38 @@ static keyed_rows tracked_rows(pt_worker *worker, const pt_item_index *index,
     return in_order ? kept : sorted_by_key(worker, kept, index->volume);
 }
 
+/* Each tracked run once for each of its groups, by a counting sort. */
+static keyed_rows expanded_runs(pt_worker *worker, const pt_item_index *index,
+                                pt_track *const *tracks) {
+    const pt_events *events = index->events;
+    int64_t *next = PT_ZEROS(&worker->arena, int64_t, index->volume + 1);
+    for (int64_t row = 0; row < events->n_rows; row++) {
+        if (tracks[pt_row_kind(events, row)]) {
+            next[events->groups[row]]++;
+            next[events->groups[row] + events->lengths[row]]--;
+        }
+        pt_tick_row(worker, row);
+    }
+    int64_t n = 0;
+    for (int64_t key = 0, n_covering = 0; key < index->volume; key++) {
+        n_covering += next[key];
+        next[key] = n;
+        n += n_covering;
+    }
+    if (n > INT32_MAX)
+        pt_fail(worker, PT_NO_MEMORY, 0);
+    keyed_rows cells = new_rows(worker, n);
+    for (int64_t row = 0; row < events->n_rows; row++) {
+        int32_t length = tracks[pt_row_kind(events, row)] ? events->lengths[row] : 0;
+        for (int64_t key = events->groups[row]; key < events->groups[row] + length; key++) {
+            cells.keys[next[key]] = key;
+            cells.rows[next[key]++] = (int32_t)row;
+        }
+        pt_tick(worker, 4 + 4 * (int64_t)length);
+    }
+    return cells;
+}
+
 static void list_keys(pt_worker *worker, const pt_events *events, pt_track *const *tracks,
                       keyed_rows sorted) {
     size_t n_kinds = 3 * (size_t)events->n_items;
@@ -73,7 +105,7 @@ void pt_list_points(pt_worker *worker, pt_item_index *index, pt_track *const *tr
                     bool with_keys) {
     const pt_events *events = index->events;
     pt_arena *kept = &worker->problem->arena;
-    keyed_rows sorted = tracked_rows(worker, index, tracks);
+    keyed_rows sorted = (events->lengths ? expanded_runs : tracked_rows)(worker, index, tracks);
     if (with_keys)
         list_keys(worker, events, tracks, sorted);
 

@@ -1,6 +1,8 @@
 /* The ways to split an itemset into a rule. Sets of its elements are masks of their positions. */
 #include "itemsets/tree.h"
 
+#include <math.h>
+
 typedef struct {
     pt_itemset itemset;
     uint64_t all;
@@ -16,7 +18,9 @@ static uint64_t bit(int i) {
 static bool may_predict(const pt_itemset_walker *walker, const pt_element *cause,
                         const pt_element *effect) {
     const pt_rule_options *rules = walker->problem->rules;
-    bool may = rules->self_prediction | (cause->rank != effect->rank);
+    const pt_item *items = walker->index->items;
+    bool may = rules->self_prediction ||
+               items[effect->rank].label - items[cause->rank].label != rules->copy_offset;
     for (int d = 0; d < walker->n_axes; d++)
         may &= (rules->leads[d] < 0) | (effect->offsets[d] - cause->offsets[d] >= rules->leads[d]);
     return may;
@@ -30,13 +34,13 @@ bool pt_may_cause(const pt_itemset_walker *walker, const pt_element *cause,
 
 static void check_length(const pt_itemset_walker *walker, int32_t length) {
     if (length > PT_MAX_RULE_LENGTH)
-        pt_fail(walker->worker, PT_PAST_LIMIT, length);
+        pt_fail(walker->worker, PT_PAST_LIMIT, PT_ITEMSET_TOO_LONG);
 }
 
 static void find_ties(const pt_itemset_walker *walker, pt_itemset itemset, ties *t) {
     int n = itemset.length;
     t->itemset = itemset;
-    t->all = UINT64_MAX >> (64 - n);
+    t->all = pt_all_of(itemset);
     t->antecedent = t->consequent = 0;
     for (int x = 0; x < n; x++)
         t->drags[x] = bit(x);
@@ -121,25 +125,79 @@ typedef struct {
     int64_t n_windows;        /* negative until a rule needs it */
 } splitter;
 
-/* Emits the rule if it is confident enough, and says whether it was. */
-static bool try_rule(splitter *s, uint64_t consequent) {
-    pt_counter *counter = &s->walker->counter;
+static void emit_rule(const splitter *s, uint64_t consequent, pt_rule_counts rule, double score,
+                      pt_excess excess) {
     pt_itemset itemset = s->ties.itemset;
-    uint64_t antecedent = s->ties.all & ~consequent;
-    int64_t n_antecedent = pt_count_up_to(counter, itemset, antecedent, s->most_antecedents);
-    if (n_antecedent > s->most_antecedents)
-        return false;
-    if (s->n_windows < 0)
-        s->n_windows = pt_count_windows(counter, itemset);
-    int64_t numbers[] = {s->node->count, n_antecedent,
-                         pt_count_up_to(counter, itemset, consequent, INT64_MAX), s->n_windows};
+    int64_t numbers[PT_MOST_RULE_NUMBERS] = {rule.count, rule.n_antecedent, rule.n_consequent,
+                                             rule.n_windows};
+    double reals[] = {score, excess.expected, excess.evidence};
+    memcpy(numbers + PT_RULE_SCORE, reals, sizeof reals);
+    if (!pt_lists_wanted(s->walker->worker)) {
+        pt_emit(s->walker->worker, numbers, (uint32_t[]){0, 0});
+        return;
+    }
     uint32_t n_effects = (uint32_t)pt_count_bits(consequent);
     uint32_t lengths[] = {(uint32_t)itemset.length - n_effects, n_effects};
     uint32_t corner = pt_corner(s->walker, s->node);
     uint32_t *causes = pt_emit(s->walker->worker, numbers, lengths), *effects = causes + lengths[0];
     for (int x = 0; x < itemset.length; x++)
         *(consequent >> x & 1 ? effects++ : causes++) = itemset.items[x]->id - corner;
+}
+
+static void offer_rule(const splitter *s, uint64_t consequent, pt_rule_counts rule) {
+    pt_itemset_walker *walker = s->walker;
+    bool by_evidence = walker->best.by == PT_BY_EVIDENCE;
+    pt_excess excess = {0};
+    if (by_evidence)
+        excess = pt_excess_of(&walker->strata, s->ties.itemset, consequent, rule);
+    double score = by_evidence ? excess.evidence : pt_score(walker->worker, walker->best.by, rule);
+    if (!pt_enter(&walker->best, (pt_standing){score, rule.count}) || walker->scouting)
+        return;
+    if (walker->strata.n && !by_evidence)
+        excess = pt_excess_of(&walker->strata, s->ties.itemset, consequent, rule);
+    emit_rule(s, consequent, rule, score, excess);
+}
+
+/* No rule does better than one whose consequent is present only where the antecedent is. */
+static bool is_hopeless(const splitter *s, pt_rule_counts rule) {
+    const pt_best *best = &s->walker->best;
+    rule.n_consequent = rule.count;
+    if (pt_lift(rule) < s->walker->problem->limits.min_lift * (1 - PT_SLACK))
+        return true;
+    if (!best->k || best->by == PT_BY_EVIDENCE)
+        return false;
+    double score = pt_score(s->walker->worker, best->by, rule);
+    return score + fabs(score) * PT_SLACK < best->bar.score;
+}
+
+/* Emits the rule if it is wanted. Returns false if its antecedent is too common for that. */
+static bool try_rule(splitter *s, uint64_t consequent) {
+    pt_counter *counter = &s->walker->counter;
+    pt_itemset itemset = s->ties.itemset;
+    pt_rule_counts rule = {.count = s->node->count};
+    rule.n_antecedent =
+        pt_count_up_to(counter, itemset, s->ties.all & ~consequent, s->most_antecedents);
+    if (rule.n_antecedent > s->most_antecedents)
+        return false;
+    if (s->n_windows < 0)
+        s->n_windows = pt_count_windows(counter, itemset);
+    rule.n_windows = s->n_windows;
+    if (is_hopeless(s, rule))
+        return false;
+    rule.n_consequent = pt_count_up_to(counter, itemset, consequent, INT64_MAX);
+    if (pt_lift(rule) >= s->walker->problem->limits.min_lift)
+        offer_rule(s, consequent, rule);
     return true;
+}
+
+/* The most that n_antecedent can be. The quotient is off by at most one, either way. */
+static int64_t most_antecedents(int32_t count, double min_confidence) {
+    if (count >= min_confidence * INT32_MAX)
+        return INT64_MAX;
+    pt_rule_counts rule = {.count = count, .n_antecedent = (int64_t)(count / min_confidence) + 1};
+    while (pt_confidence(rule) < min_confidence)
+        rule.n_antecedent--;
+    return rule.n_antecedent;
 }
 
 /* All splits of one itemset have the same windows, and a smaller antecedent is present in no fewer
@@ -156,15 +214,12 @@ static void grow_consequent(splitter *s, uint64_t consequent, uint64_t kept_out)
 }
 
 void pt_emit_rules(pt_itemset_walker *walker, const pt_itemset_node *node) {
-    const pt_rule_options *rules = walker->problem->rules;
     check_length(walker, node->length);
     splitter s;
     s.walker = walker;
     s.node = node;
     s.n_windows = -1;
-    s.most_antecedents = rules->numerator
-                             ? (node->count * rules->denominator - rules->strict) / rules->numerator
-                             : INT64_MAX;
+    s.most_antecedents = most_antecedents(node->count, walker->problem->limits.min_confidence);
     find_ties(walker, (pt_itemset){node->items, node->length}, &s.ties);
     uint64_t least = s.ties.consequent;
     if (!least ||

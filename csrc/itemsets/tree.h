@@ -7,16 +7,20 @@
 #ifndef PT_ITEMSETS_TREE_H
 #define PT_ITEMSETS_TREE_H
 
-#include "itemsets/counter.h"
+#include "itemsets/best.h"
+#include "itemsets/strata.h"
 
 typedef struct {
     pt_problem base;
     pt_item_index index;
-    int32_t min_count, max_length;
+    pt_itemset_limits limits;
+    _Atomic double bar; /* see pt_best */
     pt_itemset_kind kind;
     const pt_rule_options *rules; /* NULL when itemsets are asked for */
     bool has_lead;
-    bool restricted; /* some itemsets cannot be split */
+    bool restricted;       /* some itemsets cannot be split */
+    bool one_effect;       /* only one element may stand in a consequent */
+    int64_t rarest_effect; /* the least count of an item that may */
 } pt_itemset_problem;
 
 /* Lists of numbers, back to back. */
@@ -31,6 +35,7 @@ typedef struct pt_itemset_node {
     int32_t length, count;
     const int32_t *low, *high; /* the bounding box of their offsets */
     bool is_answer;
+    int32_t min_count; /* of its candidates. With top_k, it rises as the search goes on */
 
     /* Frequent extensions that fit the span. The open ones come first. The others belong to earlier
      * subtrees, and are kept only to tell if an itemset is closed or maximal. */
@@ -38,6 +43,7 @@ typedef struct pt_itemset_node {
     int32_t n_open, n_candidates;
     int32_t n_branches;  /* branch i adds candidate i, and excludes those before it */
     bool last_takes_all; /* the last branch adds every candidate from its own on */
+    bool is_sorted;      /* else the order of the branches may follow that of the rows */
 
     /* The data, if a child will need it: bitsets, or else lists both ways. */
     pt_anchors anchors;
@@ -47,7 +53,7 @@ typedef struct pt_itemset_node {
     /* The walk. */
     struct pt_itemset_node *parent, *child;
     pt_mark mark;
-    int32_t taken;
+    int32_t branch; /* of the parent */
     int64_t next, end, stride;
     double branch_share;
 } pt_itemset_node;
@@ -63,12 +69,31 @@ typedef struct {
     int32_t min_length, max_length;
     int32_t *tally; /* a zero for each extended item, unless they are too many */
     pt_counter counter;
+    pt_strata strata;
+    pt_best best;
+    pt_outlook outlook;
+    bool scouting; /* only to raise the bar: it emits nothing */
 } pt_itemset_walker;
 
 /* pivot.c, node.c: each fills a node that has only its place in the walk. */
 void pt_open_pivot(pt_itemset_walker *walker, pt_itemset_node *node, int32_t rank);
 void pt_open_branch(pt_itemset_walker *walker, pt_itemset_node *node, const pt_itemset_node *parent,
                     int32_t branch);
+
+/* walk.c */
+/* Opens a branch with candidates of at least this count, and returns its node. */
+pt_itemset_node *pt_descend(pt_itemset_walker *walker, pt_itemset_node *parent, int32_t branch,
+                            int32_t min_count);
+
+/* tasks.c */
+/* Gives away unvisited branches on the path from `top` to `bottom`, as long as they are wanted. */
+void pt_share_branches(pt_itemset_walker *walker, pt_itemset_node *top,
+                       const pt_itemset_node *bottom);
+/* Descends from `top` to the task's node, and plans its branches. */
+pt_itemset_node *pt_follow_task(pt_itemset_walker *walker, pt_itemset_node *top, pt_task task);
+
+/* validate.c */
+bool pt_is_valid_itemset_node(const pt_itemset_walker *walker, const pt_itemset_node *node);
 
 /* node.c */
 /* Applies the pruning rules to counted candidates, and orders them. Returns true if a child will
@@ -85,8 +110,8 @@ bool pt_fits(const pt_itemset_walker *walker, const pt_itemset_node *node, pt_ca
 
 /* lists.c */
 /* The tags that are in at least min_count lists. Their counts stay in `tally`. */
-uint32_t *pt_frequent_tags(pt_itemset_walker *walker, pt_lists lists, int32_t *tally,
-                           int32_t *n_tags);
+uint32_t *pt_frequent_tags(pt_itemset_walker *walker, pt_lists lists, int32_t min_count,
+                           int32_t *tally, int32_t *n_tags);
 /* Zeroes the tally, settles a node whose candidates have tags, and gives it its data. */
 void pt_settle_from_lists(pt_itemset_walker *walker, pt_itemset_node *node, pt_lists lists,
                           int32_t *tally, size_t tally_size);
@@ -105,6 +130,26 @@ bool pt_may_split(const pt_itemset_walker *walker, const pt_itemset_node *node,
 int32_t pt_mark_needed(const pt_itemset_walker *walker, pt_itemset_node *node);
 void pt_emit_rules(pt_itemset_walker *walker, const pt_itemset_node *node);
 
+static inline int64_t pt_branches_left(const pt_itemset_node *node) {
+    return node->next < node->end ? (node->end - node->next + node->stride - 1) / node->stride : 0;
+}
+
+static inline void pt_plan_branches(pt_itemset_node *node, int64_t next, int64_t end,
+                                    int64_t stride, double share) {
+    node->next = next;
+    node->end = end;
+    node->stride = stride;
+    node->branch_share = next < end ? share / (double)pt_branches_left(node) : 0;
+}
+
+/* The count of a branch's node, or more if it takes several candidates. */
+static inline int32_t pt_branch_count(const pt_itemset_walker *walker, const pt_itemset_node *node,
+                                      int32_t branch) {
+    const pt_item_index *index = walker->index;
+    return node->parent ? node->candidates[branch].count
+                        : (int32_t)index->items[branch % index->n_items].present.count;
+}
+
 static inline void pt_add_candidate(pt_itemset_node *node, pt_candidate candidate, bool open) {
     pt_candidate *last = &node->candidates[node->n_candidates++];
     *last = candidate;
@@ -112,6 +157,13 @@ static inline void pt_add_candidate(pt_itemset_node *node, pt_candidate candidat
         *last = node->candidates[node->n_open];
         node->candidates[node->n_open++] = candidate;
     }
+}
+
+/* Lists meet candidates in the order of the input's rows, so ties need the id: tasks rely on this
+ * order being the data's alone. */
+static inline bool pt_comes_before(const pt_candidate *a, const pt_candidate *b) {
+    int64_t first = (int64_t)a->turn << 32 | a->count, second = (int64_t)b->turn << 32 | b->count;
+    return first < second || (first == second && a->element->id < b->element->id);
 }
 
 /* Present at all of the node's anchors, and so at those of its descendants, each of which it would

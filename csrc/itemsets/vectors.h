@@ -42,6 +42,9 @@ typedef struct {
     /* The number of bits set in all columns. The first has no shift. Reads up to
      * PT_SPARE_WORDS past each column's end. */
     int64_t (*count_common)(pt_worker *worker, const pt_shifted *columns, int n, size_t n_words);
+    /* The same, for each range of bits from starts[r] up to starts[r + 1]. */
+    void (*count_in_ranges)(pt_worker *worker, const pt_shifted *columns, int n,
+                            const int64_t *starts, int32_t n_ranges, int32_t *counts);
     /* Writes each column's bits at the anchors alone, side by side, into rows of `out_words`. */
     void (*pack)(pt_worker *worker, pt_anchors anchors, const pt_shifted *columns, int32_t n,
                  uint64_t *out, size_t out_words);

@@ -8,7 +8,7 @@ enum {
     VECTOR_WORDS = PT_VECTOR_BYTES / 8,
     STRIP_VECTORS = 4, /* held in registers across the columns */
     STRIP_WORDS = STRIP_VECTORS * VECTOR_WORDS,
-    BLOCK_WORDS = 512
+    BLOCK_WORDS = 512 /* intersected at a time, so that they are counted from the first cache */
 };
 
 static int32_t intersect(uint64_t *out, const uint64_t *a, const uint64_t *b, size_t n_words) {
@@ -65,23 +65,51 @@ PT_INLINE void intersect_strip(uint64_t *out, const reader *readers, int n, size
         ((vector *)out)[v] = common[v];
 }
 
-static int64_t count_common(pt_worker *worker, const pt_shifted *columns, int n, size_t n_words) {
-    _Alignas(PT_ALIGNMENT) uint64_t block[BLOCK_WORDS];
+/* Intersects the columns from word `start` on, as far as a block goes. Returns the words written,
+ * which are whole vectors: the first column's margin is zeros. */
+PT_INLINE size_t intersect_block(pt_worker *worker, uint64_t *block, const pt_shifted *columns,
+                                 int n, size_t start, size_t n_words) {
     reader readers[PT_MAX_RULE_LENGTH + 1];
     readers[0] = (reader){columns[0].bits, 0};
     for (int c = 1; c < n; c++)
         readers[c] = reader_of(columns[c]);
+    size_t length = n_words - start < BLOCK_WORDS ? n_words - start : BLOCK_WORDS, w = 0;
+    for (; w + STRIP_WORDS <= length; w += STRIP_WORDS)
+        intersect_strip(block + w, readers, n, start + w, STRIP_VECTORS);
+    for (; w < length; w += VECTOR_WORDS)
+        intersect_strip(block + w, readers, n, start + w, 1);
+    pt_tick(worker, 10 + n * (int64_t)length / 6);
+    return w;
+}
+
+static int64_t count_common(pt_worker *worker, const pt_shifted *columns, int n, size_t n_words) {
+    _Alignas(PT_ALIGNMENT) uint64_t block[BLOCK_WORDS];
     int64_t count = 0;
-    for (size_t start = 0; start < n_words; start += BLOCK_WORDS) {
-        size_t length = n_words - start < BLOCK_WORDS ? n_words - start : BLOCK_WORDS, w = 0;
-        for (; w + STRIP_WORDS <= length; w += STRIP_WORDS)
-            intersect_strip(block + w, readers, n, start + w, STRIP_VECTORS);
-        for (; w < length; w += VECTOR_WORDS) /* the first column's margin is zeros */
-            intersect_strip(block + w, readers, n, start + w, 1);
-        count += pt_count_both(block, block, w);
-        pt_tick(worker, 10 + n * (int64_t)length / 6);
-    }
+    for (size_t start = 0; start < n_words; start += BLOCK_WORDS)
+        count +=
+            pt_count_both(block, block, intersect_block(worker, block, columns, n, start, n_words));
     return count;
+}
+
+static void count_in_ranges(pt_worker *worker, const pt_shifted *columns, int n,
+                            const int64_t *starts, int32_t n_ranges, int32_t *counts) {
+    _Alignas(PT_ALIGNMENT) uint64_t block[BLOCK_WORDS];
+    size_t n_words = pt_words_for((size_t)starts[n_ranges]);
+    int64_t total = 0, before = 0; /* the bits set before the block, and before the range */
+    int32_t r = 0;
+    for (size_t start = 0; start < n_words; start += BLOCK_WORDS) {
+        size_t length = intersect_block(worker, block, columns, n, start, n_words), w = 0;
+        for (; r < n_ranges && (size_t)starts[r + 1] <= 64 * (start + length); r++) {
+            size_t end = (size_t)starts[r + 1] - 64 * start;
+            total += pt_count_both(block + w, block + w, end / 64 - w);
+            w = end / 64;
+            int64_t so_far = total + (end % 64 ? pt_count_bits(block[w] << (64 - end % 64)) : 0);
+            counts[r] = (int32_t)(so_far - before);
+            before = so_far;
+            pt_tick(worker, 5);
+        }
+        total += pt_count_both(block + w, block + w, length - w);
+    }
 }
 
 /* How to gather the bits of a word that a mask selects, and where they go. */
@@ -158,4 +186,5 @@ static void pack(pt_worker *worker, pt_anchors anchors, const pt_shifted *column
     pt_arena_release(&worker->arena, mark);
 }
 
-const pt_vectors PT_ISA_NAME(pt_itemset_vectors) = {intersect, keep_frequent, count_common, pack};
+const pt_vectors PT_ISA_NAME(pt_itemset_vectors) = {intersect, keep_frequent, count_common,
+                                                    count_in_ranges, pack};

@@ -1,84 +1,102 @@
-/* Walks the tree of itemsets depth first, and shares it out.
- *
- * A task is the branch taken at each level down to a node, then the first, the end and the stride
- * of the branches to visit there. Branches are ordered by the data alone, so any process can follow
- * the path.
- */
+/* Walks the tree of itemsets depth first. */
 #include "itemsets/tree.h"
 
-enum { RANGE_WORDS = 3, LEAST_TALLY = 1 << 16, FEW_CANDIDATES = 16 };
+#include <math.h>
 
-static void prepare(pt_worker *worker) {
-    pt_itemset_problem *p = (pt_itemset_problem *)worker->problem;
-    pt_index_needs needs = {.min_count = p->min_count};
-    if (p->rules) {
-        needs.wanted = p->rules->sides;
-        needs.windows = true;
-        needs.unknowns = p->rules->skip_unknown;
-    }
-    pt_build_index(worker, &p->index, needs);
-    if (!p->rules)
-        return;
-    for (int d = 0; d < p->index.events->n_axes; d++)
-        p->has_lead |= p->rules->leads[d] >= 0;
-    p->restricted = p->has_lead;
-    for (int32_t rank = 0; rank < p->index.n_items; rank++)
-        p->restricted |=
-            p->rules->sides[p->index.items[rank].label] != (PT_IN_ANTECEDENT | PT_IN_CONSEQUENT);
-}
+enum {
+    LEAST_TALLY = 1 << 16, /* a tally this long is cheap, however few the rows */
+    TALLY_PER_ROW = 4,     /* a longer one must not outweigh the index */
+    FEW_CANDIDATES = 16,   /* their subsets cannot fill the memory */
+    SCOUTED_NODES = 50000  /* some tens of milliseconds, which only one thread can use */
+};
 
 static void start(pt_worker *worker) {
-    const pt_itemset_problem *p = (const pt_itemset_problem *)worker->problem;
+    pt_itemset_problem *p = (pt_itemset_problem *)worker->problem;
     pt_itemset_walker *walker = worker->state = PT_TAKE(&worker->arena, pt_itemset_walker, 1);
-    *walker = (pt_itemset_walker){.worker = worker,
-                                  .arena = &worker->arena,
-                                  .problem = p,
-                                  .index = &p->index,
-                                  .n_axes = p->index.events->n_axes};
+    *walker = (pt_itemset_walker){
+        .worker = worker,
+        .arena = &worker->arena,
+        .problem = p,
+        .index = &p->index,
+        .n_axes = p->index.events->n_axes,
+        .best = pt_new_best(&worker->arena, p->limits.by, p->limits.top_k, &p->bar)};
     int64_t n_codes = (int64_t)p->index.n_items * p->index.n_places;
-    if (p->index.listed && n_codes <= LEAST_TALLY + 4 * p->index.events->n_rows)
+    if (p->index.listed && n_codes <= LEAST_TALLY + TALLY_PER_ROW * p->index.events->n_rows)
         walker->tally = PT_ZEROS(walker->arena, int32_t, n_codes);
-    if (p->rules)
-        walker->counter = pt_new_counter(worker, &p->index, p->rules->skip_unknown);
+    if (!p->rules)
+        return;
+    walker->counter = pt_new_counter(worker, &p->index, p->rules->skip_unknown);
+    walker->strata = pt_new_strata(&walker->counter, p->rules->n_strata, p->rules->strata);
+    walker->outlook.most_windows = walker->counter.n_anchors;
+    walker->outlook.fewest_windows = pt_fewest_windows(&walker->counter, p->limits.max_length);
 }
 
 /* An itemset of the greatest length allowed has no superset, so it is closed and maximal. Those
  * are listed in a second round of the pivots, and the first round prunes as if it had no limit. */
-static int64_t n_roots(const pt_itemset_problem *p) {
+static pt_itemset_node top_of(const pt_itemset_problem *p) {
     int64_t n = p->index.n_items;
-    return p->kind != PT_ALL && p->max_length <= n * p->index.n_places ? 2 * n : n;
+    bool two_rounds = p->kind != PT_ALL && p->limits.max_length <= n * p->index.n_places;
+    return (pt_itemset_node){.n_branches = (int32_t)(two_rounds ? 2 * n : n),
+                             .min_count = p->limits.min_count,
+                             .is_sorted = true};
 }
 
-static void open_root(pt_itemset_walker *walker, pt_itemset_node *node, int32_t root) {
+/* A side of one element is no rarer than the pivot, nor than the rarest item allowed there. */
+static int64_t least_side(const pt_itemset_walker *walker, int64_t pivot_count) {
+    const pt_itemset_problem *p = walker->problem;
+    int64_t least = p->limits.max_length <= 3 ? pivot_count : 0;
+    if (p->rules->max_consequent == 1 || p->one_effect)
+        least = pivot_count > p->rarest_effect ? pivot_count : p->rarest_effect;
+    least -= walker->outlook.most_windows - walker->outlook.fewest_windows;
+    return least > 0 ? least : 0;
+}
+
+static void choose_root(pt_itemset_walker *walker, const pt_itemset_node *top, int32_t root) {
     const pt_itemset_problem *p = walker->problem;
     bool second_round = root >= p->index.n_items;
     walker->kind = second_round ? PT_ALL : p->kind;
-    walker->min_length = second_round ? p->max_length : p->rules ? 2 : 1;
-    walker->max_length = p->max_length - (walker->kind != PT_ALL);
-    pt_open_pivot(walker, node, root % p->index.n_items);
+    walker->min_length = second_round ? p->limits.max_length : p->limits.min_length;
+    walker->max_length = p->limits.max_length - (walker->kind != PT_ALL);
+    if (p->rules)
+        walker->outlook.least_side = least_side(walker, pt_branch_count(walker, top, root));
 }
 
-static pt_itemset_node *descend(pt_itemset_walker *walker, pt_itemset_node *parent,
-                                int32_t branch) {
+/* The least count that is wanted below a node, once its root is chosen. */
+static int32_t least_count(pt_itemset_walker *walker, const pt_itemset_node *node) {
+    int32_t least = walker->best.k ? pt_least_count(&walker->best, walker->outlook) : 0;
+    return least > node->min_count ? least : node->min_count;
+}
+
+pt_itemset_node *pt_descend(pt_itemset_walker *walker, pt_itemset_node *parent, int32_t branch,
+                            int32_t min_count) {
     pt_mark mark = pt_arena_mark(walker->arena);
     pt_itemset_node *node = parent->child = PT_TAKE(walker->arena, pt_itemset_node, 1);
     node->parent = parent;
     node->mark = mark;
+    node->branch = branch;
     node->n_open = node->n_candidates = node->n_branches = 0;
-    node->last_takes_all = false;
+    node->last_takes_all = node->is_sorted = false;
     node->anchors.bits = NULL;
-    parent->taken = branch;
+    if (!parent->parent)
+        choose_root(walker, parent, branch);
+    /* A frequent superset keeps an itemset from being maximal, even one too rare to be wanted. */
+    node->min_count = walker->kind == PT_MAXIMAL ? walker->problem->limits.min_count : min_count;
     if (parent->parent)
         pt_open_branch(walker, node, parent, branch);
     else
-        open_root(walker, node, branch);
+        pt_open_pivot(walker, node, branch % walker->index->n_items);
+    assert(pt_is_valid_itemset_node(walker, node));
     pt_tick(walker->worker, 40 + node->length);
     return node;
 }
 
 static void emit_itemset(pt_itemset_walker *walker, const pt_itemset_node *node) {
     int64_t count = node->count;
-    uint32_t length = (uint32_t)node->length, corner = pt_corner(walker, node);
+    if (walker->best.k &&
+        (!pt_enter(&walker->best, (pt_standing){node->count, count}) || walker->scouting))
+        return;
+    uint32_t length = pt_lists_wanted(walker->worker) ? (uint32_t)node->length : 0;
+    uint32_t corner = pt_corner(walker, node);
     uint32_t *ids = pt_emit(walker->worker, &count, &length);
     for (uint32_t i = 0; i < length; i++)
         ids[i] = node->items[i]->id - corner;
@@ -97,10 +115,12 @@ static const pt_element *sure_effect(const pt_itemset_walker *walker, const pt_i
 }
 
 /* Every subset of the perfect candidates extends the itemset to a frequent one. As the antecedent
- * of a sure effect, that gives a rule of confidence 1. */
+ * of a sure effect, that gives a rule of confidence 1, and so of lift 1 or more. */
 static void announce_rows(pt_itemset_walker *walker, const pt_itemset_node *node) {
     const pt_element *effect = NULL;
-    if (walker->problem->rules && !(effect = sure_effect(walker, node)))
+    const pt_rule_options *rules = walker->problem->rules;
+    if (walker->best.k ||
+        (rules && (walker->problem->limits.min_lift > 1 || !(effect = sure_effect(walker, node)))))
         return;
     int32_t n_free = 0, length = node->length + (effect != NULL);
     for (const pt_candidate *c = node->candidates; c < node->candidates + node->n_open; c++)
@@ -123,112 +143,133 @@ static void visit(pt_itemset_walker *walker, const pt_itemset_node *node) {
         announce_rows(walker, node);
 }
 
-static int64_t n_left(const pt_itemset_node *node) {
-    return node->next < node->end ? (node->end - node->next + node->stride - 1) / node->stride : 0;
-}
-
-static void plan_branches(pt_itemset_node *node, int64_t next, int64_t end, int64_t stride,
-                          double share) {
-    node->next = next;
-    node->end = end;
-    node->stride = stride;
-    node->branch_share = next < end ? share / (double)n_left(node) : 0;
-}
-
-/* Gives away the node's unvisited branches, or every other one of them. */
-static void give(pt_itemset_walker *walker, const pt_itemset_node *top, pt_itemset_node *node,
-                 int32_t depth, bool half) {
-    pt_mark mark = pt_arena_mark(walker->arena);
-    int32_t *words = PT_TAKE(walker->arena, int32_t, depth + RANGE_WORDS), n = 0;
-    for (; top != node; top = top->child)
-        words[n++] = top->taken;
-    int64_t before = n_left(node), stride = half ? 2 * node->stride : node->stride;
-    words[n++] = (int32_t)node->next;
-    words[n++] = (int32_t)node->end;
-    words[n++] = (int32_t)(stride < node->end ? stride : node->end);
-    node->next = half ? node->next + node->stride : node->end;
-    node->stride = stride;
-    double share = node->branch_share * (double)(before - n_left(node));
-    pt_give(walker->worker, (pt_task){words, n, share});
-    pt_arena_release(walker->arena, mark);
-}
-
-/* Neighbouring branches are of like size, so alternate ones make an even split. That keeps the
- * tasks few, which matters since each has to follow its path again. */
-static void share_out(pt_itemset_walker *walker, pt_itemset_node *top,
-                      const pt_itemset_node *bottom) {
-    pt_itemset_node *node = top;
-    for (int32_t depth = 0; pt_wanted(walker->worker); node = node->child, depth++) {
-        if (n_left(node) > 1)
-            give(walker, top, node, depth, true);
-        if (n_left(node) && pt_wanted(walker->worker))
-            give(walker, top, node, depth, false);
-        if (node == bottom)
-            return;
+/* Visits the node's next branch, if its count is wanted and at least `floor`, or goes back up.
+ * Returns the node to go on from. */
+static inline pt_itemset_node *step(pt_itemset_walker *walker, pt_itemset_node *top,
+                                    pt_itemset_node *node, int32_t floor) {
+    if (node->next >= node->end) {
+        pt_itemset_node *parent = node->parent;
+        pt_arena_release(walker->arena, node->mark);
+        return parent;
     }
+    /* The last branches are the most frequent, and raise the bar before the others are opened. */
+    int32_t branch = (int32_t)(walker->best.k ? node->n_branches - 1 - node->next : node->next);
+    node->next += node->stride;
+    if (!walker->scouting && pt_wanted(walker->worker))
+        pt_share_branches(walker, top, node);
+    if (node == top)
+        choose_root(walker, top, branch);
+    int32_t least = least_count(walker, node);
+    least = least > floor ? least : floor;
+    double share = node->branch_share;
+    if (pt_branch_count(walker, node, branch) >= least) {
+        node = pt_descend(walker, node, branch, least);
+        visit(walker, node);
+        pt_plan_branches(node, 0, node->n_branches, 1, share);
+        if (node->n_branches)
+            return node;
+    }
+    pt_advance(walker->worker, share);
+    return node;
 }
 
 static void run(pt_worker *worker, pt_task task) {
     pt_itemset_walker *walker = worker->state;
-    pt_itemset_node top = {0}, *node = &top;
-    for (int64_t i = 0; i + RANGE_WORDS < task.n_words; i++) {
-        plan_branches(node, 0, 0, 1, 0);
-        node = descend(walker, node, task.words[i]);
-    }
-    if (task.n_words) {
-        const int32_t *range = task.words + task.n_words - RANGE_WORDS;
-        plan_branches(node, range[0], range[1], range[2], task.share);
-    } else {
-        plan_branches(node, 0, n_roots(walker->problem), 1, task.share);
-    }
-    while (node != &top || top.next < top.end) {
-        if (node->next >= node->end) {
-            pt_mark mark = node->mark;
-            node = node->parent;
-            pt_arena_release(walker->arena, mark);
-            continue;
+    pt_itemset_node top = top_of(walker->problem), *node = pt_follow_task(walker, &top, task);
+    while (node != &top || top.next < top.end)
+        node = step(walker, &top, node, 0);
+}
+
+/* Finds a first bar, so that no worker or shard starts among the countless rare itemsets. It halves
+ * a floor on the count until the bar prunes more than the floor does. */
+static void scout(pt_worker *worker) {
+    start(worker);
+    pt_itemset_walker *walker = worker->state;
+    const pt_itemset_problem *p = walker->problem;
+    pt_best *best = &walker->best;
+    pt_outlook anywhere = walker->outlook;
+    double useless = pt_best_score(best->by, p->limits.min_count, anywhere);
+    walker->scouting = true;
+    int64_t n_nodes = 0, highest = p->index.items[p->index.n_items - 1].present.count;
+    for (int32_t floor = (int32_t)highest / 2; floor / 2 >= p->limits.min_count; floor /= 2) {
+        double enough = pt_best_score(best->by, floor - 1, anywhere);
+        pt_itemset_node top = top_of(p), *node = pt_follow_task(walker, &top, (pt_task){0});
+        best->n = 0; /* the same rows will come again */
+        while (node != &top || top.next < top.end) {
+            if (best->bar.score > enough ||
+                (best->bar.score > useless && ++n_nodes > SCOUTED_NODES))
+                return;
+            node = step(walker, &top, node, floor);
         }
-        int32_t branch = (int32_t)node->next;
-        node->next += node->stride;
-        if (pt_wanted(worker))
-            share_out(walker, &top, node);
-        double share = node->branch_share;
-        node = descend(walker, node, branch);
-        visit(walker, node);
-        plan_branches(node, 0, node->n_branches, 1, share);
-        if (!node->n_branches)
-            pt_advance(worker, share);
     }
 }
 
-static pt_itemset_problem *new_problem(const pt_events *events, int32_t min_count,
-                                       int32_t max_length, pt_layout layout) {
-    static const pt_miner miner = {prepare, start, run};
+static void survey_sides(pt_itemset_problem *p) {
+    p->has_lead = false;
+    for (int d = 0; d < p->index.events->n_axes; d++)
+        p->has_lead |= p->rules->leads[d] >= 0;
+    p->restricted = p->has_lead;
+    int64_t n_effects = 0;
+    for (const pt_item *item = p->index.items; item < p->index.items + p->index.n_items; item++) {
+        p->restricted |= p->rules->sides[item->label] != (PT_IN_ANTECEDENT | PT_IN_CONSEQUENT);
+        if (p->rules->sides[item->label] & PT_IN_CONSEQUENT && !n_effects++)
+            p->rarest_effect = item->present.count;
+    }
+    p->one_effect = n_effects * p->index.n_places == 1;
+}
+
+static void prepare(pt_worker *worker) {
+    pt_itemset_problem *p = (pt_itemset_problem *)worker->problem;
+    pt_index_needs needs = {.min_count = p->limits.min_count};
+    if (p->rules) {
+        needs.wanted = p->rules->sides;
+        needs.windows = true;
+        needs.unknowns = p->rules->skip_unknown;
+    }
+    pt_build_index(worker, &p->index, needs);
+    if (p->rules)
+        survey_sides(p);
+    pt_ranked_by by = p->limits.by;
+    bool bounds_count = by == PT_BY_COUNT || by == PT_BY_LEVERAGE || by == PT_BY_P_VALUE;
+    if (p->limits.top_k && p->limits.top_k <= PT_MOST_RANKED && bounds_count && p->index.n_items)
+        scout(worker);
+}
+
+static pt_itemset_problem *new_problem(const pt_events *events, const pt_itemset_limits *limits,
+                                       pt_layout layout) {
+    static const pt_miner miner = {.prepare = prepare, .start = start, .run = run};
+    assert(limits->min_count >= 1 && limits->min_length <= limits->max_length);
     pt_itemset_problem *p = pt_problem_new(sizeof *p, &miner);
     if (p) {
         p->base.layout = layout;
         p->index.events = events;
         p->index.vectors = PT_ISA_CHOOSE(pt_itemset_vectors);
-        p->min_count = min_count;
-        p->max_length = max_length;
+        p->limits = *limits;
+        atomic_init(&p->bar, -INFINITY);
     }
     return p;
 }
 
-pt_problem *pt_itemsets_new(const pt_events *events, int32_t min_count, int32_t max_length,
+pt_problem *pt_itemsets_new(const pt_events *events, const pt_itemset_limits *limits,
                             pt_itemset_kind kind) {
-    pt_itemset_problem *p =
-        new_problem(events, min_count, max_length, (pt_layout){.n_numbers = 1, .n_lists = 1});
+    assert(limits->by == PT_BY_COUNT);
+    pt_itemset_problem *p = new_problem(events, limits, (pt_layout){.n_numbers = 1, .n_lists = 1});
     if (p)
         p->kind = kind;
     return (pt_problem *)p;
 }
 
-pt_problem *pt_rules_new(const pt_events *events, int32_t min_count, int32_t max_length,
+pt_problem *pt_rules_new(const pt_events *events, const pt_itemset_limits *limits,
                          const pt_rule_options *options) {
-    pt_itemset_problem *p =
-        new_problem(events, min_count, max_length, (pt_layout){.n_numbers = 4, .n_lists = 2});
-    if (p)
+    bool has_reals = options->n_strata || limits->by >= PT_BY_LEVERAGE;
+    pt_layout layout = {.n_numbers = has_reals ? PT_MOST_RULE_NUMBERS : PT_RULE_SCORE,
+                        .n_lists = 2};
+    pt_itemset_problem *p = new_problem(events, limits, layout);
+    if (p) {
         p->rules = options;
+        if (limits->by == PT_BY_EVIDENCE && options->n_strata == 1) /* the same, but bounded */
+            p->limits.by = PT_BY_P_VALUE;
+        p->limits.min_length = limits->min_length > 2 ? limits->min_length : 2;
+    }
     return (pt_problem *)p;
 }

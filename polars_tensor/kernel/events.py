@@ -54,6 +54,10 @@ class Events:
     n_groups: int
     axes: tuple[Axis, ...]
     n_anchors: int
+    #: If the rows are runs, the number of groups that each stands for, from its own on.
+    lengths: Ids | None = None
+    #: The labels come twice: as items of an antecedent, and then as items of a consequent.
+    paired: bool = False
 
     @property
     def n_places(self) -> int:
@@ -83,6 +87,17 @@ class Events:
         states = np.where(items >= 0, self.states, np.uint8(ABSENT))
         return replace(self, labels=labels, items=np.maximum(items, 0), states=states)
 
+    def take(self, rows: Integers) -> "Events":
+        """Only these rows, on the same anchors."""
+        return replace(
+            self,
+            items=self.items[rows],
+            states=self.states[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            lengths=None if self.lengths is None else self.lengths[rows],
+            axes=tuple(replace(axis, ids=axis.ids[rows]) for axis in self.axes),
+        )
+
     def lend(self, loan: Loan) -> Any:
         """A `pt_events` that points into the arrays."""
         axes = [
@@ -103,6 +118,7 @@ class Events:
             items=loan.array("int32_t", self.items),
             groups=ffi.NULL if self.groups is None else loan.array("int32_t", self.groups),
             states=loan.array("uint8_t", self.states),
+            lengths=ffi.NULL if self.lengths is None else loan.array("int32_t", self.lengths),
             group_stride=self.group_stride,
             axes=axes,
             nesting=self.nesting,

@@ -1,18 +1,20 @@
 """The kernel's searches for itemsets and rules."""
 
+import math
 from dataclasses import dataclass
-from fractions import Fraction
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from polars_tensor.core.errors import SearchStopped
+from polars_tensor.core.control import Control
+from polars_tensor.core.errors import SearchStopped, TensorError
 from polars_tensor.core.spelling import spell
-from polars_tensor.kernel.events import Events
-from polars_tensor.kernel.native import Handle, Loan, lib, own_problem
-from polars_tensor.kernel.problem import Problem
-from polars_tensor.kernel.search import Batch, Status
+from polars_tensor.kernel.events import Events, Integers
+from polars_tensor.kernel.native import Handle, Loan, constant, ffi, lib, own_problem
+from polars_tensor.kernel.problem import Problem, check_outcome
+from polars_tensor.kernel.search import Batch, Search, Status
 
 KINDS: dict[str, int] = {"all": lib.PT_ALL, "closed": lib.PT_CLOSED, "maximal": lib.PT_MAXIMAL}
 IN_ANTECEDENT: int = lib.PT_IN_ANTECEDENT
@@ -20,6 +22,9 @@ IN_CONSEQUENT: int = lib.PT_IN_CONSEQUENT
 MAX_RULE_LENGTH: int = lib.PT_MAX_RULE_LENGTH
 #: No count or length reaches this, so it stands for any larger threshold.
 UNBOUNDED = 2**31 - 1
+
+#: What the kernel can rank by. See `pt_ranked_by`.
+SCORES = ("count", "confidence", "lift", "leverage", "p_value", "evidence")
 
 RULE_COUNTS = ("count", "n_antecedent", "n_consequent", "n_windows")
 RULE_NUMBERS = pl.Schema(
@@ -44,20 +49,65 @@ def rule_numbers(batch: Batch, first_column: int, n_anchors: int) -> list[pl.Ser
     ]
 
 
-@dataclass
-class ItemsetsProblem(Problem):
-    events: Events
+def count_to_reach(by: str, score: float, n_windows: int) -> int:
+    return int(lib.pt_count_to_reach(constant(f"by_{by}"), score, n_windows))
+
+
+@dataclass(frozen=True)
+class Limits:
+    """See `pt_itemset_limits`."""
+
     min_count: int
+    min_length: int
     max_length: int
-    kind: str
+    min_confidence: float
+    min_lift: float
+    top_k: int
+    by: str
+
+    def lend(self, loan: Loan) -> Any:
+        return loan.struct("pt_itemset_limits", **vars(self) | {"by": constant(f"by_{self.by}")})
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The ways in which an itemset may be split. See `pt_rule_options`."""
+
+    #: For each item, or each pair of them, `IN_ANTECEDENT` plus `IN_CONSEQUENT`.
+    sides: npt.NDArray[np.uint8]
+    max_consequent: int | None
+    leads: list[int]
+    self_prediction: bool
+    skip_unknown: bool
+
+
+@dataclass
+class _TreeProblem(Problem):
+    events: Events
+    limits: Limits
 
     def __post_init__(self) -> None:
         self.id_bytes = self.events.id_bytes
 
+    def error(self, status: Status, detail: int) -> Exception:
+        if status != Status.PAST_LIMIT:
+            return super().error(status, detail)
+        if detail == lib.PT_BAD_ITEMSET_TASK:
+            return TensorError("a saved shard is damaged, or belongs to another search")
+        return SearchStopped(
+            f"a frequent itemset has over {MAX_RULE_LENGTH} items, so its rules are too many to "
+            f"list; set {spell('max_length')}, or raise the support"
+        )
+
+
+@dataclass
+class ItemsetsProblem(_TreeProblem):
+    kind: str
+
     def open(self) -> Handle:
         loan = Loan()
-        events, kind = self.events.lend(loan), KINDS[self.kind]
-        return own_problem(lib.pt_itemsets_new(events, self.min_count, self.max_length, kind), loan)
+        events, limits = self.events.lend(loan), self.limits.lend(loan)
+        return own_problem(lib.pt_itemsets_new(events, limits, KINDS[self.kind]), loan)
 
     def decode(self, batch: Batch) -> pl.DataFrame:
         count = batch.numbers(0)
@@ -67,51 +117,49 @@ class ItemsetsProblem(Problem):
 
 
 @dataclass
-class RulesProblem(Problem):
-    events: Events
-    min_count: int
-    max_length: int
-    min_confidence: Fraction
-    sides: npt.NDArray[np.uint8]
-    max_consequent: int
-    leads: list[int]
-    self_prediction: bool
-    skip_unknown: bool
+class RulesProblem(_TreeProblem):
+    """Its rows have a `score` if no other column is that, and with `strata` they have `expected`
+    and `evidence`."""
 
-    def __post_init__(self) -> None:
-        self.id_bytes = self.events.id_bytes
+    shape: Shape
+    strata: Integers | None
 
     def open(self) -> Handle:
-        # No confidence lies between the threshold and the nearest fraction of two counts.
-        nearest = self.min_confidence.limit_denominator(UNBOUNDED)
-        loan = Loan()
+        loan, shape, sides = Loan(), self.shape, self.shape.sides
+        if self.events.paired:
+            sides = np.concatenate([sides & IN_ANTECEDENT, sides & IN_CONSEQUENT])
         options = loan.struct(
             "pt_rule_options",
-            sides=loan.array("uint8_t", self.sides),
-            numerator=nearest.numerator,
-            denominator=nearest.denominator,
-            strict=nearest < self.min_confidence,
-            max_consequent=self.max_consequent,
-            leads=self.leads,
-            self_prediction=self.self_prediction,
-            skip_unknown=self.skip_unknown,
+            sides=loan.array("uint8_t", sides),
+            max_consequent=min(shape.max_consequent or UNBOUNDED, UNBOUNDED),
+            leads=shape.leads,
+            self_prediction=shape.self_prediction,
+            copy_offset=len(sides) - len(shape.sides),
+            skip_unknown=shape.skip_unknown,
+            n_strata=0 if self.strata is None else len(self.strata) - 1,
+            strata=ffi.NULL if self.strata is None else loan.array("int64_t", self.strata),
         )
-        events = self.events.lend(loan)
-        return own_problem(lib.pt_rules_new(events, self.min_count, self.max_length, options), loan)
+        events, limits = self.events.lend(loan), self.limits.lend(loan)
+        return own_problem(lib.pt_rules_new(events, limits, options), loan)
 
     def decode(self, batch: Batch) -> pl.DataFrame:
+        reals = [] if self.limits.by in RULE_NUMBERS else ["score"]
+        reals += [] if self.strata is None else ["expected", "evidence"]
         return pl.DataFrame(
             [
                 self.events.itemsets(batch, 0).alias("antecedent"),
                 self.events.itemsets(batch, 1).alias("consequent"),
                 *rule_numbers(batch, 0, self.events.n_anchors),
+                *(pl.Series(name, _reals(batch, name)) for name in reals),
             ]
         )
 
-    def error(self, status: Status, detail: int) -> Exception:
-        if status != Status.PAST_LIMIT:
-            return super().error(status, detail)
-        return SearchStopped(
-            f"a frequent itemset has over {MAX_RULE_LENGTH} items, so its rules are too many to "
-            f"list; set {spell('max_length')}, or raise the support"
-        )
+    def highest_score(self, control: Control) -> float:
+        with Search(self.open(), control, no_lists=True) as search:
+            scores = [_reals(batch, "score").max() for batch in search.batches() if batch.n_rows]
+            check_outcome(search, control, self.error)
+        return float(max(scores, default=-math.inf))
+
+
+def _reals(batch: Batch, name: str) -> npt.NDArray[np.float64]:
+    return batch.numbers(constant(f"rule_{name}")).view(np.float64)

@@ -103,4 +103,4 @@ def fisher_tails(counts: Integers, explain: Explain) -> Floats:
         len(counts), loan.array("int64_t", counts), loan.array("double", chances)
     )
     complete(own_problem(pointer, loan), _ONE_THREAD, explain)
-    return chances
+    return np.exp(chances)

@@ -1,9 +1,7 @@
 """The checked parameters of a search for itemsets or rules."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -13,23 +11,17 @@ import polars as pl
 from polars_tensor.core.control import Control
 from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.grid import StepLike
-from polars_tensor.core.parameters import exact, is_several, require_choice, whole
+from polars_tensor.core.parameters import is_several, require_choice, whole
 from polars_tensor.core.spelling import spell, spell_entry
 from polars_tensor.engine.query import Query
 from polars_tensor.kernel.events import Events
-from polars_tensor.kernel.itemsets import (
-    IN_ANTECEDENT,
-    IN_CONSEQUENT,
-    KINDS,
-    RULE_NUMBERS,
-    UNBOUNDED,
-    ItemsetsProblem,
-    RulesProblem,
-)
+from polars_tensor.kernel.itemsets import IN_ANTECEDENT, IN_CONSEQUENT, KINDS, Shape
 from polars_tensor.kernel.problem import Problem
-from polars_tensor.rules.ranking import Ranking
+from polars_tensor.rules.chance import Chance
+from polars_tensor.rules.problem import itemsets_problem, rule_columns, rules_problem
 from polars_tensor.rules.space import UNKNOWNS, Space, by_grid_dimension, within_limits
 from polars_tensor.rules.table import SIDES
+from polars_tensor.rules.thresholds import Best, Thresholds
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -54,35 +46,9 @@ class _FrequentQuery(Query):
     def space(self) -> Space:
         return Space.of(self, self.item, list(self.spans), self.step, self.extent)
 
-    @cached_property
-    def _least(self) -> tuple[Fraction, int]:
-        """The share and the count."""
-        support, count = spell("min_support"), spell("min_count")
-        if (self.min_support is None) == (self.min_count is None):
-            raise TensorError(f"give exactly one of {support} (a share) and {count}")
-        if self.min_support is None:
-            return Fraction(0), whole(count, self.min_count, 1)
-        if not 0 < (share := exact(support, self.min_support)) <= 1:
-            raise TensorError(
-                f"{support} must be above 0 and at most 1, got {self.min_support!r}; "
-                f"for a number of occurrences, use {count}"
-            )
-        return share, 1
-
-    @cached_property
-    def longest(self) -> int:
-        return _limit("max_length", self.max_length)
-
-    def encode(self, frame: pl.DataFrame, control: Control) -> tuple[Events, int]:
-        """The events, and the least count."""
+    def encode(self, frame: pl.DataFrame, thresholds: Thresholds, control: Control) -> Events:
         events = self.space.encode(frame, list(self.spans.values()), control, clip=True)
-        share, count = self._least
-        least = min(max(count, math.ceil(share * events.n_anchors)), UNBOUNDED)
-        return within_limits(events, least), least
-
-
-def _limit(parameter: str, given: int | None) -> int:
-    return UNBOUNDED if given is None else min(whole(parameter, given, 1), UNBOUNDED)
+        return within_limits(events, thresholds.least_count(events.n_anchors))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -98,20 +64,23 @@ class ItemsetsQuery(_FrequentQuery):
         numbers = {"count": pl.Int64(), "support": pl.Float64()}
         return pl.Schema({"itemset": self.space.itemset_dtype, **numbers})
 
+    @cached_property
+    def best(self) -> Best | None:
+        return Best.of(None)
+
+    @cached_property
+    def thresholds(self) -> Thresholds:
+        return Thresholds.of(
+            self.best,
+            min_support=self.min_support,
+            min_count=self.min_count,
+            min_length=None,
+            max_length=self.max_length,
+        )
+
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
-        return ItemsetsProblem(*self.encode(frame, control), self.longest, self.kind)
-
-
-@dataclass
-class _RankedRulesProblem(RulesProblem):
-    ranking: Ranking | None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.selective = self.ranking is not None
-
-    def select(self, candidates: pl.DataFrame) -> pl.DataFrame:
-        return candidates if self.ranking is None else self.ranking.best(candidates)
+        events = self.encode(frame, self.thresholds, control)
+        return itemsets_problem(events, self.thresholds, self.kind, self.best)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -132,14 +101,28 @@ class RulesQuery(_FrequentQuery):
 
     @cached_property
     def schema(self) -> pl.Schema:
-        return pl.Schema({**dict.fromkeys(SIDES, self.space.itemset_dtype), **RULE_NUMBERS})
+        numbers = rule_columns(self.best, self._chance, overlapping=bool(self.spans))
+        return pl.Schema({**dict.fromkeys(SIDES, self.space.itemset_dtype), **numbers})
 
     @cached_property
-    def _confidence(self) -> Fraction:
-        name, given = spell("min_confidence"), self.min_confidence
-        if given is None or not 0 <= (confidence := exact(name, given)) <= 1:
-            raise TensorError(f"give {name}, a number from 0 to 1; got {given!r}")
-        return confidence
+    def best(self) -> Best | None:
+        return Best.of(self.top_k, self.by, self.per_consequent, default_by="lift")
+
+    @cached_property
+    def thresholds(self) -> Thresholds:
+        return Thresholds.of_rules(
+            self.best,
+            min_support=self.min_support,
+            min_count=self.min_count,
+            min_length=None,
+            max_length=self.max_length,
+            min_confidence=self.min_confidence,
+            min_lift=None,
+        )
+
+    @cached_property
+    def _chance(self) -> Chance | None:
+        return Chance.of(None, 0)
 
     @cached_property
     def _leads(self) -> dict[str, int]:
@@ -159,36 +142,20 @@ class RulesQuery(_FrequentQuery):
         return [_listed(side, getattr(self, side)) for side in SIDES]
 
     @cached_property
-    def _longest_consequent(self) -> int:
-        return _limit("max_consequent", self.max_consequent)
-
-    @cached_property
-    def _ranking(self) -> Ranking | None:
-        require_choice("by", self.by, RULE_NUMBERS.names())
-        if self.top_k is not None:
-            return Ranking(whole("top_k", self.top_k, 1), self.by, bool(self.per_consequent))
-        if self.per_consequent or self.by != "lift":
-            choosing = f"{spell('by')} and {spell('per_consequent')}"
-            raise TensorError(f"{choosing} say how to choose the best; give {spell('top_k')} too")
-        return None
+    def _longest_consequent(self) -> int | None:
+        given = self.max_consequent
+        return None if given is None else whole("max_consequent", given, 1)
 
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
-        events, min_count = self.encode(frame, control)
+        events = self.encode(frame, self.thresholds, control)
         check_windows(events)
         sides = IN_ANTECEDENT * _allowed("antecedent", self._sides[0], events.labels)
         sides += IN_CONSEQUENT * _allowed("consequent", self._sides[1], events.labels)
-        return _RankedRulesProblem(
-            events,
-            min_count,
-            self.longest,
-            self._confidence,
-            sides,
-            self._longest_consequent,
-            [min(self._leads.get(axis.name, -1), axis.span + 1) for axis in events.axes],
-            self.self_prediction,
-            self.unknown == "skip",
-            self._ranking,
+        leads = [min(self._leads.get(axis.name, -1), axis.span + 1) for axis in events.axes]
+        shape = Shape(
+            sides, self._longest_consequent, leads, self.self_prediction, self.unknown == "skip"
         )
+        return rules_problem(events, self.thresholds, shape, self.best, self._chance, control)
 
 
 def check_windows(events: Events) -> None:

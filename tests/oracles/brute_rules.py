@@ -170,7 +170,7 @@ def random_case(seed, n_axes):
                 if all_null or (item % 2 and rng.random() < null_share):
                     cells[group, point, f"i{item}"] = None
                 elif rng.random() < density:
-                    cells[group, point, f"i{item}"] = rng.choice([1, -3])
+                    cells[group, point, f"i{item}"] = rng.choice([1, 3])
     cells[0, (0,) * n_axes, "i0"] = 1
     if shape == "sparse":  # empty groups and far points, which thin the grid out
         for group in range(n_groups, [3000, 12, 8, 6][n_axes]):

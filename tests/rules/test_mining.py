@@ -209,7 +209,7 @@ def test_repeats_count_once_without_a_value():
         (baskets("a").with_columns(quantity=2), {}, "quantity"),
         (baskets("a").with_columns(item=pl.struct("item", "basket")), {}, "are structs"),
         (baskets("a"), {"item": "product"}, "'product'"),
-        (baskets("a"), {"min_count": None}, "exactly one of min_support"),
+        (baskets("a"), {"min_count": None}, "give min_support"),
         (baskets("a"), {"min_count": None, "min_support": 5}, "use min_count"),
         (baskets("a"), {"min_confidence": None}, "give min_confidence"),
         (baskets("a"), {"min_confidence": 80}, "from 0 to 1"),

@@ -85,7 +85,7 @@ def test_shards_add_up_to_the_answer(name):
     )
     pending, parts = list(WHOLE_SEARCH), []
     while pending:
-        outcome = run_shard(*next(copies), pending[-4:], 200_000, control)
+        outcome = run_shard(*next(copies), pending[-4:], 100_000, control)
         pending[-4:] = outcome.leftovers
         parts += [] if outcome.rows is None else [outcome.rows]
     assert len(parts) > 3

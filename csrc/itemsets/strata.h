@@ -1,0 +1,31 @@
+/* A rule against the rates of each stratum, as in the test of Cochran, Mantel and Haenszel. Pooled
+ * rates would take two items for related just because both are common in the same groups. */
+#ifndef PT_ITEMSETS_STRATA_H
+#define PT_ITEMSETS_STRATA_H
+
+#include "itemsets/counter.h"
+#include "itemsets/measures.h"
+
+typedef struct {
+    double expected; /* the count, if the sides were unrelated within each stratum */
+    double evidence; /* that the count is higher than that, in nats */
+} pt_excess;
+
+/* Counts by stratum, all zero between two rules. */
+typedef struct {
+    int32_t *counts, *touched;
+    int32_t n_touched;
+} pt_stratum_counts;
+
+typedef struct {
+    pt_counter *counter;
+    int32_t n;
+    const int64_t *starts;
+    pt_stratum_counts antecedent, consequent, blocked;
+} pt_strata;
+
+pt_strata pt_new_strata(pt_counter *counter, int32_t n, const int64_t *starts);
+pt_excess pt_excess_of(pt_strata *strata, pt_itemset itemset, uint64_t consequent,
+                       pt_rule_counts rule);
+
+#endif

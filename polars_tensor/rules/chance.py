@@ -1,0 +1,225 @@
+"""How good a rule the same search finds once the two sides are made unrelated.
+
+The events are held twice, once for each side, and the consequent's copy is moved at random. Each
+side keeps its own bursts, and each group its rates. This is Westfall and Young's method.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import numpy.typing as npt
+import polars as pl
+
+from polars_tensor.core.control import Control
+from polars_tensor.core.errors import SearchStopped, TensorError
+from polars_tensor.core.parameters import whole
+from polars_tensor.core.spelling import spell
+from polars_tensor.engine.progress import progress_bar
+from polars_tensor.kernel.events import (
+    ABSENT,
+    MAX_EXTENDED_ITEMS,
+    MAX_KEYS,
+    PRESENT,
+    Axis,
+    Events,
+    Integers,
+)
+from polars_tensor.kernel.itemsets import RulesProblem
+
+Shuffle = Callable[[np.random.Generator], Events]
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The groups of an event log, whose anchors are baskets in order of group and then of time."""
+
+    #: Each group's first anchor, and the end of the last.
+    starts: Integers
+    #: For each group, the most anchors that a rule at one of them reaches past it.
+    reach: Integers
+
+
+def strata_of(events: Events, timeline: Timeline | None) -> Integers:
+    """The keys at which the stretches with rates of their own start. Plain baskets are just one."""
+    if timeline:
+        return timeline.starts
+    if events.axes:
+        return np.arange(events.n_groups + 1) * events.group_stride
+    return np.array([0, events.n_groups])
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """The best evidence in each shuffle, ascending."""
+
+    evidence: npt.NDArray[np.float64]
+    #: The share of all turns that were left out as too short. They are no different from the data
+    #: as they are, so the data cannot be rarer than that.
+    least_p: float
+
+    def p_adjusted(self, evidence: npt.NDArray[np.float64]) -> npt.NDArray[np.float64]:
+        as_good = len(self.evidence) - self.evidence.searchsorted(evidence)
+        return np.maximum((1 + as_good) / (1 + len(self.evidence)), self.least_p)
+
+
+@dataclass(frozen=True)
+class Chance:
+    shuffles: int
+    seed: int
+
+    @classmethod
+    def of(cls, shuffles: int | None, seed: int) -> "Chance | None":
+        seed = whole("seed", seed, 0)
+        return None if shuffles is None else cls(whole("shuffles", shuffles, 1), seed)
+
+    def measure(
+        self, problem: RulesProblem, timeline: Timeline | None, control: Control
+    ) -> Yardstick:
+        """Search each shuffle for its one best rule, under the problem's thresholds."""
+        events, shape = problem.events, problem.shape
+        still, moving, kept = _two_copies(events, problem.limits.min_count, shape.sides != 0)
+        if not len(moving.items):
+            return Yardstick(np.full(1, math.inf), 1)
+        shape = replace(shape, sides=shape.sides[kept])
+        if timeline:
+            shuffle, least_p = _turning_anchors(still, moving, timeline)
+        elif events.axes:
+            shuffle, least_p = _turning_grids(still, moving)
+        else:
+            shuffle, least_p = _permuting_baskets(still, moving), 0
+            shape = replace(shape, self_prediction=False)
+        limits = replace(problem.limits, top_k=1, by="evidence")
+        rng, best = np.random.default_rng(self.seed), []
+        with progress_bar(control, "shuffles") as show:
+            for done in range(self.shuffles):
+                shuffled = shuffle(rng)
+                search = RulesProblem(shuffled, limits, shape, strata_of(shuffled, timeline))
+                try:
+                    best.append(search.highest_score(control))
+                except SearchStopped as stopped:
+                    cause = str(stopped if control.seconds_left else control.timed_out(0))
+                    raise SearchStopped(f"after {done:,} of {spell('shuffles')}: {cause}") from None
+                show((done + 1) / self.shuffles, done + 1)
+        return Yardstick(np.sort(best), least_p)
+
+
+def _two_copies(
+    events: Events, min_count: int, allowed: npt.NDArray[np.bool_]
+) -> tuple[Events, Events, npt.NDArray[np.bool_]]:
+    """The rows of each side that a rule can use, as paired events; and which items they keep."""
+    present = events.states == PRESENT
+    weights = None if events.lengths is None else events.lengths[present]
+    counts = np.bincount(events.items[present], weights, len(events.labels))
+    kept = (counts >= min_count).reshape(1 + events.paired, -1).any(axis=0) & allowed
+    n_kept = int(kept.sum())
+    if 2 * n_kept * events.n_places > MAX_EXTENDED_ITEMS:
+        raise TensorError(
+            f"{spell('shuffles')} holds each item twice, which is past the limit of "
+            f"{MAX_EXTENDED_ITEMS:,} items at offsets; use a smaller {spell('maxspan')}"
+        )
+    labels = pl.int_range(2 * n_kept, eager=True)
+    new_ids = np.where(kept, kept.cumsum(dtype=np.int32) - 1, np.int32(-1))
+    copies = []
+    for side in range(2):
+        ids = np.full(max(len(events.labels), 1), -1, np.int32)
+        first = side * len(kept) * events.paired
+        ids[first : first + len(kept)] = np.where(kept, new_ids + side * n_kept, -1)
+        copy = replace(events, labels=labels, items=ids[events.items], paired=True)
+        copies.append(copy.take(np.flatnonzero((copy.items >= 0) & (copy.states != ABSENT))))
+    return copies[0], copies[1], kept
+
+
+def _joined(still: Events, moved: Events) -> Events:
+    def both(name: str) -> npt.NDArray[np.generic] | None:
+        parts = [getattr(copy, name) for copy in (still, moved)]
+        return None if parts[0] is None else np.concatenate(parts)
+
+    columns = {name: both(name) for name in ("items", "states", "groups", "lengths")}
+    return replace(still, **columns)  # type: ignore[arg-type]
+
+
+def _groups(events: Events) -> npt.NDArray[np.int32]:
+    return np.zeros(len(events.items), np.int32) if events.groups is None else events.groups
+
+
+def _permuting_baskets(still: Events, moving: Events) -> Shuffle:
+    def shuffle(rng: np.random.Generator) -> Events:
+        places = rng.permutation(moving.n_groups).astype(np.int32)
+        return _joined(still, replace(moving, groups=places[_groups(moving)]))
+
+    return shuffle
+
+
+@dataclass(frozen=True)
+class _Turns:
+    """Turns of each group's circle of anchors. One that is no longer than a rule's reach would line
+    events up with themselves, so such turns are left out wherever there are others."""
+
+    lengths: Integers
+    reach: Integers | int
+
+    def draw(self, rng: np.random.Generator) -> Integers:
+        has_others = self.lengths > 2 * self.reach + 1
+        low = np.where(has_others, self.reach + 1, 0)
+        high = np.where(has_others, self.lengths - self.reach, np.maximum(self.lengths, 1))
+        return rng.integers(low, high)
+
+    @property
+    def share_short(self) -> float:
+        return float(np.minimum((2 * self.reach + 1) / np.maximum(self.lengths, 1), 1).prod())
+
+
+def _turning_anchors(still: Events, moving: Events, timeline: Timeline) -> tuple[Shuffle, float]:
+    turns = _Turns(np.diff(timeline.starts), timeline.reach)
+    group = timeline.starts.searchsorted(_groups(moving), "right") - 1
+    first, end = timeline.starts[group], timeline.starts[group + 1]
+
+    def shuffle(rng: np.random.Generator) -> Events:
+        starts = _groups(moving) + turns.draw(rng)[group]
+        starts -= np.where(starts >= end, end - first, 0)
+        if moving.lengths is None:
+            return _joined(still, replace(moving, groups=starts.astype(np.int32)))
+        # A run that passes its group's end goes on from the start.
+        before = np.minimum(moving.lengths, end - starts).astype(np.int32)
+        wraps = np.flatnonzero(before < moving.lengths)
+        heads = replace(moving, groups=starts.astype(np.int32), lengths=before)
+        tails = replace(
+            moving.take(wraps),
+            groups=first[wraps].astype(np.int32),
+            lengths=moving.lengths[wraps] - before[wraps],
+        )
+        return _joined(still, _joined(heads, tails))
+
+    return shuffle, turns.share_short
+
+
+def _turning_grids(still: Events, moving: Events) -> tuple[Shuffle, float]:
+    joined, group = _joined(still, moving), _groups(moving)
+    rows = np.arange(len(joined.items), dtype=np.int32)
+    # Events are turned into the gaps that were cut, so each row gets a coordinate of its own.
+    axes = [replace(a, ids=rows, first=0 * a.length, last=a.length - 1) for a in still.axes]
+    joined = replace(joined, axes=tuple(axes))
+    if joined.n_groups * joined.group_stride >= MAX_KEYS:
+        raise TensorError(
+            f"{spell('shuffles')} needs a grid of under {MAX_KEYS:.1e} points; use larger steps"
+        )
+    turns = [_Turns(np.broadcast_to(a.length, still.n_groups), a.span) for a in axes]
+    steps = [[_steps_in(copy, axis) for axis in copy.axes] for copy in (still, moving)]
+
+    def shuffle(rng: np.random.Generator) -> Events:
+        turned = []
+        for axis, along, stays, moves in zip(axes, turns, *steps, strict=True):
+            moved = (moves + along.draw(rng)[group]) % along.lengths[group]
+            turned.append(replace(axis, coordinates=np.concatenate([stays, moved])))
+        return replace(joined, axes=tuple(turned))
+
+    return shuffle, math.prod(along.share_short for along in turns)
+
+
+def _steps_in(events: Events, axis: Axis) -> Integers:
+    """Each row's distance from the start of its group's extent."""
+    starts = np.where(axis.first, axis.positions[axis.coordinates.searchsorted(axis.first)], 0)
+    own: Integers = np.broadcast_to(starts, events.n_groups)[_groups(events)]
+    return axis.positions[axis.ids] - own

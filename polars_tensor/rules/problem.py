@@ -1,0 +1,139 @@
+"""From encoded events and a query's choices to the problem that the engine runs."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from polars_tensor.core.control import Control
+from polars_tensor.engine.best import Selection
+from polars_tensor.kernel.events import Events
+from polars_tensor.kernel.itemsets import (
+    RULE_NUMBERS,
+    SCORES,
+    ItemsetsProblem,
+    Limits,
+    RulesProblem,
+    Shape,
+    count_to_reach,
+)
+from polars_tensor.kernel.problem import Problem, check_outcome
+from polars_tensor.kernel.search import Batch, Search
+from polars_tensor.rules.chance import Chance, Timeline, Yardstick, strata_of
+from polars_tensor.rules.ranking import Ranking
+from polars_tensor.rules.table import SIDES
+from polars_tensor.rules.thresholds import Best, Thresholds
+
+
+def itemsets_problem(
+    events: Events, thresholds: Thresholds, kind: str, best: Best | None
+) -> Problem:
+    return _ChosenItemsets(events, _limits(events, thresholds, best), kind)
+
+
+def rule_columns(best: Best | None, chance: Chance | None, overlapping: bool) -> pl.Schema:
+    """What follows a rule's sides. Overlapping windows can be ranked by Fisher's test, but make its
+    p-value far too small to report."""
+    shown = ("leverage",) if overlapping else ("leverage", "p_value")
+    added = [best.by] if best and best.by in shown else []
+    added += ["expected", "p_adjusted"] if chance else []
+    return pl.Schema(RULE_NUMBERS | dict.fromkeys(added, pl.Float64()))
+
+
+def rules_problem(
+    events: Events,
+    thresholds: Thresholds,
+    shape: Shape,
+    best: Best | None,
+    chance: Chance | None,
+    control: Control,
+    timeline: Timeline | None = None,
+) -> Problem:
+    """With `chance`, this runs the shuffles."""
+    columns = rule_columns(best, chance, bool(events.axes or timeline)).names()
+    problem = _ChosenRules(events, _limits(events, thresholds, best), shape, None, best, columns)
+    if chance is None:
+        return problem
+    if not thresholds.has_least_count:
+        problem = replace(problem, limits=_as_tightened(problem, control))
+    yardstick = chance.measure(problem, timeline, control)
+    return replace(problem, strata=strata_of(events, timeline), yardstick=yardstick)
+
+
+def _limits(events: Events, thresholds: Thresholds, best: Best | None) -> Limits:
+    by = "count" if best is None or best.by == "support" else best.by
+    return Limits(
+        thresholds.least_count(events.n_anchors),
+        thresholds.min_length,
+        thresholds.max_length,
+        thresholds.min_confidence,
+        thresholds.min_lift,
+        top_k=best.k if best and by in SCORES and not best.per_consequent else 0,
+        by=by if by in SCORES else "count",
+    )
+
+
+@dataclass
+class _ChosenItemsets(ItemsetsProblem):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.selective = self.limits.top_k > 0
+
+    def select(self, candidates: pl.DataFrame) -> pl.DataFrame:
+        if not self.selective:
+            return candidates
+        k = min(self.limits.top_k, candidates.height)
+        # Sorting lists is slow, so first keep only the rows that are in, or tie with one that is.
+        counts = candidates["count"]
+        contenders = candidates.filter(counts >= counts.top_k(k).min()) if k else candidates
+        return contenders.sort("count", "itemset", descending=[True, False]).head(k)
+
+
+@dataclass
+class _ChosenRules(RulesProblem):
+    best: Best | None
+    columns: list[str]
+    yardstick: Yardstick | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.selective = self.best is not None
+
+    def decode(self, batch: Batch) -> pl.DataFrame:
+        rules = super().decode(batch)
+        if self.yardstick:
+            p_adjusted = self.yardstick.p_adjusted(rules["evidence"].to_numpy())
+            above = rules["count"].to_numpy() > rules["expected"].to_numpy()
+            rules = rules.hstack([pl.Series("p_adjusted", np.where(above, p_adjusted, 1))])
+        return rules if self.selective or not self.yardstick else self.finish(rules)
+
+    def select(self, candidates: pl.DataFrame) -> pl.DataFrame:
+        if self.best is None:
+            return candidates
+        by = self.best.by if self.best.by in RULE_NUMBERS else "score"
+        return Ranking(self.best.k, by, self.best.per_consequent).best(candidates)
+
+    def finish(self, rows: pl.DataFrame) -> pl.DataFrame:
+        columns = {column.name: column for column in rows}
+        if "score" in columns:
+            score = rows["score"].to_numpy()
+            by = self.limits.by
+            columns[by] = pl.Series(by, np.exp(-score) if by == "p_value" else score)
+        return pl.DataFrame([columns[name] for name in (*SIDES, *self.columns)])
+
+
+def _as_tightened(problem: _ChosenRules, control: Control) -> Limits:
+    """The limits, with the least count at which a rule could have been among the best. With no
+    threshold given, those rules are the search that the shuffles repeat."""
+    limits, selection = problem.limits, Selection(problem)
+    with Search(problem.open(), control) as search:
+        for batch in search.batches():
+            if batch.n_rows:
+                selection.add(problem.decode(batch))
+        check_outcome(search, control, problem.error)
+    best = selection.candidates()
+    if best is None or best.height < limits.top_k:
+        return limits
+    scores = best["count" if limits.by == "count" else "score"]
+    reaching = count_to_reach(limits.by, scores[-1], problem.events.n_anchors)
+    return replace(limits, min_count=min(reaching, best["count"].to_numpy().min()))
