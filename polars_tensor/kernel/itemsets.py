@@ -54,7 +54,7 @@ def count_to_reach(by: str, score: float, n_windows: int) -> int:
 
 
 @dataclass(frozen=True)
-class Limits:
+class TreeLimits:
     """See `pt_itemset_limits`."""
 
     min_count: int
@@ -84,7 +84,7 @@ class Shape:
 @dataclass
 class _TreeProblem(Problem):
     events: Events
-    limits: Limits
+    limits: TreeLimits
 
     def __post_init__(self) -> None:
         self.id_bytes = self.events.id_bytes

@@ -12,9 +12,9 @@ from polars_tensor.kernel.itemsets import (
     RULE_NUMBERS,
     SCORES,
     ItemsetsProblem,
-    Limits,
     RulesProblem,
     Shape,
+    TreeLimits,
     count_to_reach,
 )
 from polars_tensor.kernel.problem import Problem, check_outcome
@@ -60,9 +60,9 @@ def rules_problem(
     return replace(problem, strata=strata_of(events, timeline), yardstick=yardstick)
 
 
-def _limits(events: Events, thresholds: Thresholds, best: Best | None) -> Limits:
+def _limits(events: Events, thresholds: Thresholds, best: Best | None) -> TreeLimits:
     by = "count" if best is None or best.by == "support" else best.by
-    return Limits(
+    return TreeLimits(
         thresholds.least_count(events.n_anchors),
         thresholds.min_length,
         thresholds.max_length,
@@ -122,7 +122,7 @@ class _ChosenRules(RulesProblem):
         return pl.DataFrame([columns[name] for name in (*SIDES, *self.columns)])
 
 
-def _as_tightened(problem: _ChosenRules, control: Control) -> Limits:
+def _as_tightened(problem: _ChosenRules, control: Control) -> TreeLimits:
     """The limits, with the least count at which a rule could have been among the best. With no
     threshold given, those rules are the search that the shuffles repeat."""
     limits, selection = problem.limits, Selection(problem)

@@ -3,6 +3,7 @@
 import math
 import sys
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.parameters import exact, require_choice, whole
@@ -132,7 +133,5 @@ def _limit(parameter: str, given: int | None, default: int) -> int:
 
 
 def _real(parameter: str, given: float | None) -> float:
-    number = 0 if given is None else exact(parameter, given)
-    return (
-        float(number) if abs(number) < sys.float_info.max else math.inf * (1 if number > 0 else -1)
-    )
+    largest = Fraction(sys.float_info.max)
+    return 0 if given is None else float(max(min(exact(parameter, given), largest), -largest))
