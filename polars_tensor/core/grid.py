@@ -12,6 +12,7 @@ from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
 
+import numpy as np
 import polars as pl
 
 from polars_tensor.core.errors import TensorError
@@ -21,11 +22,13 @@ from polars_tensor.core.spelling import spell, spell_entry
 #: A number, a duration such as "1h" or "1mo", or "observed".
 StepLike = int | float | Decimal | str | timedelta
 
+OBSERVED = "observed"
 DAY = 86_400 * 10**9  # in nanoseconds
 _NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
 _DAYS = {"d": 1, "w": 7}
 _MONTHS = {"mo": 1, "q": 3, "y": 12}
 _DURATION_PART = r"(\d+)(ns|us|ms|mo|s|m|h|d|w|q|y)"
+_NUMBER = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?"
 _MAX_POINTS = 2**62
 
 
@@ -40,6 +43,11 @@ class Step(ABC):
 
     #: True if the grid has ends, past which moved cells drop off.
     bounded = False
+
+    @property
+    def is_default(self) -> bool:
+        """True if it is the dtype's default, whether given or not."""
+        return False
 
     @abstractmethod
     def position(self, labels: pl.Expr) -> pl.Expr:
@@ -61,26 +69,6 @@ class Step(ABC):
         """The number of points on a grid whose highest label is at this position."""
         return last_position + 1
 
-    def too_fine(self, labels: pl.Expr) -> pl.Expr:
-        """One Boolean: the step is a default, and of several labels no two are one step apart."""
-        if self.given is not None:
-            return pl.lit(False)
-        return (self.position(labels.unique()).sort().diff().min() > 1).fill_null(False)
-
-    def off_grid_error(self, label: object) -> TensorError:
-        return TensorError(
-            f"dimension {self.dim!r} has the label {label}, which is off the grid of step "
-            f"{self.given or 1!r} through its other labels; round the labels, or pass a finer step "
-            f"or {spell('step', {self.dim: 'observed'})}"
-        )
-
-    def too_fine_error(self) -> TensorError:
-        example = spell("step", {self.dim: "1w" if self.dtype == pl.Date else 2})
-        return TensorError(
-            f"no two labels of dimension {self.dim!r} are one default step apart, so most of its "
-            f"grid would be empty; give the spacing, as in {example}, or 'observed'"
-        )
-
     def locate(self, labels: pl.Series) -> tuple[pl.Series, int]:
         """Check the labels, and return each one's position (Int64) and the size of the grid."""
         if labels.is_empty():
@@ -88,16 +76,37 @@ class Step(ABC):
         frame, label = labels.alias("label").to_frame(), pl.col("label")
         strays = frame.filter(self.off_grid(label))
         if strays.height:
-            raise self.off_grid_error(strays.to_series().sort()[0])
-        if frame.select(self.too_fine(label)).item():
-            raise self.too_fine_error()
+            raise TensorError(
+                f"dimension {self.dim!r} has the label {strays.to_series().sort()[0]}, which is "
+                f"off the grid of step {self.given or 1!r} through its other labels; "
+                + self._advice(labels)
+            )
         positions = frame.select(self.position(label)).to_series()
+        if self.given is None and _none_adjacent(positions):
+            raise TensorError(
+                f"no two labels of dimension {self.dim!r} are one default step apart, so most of "
+                f"its grid would be empty; {self._advice(labels)}"
+            )
         size = self.size(positions[positions.arg_max() or 0])
         if size > _MAX_POINTS:
             raise TensorError(
                 f"the grid of dimension {self.dim!r} would have {size:,} points; use a larger step"
             )
         return positions.cast(pl.Int64), size
+
+    def _advice(self, labels: pl.Series) -> str:
+        if spacing := spacing_of(labels.unique().sort()):
+            return f"give their spacing, {spell('step', {self.dim: spacing})}"
+        return (
+            f"if they are the times of events, round them and give that {spell('step')}, or mine "
+            f"rules with {spell('within')}; if each is the point after the last, however far, "
+            f"pass {spell('step', {self.dim: OBSERVED})}"
+        )
+
+
+def _none_adjacent(positions: pl.Series) -> bool:
+    gaps = positions.unique().sort().diff().drop_nulls()
+    return len(gaps) > 0 and bool((gaps > 1).all())
 
 
 @dataclass(frozen=True)
@@ -124,6 +133,10 @@ class _Even(Step):
     """Points that are `stride` apart once labels are read as whole numbers of ticks."""
 
     stride: int
+
+    @property
+    def is_default(self) -> bool:
+        return self.stride == 1 and (self.dtype.is_integer() or self.dtype in (pl.Date, pl.Enum))
 
     def _ticks(self, labels: pl.Expr) -> pl.Expr:
         return labels.to_physical().cast(pl.Int128)
@@ -260,27 +273,29 @@ class _Calendar(Step):
 def parse_step(dim: str, dtype: pl.DataType, step: StepLike | None = None) -> Step:
     """The spacing that `step` gives a dimension of this dtype. None asks for the default."""
     parameter = spell_entry("step", dim)
-    if isinstance(step, str) and step == "observed":
+    if isinstance(step, str) and step == OBSERVED:
         return _Observed(dim, dtype, step)
+    number = as_number(step) if isinstance(step, str) else None
+    amount = step if number is None else Decimal(str(step))
     if isinstance(dtype, pl.Enum) or dtype.is_integer():
-        stride = _checked(parameter, 1 if step is None else whole(parameter, step, 1))
+        stride = _checked(parameter, 1 if step is None else whole(parameter, amount, 1))
         if isinstance(dtype, pl.Enum):
             return _Categories(dim, dtype, step, stride, tuple(dtype.categories))
         return _Even(dim, dtype, step, stride)
-    if dtype == pl.Date and not isinstance(step, str | timedelta):
-        stride = _checked(parameter, 1 if step is None else whole(parameter, step, 1))
+    if dtype == pl.Date and not isinstance(amount, str | timedelta):
+        stride = _checked(parameter, 1 if step is None else whole(parameter, amount, 1))
         return _Even(dim, dtype, step, stride)
     if step is not None and dtype.is_temporal():
         return _temporal_step(dim, dtype, step)
-    if step is not None and dtype.is_numeric():
-        return _decimal_step(dim, dtype, step)
-    example = "1h" if dtype.is_temporal() else 0.5 if dtype.is_numeric() else None
-    raise TensorError(
-        f"dimension {dim!r} has dtype {dtype}, which needs a step; pass "
-        + (f"{spell('step', {dim: example})}, or " if example else "")
-        + f"{spell('step', {dim: 'observed'})} for the labels that occur, in sorted order"
-        + ("" if example else ", or cast it to an Enum")
-    )
+    if amount is not None and dtype.is_numeric():
+        return _decimal_step(dim, dtype, amount)
+    observed = f"{spell('step', {dim: OBSERVED})} if each label is the point after the last"
+    if dtype.is_temporal() or dtype.is_numeric():
+        example = spell("step", {dim: "1h" if dtype.is_temporal() else 0.5})
+        advice = f"give the labels' own spacing, in the form {example}, or {observed}"
+    else:
+        advice = f"parse it into numbers or dates, order it in an Enum, or pass {observed}"
+    raise TensorError(f"dimension {dim!r} has dtype {dtype}, which needs a step; {advice}")
 
 
 def _checked(parameter: str, stride: int, limit: int = 2**100) -> int:
@@ -323,8 +338,7 @@ def parse_duration(parameter: str, step: StepLike) -> tuple[int, int, int]:
         if months or days or nanoseconds:
             return months, days, nanoseconds
     raise TensorError(
-        f"{parameter} must be a positive duration such as '1h', '1d' or '1mo', or 'observed'; "
-        f"got {step!r}"
+        f"{parameter} must be a positive duration such as '5m', '1h', '1d' or '1mo'; got {step!r}"
     )
 
 
@@ -340,3 +354,65 @@ def _temporal_step(dim: str, dtype: pl.DataType, step: StepLike) -> Step:
     if rest:
         raise TensorError(f"{parameter} is {step!r}, which is finer than {dtype} holds")
     return _Even(dim, dtype, step, _checked(parameter, stride))
+
+
+def as_number(given: object) -> Fraction | None:
+    """A step or length that is a plain number, also as text; else None."""
+    if isinstance(given, str):
+        return Fraction(given) if re.fullmatch(_NUMBER, given) else None
+    try:
+        return exact("", given)
+    except TensorError:
+        return None
+
+
+def as_text(given: StepLike) -> str:
+    """A step or length as text that means the same."""
+    if not isinstance(given, timedelta):
+        return str(given)
+    return _duration_text(*parse_duration("a duration", given)) if given else "0"
+
+
+def same_length(a: StepLike, b: StepLike) -> bool:
+    """Whether two steps or lengths differ at most in their spelling."""
+
+    def meaning(text: str) -> object:
+        if re.fullmatch(f"(?:{_DURATION_PART})+", text):
+            return parse_duration("a duration", text)
+        return text if (number := as_number(text)) is None else number
+
+    return meaning(as_text(a)) == meaning(as_text(b))
+
+
+def _duration_text(months: int, days: int, nanoseconds: int) -> str:
+    """Each part in the largest unit that divides it."""
+    text = ""
+    for amount, units in ((months, _MONTHS), (days, _DAYS), (nanoseconds, _NANOSECONDS)):
+        unit = [unit for unit, size in units.items() if amount % size == 0][-1]
+        text += f"{amount // units[unit]}{unit}" * bool(amount)
+    return text
+
+
+def spacing_of(labels: pl.Series) -> int | str | None:
+    """The step of a grid that sorted, distinct labels lie on and mostly fill, if any."""
+
+    def stride(ticks: pl.Series) -> int:
+        gaps = ticks.to_physical().cast(pl.Int128).diff().drop_nulls().cast(pl.Int64, strict=False)
+        if gaps.is_empty() or gaps.has_nulls():
+            return 0
+        common = int(np.gcd.reduce(gaps.to_numpy()))
+        return common if 2 * (gaps == common).sum() >= len(gaps) else 0
+
+    if labels.dtype.is_integer() or isinstance(labels.dtype, pl.Enum):
+        return stride(labels) or None
+    if not labels.dtype.is_temporal():
+        return None
+    if labels.dtype == pl.Date or (
+        labels.dtype == pl.Datetime and labels.dt.time().n_unique() == 1
+    ):
+        dates = labels.dt.date()
+        days = dates.dt.day().to_numpy()  # of which short months cut off the highest
+        if (days == np.minimum(dates.dt.days_in_month().to_numpy(), days.max())).all():
+            return _duration_text(stride(12 * dates.dt.year() + dates.dt.month()), 0, 0) or None
+        return _duration_text(0, stride(dates), 0) or None
+    return _duration_text(0, 0, stride(labels) * tick_of(labels.dtype)) or None

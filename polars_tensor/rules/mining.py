@@ -16,10 +16,12 @@ def frequent_itemsets(
     min_support: float | None = None,
     min_count: int | None = None,
     kind: Literal["all", "closed", "maximal"] = "all",
+    min_length: int | None = None,
     max_length: int | None = None,
     maxspan: Mapping[str, int] | None = None,
     step: Mapping[str, Piped] | None = None,
     extent: Literal["shared", "group"] | None = None,
+    top_k: int | None = None,
     per: str | Sequence[str] | None = None,
     value: str | None = "value",
     dims: Sequence[str] | None = None,
@@ -29,22 +31,22 @@ def frequent_itemsets(
 ) -> Frame:
     """Find every set of items that occur together, or at fixed offsets, often enough.
 
-    A non-zero value means that the item is present. A zero, a null or no row does not count toward
-    an itemset. NaN is an error.
+    A positive value means that the item is present. A zero, a null or no row does not count toward
+    an itemset. NaN and negative values are errors.
 
     Parameters
     ----------
     item
-        The dimension that holds the items.
+        The dimension that holds the items. It may be a List, with one basket a row.
     min_support
         The least share of the anchors (baskets, or points of each group's grid), inclusive.
     min_count
-        The least number of anchors, instead of `min_support`.
+        The least number of anchors. With `min_support`, both must hold.
     kind
         "all"; "closed" for those with no superset of the same count; or "maximal" for those with no
         frequent superset. A superset may be shifted, and is within `maxspan` and `max_length`.
-    max_length
-        The most items in an itemset.
+    min_length, max_length
+        The fewest and the most items in an itemset.
     maxspan
         The dimensions that form the grid, each with the largest offset in steps. The remaining
         dimension forms groups, across which nothing is matched.
@@ -55,6 +57,8 @@ def frequent_itemsets(
     extent
         Needed if groups differ in their first or last label: "shared" if all were watched over the
         whole grid, or "group" if each only over its own range.
+    top_k
+        Keep only the first so many rows, which are the most frequent. It needs no threshold.
     per
         Columns that split the data into segments, each of which is mined alone.
     value
@@ -71,8 +75,8 @@ def frequent_itemsets(
     Returns
     -------
     `itemset`, `count` and `support`. An itemset is a sorted list of items or, with `maxspan`, of
-    structs of an item and its offsets. A DataFrame has the highest count first; a LazyFrame streams
-    in any order.
+    structs of an item and its offsets. A DataFrame has the highest count first; a large lazy result
+    streams in any order. `mined_with` keeps a `step` or `per` for the result's tools.
 
     Examples
     --------
@@ -80,6 +84,9 @@ def frequent_itemsets(
     >>> found = baskets.tensor.frequent_itemsets(min_count=2, value=None)
     >>> found.select("itemset", "count").rows()
     [(['a'], 3), (['a', 'b'], 2), (['b'], 2)]
+    >>> lists = pl.DataFrame({"item": [["a", "b"], ["a", "b", "c"], ["c"], []]})
+    >>> lists.tensor.frequent_itemsets(min_length=2, top_k=1, value=None).rows()
+    [(['a', 'b'], 2, 0.5)]
     """
     return run(frame, ItemsetsQuery.of(**locals()))
 
@@ -91,11 +98,15 @@ def association_rules(
     min_support: float | None = None,
     min_count: int | None = None,
     min_confidence: float | None = None,
+    min_lift: float | None = None,
+    min_length: int | None = None,
     max_length: int | None = None,
     maxspan: Mapping[str, int] | None = None,
     step: Mapping[str, Piped] | None = None,
     extent: Literal["shared", "group"] | None = None,
     lead: Mapping[str, int] | None = None,
+    within: Mapping[str, Piped] | None = None,
+    history: Mapping[str, Piped] | None = None,
     antecedent: object = None,
     consequent: object = None,
     max_consequent: int | None = None,
@@ -104,6 +115,8 @@ def association_rules(
     top_k: int | None = None,
     by: str = "lift",
     per_consequent: bool = False,
+    shuffles: int | None = None,
+    seed: int = 0,
     per: str | Sequence[str] | None = None,
     value: str | None = "value",
     dims: Sequence[str] | None = None,
@@ -113,19 +126,28 @@ def association_rules(
 ) -> Frame:
     """Find every rule "antecedent => consequent" that is frequent and confident enough.
 
-    A non-zero value means that the item is present, zero or no row that it is not, and null that
-    nobody knows. A rule's windows are the anchors at which all of its items are known: on the grid,
-    and not null.
+    A positive value means that the item is present, zero or no row that it is not, and null that
+    nobody knows. A rule's windows are the anchors at which all of its items are known: inside the
+    extent, and not null.
 
     Parameters
     ----------
-    item, min_support, min_count, max_length, maxspan, step, extent
+    item, min_support, min_count, min_length, max_length, maxspan, step, extent
         As in `frequent_itemsets`, for the two sides together.
     min_confidence
-        The least `count / n_antecedent`, inclusive. Required.
+        The least `count / n_antecedent`, inclusive. Required, unless `min_lift` is given, or
+        `top_k` with a `by` that needs no threshold.
+    min_lift
+        The least lift, inclusive.
     lead
         For grid dimensions, how many steps each consequent item is at least past each antecedent
         item.
+    within
+        For an event log, its time column and how long after the antecedent the consequent may come:
+        a duration such as "5m", or a number for numeric times. It needs no grid, and excludes
+        `maxspan`, `step` and `lead`. An anchor is then a group at a time at which it has a row.
+    history
+        With `within`, how long before the anchor the antecedent's items may lie; by default, 0.
     antecedent, consequent
         The items allowed on that side; by default, all.
     max_consequent
@@ -136,7 +158,12 @@ def association_rules(
         "skip" counts over a rule's windows. "miss" takes every anchor as a window, so that what
         could not be observed counts against the rule.
     top_k, by, per_consequent
-        Keep only the best rules, as `top_rules` would, without holding the others in memory.
+        Keep only the best rules, by a column of the result, "leverage" or "p_value"; with
+        `per_consequent`, so many for each consequent. Otherwise "count", "leverage" and "p_value"
+        need no threshold, since the search tightens its own.
+    shuffles, seed
+        Repeat the search so many times with the two sides made unrelated, to add `expected`, the
+        count by chance, and `p_adjusted`, which allows for the whole search. 99 is usual.
     per, value, dims, threads, progress, timeout
         As in `frequent_itemsets`.
 
@@ -144,7 +171,8 @@ def association_rules(
     -------
     `antecedent` and `consequent`; `count`, `n_antecedent` and `n_consequent`, over the `n_windows`
     windows; `support`, `confidence` and `lift`. Without `top_k`, a DataFrame has the highest count
-    first, and a LazyFrame streams in any order.
+    first, and a large lazy result streams in any order. `mined_with` keeps a `step`, `within`,
+    `history`, `unknown` or `per` for the result's tools.
 
     Examples
     --------
@@ -154,5 +182,11 @@ def association_rules(
     ... )
     >>> rules.select("antecedent", "consequent", "confidence").row(0)
     ([{'item': 'a', 'day': 0}], [{'item': 'b', 'day': 1}], 1.0)
+    >>> log = pl.DataFrame({"second": [0, 40, 900, 1150, 2000], "item": ["a", "b", "a", "b", "c"]})
+    >>> rules = log.tensor.association_rules(
+    ...     within={"second": 300}, min_count=2, min_confidence=1, value=None
+    ... )
+    >>> rules.select("antecedent", "consequent", "count").rows()
+    [(['a'], ['b'], 2)]
     """
     return run(frame, RulesQuery.of(**locals()))

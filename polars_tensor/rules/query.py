@@ -1,6 +1,6 @@
 """The checked parameters of a search for itemsets or rules."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,28 +10,34 @@ import polars as pl
 
 from polars_tensor.core.control import Control
 from polars_tensor.core.errors import TensorError, notify
-from polars_tensor.core.grid import StepLike
+from polars_tensor.core.grid import StepLike, as_text
 from polars_tensor.core.parameters import is_several, require_choice, whole
+from polars_tensor.core.settings import Settings
 from polars_tensor.core.spelling import spell, spell_entry
-from polars_tensor.engine.query import Query
 from polars_tensor.kernel.events import Events
 from polars_tensor.kernel.itemsets import IN_ANTECEDENT, IN_CONSEQUENT, KINDS, Shape
 from polars_tensor.kernel.problem import Problem
-from polars_tensor.rules.chance import Chance
+from polars_tensor.rules.chance import Chance, Timeline
+from polars_tensor.rules.period import Lengths
 from polars_tensor.rules.problem import itemsets_problem, rule_columns, rules_problem
-from polars_tensor.rules.space import UNKNOWNS, Space, by_grid_dimension, within_limits
+from polars_tensor.rules.space import UNKNOWNS, EventsQuery, Space, by_grid_dimension, within_limits
 from polars_tensor.rules.table import SIDES
 from polars_tensor.rules.thresholds import Best, Thresholds
 
+#: With fewer rows, it is no surprise that no two share a basket.
+_ROWS_THAT_SHOULD_MEET = 20
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class _FrequentQuery(Query):
+class _FrequentQuery(EventsQuery):
     """What makes an itemset frequent, for both miners."""
 
     item: str = "item"
     min_support: float | None = None
     min_count: int | None = None
+    min_length: int | None = None
     max_length: int | None = None
+    top_k: int | None = None
     maxspan: Mapping[str, int] | None = None
     step: Mapping[str, StepLike] | None = None
     extent: str | None = None
@@ -44,11 +50,28 @@ class _FrequentQuery(Query):
 
     @cached_property
     def space(self) -> Space:
+        space = self._space()
+        space.require_baskets()
+        return space
+
+    def _space(self) -> Space:
         return Space.of(self, self.item, list(self.spans), self.step, self.extent)
+
+    def settings(self) -> Settings:
+        steps = {s.dim: as_text(s.given) for s in self.space.steps if s.given and not s.is_default}
+        return {**super().settings(), **({"step": steps} if steps else {})}
 
     def encode(self, frame: pl.DataFrame, thresholds: Thresholds, control: Control) -> Events:
         events = self.space.encode(frame, list(self.spans.values()), control, clip=True)
+        self._notice_lone_rows(events.n_groups, frame)
         return within_limits(events, thresholds.least_count(events.n_anchors))
+
+    def _notice_lone_rows(self, n_groups: int, frame: pl.DataFrame) -> None:
+        if n_groups == frame.height >= _ROWS_THAT_SHOULD_MEET and not self.space.has_lists:
+            notify(
+                f"no two rows have the same {list(self.space.groups)}, so no two items meet; drop "
+                "a column that only numbers the rows, and split a text of several items into a list"
+            )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -66,7 +89,7 @@ class ItemsetsQuery(_FrequentQuery):
 
     @cached_property
     def best(self) -> Best | None:
-        return Best.of(None)
+        return Best.of(self.top_k)
 
     @cached_property
     def thresholds(self) -> Thresholds:
@@ -74,7 +97,7 @@ class ItemsetsQuery(_FrequentQuery):
             self.best,
             min_support=self.min_support,
             min_count=self.min_count,
-            min_length=None,
+            min_length=self.min_length,
             max_length=self.max_length,
         )
 
@@ -89,20 +112,46 @@ class RulesQuery(_FrequentQuery):
     noun = "rules"
 
     min_confidence: float | None = None
+    min_lift: float | None = None
     lead: Mapping[str, int] | None = None
+    within: Lengths = None
+    history: Lengths = None
     antecedent: object = None
     consequent: object = None
     max_consequent: int | None = None
     self_prediction: bool = True
     unknown: str = "skip"
-    top_k: int | None = None
     by: str = "lift"
     per_consequent: bool = False
+    shuffles: int | None = None
+    seed: int = 0
+
+    @property
+    def time_names(self) -> Collection[str]:
+        return self.within if isinstance(self.within, Mapping) else ()
+
+    def _space(self) -> Space:
+        for parameter in ("maxspan", "step", "lead"):
+            if self.within and getattr(self, parameter):
+                raise TensorError(
+                    f"{spell('within')} needs no grid, so it excludes {spell(parameter)}; give "
+                    "only one of them"
+                )
+        grid = list(self.spans)
+        return Space.of(self, self.item, grid, self.step, self.extent, self.within, self.history)
 
     @cached_property
     def schema(self) -> pl.Schema:
-        numbers = rule_columns(self.best, self._chance, overlapping=bool(self.spans))
+        numbers = rule_columns(self.best, self._chance, overlapping=bool(self.spans or self.within))
         return pl.Schema({**dict.fromkeys(SIDES, self.space.itemset_dtype), **numbers})
+
+    def settings(self) -> Settings:
+        settings = dict(super().settings())
+        if period := self.space.period:
+            for name, length in (("within", period.within), ("history", period.history)):
+                if length.amount:
+                    settings[name] = {period.dim: as_text(getattr(self, name)[period.dim])}
+        return settings | ({"unknown": "miss"} if self.unknown == "miss" else {})
 
     @cached_property
     def best(self) -> Best | None:
@@ -114,15 +163,15 @@ class RulesQuery(_FrequentQuery):
             self.best,
             min_support=self.min_support,
             min_count=self.min_count,
-            min_length=None,
+            min_length=self.min_length,
             max_length=self.max_length,
             min_confidence=self.min_confidence,
-            min_lift=None,
+            min_lift=self.min_lift,
         )
 
     @cached_property
     def _chance(self) -> Chance | None:
-        return Chance.of(None, 0)
+        return Chance.of(self.shuffles, self.seed)
 
     @cached_property
     def _leads(self) -> dict[str, int]:
@@ -147,15 +196,29 @@ class RulesQuery(_FrequentQuery):
         return None if given is None else whole("max_consequent", given, 1)
 
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
-        events = self.encode(frame, self.thresholds, control)
-        check_windows(events)
-        sides = IN_ANTECEDENT * _allowed("antecedent", self._sides[0], events.labels)
-        sides += IN_CONSEQUENT * _allowed("consequent", self._sides[1], events.labels)
+        skip, timeline = self.unknown == "skip", None
+        if self.space.period:
+            log = self.space.encode_log(frame, control, "inside" if skip else "all")
+            self._notice_lone_rows(len(log.reaches), frame)
+            self._notice_no_windows(log.events)
+            events, labels, timeline = log.events, log.labels, Timeline(log.starts, log.reaches)
+        else:
+            events = self.encode(frame, self.thresholds, control)
+            labels = events.labels
+            check_windows(events)
+        sides = IN_ANTECEDENT * _allowed("antecedent", self._sides[0], labels)
+        sides += IN_CONSEQUENT * _allowed("consequent", self._sides[1], labels)
         leads = [min(self._leads.get(axis.name, -1), axis.span + 1) for axis in events.axes]
-        shape = Shape(
-            sides, self._longest_consequent, leads, self.self_prediction, self.unknown == "skip"
-        )
-        return rules_problem(events, self.thresholds, shape, self.best, self._chance, control)
+        shape = Shape(sides, self._longest_consequent, leads, self.self_prediction, skip)
+        thresholds, best = self.thresholds, self.best
+        return rules_problem(events, thresholds, shape, best, self._chance, control, timeline)
+
+    def _notice_no_windows(self, events: Events) -> None:
+        if events.n_anchors and not events.n_groups:
+            notify(
+                f"no anchor has all of its {spell('history')} and {spell('within')} inside the "
+                f"extent, so no rule has a window; shorten them, or pass {spell('unknown', 'miss')}"
+            )
 
 
 def check_windows(events: Events) -> None:

@@ -1,35 +1,37 @@
 """The roles of a frame's dimensions (item, grid and groups), and its encoding as events."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from functools import cached_property
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
-import numpy.typing as npt
 import polars as pl
 
 from polars_tensor.core.control import Control
-from polars_tensor.core.errors import TensorError
+from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.grid import Step, StepLike, parse_step
-from polars_tensor.core.model import Layout, describe_row, repeated_cell, require_names
+from polars_tensor.core.lookalikes import check_order, notice_gaps, packed_dates
+from polars_tensor.core.model import Layout, layout_of, require_names
 from polars_tensor.core.names import series
-from polars_tensor.core.parameters import by_dimension, require_choice
+from polars_tensor.core.parameters import by_dimension, is_several, require_choice
 from polars_tensor.core.spelling import spell
 from polars_tensor.engine.query import Query
-from polars_tensor.kernel.cells import MAX_DIMS, encode_cells
-from polars_tensor.kernel.encoding import Ids, encode
+from polars_tensor.kernel.cells import MAX_DIMS
+from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.events import (
-    ABSENT,
     MAX_AXES,
     MAX_EXTENDED_ITEMS,
     MAX_KEYS,
     PRESENT,
-    UNKNOWN,
     Axis,
     Events,
     Integers,
 )
+from polars_tensor.kernel.logs import Log, as_baskets
+from polars_tensor.rules.entries import Entries, combined, list_rows, read_lists, read_rows
+from polars_tensor.rules.period import Lengths, Period
 
 T = TypeVar("T")
 
@@ -42,15 +44,41 @@ def by_grid_dimension(
     return by_dimension(parameter, given, grid, "grid dimension (one in maxspan)")
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class EventsQuery(Query):
+    """A query on items, which may come in lists, and whose times may be floats."""
+
+    @property
+    def time_names(self) -> Collection[str]:
+        """The columns that `within` names."""
+        return ()
+
+    @cached_property
+    def layout(self) -> Layout:
+        roles = pl.Schema(self.source)
+        for name, dtype in self.source.items():
+            if name != self.value and (_holds_lists(dtype) or name in self.time_names):
+                roles[name] = pl.Int64()  # any dtype that makes a dimension unasked
+        dims = self.dims
+        if is_several(dims):
+            dims = [dim for dim in dims if dim not in self.segmenting]
+        return replace(layout_of(roles, self.value, dims), schema=self.source)
+
+
+def _holds_lists(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.List | pl.Array)
+
+
 @dataclass(frozen=True)
 class Space:
-    """Which dimension holds the items, which form the grid, and which form groups."""
+    """Which dimension holds the items, which form the grid or the time, and which form groups."""
 
     layout: Layout
     item: str
     steps: tuple[Step, ...]
     groups: tuple[str, ...]
     extent: str | None
+    period: Period | None = None
 
     @classmethod
     def of(
@@ -60,75 +88,145 @@ class Space:
         grid: Sequence[str],
         step: Mapping[str, StepLike] | None,
         extent: str | None,
+        within: Lengths = None,
+        history: Lengths = None,
     ) -> "Space":
         """Check the parameters against the frame's schema."""
         layout = query.layout
         require_names("item", [item], layout.dims)
-        if isinstance(layout.schema[item], pl.Struct):  # a result would read as one with offsets
-            raise TensorError(
-                f"the items in {item!r} are structs; join their fields with pl.concat_str"
-            )
-        others = [dim for dim in layout.dims if dim != item]
-        require_names("maxspan", grid, others, "dimension other than the item")
+        others = {dim: layout.schema[dim] for dim in layout.dims if dim != item}
+        for dim, dtype in others.items():
+            if _holds_lists(dtype):
+                raise TensorError(
+                    f"column {dim!r} holds lists, which only the items may; name it with "
+                    f"{spell('item')}, or leave it out"
+                )
+        require_names("maxspan", grid, list(others), "dimension other than the item")
         if len(grid) > MAX_AXES or len(layout.dims) > MAX_DIMS:
             raise TensorError(f"the limit is {MAX_DIMS} dimensions, {MAX_AXES} of them in maxspan")
-        groups = tuple(dim for dim in others if dim not in grid)
-        if len(groups) > 1 and query.dims is None:
-            raise TensorError(
-                f"the columns {list(groups)} would all split the data into groups; drop the stray "
-                f"ones, or list the dimensions, as in {spell('dims', [*groups, *grid, item])}"
-            )
         require_choice("extent", extent, (None, "shared", "group"))
+        period = Period.of(others, within, history)
         given = by_grid_dimension("step", step, grid)
-        steps = tuple(parse_step(dim, layout.schema[dim], given.get(dim)) for dim in grid)
-        return cls(layout, item, steps, groups, extent)
+        steps = tuple(parse_step(dim, others[dim], given.get(dim)) for dim in grid)
+        ordered = [*grid] if period is None else [period.dim]
+        groups = tuple(dim for dim in others if dim not in ordered)
+        space = cls(layout, item, steps, groups, extent, period)
+        if space.items_dtype.is_nested() or space.items_dtype == pl.Object:
+            raise TensorError(  # a result would read as one with offsets
+                f"the items in {item!r} are structs, lists or objects; make each one a text, as "
+                "with pl.concat_str and a separator"
+            )
+        if len(groups) > 1 and query.dims is None and not space._rows_are_baskets:
+            raise TensorError(
+                f"the columns {list(groups)} would all split the data into groups. If one is a "
+                f"quantity, pass it as {spell('value')}; if one only describes the item, drop it; "
+                f"and if it takes them all to tell baskets or groups apart, pass "
+                f"{spell('dims', [*groups, *ordered, item])}"
+            )
+        return space
 
     @property
     def grid(self) -> list[str]:
         return [step.dim for step in self.steps]
 
     @property
+    def items_dtype(self) -> pl.DataType:
+        dtype: Any = self.layout.schema[self.item]
+        return cast(pl.DataType, dtype.inner if _holds_lists(dtype) else dtype)
+
+    @property
     def itemset_dtype(self) -> pl.List:
-        items = self.layout.schema[self.item]
         if not self.steps:
-            return pl.List(items)
-        return pl.List(pl.Struct({self.item: items} | dict.fromkeys(self.grid, pl.Int64)))
+            return pl.List(self.items_dtype)
+        fields = {self.item: self.items_dtype} | dict.fromkeys(self.grid, pl.Int64)
+        return pl.List(pl.Struct(fields))
+
+    @property
+    def numbered(self) -> bool:
+        """True if the baskets have no labels but their row numbers."""
+        return self._rows_are_baskets and not self.groups
+
+    @property
+    def has_lists(self) -> bool:
+        return _holds_lists(self.layout.schema[self.item])
+
+    @property
+    def _rows_are_baskets(self) -> bool:
+        return self.has_lists and not (self.steps or self.period)
+
+    def require_baskets(self) -> None:
+        """Raise if all the rows would make one basket."""
+        if len(self.layout.dims) == 1 and not self.has_lists:
+            raise TensorError(
+                f"no dimension but {self.item!r} says which basket a row belongs to; keep that "
+                f"column, also in {spell('dims')} if it is given, or hold each basket in a list, "
+                "as with str.split"
+            )
 
     def encode(
         self, frame: pl.DataFrame, spans: Sequence[int], control: Control, *, clip: bool
     ) -> Events:
         """Validate and encode the data. With `clip`, no span is left longer than its grid."""
-        cells = encode_cells(frame, replace(self.layout, value=None), control)
-        ids = dict(zip(self.layout.dims, cells.ids, strict=True))
-        labels = dict(zip(self.layout.dims, cells.labels, strict=True))
-        groups, n_groups = _combined([(ids[dim], len(labels[dim])) for dim in self.groups])
-        n_groups = min(n_groups, frame.height)
+        entries, events = self._read(frame, control)
         axes = tuple(
-            self._axis(step, labels[step.dim], ids[step.dim], span, clip, groups, n_groups)
+            self._axis(step, entries, span, clip, events)
             for step, span in zip(self.steps, spans, strict=True)
         )
-        events = Events(
-            self.item,
-            labels[self.item],
-            ids[self.item],
-            _states(frame, self.layout.value, first_of_cell=cells.degrees),
-            groups,
-            n_groups,
-            axes,
-            _count_anchors(axes, n_groups),
-        )
+        events = replace(events, axes=axes, n_anchors=_count_anchors(axes, events.n_groups))
         if events.n_groups * events.group_stride >= MAX_KEYS:
             raise TensorError(
                 f"the grid over {self.grid} has over {MAX_KEYS:.1e} points within maxspan of a "
-                "label; use larger steps, or a smaller maxspan"
+                f"label; use larger steps, or a smaller {spell('maxspan')}"
             )
         return events
+
+    def encode_log(
+        self, frame: pl.DataFrame, control: Control, anchors: Literal["inside", "all", "latest"]
+    ) -> Log:
+        """Validate an event log, and make a basket of each of these anchors."""
+        assert self.period
+        entries, events = self._read(frame, control)
+        dim = self.period.dim
+        times = entries.labels[dim]
+        if complaint := packed_dates(dim, times):
+            notify(complaint)
+        choice: str = anchors
+        if anchors == "inside":
+            choice = self.extent or "shared"
+            if self.extent is None and len(times):
+                self._group_ranges(dim, entries, events)
+        log = as_baskets(events, entries.ids[dim], self.period.ranges(times), choice, control)
+        return log if entries.rows is None else replace(log, rows=entries.rows[log.rows])
+
+    def _read(self, frame: pl.DataFrame, control: Control) -> tuple[Entries, Events]:
+        """The entries, and the events that they would be with no grid."""
+        if self.has_lists:
+            apart = self._rows_are_baskets
+            entries = read_lists(frame, self.layout, self.item, control, apart=apart)
+        else:
+            entries = read_rows(frame, self.layout, control)
+        ids, labels = entries.ids, entries.labels
+        groups, n_groups = combined([(ids[dim], len(labels[dim])) for dim in self.groups])
+        n_groups = min(n_groups, frame.height)
+        if self._rows_are_baskets and n_groups < frame.height:
+            groups, n_groups = entries.rows, frame.height
+            if self.groups:
+                notify(
+                    f"each row's list is a basket, though rows share their {list(self.groups)}; "
+                    f"to join such rows, explode {self.item!r} first"
+                )
+        item = self.item
+        events = Events(
+            item, labels[item], ids[item], entries.states, groups, n_groups, (), n_groups
+        )
+        return entries, events
 
     def group_labels(self, frame: pl.DataFrame, events: Events) -> list[pl.Series]:
         """For each dimension that forms groups, each group's label."""
         rows = np.zeros(events.n_groups, np.int64)
         if events.groups is not None:
-            rows[events.groups] = np.arange(frame.height)
+            own = list_rows(frame, self.item) if self.has_lists else np.arange(frame.height)
+            rows[events.groups] = own
         return [series(frame, dim).gather(rows) for dim in self.groups]
 
     def anchor_labels(
@@ -145,17 +243,11 @@ class Space:
             found.append(pl.select(at).to_series())
         return [s.alias(dim) for s, dim in zip(found, [*self.groups, *self.grid], strict=True)]
 
-    def _axis(
-        self,
-        step: Step,
-        labels: pl.Series,
-        ids: Ids,
-        span: int,
-        clip: bool,
-        groups: Ids | None,
-        n_groups: int,
-    ) -> Axis:
+    def _axis(self, step: Step, entries: Entries, span: int, clip: bool, events: Events) -> Axis:
+        labels, ids = entries.labels[step.dim], entries.ids[step.dim]
+        check_order(step, labels)
         located, size = step.locate(labels)
+        notice_gaps(step, labels, located.to_numpy())
         size = max(size, 1)
         span = min(span, size - 1 if clip else span, MAX_EXTENDED_ITEMS)
         positions = np.concatenate([[0], located.to_numpy(), [size - 1]])
@@ -163,16 +255,9 @@ class Space:
         coordinates = np.minimum(np.diff(positions, prepend=0), span + 1).cumsum()
         first, last = np.array([0]), np.array([len(positions) - 1])
         if self.extent != "shared" and len(labels):
-            lowest, highest = _ranges(ids, len(labels), groups, n_groups)
+            lowest, highest = self._group_ranges(step.dim, entries, events)
             if self.extent == "group":
                 first, last = lowest + 1, highest + 1
-            elif lowest.max() > 0 or highest.min() < len(labels) - 1:
-                raise TensorError(
-                    f"the groups of {list(self.groups)} differ in their first or last label of "
-                    f"{step.dim!r}; pass {spell('extent', 'shared')} if all were watched over the "
-                    f"whole grid, or {spell('extent', 'group')} if each was watched only over its "
-                    "own range"
-                )
         length = positions[last] - positions[first] + 1
         return Axis(
             step.dim,
@@ -186,50 +271,28 @@ class Space:
             length,
         )
 
-
-def _combined(columns: list[tuple[Ids, int]]) -> tuple[Ids | None, int]:
-    """Each row's group, and the number of groups that occur."""
-    if not columns:
-        return None, 1
-    groups, n_groups = columns[0]
-    for ids, n_labels in columns[1:]:
-        groups, pairs = encode(pl.Series(groups.astype(np.int64) * n_labels + ids))
-        n_groups = len(pairs)
-    return groups, n_groups
-
-
-def _ranges(ids: Ids, n_labels: int, groups: Ids | None, n_groups: int) -> tuple[Ids, Ids]:
-    """The ids of each group's first and last label."""
-    if groups is None:
-        return np.array([0], np.int32), np.array([n_labels - 1], np.int32)
-    lowest, highest = np.full(n_groups, n_labels, np.int32), np.zeros(n_groups, np.int32)
-    np.minimum.at(lowest, groups, ids)
-    np.maximum.at(highest, groups, ids)
-    return lowest, highest
+    def _group_ranges(self, dim: str, entries: Entries, events: Events) -> tuple[Ids, Ids]:
+        """The ids of each group's first and last label, which need an `extent` if they differ."""
+        last = len(entries.labels[dim]) - 1
+        if events.groups is None:
+            return np.array([0], np.int32), np.array([last], np.int32)
+        lowest, highest = (np.full(events.n_groups, end, np.int32) for end in (last, 0))
+        np.minimum.at(lowest, events.groups, entries.ids[dim])
+        np.maximum.at(highest, events.groups, entries.ids[dim])
+        if self.extent is None and (lowest.max() > 0 or highest.min() < last):
+            raise TensorError(
+                f"the groups of {list(self.groups)} differ in their first or last label of "
+                f"{dim!r}; pass {spell('extent', 'shared')} if all were watched all along, or "
+                f"{spell('extent', 'group')} if each was watched only over its own range. Nothing "
+                "is matched across groups, so drop a column that is not meant to make them"
+            )
+        return lowest, highest
 
 
 def _count_anchors(axes: Sequence[Axis], n_groups: int) -> int:
     if not axes or len(axes[0].length) == 1:
         return n_groups * math.prod(int(axis.length[0]) for axis in axes)
     return sum(map(math.prod, zip(*(axis.length.tolist() for axis in axes), strict=True)))
-
-
-def _states(
-    frame: pl.DataFrame, value: str | None, first_of_cell: npt.NDArray[np.int32]
-) -> npt.NDArray[np.uint8]:
-    if value is None:
-        return np.where(first_of_cell, np.uint8(PRESENT), np.uint8(ABSENT))
-    if not first_of_cell.all():
-        raise repeated_cell(frame, int(first_of_cell.argmin()))
-    values = series(frame, value)
-    if values.dtype.is_float() and values.is_nan().any():
-        raise TensorError(
-            f"column {value!r} has a NaN, in the row "
-            f"({describe_row(frame, values.is_nan().arg_true()[0])}); use 0 for an absent item, or "
-            "null for an unknown one, for example with fill_nan(None)"
-        )
-    present = values != 0 if values.dtype.is_numeric() else values
-    return present.cast(pl.UInt8).fill_null(UNKNOWN).to_numpy()
 
 
 def within_limits(events: Events, min_count: int = 0) -> Events:
@@ -242,6 +305,7 @@ def within_limits(events: Events, min_count: int = 0) -> Events:
     if max(len(events.labels), 1) * events.n_places > MAX_EXTENDED_ITEMS:
         raise TensorError(
             f"{len(events.labels):,} items at {events.n_places:,} relative offsets each are past "
-            f"the limit of {MAX_EXTENDED_ITEMS:,} in all; use a smaller maxspan, or a larger step"
+            f"the limit of {MAX_EXTENDED_ITEMS:,} in all; use a smaller "
+            f"{spell('maxspan')}, or a larger step"
         )
     return events

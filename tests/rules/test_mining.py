@@ -115,9 +115,9 @@ def test_a_listed_item_that_never_occurs_gets_a_notice():
 
 
 def test_a_listed_float_item_is_the_decimal_that_it_prints_as():
-    frame = pl.DataFrame({"item": pl.Series([0.1, 0.2], dtype=pl.Float32), "value": 1})
+    frame = pl.DataFrame({"b": 1, "item": pl.Series([0.1, 0.2], dtype=pl.Float32), "value": 1})
     rules = frame.tensor.association_rules(
-        min_count=1, min_confidence=1, consequent=0.1, dims="item"
+        min_count=1, min_confidence=1, consequent=0.1, dims=["b", "item"]
     )
     assert rules.height == 1
 
@@ -181,7 +181,7 @@ def test_only_the_groups_that_occur_are_anchors():
 )
 @pytest.mark.parametrize("maxspan", [None, {"count": 1}])
 def test_items_keep_their_dtype_and_any_name_works(items, maxspan):
-    frame = pl.DataFrame({"count": 1, "^a.*$": items.reverse(), "lift": [0.5, -1]})
+    frame = pl.DataFrame({"count": 1, "^a.*$": items.reverse(), "lift": [0.5, 3]})
     query = {"item": "^a.*$", "value": "lift", "min_count": 1, "maxspan": maxspan}
     found = frame.tensor.frequent_itemsets(kind="closed", **query)
     elements = found["itemset"].explode()

@@ -1,0 +1,153 @@
+"""`within` and `history`: how far an anchor of an event log looks ahead and back."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from fractions import Fraction
+
+import numpy as np
+import polars as pl
+
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.grid import DAY, StepLike, as_number, parse_duration, tick_of
+from polars_tensor.core.parameters import by_dimension, exact
+from polars_tensor.core.spelling import spell, spell_entry
+from polars_tensor.kernel.events import Integers
+
+Lengths = Mapping[str, StepLike] | None
+
+_DECIMAL_DIGITS = 38
+_LONGEST_DAYS = 100 * 366  # on a calendar, which is of use for far less, and has an end
+
+
+@dataclass(frozen=True)
+class _Length:
+    #: In the labels' own units; for temporal ones, in their physical integers.
+    amount: Fraction
+    #: Polars' name for it, if it depends on the calendar: months, or the days of a time zone.
+    on_calendar: str | None = None
+
+
+@dataclass(frozen=True)
+class Period:
+    dim: str
+    within: _Length
+    history: _Length
+
+    @classmethod
+    def of(
+        cls, dims: Mapping[str, pl.DataType], within: Lengths, history: Lengths
+    ) -> "Period | None":
+        """Check the parameters against the dimensions other than the item."""
+        ahead = by_dimension("within", within, list(dims), "dimension other than the item")
+        if history and not ahead:
+            raise TensorError(f"{spell('history')} needs {spell('within')} too")
+        if not ahead:
+            return None
+        if len(ahead) > 1:
+            raise TensorError(f"{spell('within')} takes one dimension, got {list(ahead)}")
+        [(dim, given)] = ahead.items()
+        back = by_dimension("history", history, [dim], "dimension in within").get(dim, 0)
+        if not (dims[dim].is_numeric() or dims[dim].is_temporal()):
+            raise TensorError(
+                f"{spell('within')} needs numbers, dates or times, but {dim!r} has dtype "
+                f"{dims[dim]}; parse it first, as with str.to_datetime()"
+            )
+        length = _length(spell_entry("within", dim), dims[dim], given)
+        in_ticks = dims[dim].is_integer() or dims[dim].is_temporal()
+        if length.amount == 0 or (in_ticks and length.amount < 1):
+            raise TensorError(
+                f"{spell_entry('within', dim)} is {given!r}, but no two labels of dtype "
+                f"{dims[dim]} are so close; raise it"
+            )
+        return cls(dim, length, _length(spell_entry("history", dim), dims[dim], back))
+
+    def ranges(self, times: pl.Series) -> tuple[Integers, Integers]:
+        """For distinct times in order, the `starts` and `ends` of `pt_log`."""
+        ticks, unit = self._ticks(times)
+        return (
+            _places(ticks, *self._moved(times, ticks, unit, self.history, -1)),
+            _places(ticks, *self._moved(times, ticks, unit, self.within, 1)),
+        )
+
+    def end(self, times: pl.Series) -> pl.Series:
+        """The last label within reach of each time; null if the dtype cannot hold it."""
+        ticks, unit = self._ticks(times)
+        if self.within.on_calendar:
+            return times.dt.offset_by(self.within.on_calendar)
+        ends = _plus(ticks, min(math.floor(self.within.amount / unit), 2**126))
+        if times.dtype.is_float() or times.dtype.is_decimal():
+            text = ends.cast(pl.String) + f"e{round(math.log10(unit))}"
+            return text.cast(times.dtype, strict=False)
+        ends = ends.cast(times.to_physical().dtype, strict=False)
+        return ends.cast(times.dtype, strict=False)
+
+    def _ticks(self, times: pl.Series) -> tuple[pl.Series, Fraction]:
+        """The times as integers, and what one of those stands for."""
+        if isinstance(times.dtype, pl.Decimal):
+            return times.to_physical(), Fraction(1, 10**times.dtype.scale)
+        if not times.dtype.is_float():
+            return times.to_physical(), Fraction(1)
+        # Through their text, so that 0.3 is within 0.2 of 0.1.
+        largest = float(np.abs(times.cast(pl.Float64).to_numpy()).max(initial=1e-9))
+        if largest >= 10.0 ** (_DECIMAL_DIGITS - 2):
+            raise TensorError(f"dimension {self.dim!r} has a time of {largest}; drop such rows")
+        scale = min(_DECIMAL_DIGITS - 2 - math.ceil(math.log10(largest)), _DECIMAL_DIGITS)
+        decimals = times.cast(pl.String).cast(pl.Decimal(_DECIMAL_DIGITS, scale))
+        return decimals.to_physical(), Fraction(1, 10**scale)
+
+    def _moved(
+        self, times: pl.Series, ticks: pl.Series, unit: Fraction, length: _Length, sign: int
+    ) -> tuple[pl.Series, bool]:
+        """The ticks a length on or back, rounded down, and whether they were whole."""
+        if length.on_calendar:
+            moved = times.dt.offset_by("-" * (sign < 0) + length.on_calendar).to_physical()
+            if (moved < ticks if sign > 0 else moved > ticks).any():
+                raise TensorError(
+                    f"{length.on_calendar} from a time in {self.dim!r} is out of the range of "
+                    f"{times.dtype}; cast it to a coarser time unit"
+                )
+            return moved, True
+        width = ticks[-1] - ticks[0] if len(ticks) else 0
+        distance = sign * min(length.amount / unit, width + 1)
+        return _plus(ticks, math.floor(distance)), distance.denominator == 1
+
+
+def _length(parameter: str, dtype: pl.DataType, given: StepLike) -> _Length:
+    number = as_number(given)
+    if number == 0 or given == timedelta(0):
+        return _Length(Fraction(0))
+    if dtype.is_numeric() or (dtype == pl.Date and number is not None):
+        if number is None and isinstance(given, str | timedelta):
+            raise TensorError(
+                f"{parameter} is {given!r}, but the labels are plain numbers; give a number in "
+                "their unit, or turn them into times, as with pl.from_epoch"
+            )
+        if (amount := exact(parameter, given) if number is None else number) < 0:
+            raise TensorError(f"{parameter} must not be negative, got {given!r}")
+        return _Length(amount)
+    months, days, nanoseconds = parse_duration(parameter, given)
+    if months and dtype in (pl.Time, pl.Duration):
+        raise TensorError(f"{parameter} is {given!r}, but labels of dtype {dtype} have no months")
+    amount = Fraction((31 * months + days) * DAY + nanoseconds, tick_of(dtype))
+    # As in Polars' own durations, "1d" is a day on the wall clock, and "24h" is 24 hours.
+    if not (months or (days and getattr(dtype, "time_zone", None))):
+        return _Length(amount)
+    if amount * tick_of(dtype) > _LONGEST_DAYS * DAY:
+        raise TensorError(f"{parameter} is {given!r}, which is too long; the limit is 98 years")
+    return _Length(amount, f"{months}mo{days}d{nanoseconds}ns")
+
+
+def _plus(ticks: pl.Series, distance: int) -> pl.Series:
+    return ticks.cast(pl.Int128) + pl.Series([distance], dtype=pl.Int128)
+
+
+def _places(ticks: pl.Series, targets: pl.Series, whole: bool) -> Integers:
+    """Twice the position of the tick that each target equals, or else the odd number between."""
+    ticks = ticks.cast(targets.dtype)
+    after = ticks.search_sorted(targets, "right").to_numpy().astype(np.int64)
+    places: Integers = 2 * after - 1
+    if whole:
+        places -= (ticks.gather(np.maximum(after - 1, 0)) == targets).to_numpy()
+    return places
