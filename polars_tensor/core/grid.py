@@ -368,9 +368,11 @@ def as_number(given: object) -> Fraction | None:
 
 def as_text(given: StepLike) -> str:
     """A step or length as text that means the same."""
-    if not isinstance(given, timedelta):
-        return str(given)
-    return _duration_text(*parse_duration("a duration", given)) if given else "0"
+    if given == timedelta(0) or re.fullmatch(f"(?:(?=0+[a-z]){_DURATION_PART})+", str(given)):
+        return "0"
+    if isinstance(given, timedelta):
+        return _duration_text(*parse_duration("a length of time", given))
+    return str(given)
 
 
 def same_length(a: StepLike, b: StepLike) -> bool:

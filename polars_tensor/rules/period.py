@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.core.errors import TensorError
-from polars_tensor.core.grid import DAY, StepLike, as_number, parse_duration, tick_of
+from polars_tensor.core.grid import DAY, StepLike, as_number, as_text, parse_duration, tick_of
 from polars_tensor.core.parameters import by_dimension, exact
 from polars_tensor.core.spelling import spell, spell_entry
 from polars_tensor.kernel.events import Integers
@@ -116,7 +116,7 @@ class Period:
 
 def _length(parameter: str, dtype: pl.DataType, given: StepLike) -> _Length:
     number = as_number(given)
-    if number == 0 or given == timedelta(0):
+    if number == 0 or as_text(given) == "0":
         return _Length(Fraction(0))
     if dtype.is_numeric() or (dtype == pl.Date and number is not None):
         if number is None and isinstance(given, str | timedelta):
