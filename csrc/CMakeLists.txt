@@ -36,14 +36,32 @@ foreach(header ${headers})
   string(APPEND declarations "${text}")
 endforeach()
 string(REGEX REPLACE "\n#[^\n]*" "" declarations "${declarations}")
-file(CONFIGURE OUTPUT cdef.h CONTENT "${declarations}" @ONLY)
-file(CONFIGURE OUTPUT prelude.h CONTENT "#include \"polars_tensor.h\"\n")
+set(generated "const char *pt_fingerprint(void);\n")
+file(CONFIGURE OUTPUT cdef.h CONTENT "${declarations}${generated}" @ONLY)
+file(CONFIGURE OUTPUT prelude.h CONTENT "#include \"polars_tensor.h\"\n${generated}")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS polars_tensor.h ${headers})
 add_custom_command(
-  OUTPUT glue.c DEPENDS polars_tensor.h ${headers}
+  OUTPUT glue.c DEPENDS polars_tensor.h ${headers} ${CMAKE_CURRENT_BINARY_DIR}/cdef.h
   COMMAND Python::Interpreter -m cffi.gen_src read-sources polars_tensor.kernel._native
           cdef.h prelude.h glue.c)
-Python_add_library(_native MODULE WITH_SOABI USE_SABI 3.11 ${CMAKE_CURRENT_BINARY_DIR}/glue.c)
+
+# An unfinished job holds the names of tasks. What those mean depends on the C, and on the Python
+# that numbers the labels and sets up the search.
+file(GLOB_RECURSE naming_sources CONFIGURE_DEPENDS *.c *.h)
+foreach(folder core kernel engine patterns rules)
+  file(GLOB modules CONFIGURE_DEPENDS ../polars_tensor/${folder}/*.py)
+  list(APPEND naming_sources ${modules})
+endforeach()
+list(JOIN naming_sources "\n" listed)
+file(CONFIGURE OUTPUT naming_sources.txt CONTENT "${listed}" @ONLY)
+add_custom_command(
+  OUTPUT fingerprint.c
+  DEPENDS fingerprint.py ${CMAKE_CURRENT_BINARY_DIR}/naming_sources.txt ${naming_sources}
+  COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/fingerprint.py naming_sources.txt
+          fingerprint.c)
+
+Python_add_library(_native MODULE WITH_SOABI USE_SABI 3.11 ${CMAKE_CURRENT_BINARY_DIR}/glue.c
+                   ${CMAKE_CURRENT_BINARY_DIR}/fingerprint.c)
 target_link_libraries(_native PRIVATE Threads::Threads m)
 install(TARGETS _native DESTINATION polars_tensor/kernel)
 

@@ -1,65 +1,76 @@
 """Files that appear whole or not at all, with one writer at a time."""
 
-import fcntl
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from polars_tensor.core import system
 from polars_tensor.core.errors import TensorError
 
 
+def hidden(path: Path, suffix: str, folder: Path | None = None) -> Path:
+    """A name beside `path`, or in a `folder` above it, that no reader takes for a partition."""
+    folder = folder or path.parent
+    name = path.relative_to(folder).as_posix().replace("/", "%2F").replace("=", "%3D")
+    return folder / f".{name}.{suffix}"
+
+
 @contextmanager
-def locked(path: Path, output: Path) -> Iterator[int]:
-    """Create and lock the file that guards `output`. The system unlocks it if the process dies."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+def locked(output: Path, file: Path | None = None) -> Iterator[None]:
+    """Be the one writer of `output`, and make its folder if need be. The lock dies with us."""
+    import filelock  # which takes longer to import than a small search takes to run
+
+    file = file or hidden(output, "lock")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    lock: filelock.BaseFileLock = filelock.FileLock(file, blocking=False, thread_local=False)
     try:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # Another writer may have moved the file away between our open and our lock.
-            ours = os.path.samestat(os.fstat(descriptor), path.stat())
-        except (BlockingIOError, FileNotFoundError):
-            ours = False
-        if not ours:
-            raise TensorError(
-                f"another job is writing to {output}; wait for it, or choose another path"
-            )
-        yield descriptor
+            lock.acquire()
+        except OSError as error:
+            if error.errno not in system.NO_LOCKS:
+                raise
+            with suppress(FileNotFoundError):
+                file.unlink()
+            # A file that names its process, so that the next run on that host can tell it is dead.
+            file = file.with_suffix(".pid")
+            lock = filelock.SoftFileLock(file, blocking=False, thread_local=False)
+            lock.acquire()
+    except filelock.Timeout:
+        raise TensorError(
+            f"another job is writing to {output}, and holds {file.name}; wait for it, or choose "
+            "another path"
+        ) from None
+    try:
+        yield
     finally:
-        os.close(descriptor)
+        if not isinstance(lock, filelock.SoftFileLock):
+            with suppress(OSError):  # while we hold it, so that it cannot be the next writer's
+                file.unlink()
+        lock.release()
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` if the block ends well, and else is removed.
 
-    The draft's name is fixed, so that the next run takes over what a killed one left.
+    The caller holds the lock. The draft's name is fixed, so that what a killed run left is found.
     """
-    draft = path.with_name(f".{path.name}.partial")
-    with locked(draft, path) as descriptor:
-        try:
-            os.ftruncate(descriptor, 0)
-            with suppress(FileNotFoundError):  # a private file stays private; the owner must write
-                os.fchmod(descriptor, path.stat().st_mode & 0o777 | 0o600)
-            with open(descriptor, "wb", closefd=False) as file:
-                yield file
-            os.fsync(descriptor)
-            with suppress(FileNotFoundError):
-                shutil.copymode(path, draft)
-            draft.replace(path)
-        except BaseException:
-            draft.unlink(missing_ok=True)
-            raise
-    sync_folder(path.parent)
-
-
-def sync_folder(folder: Path) -> None:
-    """Make a rename survive a power cut, on the file systems that can."""
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    draft = hidden(path, "partial")
+    draft.unlink(missing_ok=True)
+    unnamed = system.open_unnamed(path.parent)
+    try:
+        with open(draft, "xb") if unnamed is None else open(unnamed, "wb") as file:
+            system.inherit_mode(path, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+            if unnamed is not None:
+                system.give_name(unnamed, draft)
+                system.inherit_mode(path, draft)
+        draft.replace(path)  # once closed, since some mounts cannot rename an open file
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+    system.sync_folder(path.parent)

@@ -2,42 +2,119 @@
 
 import hashlib
 import pickle
-import socket
 import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import (
+    BrokenExecutor,
     Executor,
     Future,
     ProcessPoolExecutor,
     ThreadPoolExecutor,
+    wait,
 )
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from polars_tensor.core.control import Control
 from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.engine.shard import Outcome
-from polars_tensor.jobs.identity import VERSION
+from polars_tensor.jobs import workers
+from polars_tensor.jobs.identity import BUILD
 from polars_tensor.jobs.shards import Shard
-from polars_tensor.jobs.workers import OpenProblem, Ticket, forget, run_remotely
 from polars_tensor.kernel.problem import Problem
 
+T = TypeVar("T")
+
 _ASSUMED_WORKERS = 16
+SHARDS_PER_WORKER = 3  # one to run, and the others to hide the round trip
+
+#: Starts a shard of one problem. With True, the problem goes along, for a worker that lacked it.
+Crew = Callable[[Shard, bool], Future[Outcome | None]]
 
 
-@dataclass(frozen=True)
-class Crew:
-    """Workers that are ready for the shards of one problem."""
+class Pool(ABC):
+    """Workers, for the length of one job."""
 
-    #: Starts a shard. With True, the problem goes along, for a worker that came back without it.
-    submit: Callable[[Shard, bool], Future[Outcome | None]]
-    size: Callable[[], int]
-    #: Ends running shards at once, so that we can wait for them.
-    stop: threading.Event | None = None
+    def __init__(self, executor: Executor, size: int) -> None:
+        self._executor = executor
+        self._size = size
+        self._running: set[Future[Any]] = set()
+
+    def window(self) -> int:
+        """How many calls should be under way."""
+        return SHARDS_PER_WORKER * self._size
+
+    @abstractmethod
+    def crew(self, problem: Problem) -> AbstractContextManager[Crew]:
+        """Get one problem to the workers, for any number of shards."""
+
+    def open_segments(self, problems: Sequence[Problem], budget: int) -> Future[list[Outcome]]:
+        """Start `workers.first_shards`."""
+        pickled = pickle.dumps(problems, pickle.HIGHEST_PROTOCOL)
+        return self._submit(workers.first_shards_remotely, BUILD, pickled, budget)
+
+    def close(self) -> None:
+        for future in self._running.copy():
+            future.cancel()
+
+    def _submit(self, function: Callable[..., T], /, *arguments: object) -> Future[T]:
+        try:
+            return self._track(self._executor.submit(function, *arguments))
+        except Exception as error:  # each executor has its own way to say that it has shut down
+            raise BrokenExecutor(str(error) or type(error).__name__) from error
+
+    def _track(self, future: Future[T]) -> Future[T]:
+        self._running.add(future)
+        future.add_done_callback(self._running.discard)
+        return future
+
+
+class _Threads(Pool):
+    def __init__(self, executor: Executor, size: int) -> None:
+        super().__init__(executor, size)
+        self._stop = threading.Event()
+        self._control = Control(threads=1, stop=self._stop)
+
+    @contextmanager
+    def crew(self, problem: Problem) -> Iterator[Crew]:
+        opened = workers.OpenProblem(problem)
+        yield lambda shard, _: self._submit(opened.run, shard, self._control)
+
+    def open_segments(self, problems: Sequence[Problem], budget: int) -> Future[list[Outcome]]:
+        return self._submit(workers.first_shards, problems, budget, self._control)
+
+    def close(self) -> None:
+        started = [future for future in self._running.copy() if not future.cancel()]
+        self._stop.set()
+        wait(started)
+
+
+class _Processes(Pool):
+    @contextmanager
+    def crew(self, problem: Problem) -> Iterator[Crew]:
+        pickled, run = pickle.dumps(problem, pickle.HIGHEST_PROTOCOL), uuid.uuid4().hex
+        with tempfile.TemporaryDirectory(
+            "", "polars-tensor-", ignore_cleanup_errors=True
+        ) as folder:
+            file = Path(folder, "problem.pickle")
+            file.write_bytes(pickled)
+            ticket = workers.Ticket(run, BUILD, hashlib.sha256(pickled).hexdigest(), file)
+            try:
+                yield lambda shard, send: self._submit(
+                    workers.run_remotely, ticket, shard, pickled if send else None
+                )
+            finally:
+                workers.forget(run)  # the workers may be threads of this process after all
+
+
+def result_of(future: Future[T]) -> T:
+    if future.cancelled():
+        raise BrokenExecutor("it cancelled a shard, as when it shuts down")
+    return future.result()
 
 
 def checked_executor(executor: object) -> Executor | None:
@@ -56,20 +133,20 @@ def checked_executor(executor: object) -> Executor | None:
 
 
 @contextmanager
-def hire(
-    executor: Executor | None, problem: Problem, control: Control, output: Path
-) -> Iterator[Crew]:
-    """Get the problem to the executor's workers, or to `control.threads` threads of our own."""
+def hire(executor: Executor | None, control: Control) -> Iterator[Pool]:
+    """The executor's workers, or `control.threads` threads of our own."""
     size = getattr(executor, "_max_workers", None)
     with ExitStack() as stack:
         if executor is None or _forks(executor):
             size = size or control.threads
             executor = stack.enter_context(ThreadPoolExecutor(size, "polars-tensor shard"))
+        kind: type[Pool] = _Threads if isinstance(executor, ThreadPoolExecutor) else _Processes
+        if any(base.__module__ == "distributed.cfexecutor" for base in type(executor).__mro__):
+            from polars_tensor.jobs._dask import Cluster
+
+            kind = Cluster
         size = size or max(control.threads, _ASSUMED_WORKERS)
-        if isinstance(executor, ThreadPoolExecutor):
-            yield _threads(executor, problem, size)
-        else:
-            yield stack.enter_context(_processes(executor, problem, size, output))
+        yield stack.enter_context(closing(kind(executor, size)))
 
 
 def _forks(executor: object) -> bool:
@@ -79,38 +156,3 @@ def _forks(executor: object) -> bool:
         and context is not None
         and context.get_start_method() == "fork"
     )
-
-
-def _threads(executor: Executor, problem: Problem, size: int) -> Crew:
-    opened, stop = OpenProblem(problem), threading.Event()
-    control = Control(threads=1, stop=stop)
-    return Crew(lambda shard, _: executor.submit(opened.run, shard, control), lambda: size, stop)
-
-
-@contextmanager
-def _processes(executor: Executor, problem: Problem, size: int, output: Path) -> Iterator[Crew]:
-    pickled = pickle.dumps(problem, pickle.HIGHEST_PROTOCOL)
-    run = uuid.uuid4().hex
-    digest = hashlib.sha256(pickled).hexdigest()
-
-    def crew(submit: Callable[..., Any], file: Path | None, size: Callable[[], int]) -> Crew:
-        ticket = Ticket(run, VERSION, digest, file)
-        return Crew(
-            lambda shard, send: submit(run_remotely, ticket, shard, pickled if send else None), size
-        )
-
-    try:
-        if any(kind.__module__ == "distributed.cfexecutor" for kind in type(executor).__mro__):
-            from polars_tensor.jobs._dask import Cluster
-
-            cluster = Cluster(executor)
-            with cluster.delivering(f"polars-tensor {socket.gethostname()} {output}", run, pickled):
-                # An adaptive cluster grows only if it sees more work than it has workers.
-                yield crew(cluster.submit, None, lambda: max(size, cluster.n_threads()))
-        else:
-            with tempfile.TemporaryDirectory(prefix="polars-tensor-") as folder:
-                file = Path(folder, "problem.pickle")
-                file.write_bytes(pickled)
-                yield crew(executor.submit, file, lambda: size)
-    finally:
-        forget(run)  # the workers may be threads of this process after all

@@ -1,47 +1,116 @@
-"""What makes two calls the same job: the query, the data and the package's version."""
+"""What makes two calls the same job: the query, the data and the kernel."""
 
 import dataclasses
 import hashlib
 import json
 import math
 import numbers
-from collections.abc import Iterable, Mapping, Set
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Set
 from decimal import Decimal
 from importlib.metadata import version
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import polars as pl
 
+from polars_tensor.core.control import Control
+from polars_tensor.core.errors import TensorError
 from polars_tensor.core.names import series
 from polars_tensor.core.parameters import exact
+from polars_tensor.engine.loading import Segment, segments
 from polars_tensor.engine.query import Query
 from polars_tensor.kernel.cells import in_millionths
 from polars_tensor.kernel.encoding import encode
+from polars_tensor.kernel.native import fingerprint
 
 VERSION = version("polars-tensor")
+KERNEL = fingerprint()
 METADATA_KEY = "polars_tensor"
+
+STRETCH_ROWS = 1 << 20  # of segments that are digested together; a change makes all data "other"
+_STEP = 1 << 16  # rows or labels between two looks at the clock
 
 Words = npt.NDArray[np.uint64]
 
 
-def describe_query(query: Query) -> dict[str, Any]:
+def name_build(release: str, kernel: str | None) -> str:
+    return f"{release} (kernel {kernel})" if kernel else release
+
+
+BUILD = name_build(VERSION, KERNEL)
+
+
+def describe_query(query: Query, control: Control) -> dict[str, Any]:
     """The miner's name and its parameters as JSON values, less those left at their defaults."""
-    defaults = _plain(query.defaults())
-    given = {name: _plain(value) for name, value in sorted(query.parameters.items())}
+    defaults = _plain(query.defaults(), control)
+    given = {name: _plain(value, control) for name, value in sorted(query.parameters.items())}
     return {
         "miner": query.miner,
         "parameters": {n: v for n, v in given.items() if v != defaults[n]},
     }
 
 
-def file_metadata(query: Mapping[str, Any]) -> dict[str, str]:
+def file_metadata(query: Mapping[str, Any] | None) -> dict[str, str]:
     """What a Parquet file says of how it was made."""
     return {METADATA_KEY: json.dumps({"version": VERSION, "query": query})}
 
 
-def _plain(value: object) -> Any:
+class DigestedInput:
+    """A query's input and its digest. One that may not fit in memory is read again to be mined."""
+
+    def __init__(self, frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control) -> None:
+        self._frame, self._query, self._control = frame, query, control
+        self._digests: list[str] = []
+        self._kept: deque[Segment] = deque()
+        self.n_segments = 0
+        for stretch in self._stretches():
+            if not self._digests or isinstance(frame, pl.DataFrame):
+                self._kept.extend(stretch)
+            else:
+                self._kept.clear()
+            self._digests.append(self._digest(stretch))
+            self.n_segments += len(stretch)
+        whole = hashlib.sha256("".join(self._digests).encode()).hexdigest()
+        self.digest = self._digests[0] if len(self._digests) == 1 else whole
+
+    def segments(self) -> Iterator[Segment]:
+        """Exactly the data that was digested, once."""
+        if self._kept or not self._digests:
+            while self._kept:
+                yield self._kept.popleft()
+            return
+        for stretch, expected in zip_longest(self._stretches(), self._digests):
+            if stretch is None or self._digest(stretch) != expected:
+                raise TensorError(
+                    "the input changed while the job was reading it; run the job once the input "
+                    "is complete, or collect the input first"
+                )
+            yield from stretch
+
+    def _stretches(self) -> Iterator[list[Segment]]:
+        """Runs of segments, cut at places that owe nothing to the memory at hand."""
+        stretch, n_rows = [], 0
+        for segment in segments(self._frame, self._query, self._control):
+            stretch.append(segment)
+            if (n_rows := n_rows + segment.rows.height) >= STRETCH_ROWS:
+                yield stretch
+                stretch, n_rows = [], 0
+        if stretch:
+            yield stretch
+
+    def _digest(self, stretch: list[Segment]) -> str:
+        rows = stretch[0].rows
+        if self._query.segmenting:
+            owners = np.repeat(np.arange(len(stretch)), [each.rows.height for each in stretch])
+            labels = pl.concat([each.labels for each in stretch], rechunk=True)[owners]
+            rows = labels.hstack(pl.concat([each.rows for each in stretch], rechunk=True))
+        return digest(rows, self._control, self._query.value)
+
+
+def _plain(value: object, control: Control) -> Any:
     """One spelling for what the miners take as equal: 1 and 1.0, a list and a tuple."""
     if value is None or isinstance(value, bool | str):
         return value
@@ -55,20 +124,22 @@ def _plain(value: object) -> Any:
             return int(number)
         return float(number) if exact("a parameter", float(number)) == number else str(number)
     if isinstance(value, pl.DataFrame | pl.LazyFrame):
-        return f"a frame with the digest {digest(value.lazy().collect())}"
+        return f"a frame with the digest {digest(value.lazy().collect(), control)}"
     if dataclasses.is_dataclass(value):
-        fields = {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        fields = {
+            f.name: _plain(getattr(value, f.name), control) for f in dataclasses.fields(value)
+        }
         return {type(value).__name__: fields}
     if isinstance(value, Mapping):
-        return {str(key): _plain(entry) for key, entry in value.items()}
+        return {str(key): _plain(entry, control) for key, entry in value.items()}
     if isinstance(value, Set):
-        return sorted(map(_plain, value), key=repr)
+        return sorted((_plain(entry, control) for entry in value), key=repr)
     if isinstance(value, Iterable) and not isinstance(value, bytes):
-        return [_plain(entry) for entry in value]
+        return [_plain(entry, control) for entry in value]
     return repr(value)
 
 
-def digest(frame: pl.DataFrame, value: str | None = None) -> str:
+def digest(frame: pl.DataFrame, control: Control, value: str | None = None) -> str:
     """A hash of the names, dtypes and rows, whatever their order or chunks.
 
     Polars' own hashes may change with its version, and see a Categorical's codes. The `value`
@@ -80,10 +151,24 @@ def digest(frame: pl.DataFrame, value: str | None = None) -> str:
         cells = series(frame, column.name)
         codes, labels = _codes(_as_mined(cells) if column.name == value else cells)
         dtype = "Categorical" if isinstance(column.dtype, pl.Categorical) else str(column.dtype)
-        whole.update(ascii((column.name, dtype, labels, column.null_count())).encode())
-        rows = _mix(rows ^ _mix(codes))
-    whole.update(np.sort(rows).astype("<u8", copy=False).data)
+        # The text of the tuple (name, dtype, labels, nulls), which finished folders depend on.
+        whole.update(f"({column.name!a}, {dtype!a}, [".encode())
+        for step in _steps(len(labels), control):
+            whole.update((", " * bool(step.start) + ascii(labels[step].to_list())[1:-1]).encode())
+        whole.update(f"], {column.null_count()})".encode())
+        for step in _steps(len(rows), control):
+            rows[step] = _mix(rows[step] ^ _mix(codes[step]))
+    rows.sort()
+    for step in _steps(len(rows), control):
+        whole.update(rows[step].astype("<u8", copy=False).data)
     return whole.hexdigest()
+
+
+def _steps(length: int, control: Control) -> Iterator[slice]:
+    for start in range(0, length, _STEP):
+        if control.seconds_left == 0:
+            raise control.timed_out(0)
+        yield slice(start, start + _STEP)
 
 
 def _as_mined(values: pl.Series) -> pl.Series:
@@ -92,16 +177,20 @@ def _as_mined(values: pl.Series) -> pl.Series:
     return 2 * in_millionths(numbers) + (numbers != 0).cast(pl.Float64)
 
 
-def _codes(column: pl.Series) -> tuple[Words, list[Any]]:
+def _codes(column: pl.Series) -> tuple[Words, pl.Series]:
     """A word for each row, and the labels that the words stand for."""
-    known = column.drop_nulls()
-    labels: list[Any] = []
-    if known.is_empty() or known.dtype.is_float():
+    known, labels = column.drop_nulls(), pl.Series()
+    if isinstance(known.dtype, pl.List | pl.Array):  # a basket, whose items come in any order
+        items = known.cast(pl.List(known.dtype.inner)).list.sort().alias("items")
+        known = items.to_frame().to_struct().struct.json_encode()
+    if known.is_empty():
+        words = np.empty(0, np.uint64)
+    elif known.dtype.is_float():
         words = known.cast(pl.Float64).to_numpy().view(np.uint64)
     else:
         ids, distinct = encode(known)
         words = ids.astype(np.uint64)
-        labels = (distinct.to_physical() if distinct.dtype.is_temporal() else distinct).to_list()
+        labels = distinct.to_physical() if distinct.dtype.is_temporal() else distinct
     codes = np.full(len(column), np.iinfo(np.uint64).max, np.uint64)
     codes[column.is_not_null().to_numpy()] = words
     return codes, labels

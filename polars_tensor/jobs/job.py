@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Generator, Iterator
-from concurrent.futures import BrokenExecutor, Executor
+from collections.abc import Iterator
+from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,22 +12,21 @@ import polars as pl
 
 from polars_tensor.core.control import Control
 from polars_tensor.core.errors import SearchStopped
-from polars_tensor.core.frames import collect_columns
-from polars_tensor.engine.best import Selection
-from polars_tensor.engine.loading import prepare
+from polars_tensor.core.parameters import require_choice
+from polars_tensor.engine.loading import segments
 from polars_tensor.engine.query import Query
 from polars_tensor.engine.segments import answer
-from polars_tensor.files.writers import Batches, output_path, write_file
-from polars_tensor.jobs.driver import drive
-from polars_tensor.jobs.executors import checked_executor, hire
-from polars_tensor.jobs.folder import Folder, claim, finished_manifest
-from polars_tensor.jobs.identity import describe_query, digest, file_metadata
+from polars_tensor.files.writers import Batches, Output, is_folder, output_path, write_file
+from polars_tensor.jobs import drafts
+from polars_tensor.jobs.executors import checked_executor
+from polars_tensor.jobs.folder import Folder, claim
+from polars_tensor.jobs.identity import DigestedInput, describe_query, file_metadata
+from polars_tensor.jobs.inputs import forbid_own_input
 from polars_tensor.jobs.manifest import Manifest
+from polars_tensor.jobs.sharded import ShardedSearch
 from polars_tensor.jobs.shards import Plan
 from polars_tensor.jobs.stopping import run_sheltered
-from polars_tensor.kernel.problem import Problem
 
-PART_BYTES = 128 << 20  # in memory
 # A commit comes after a tenth of the time so far, within these bounds: a crash then costs a tenth
 # at most, and a day's search for rare rows makes a few hundred parts.
 LEAST_COMMIT_SECONDS = 0.25
@@ -39,12 +38,15 @@ def sink(
     path: str | os.PathLike[str],
     query: Query,
     executor: Executor | None,
+    overwrite: bool = False,
 ) -> None:
     """Write the query's whole answer to `path`, or raise and leave that be."""
-    job = _Job(frame, output_path(path), query, checked_executor(executor))
+    require_choice("overwrite", overwrite, (True, False))
+    job = _Job(frame, output_path(path), query, checked_executor(executor), overwrite)
+    forbid_own_input(job.path, frame, query)
     query.notice_parameters()
     try:
-        if not run_sheltered(job.to_file if job.path.suffix else job.to_folder, query.control):
+        if not run_sheltered(job.to_folder if is_folder(job.path) else job.to_file, query.control):
             query.notice_no_rows()
     except SearchStopped as stopped:
         raise SearchStopped(str(stopped)) from None
@@ -53,116 +55,98 @@ def sink(
 @dataclass(frozen=True)
 class _Job:
     frame: pl.DataFrame | pl.LazyFrame
-    path: Path
+    path: Output
     query: Query
     executor: Executor | None
+    overwrite: bool
 
     def to_file(self, control: Control) -> int:
+        metadata = file_metadata(describe_query(self.query, control))
         if self.executor is None:
             batches = answer(self.frame, self.query, control)
         else:
-            batches = self._from_shards(prepare(self.frame, self.query, control), control)
-        metadata = file_metadata(describe_query(self.query))
+            batches = self._from_shards(control)
         return write_file(self.path, self.query.result_schema, batches, metadata)
 
-    def _from_shards(self, problem: Problem, control: Control) -> Batches:
-        empty = pl.DataFrame(schema=self.query.schema)
-        best = Selection(problem)
-        with closing(self._shards(problem, Plan(), control)) as shards:
-            for rows in shards:
-                if rows is not None and problem.selective:
-                    best.add(rows)
-                yield empty if rows is None or problem.selective else rows
-        yield from best.rows()
+    def _from_shards(self, control: Control) -> Batches:
+        query, empty = self.query, self.query.result_schema.to_frame()
+        search = ShardedSearch(query, control, Plan())
+        found = search.rows(segments(self.frame, query, control), self.executor, not query.per)
+        with closing(found):
+            yield from (empty if rows is None else rows for rows in found)
 
     def to_folder(self, control: Control) -> int:
-        finished_manifest(self.path)  # refuses a taken path before any data is read
-        data = collect_columns(self.frame, self.query.layout.columns)
-        schema = [f"{name}: {_shape(dtype)}" for name, dtype in self.query.schema.items()]
-        wanted = Manifest(describe_query(self.query), schema, digest(data, self.query.value))
-        with claim(self.path, wanted) as folder:
+        path, query = Path(self.path), self.query
+        if not (path / drafts.MANIFEST).exists():
+            drafts.require_replaceable(path)  # before any data is read
+        data = DigestedInput(self.frame, query, control)
+        schema = [f"{name}: {_shape(dtype)}" for name, dtype in query.schema.items()]
+        wanted = Manifest(describe_query(query, control), schema, data.digest)
+        with claim(path, wanted, query.result_schema, self.overwrite) as folder:
             if isinstance(folder, Manifest):
                 return folder.n_rows
             if folder.manifest.plan.queue:
-                problem = self.query.prepare(data, control)
-                del data
-                self._fill(folder, problem, control)
-            folder.publish(self.path, self.query.schema)
+                self._fill(folder, data, control)
+            folder.publish()
             return folder.manifest.n_rows
 
-    def _fill(self, folder: Folder, problem: Problem, control: Control) -> None:
-        plan = folder.manifest.plan
-        harvest = _Harvest(folder, problem)
-        folder.commit()
-        with closing(self._shards(problem, plan, control, folder.manifest.n_rows)) as shards:
-            for rows in _saving_if_stopped(shards, harvest):
+    def _fill(self, folder: Folder, data: DigestedInput, control: Control) -> None:
+        manifest = folder.manifest
+        search = ShardedSearch(self.query, control, manifest.plan, folder.candidates())
+        harvest = _Harvest(folder, search)
+        found = search.rows(data.segments(), self.executor, data.n_segments, manifest.n_rows)
+        with closing(found):
+            for rows in _saving_if_stopped(found, harvest):
                 harvest.add(rows)
-        harvest.finish(self.query.schema)
-
-    def _shards(
-        self, problem: Problem, plan: Plan, control: Control, n_found: int = 0
-    ) -> Generator[pl.DataFrame | None, None, None]:
-        try:
-            with hire(self.executor, problem, control, self.path) as crew:
-                yield from drive(plan, crew, control, self.query.noun, n_found)
-        except BrokenExecutor as error:
-            raise SearchStopped(f"the executor broke down: {error}") from error
+        harvest.finish(self.query.result_schema)
 
 
 class _Harvest:
     """The rows of the shards that have left the plan since the last commit."""
 
-    def __init__(self, folder: Folder, problem: Problem) -> None:
+    def __init__(self, folder: Folder, search: ShardedSearch) -> None:
         self.folder = folder
+        self._search = search
         self._plan = folder.manifest.plan
         self._rows: list[pl.DataFrame] = []
         self._n_bytes = 0.0
-        self._best = Selection(problem) if problem.selective else None
-        if self._best and (saved := folder.candidates()) is not None:
-            self._best.add(saved)
         self._started = self._committed_at = time.monotonic()
         self._n_committed = self._plan.n_done
 
     def add(self, rows: pl.DataFrame | None) -> None:
-        if rows is not None and self._best:
-            self._best.add(rows)
-        elif rows is not None and rows.height:
+        if rows is not None and rows.height:
             self._rows.append(rows)
             self._n_bytes += rows.estimated_size()
         now = time.monotonic()
         interval = min(max((now - self._started) / 10, LEAST_COMMIT_SECONDS), MOST_COMMIT_SECONDS)
-        # The commit that empties the queue is left to `finish`, since it must hold the last rows.
-        if self._plan.queue and (self._n_bytes > PART_BYTES or now > self._committed_at + interval):
+        if self._n_bytes > drafts.PART_BYTES or now > self._committed_at + interval:
             self.commit()
 
     def commit(self) -> None:
-        if self._plan.n_done == self._n_committed:
+        # With no shards left, a segment has stopped just short of giving its last rows.
+        if self._plan.n_done == self._n_committed or not self._plan.queue:
             return
-        if self._best and (candidates := self._best.candidates()) is not None:
-            self.folder.commit_candidates(candidates)
-        else:
-            self.folder.commit(pl.concat(self._rows) if self._rows else None)
+        self.folder.commit(pl.concat(self._rows) if self._rows else None, self._search.candidates())
         self._rows, self._n_bytes = [], 0
         self._committed_at, self._n_committed = time.monotonic(), self._plan.n_done
 
     def finish(self, schema: pl.Schema) -> None:
-        rows = list(self._best.rows()) if self._best else self._rows
-        if not rows and not self.folder.manifest.parts:  # other readers skip the manifest's file
-            rows = [pl.DataFrame(schema=schema)]
-        self.folder.manifest.candidates = None
-        self.folder.commit(pl.concat(rows) if rows else None)
+        if not self._rows and not self.folder.manifest.parts:  # readers may skip the manifest
+            self._rows = [schema.to_frame()]
+        self._plan.queue.clear()
+        self.folder.commit(pl.concat(self._rows) if self._rows else None)
 
 
 def _saving_if_stopped(
-    shards: Iterator[pl.DataFrame | None], harvest: _Harvest
+    found: Iterator[pl.DataFrame | None], harvest: _Harvest
 ) -> Iterator[pl.DataFrame | None]:
     """Keep what was found when the search stops. Only then are plan and rows surely in step."""
     try:
-        yield from shards
+        yield from found
     except SearchStopped as stopped:
         harvest.commit()
         raise SearchStopped(
-            f"{stopped}; the same call resumes from {harvest.folder.partial}"
+            f"{stopped}; the same call resumes from {harvest.folder.draft.holder}"
         ) from stopped
 
 

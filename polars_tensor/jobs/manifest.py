@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from polars_tensor.core.errors import TensorError
-from polars_tensor.jobs.identity import VERSION
+from polars_tensor.core.spelling import spell
+from polars_tensor.jobs.identity import KERNEL, VERSION, name_build
 from polars_tensor.jobs.shards import Plan, Shard
 from polars_tensor.kernel.search import Task
 
@@ -30,6 +31,8 @@ class Manifest:
     schema: list[str]
     data: str
     version: str = VERSION
+    #: The fingerprint of the kernel that named the plan's tasks.
+    kernel: str | None = KERNEL
     parts: list[Part] = field(default_factory=list)
     #: The best rows so far of a search that chooses among its rows.
     candidates: Part | None = None
@@ -39,15 +42,25 @@ class Manifest:
     def n_rows(self) -> int:
         return sum(part.rows for part in self.parts)
 
+    @property
+    def files(self) -> list[Part]:
+        return self.parts + ([self.candidates] if self.candidates else [])
+
+    @property
+    def build(self) -> str:
+        return name_build(self.version, self.kernel)
+
     def to_json(self) -> str:
         fields = {
             "format_version": FORMAT_VERSION,
             "version": self.version,
+            "kernel": self.kernel,
             "query": self.query,
             "schema": self.schema,
             "data": self.data,
             "parts": [vars(part) for part in self.parts],
             "candidates": self.candidates and vars(self.candidates),
+            "segments_done": self.plan.n_segments,
             "shards_done": self.plan.n_done,
             "work": self.plan.work,
             "lead_in": self.plan.lead_in,
@@ -65,14 +78,16 @@ class Manifest:
                 if fields.pop("checksum") != _checksum(fields):
                     raise ValueError("the checksum differs")
                 queue = deque(map(_shard_from_json, fields["pending"]))
+                totals = fields["shards_done"], fields["work"], fields["lead_in"]
                 return cls(
                     fields["query"],
                     fields["schema"],
                     fields["data"],
                     fields["version"],
+                    fields.get("kernel"),
                     [Part(**part) for part in fields["parts"]],
                     fields["candidates"] and Part(**fields["candidates"]),
-                    Plan(queue, fields["shards_done"], fields["work"], fields["lead_in"]),
+                    Plan(queue, *totals, fields.get("segments_done", 0)),
                 )
         except (ValueError, KeyError, TypeError) as error:
             raise TensorError(
@@ -84,21 +99,15 @@ class Manifest:
             f"{FORMAT_VERSION}; use the version that wrote it, or choose another path"
         )
 
-    def require_same_job(self, wanted: "Manifest", folder: Path) -> None:
-        """Raise unless the wanted job may carry on from this one."""
+    def difference(self, wanted: "Manifest") -> str | None:
+        """What this job is, if it is not the wanted one."""
         if self.query != wanted.query:
-            other = f"another query ({_difference(self.query, wanted.query)})"
-        elif self.data != wanted.data:
-            other = "the same query on other data"
-        elif self.schema != wanted.schema:
-            other = f"another query (its columns are {self.schema})"
-        elif self.version != wanted.version and self.plan.queue:
-            other = f"a job that only polars-tensor {self.version} can resume"
-        else:
-            return
-        raise TensorError(
-            f"{folder} holds {other}; choose another path, or remove the folder to start again"
-        )
+            return f"another query ({_difference(self.query, wanted.query)})"
+        if self.data != wanted.data:
+            return "the same query on other data"
+        if self.schema != wanted.schema:
+            return f"another query (its columns are {self.schema})"
+        return None
 
 
 def _checksum(fields: dict[str, Any]) -> str:
@@ -110,7 +119,7 @@ def _difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
         return f"{stored['miner']}, not {wanted['miner']}"
     old, new = stored["parameters"], wanted["parameters"]
     return "; ".join(
-        f"{name} is {old.get(name, 'unset')}, not {new.get(name, 'unset')}"
+        f"{spell(name)} is {old.get(name, 'unset')}, not {new.get(name, 'unset')}"
         for name in sorted({*old, *new})
         if old.get(name, ...) != new.get(name, ...)
     )

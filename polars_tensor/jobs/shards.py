@@ -16,6 +16,7 @@ from polars_tensor.kernel.search import WHOLE_SEARCH, Task
 # Budgets are in the kernel's units of work, each near a nanosecond.
 LEAST_BUDGET = 5_000_000
 MOST_BUDGET = 5_000_000_000
+SEGMENT_BUDGET = 200_000_000  # for a segment's first shard, since cutting it up idles workers
 SHARD_COST = 2_000_000  # about what it takes to send a shard to a cluster, and to get it back
 FAN_OUT = 4  # the most shards that one leaves behind
 WORK_PER_SPLIT = 8  # a budget is at least this many times what its split will cost
@@ -31,15 +32,28 @@ class Shard:
     budget: int
 
 
+def _whole_search() -> deque[Shard]:
+    return deque([Shard(WHOLE_SEARCH, LEAST_BUDGET)])
+
+
 @dataclass
 class Plan:
-    """The shards that remain, and totals over those that are done."""
+    """The shards that remain of the segment in hand, and totals over what is done."""
 
-    queue: deque[Shard] = field(default_factory=lambda: deque([Shard(WHOLE_SEARCH, LEAST_BUDGET)]))
+    queue: deque[Shard] = field(default_factory=_whole_search)
     n_done: int = 0
     work: int = 0
     #: What a task has lately paid to reach its subtree.
     lead_in: int = 0
+    n_segments: int = 0
+
+    @property
+    def within_segment(self) -> bool:
+        return self.queue != _whole_search()
+
+    def next_segment(self) -> None:
+        self.queue, self.work, self.lead_in = _whole_search(), 0, 0
+        self.n_segments += 1
 
     def advance(self, outcome: Outcome) -> None:
         """Replace the first shard by its leftovers, which go to the back."""

@@ -28,6 +28,7 @@ class Sink(Protocol[P]):
         /,
         path: str | os.PathLike[str],
         executor: Executor | None = None,
+        overwrite: bool = False,
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> None: ...
@@ -45,9 +46,10 @@ def _sink_of(
             path: str | os.PathLike[str],
             *,
             executor: Executor | None = None,
+            overwrite: bool = False,
             **parameters: Any,
         ) -> None:
-            sink(frame, path, kind.of(frame, **parameters), executor)
+            sink(frame, path, kind.of(frame, **parameters), executor, overwrite)
 
         own = inspect.signature(write)
         *first, _ = own.parameters.values()
@@ -69,11 +71,14 @@ def sink_patterns() -> None:
     Parameters
     ----------
     path
-        A name that ends in `.parquet`, `.csv` or `.jsonl` gets one file. A name with no suffix gets
-        a folder of Parquet parts. These gather in `PATH.partial`, which the same call resumes.
+        A name that ends in `.parquet`, `.csv` or `.jsonl` gets one file, also on `s3://`. A name
+        with no suffix gets a folder of Parquet parts. These gather in a draft, which the same call
+        resumes.
     executor
         Runs the search's shards, such as `client.get_executor()` of a Dask client. By default, the
         search runs on this process's threads.
+    overwrite
+        Replace the folder of another job, such as last night's. A file is always replaced.
 
     Examples
     --------

@@ -68,6 +68,11 @@ def constant(name: str) -> int:
     return int(getattr(lib, f"PT_{name.upper()}"))
 
 
+def fingerprint() -> str:
+    """The build's digest of the sources that decide what the name of a task means."""
+    return str(ffi.string(lib.pt_fingerprint()).decode())
+
+
 def instruction_sets() -> tuple[str, ...]:
     """Those that this processor runs, narrowest first."""
     return _INSTRUCTION_SETS[: lib.pt_best_isa() + 1]

@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.jobs import job, shards
+from polars_tensor.jobs import drafts, shards
 
 
 def _tensor(seed, degrees, **sizes):
@@ -31,6 +31,11 @@ GOAL = {
     "skyline": [pt.size("a") * pt.size("b"), pt.size("c"), -pt.lowest("b")],
 }
 LAGGED = {"maxspan": {"day": 2}, "min_count": 18, "min_confidence": 0.6}
+# Many segments that end in their first shard, around one that does not.
+SHOPS = BASKETS.with_columns(
+    shop=pl.when(pl.col("basket") < 200).then(7).otherwise(pl.col("basket") % 20)
+).filter((pl.col("shop") == 7) | pl.col("item").str.ends_with("1"))
+PER_SHOP = {"per": "shop", "min_support": 0.1}
 MINERS = {
     "patterns": ("closed_patterns", "sink_patterns"),
     "itemsets": ("frequent_itemsets", "sink_itemsets"),
@@ -55,7 +60,10 @@ class Search:
         expected = getattr(pt, MINERS[self.noun][0])(self.frame, **self.parameters)
         assert expected.height
         ranked = "top_k" in self.parameters
-        assert_frame_equal(pl.read_parquet(path), expected, check_row_order=ranked)
+        found = pl.read_parquet(path)
+        assert_frame_equal(found, expected, check_row_order=ranked)
+        if per := self.parameters.get("per"):
+            assert found[per].is_sorted()
 
 
 SEARCHES = {
@@ -69,6 +77,9 @@ SEARCHES = {
     "maximal itemsets": Search("itemsets", BASKETS, {"min_count": 16, "kind": "maximal"}),
     "rules": Search("rules", EVENTS, LAGGED),
     "top rules": Search("rules", EVENTS, LAGGED | {"top_k": 20}),
+    "remembered rules": Search("rules", EVENTS, LAGGED | {"unknown": "miss", "step": {"day": 1}}),
+    "itemsets per shop": Search("itemsets", SHOPS, PER_SHOP),
+    "top rules per shop": Search("rules", SHOPS, PER_SHOP | {"min_confidence": 0.6, "top_k": 3}),
 }
 
 
@@ -91,9 +102,10 @@ def search(searches):
 def tiny_shards(monkeypatch):
     """Cut small searches as finely as long ones, and commit every few shards."""
     monkeypatch.setattr(shards, "LEAST_BUDGET", 1)
+    monkeypatch.setattr(shards, "SEGMENT_BUDGET", 20_000)
     monkeypatch.setattr(shards, "SHARD_COST", 0)
     monkeypatch.setattr(shards, "WORK_PER_SPLIT", 0)
-    monkeypatch.setattr(job, "PART_BYTES", 200_000)
+    monkeypatch.setattr(drafts, "PART_BYTES", 200_000)
 
 
 @pytest.fixture
@@ -109,3 +121,49 @@ def after_shard(monkeypatch):
         monkeypatch.setattr(shards.Plan, "advance", advance_then_act)
 
     return install
+
+
+class Crash(Exception):
+    pass
+
+
+@pytest.fixture
+def start(after_shard, monkeypatch):
+    """Leave a job unfinished, with some of its shards committed, and return its draft."""
+
+    def start(search, path, n_shards=None):
+        def crash(plan):
+            if plan.n_done == (n_shards or (11 if "per" in search.parameters else 6)):
+                raise Crash
+
+        after_shard(crash)
+        with monkeypatch.context() as patch, pytest.raises(Crash):
+            patch.setattr(drafts, "PART_BYTES", -1)
+            search.sink(path, overwrite=True)
+        after_shard(lambda plan: None)
+        return drafts.Draft(path).folder
+
+    return start
+
+
+@pytest.fixture
+def content():
+    return lambda folder: {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+@pytest.fixture
+def rows_seen():
+    """The numbers of rows that Polars, DuckDB and pandas find under a folder, as a set."""
+
+    def count(folder):
+        import duckdb
+        import pandas as pd
+
+        paths = [str(folder), f"{folder}/**/*.parquet"]
+        return {
+            *(pl.read_parquet(path).height for path in [*paths, f"{folder}/**/*"]),
+            *(duckdb.connect().read_parquet(path).pl().height for path in paths),
+            len(pd.read_parquet(folder)),
+        }
+
+    return count

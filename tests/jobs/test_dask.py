@@ -8,7 +8,6 @@ import pytest
 
 import polars_tensor as pt
 from polars_tensor.cli import run
-from polars_tensor.jobs import executors
 
 distributed = pytest.importorskip("distributed")
 dask = pytest.importorskip("dask")
@@ -31,35 +30,61 @@ def client():
         yield client
 
 
-@pytest.fixture
-def resent(monkeypatch):
-    """For each shard that the driver submits, whether the problem went along."""
-    flags, crew = [], executors.Crew
+def left_on(client):
+    """The tasks and open problems that remain, once the cluster has had time to drop them."""
 
-    def recording(submit, size):
-        return crew(lambda shard, send: flags.append(send) or submit(shard, send), size)
-
-    monkeypatch.setattr(executors, "Crew", recording)
-    return flags
-
-
-@pytest.mark.parametrize("name", ["patterns", "top patterns", "skyline", "itemsets", "rules"])
-def test_a_cluster_gives_the_answer_of_one_process(searches, name, tmp_path, client, resent):
-    searches[name].sink(tmp_path / "out", executor=client.get_executor())
-    searches[name].check(tmp_path / "out")
-    assert len(resent) > 6
-    assert not any(resent)
-
-
-def test_workers_keep_nothing_after_a_job(search, tmp_path, client):
-    def n_kept():
+    def n_open():
         from polars_tensor.jobs import workers
 
-        return len(workers.delivered) + len(workers._opened)
+        return len(workers._unpacked)
 
-    search.sink(tmp_path / "out.parquet", executor=client.get_executor())
-    search.check(tmp_path / "out.parquet")
-    assert set(client.run(n_kept).values()) == {0}
+    for _ in range(600):
+        if not (left := len(client.cluster.scheduler.tasks) + sum(client.run(n_open).values())):
+            break
+        time.sleep(0.05)
+    return left
+
+
+@pytest.mark.parametrize("name", ["patterns", "skyline", "rules", "top rules per shop"])
+def test_a_cluster_gives_the_answer_of_one_process(searches, name, tmp_path, client, monkeypatch):
+    monkeypatch.setattr("polars_tensor.jobs._dask.PIECE_BYTES", 1000)
+    with distributed.get_task_stream(client) as tasks:
+        searches[name].sink(tmp_path / "out", executor=client.get_executor())
+    searches[name].check(tmp_path / "out")
+    assert len({task["worker"] for task in tasks.data if "run_from" in task["key"]}) == 2
+    assert left_on(client) == 0
+
+
+def test_a_driver_that_goes_away_leaves_nothing(search, tmp_path, client, after_shard):
+    def vanish(plan):
+        if plan.n_done == 3:
+            assert client.cluster.scheduler.worker_plugins == plugins
+            driver.close()
+
+    plugins = dict(client.cluster.scheduler.worker_plugins)
+    driver = distributed.Client(client.scheduler.address, set_as_default=False)
+    after_shard(vanish)
+    with pytest.raises(pt.SearchStopped, match="executor"):
+        search.sink(tmp_path / "out", executor=driver.get_executor(), timeout=30)
+    assert left_on(client) == 0
+
+
+def test_workers_without_the_package_are_named_in_one_line(search, tmp_path, client):
+    def swap(module):
+        import sys
+
+        name = "polars_tensor.jobs.workers"
+        sys.modules[name], sys.modules["kept"] = sys.modules.get(module), sys.modules.get(name)
+        if module == "kept" and sys.modules[name] is None:
+            del sys.modules[name]
+
+    client.run(swap, "none")
+    try:
+        with pytest.raises(pt.TensorError, match=r"^a Dask worker cannot run .* every worker$"):
+            search.sink(tmp_path / "out", executor=client.get_executor(), timeout=30)
+    finally:
+        client.run(swap, "kept")
+    assert left_on(client) == 0
 
 
 def test_a_stopped_job_leaves_the_cluster_no_work(tmp_path, client):
@@ -72,20 +97,17 @@ def test_a_stopped_job_leaves_the_cluster_no_work(tmp_path, client):
             timeout=0.5,
             executor=client.get_executor(),
         )
-    for _ in range(600):
-        if not client.cluster.scheduler.tasks:
-            break
-        time.sleep(0.05)
-    assert not client.cluster.scheduler.tasks
+    assert left_on(client) == 0
 
 
-def test_the_command_line_takes_a_scheduler(search, tmp_path, client, resent):
+def test_the_command_line_takes_a_scheduler(search, tmp_path, client):
     search.frame.write_parquet(tmp_path / "in.parquet")
     paths = [str(tmp_path / name) for name in ("in.parquet", "out")]
     flags = ["--min-count", "14", "--scheduler", client.scheduler.address]
-    assert run(["itemsets", *paths, *flags]) == 0
+    with distributed.get_task_stream(client) as tasks:
+        assert run(["itemsets", *paths, *flags]) == 0
     search.check(tmp_path / "out")
-    assert resent
+    assert tasks.data
 
 
 def test_a_worker_killed_in_mid_run_loses_nothing(searches, tmp_path, client, after_shard):

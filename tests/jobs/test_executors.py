@@ -9,6 +9,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
+from polars_tensor.jobs import shards, workers
+from polars_tensor.kernel.problem import Problem
 
 SPAWN = multiprocessing.get_context("spawn")
 
@@ -25,13 +27,17 @@ class FarAway(Executor):
     def __init__(self):
         self.n_problems = 0
 
-    def submit(self, function, ticket, shard, problem):
-        self.n_problems += problem is not None
-        if ticket.file:
+    def submit(self, function, *arguments):
+        if function is workers.run_remotely:
+            ticket, _, problem = arguments
+            self.n_problems += problem is not None
             ticket.file.unlink(missing_ok=True)
         future = Future()
-        function(ticket, shard, problem)
-        future.set_result(pickle.loads(pickle.dumps(function(ticket, shard, problem))))
+        try:
+            function(*arguments)
+            future.set_result(pickle.loads(pickle.dumps(function(*arguments))))
+        except pt.TensorError as error:
+            future.set_exception(error)
         return future
 
 
@@ -48,7 +54,7 @@ def test_any_executor_gets_the_problem_once_and_may_retry(each_search, tmp_path)
     executor = FarAway()
     each_search.sink(tmp_path / "out", executor=executor)
     each_search.check(tmp_path / "out")
-    assert executor.n_problems == 1
+    assert 1 <= executor.n_problems <= (shards.FAN_OUT if "per" in each_search.parameters else 1)
 
 
 def test_a_broken_pool_stops_the_job_which_then_resumes(search, tmp_path, after_shard):
@@ -71,3 +77,24 @@ def test_a_pool_that_forks_does_not_hang(search, tmp_path):
 def test_what_is_not_an_executor_is_refused(search, tmp_path):
     with pytest.raises(pt.TensorError, match="get_executor"):
         search.sink(tmp_path / "out", executor=4)
+
+
+@pytest.mark.parametrize("name", ["itemsets", "itemsets per shop"])
+def test_a_worker_with_another_kernel_is_refused(searches, name, tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "BUILD", f"{pt.__version__} (kernel 0)")
+    with pytest.raises(pt.TensorError, match="install the same build"):
+        searches[name].sink(tmp_path / "out", executor=FarAway())
+
+
+@pytest.mark.parametrize("name", ["top rules", "itemsets per shop"])
+def test_a_problem_that_cannot_be_cut_runs_whole(searches, name, tmp_path, monkeypatch):
+    monkeypatch.setattr(Problem, "shardable", False, raising=False)
+    searches[name].sink(tmp_path / "out", executor=Executor())  # which could run nothing
+    searches[name].check(tmp_path / "out")
+
+
+def test_bad_data_names_its_segment(searches, tmp_path):
+    search = searches["itemsets per shop"]
+    repeated = pl.concat([search.frame, search.frame.filter(shop=12).head(1)])
+    with pytest.raises(pt.TensorError, match=r"segment \(shop=12\).*repeated"):
+        search.sink(tmp_path / "out", repeated)

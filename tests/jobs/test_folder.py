@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 
 import polars as pl
 import pyarrow.parquet
@@ -9,39 +10,14 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.jobs import job
+from polars_tensor.core.control import Control
+from polars_tensor.engine import loading
+from polars_tensor.jobs import drafts, identity, job, manifest
 from polars_tensor.kernel.native import instruction_sets, use_instruction_set
-
-
-class Crash(Exception):
-    pass
 
 
 def manifest_of(folder):
     return json.loads(pl.read_parquet_metadata(folder / "_manifest.parquet")["polars_tensor"])
-
-
-def content(folder):
-    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
-
-
-@pytest.fixture
-def start(after_shard, monkeypatch):
-    """Leave a job unfinished, with some of its shards committed."""
-
-    def start(search, path, n_shards=6):
-        def crash(plan):
-            if plan.n_done == n_shards:
-                raise Crash
-
-        after_shard(crash)
-        with monkeypatch.context() as patch, pytest.raises(Crash):
-            patch.setattr(job, "PART_BYTES", -1)
-            search.sink(path)
-        after_shard(lambda plan: None)
-        return path.with_name(f"{path.name}.partial")
-
-    return start
 
 
 def test_a_resumed_job_has_the_rows_and_shards_of_an_unbroken_one(each_search, tmp_path, start):
@@ -68,37 +44,38 @@ def test_a_job_resumes_on_another_processor(each_search, tmp_path, start):
     each_search.check(tmp_path / "out")
 
 
-@pytest.mark.parametrize("name", ["patterns", "top patterns"])
+@pytest.mark.parametrize("name", ["patterns", "top rules per shop"])
 def test_a_crash_at_any_step_on_disk_is_resumed_exactly(searches, name, tmp_path, monkeypatch):
-    search, live, copies = searches[name], tmp_path / "live", []
-    live.mkdir()
+    search, live, copies = searches[name], tmp_path / "live/parent", []
+    live.mkdir(parents=True)
 
     def copying_first(step):
         def copy_then_step(*arguments, **options):
-            copies.append(shutil.copytree(live, tmp_path / str(len(copies))))
+            copies.append(shutil.copytree(live.parent, tmp_path / str(len(copies))) / live.name)
             return step(*arguments, **options)
 
         return copy_then_step
 
     def commit_twice(harvest, rows, add=job._Harvest.add):
         add(harvest, rows)
-        if harvest.folder.manifest.plan.n_done in (2, 5):
+        if harvest.folder.manifest.plan.n_done in (2, 10):
             harvest.commit()
 
     with monkeypatch.context() as patch:
-        patch.setattr(job, "PART_BYTES", 1 << 40)
+        patch.setattr(drafts, "PART_BYTES", 1 << 40)
         patch.setattr(job, "LEAST_COMMIT_SECONDS", 300)
         patch.setattr(job._Harvest, "add", commit_twice)
-        for step in ("ftruncate", "replace", "rename", "unlink"):
+        for step in ("replace", "rename", "unlink", "rmdir"):
             patch.setattr(os, step, copying_first(getattr(os, step)))
         search.sink(live / "out")
-    assert len(copies) > 15
+    assert len(copies) > 10
     for copy in copies:
         if (copy / "out").exists():
             search.check(copy / "out")
         search.sink(copy / "out")
         assert_frame_equal(pl.read_parquet(copy / "out"), pl.read_parquet(live / "out"))
-        assert os.listdir(copy) == ["out"]
+        assert set(os.listdir(copy)) - {".out.lock"} == {"out"}
+        assert os.listdir(copy.parent) == [copy.name]
 
 
 def test_a_timeout_keeps_what_was_found(tmp_path):
@@ -106,7 +83,7 @@ def test_a_timeout_keeps_what_was_found(tmp_path):
         with pytest.raises(pt.SearchStopped, match=r"resumes from .*out\.partial"):
             endless.tensor.sink_itemsets(tmp_path / "out", min_count=1, value=None, timeout=0.3)
         with suppress(FileNotFoundError):
-            return json.loads((tmp_path / "out.partial/_manifest.json").read_text())["shards_done"]
+            return manifest_of(tmp_path / ".out.partial/out")["shards_done"]
 
     endless, seen = pl.DataFrame({"basket": 1, "item": range(60)}), set()
     for _ in range(50):
@@ -116,25 +93,18 @@ def test_a_timeout_keeps_what_was_found(tmp_path):
     assert len(seen - {0}) == 2
 
 
-def test_an_unfinished_job_does_not_read_as_a_result(search, tmp_path, start):
-    partial = start(search, tmp_path / "out")
-    assert os.listdir(tmp_path) == [partial.name]
-    with pytest.raises(pl.exceptions.PolarsError):
-        pl.read_parquet(partial)
-
-
-def test_a_finished_job_is_left_alone_and_reads_elsewhere(search, tmp_path):
+def test_a_finished_job_is_left_alone_and_reads_elsewhere(search, tmp_path, content):
     search.sink(tmp_path / "out")
-    before, manifest = content(tmp_path), manifest_of(tmp_path / "out")
+    before, said = content(tmp_path), manifest_of(tmp_path / "out")
     search.sink(tmp_path / "out", min_count=float(search.parameters["min_count"]), kind="all")
     assert content(tmp_path) == before
-    assert (manifest["format_version"], manifest["pending"]) == (1, [])
-    n_rows = sum(part["rows"] for part in manifest["parts"])
+    assert (said["format_version"], said["pending"]) == (1, [])
+    n_rows = sum(part["rows"] for part in said["parts"])
     assert pyarrow.parquet.read_table(tmp_path / "out").num_rows == n_rows
 
 
 @pytest.mark.parametrize("finished", [False, True])
-def test_another_query_or_other_data_is_refused(search, tmp_path, start, finished):
+def test_another_query_or_other_data_is_refused(search, tmp_path, start, content, finished):
     path = tmp_path / "out"
     search.sink(path) if finished else start(search, path)
     before = content(tmp_path)
@@ -182,9 +152,9 @@ def test_a_second_writer_is_refused(search, tmp_path, after_shard):
 @pytest.mark.parametrize(
     ("name", "old", "new", "cause"),
     [
-        ("_manifest.json", b'"format_version": 1', b'"format_version": 2', "format version 2"),
-        ("_manifest.json", b'"shards_done": ', b'"shards_done": 1', "damaged"),
-        ("_manifest.json", b"{", b"", "damaged"),
+        ("_manifest.parquet", b'"format_version": 1', b'"format_version": 2', "format version 2"),
+        ("_manifest.parquet", b'"shards_done": 5', b'"shards_done": 4', "damaged"),
+        ("_manifest.parquet", b"{", b"", "damaged"),
         ("part-000000.parquet", b"PAR1", b"", "missing or was changed"),
     ],
 )
@@ -195,11 +165,72 @@ def test_a_damaged_folder_is_refused(search, tmp_path, start, name, old, new, ca
         search.sink(tmp_path / "out")
 
 
-@pytest.mark.parametrize("name", ["out", "out.partial"])
-def test_a_folder_of_other_files_is_not_touched(search, tmp_path, name):
-    (tmp_path / name).mkdir()
-    (tmp_path / name / "part-000000.parquet").write_text("mine")
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_folder_of_other_files_is_not_touched(search, tmp_path, content, overwrite):
+    (tmp_path / "out").mkdir()
+    search.frame.write_parquet(tmp_path / "out/part-000000.parquet")
     before = content(tmp_path)
     with pytest.raises(pt.TensorError, match="choose another path"):
-        search.sink(tmp_path / "out")
+        search.sink(tmp_path / "out", overwrite=overwrite)
     assert content(tmp_path) == before
+
+
+def test_overwriting_keeps_a_file_that_was_put_in_the_folder(search, tmp_path):
+    search.sink(tmp_path / "out", min_count=20)
+    (tmp_path / "out/notes.txt").write_text("mine")
+    with pytest.raises(pt.TensorError, match=r"notes\.txt"):
+        search.sink(tmp_path / "out", overwrite=True)
+
+
+def test_overwriting_replaces_another_job_and_its_draft(search, tmp_path, start):
+    search.sink(tmp_path / "out[1]", min_count=20)
+    start(search, tmp_path / "out[1]")
+    with pytest.warns(pt.TensorNotice, match="min_count is 14, not 30.*starting again"):
+        search.sink(tmp_path / "out[1]", min_count=30, overwrite=True)
+    assert os.listdir(tmp_path) == ["out[1]"]
+    expected = search.frame.tensor.frequent_itemsets(min_count=30)
+    found = pl.read_parquet(tmp_path / "out[1]", glob=False)
+    assert_frame_equal(found, expected, check_row_order=False)
+
+
+def test_a_draft_of_another_kernel_starts_again(search, tmp_path, start):
+    draft = start(search, tmp_path / "out")
+    begun = manifest.Manifest.from_json(json.dumps(manifest_of(draft)), draft)
+    begun.kernel = "another"
+    begun.plan.queue.pop()  # as if its tasks meant other subtrees
+    pl.DataFrame({"a": []}).write_parquet(
+        draft / "_manifest.parquet", metadata={"polars_tensor": begun.to_json()}
+    )
+    with pytest.warns(pt.TensorNotice, match="another kernel.*starting again"):
+        search.sink(tmp_path / "out")
+    search.check(tmp_path / "out")
+
+
+def test_segments_that_do_not_fit_are_the_same_job(searches, tmp_path, start, monkeypatch):
+    search = searches["itemsets per shop"]
+    monkeypatch.setattr(identity, "STRETCH_ROWS", 50)
+    start(search, tmp_path / "out")
+    monkeypatch.setattr(loading, "result_budget", lambda: 50_000)
+    search.sink(tmp_path / "out", search.frame.lazy().reverse())
+    search.check(tmp_path / "out")
+    with pytest.raises(pt.TensorError, match="other data"):
+        search.sink(tmp_path / "out", search.frame.with_columns(pl.col("shop").replace(19, 20)))
+
+
+def test_an_input_that_changes_under_the_job_is_refused(searches, tmp_path, monkeypatch):
+    def change_then_claim(*arguments, claim=job.claim):
+        search.frame.with_columns(pl.col("basket") + 1).write_ipc(tmp_path / "in.arrow")
+        return claim(*arguments)
+
+    search = searches["itemsets per shop"]
+    search.frame.write_ipc(tmp_path / "in.arrow")
+    monkeypatch.setattr(identity, "STRETCH_ROWS", 50)
+    monkeypatch.setattr(job, "claim", change_then_claim)
+    with pytest.raises(pt.TensorError, match="input changed"):
+        search.sink(tmp_path / "out", pl.scan_ipc(tmp_path / "in.arrow"))
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_digest_stops_on_time(search):
+    with pytest.raises(pt.SearchStopped, match="timeout"):
+        identity.digest(search.frame, Control.of(1, False, 0).started())

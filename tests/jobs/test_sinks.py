@@ -63,11 +63,14 @@ def test_a_timeout_leaves_the_old_file(tmp_path):
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {path.name: "old"}
 
 
-@pytest.mark.parametrize(("name", "left"), [("out.jsonl", []), ("out", ["out.partial"])])
+@pytest.mark.parametrize(("name", "left"), [("out.jsonl", []), ("out", [".out.partial"])])
 def test_ctrl_c_leaves_no_answer_and_no_thread(tmp_path, name, left):
     def interrupt_once_under_way():
         while not ended.wait(0.01):
-            if any(file.is_file() and file.name != ".lock" for file in tmp_path.rglob("*")):
+            if any(
+                file.name in (".out.jsonl.lock", "_manifest.parquet")
+                for file in tmp_path.rglob("*")
+            ):
                 ended.wait(0.1)
                 return os.kill(os.getpid(), signal.SIGINT)
 

@@ -5,13 +5,16 @@ import subprocess
 import sys
 from datetime import date
 
+import duckdb
+import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.files.atomic import replacing
-from polars_tensor.files.writers import SUFFIXES, output_path, write_file, write_frame
+from polars_tensor.jobs.publishing import sink
+from polars_tensor.files.atomic import locked, replacing
+from polars_tensor.files.writers import SUFFIXES, output_path, unguarded, write_file
 
 LABELS = ["007", "=1+1", 'a,"b"\n', "é"]
 ROWS = pl.DataFrame(
@@ -33,7 +36,7 @@ def test_parquet_keeps_dtypes_and_metadata(tmp_path):
 
 
 def test_csv_holds_nothing_that_a_spreadsheet_would_run_or_convert(tmp_path):
-    write_frame(tmp_path / "out.csv", ROWS, {})
+    sink(ROWS, tmp_path / "out.csv")
     with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
         header, first, second = csv.reader(file)
     assert header == ["^a.*$", "'=cmd", "*", "0"]
@@ -43,7 +46,7 @@ def test_csv_holds_nothing_that_a_spreadsheet_would_run_or_convert(tmp_path):
 
 
 def test_json_lines(tmp_path):
-    write_frame(tmp_path / "out.jsonl", ROWS, {})
+    sink(ROWS, tmp_path / "out.jsonl")
     lines = (tmp_path / "out.jsonl").read_text("utf-8").splitlines()
     assert json.loads(lines[1]) == {"^a.*$": ["007"], "=cmd": [], "*": [], "0": 2}
 
@@ -73,13 +76,13 @@ def test_an_error_leaves_the_old_file_and_no_litter(tmp_path, suffix, error):
 
 
 FULL_DISK = """
-import resource, sys, pathlib, polars as pl
-from polars_tensor.files.writers import write_frame
+import resource, sys, polars as pl
+from polars_tensor.jobs.publishing import sink
 rows = pl.select(n=pl.int_range(50_000).hash())
 resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 for path in sys.argv[1:]:
     try:
-        write_frame(pathlib.Path(path), rows, {})
+        sink(rows, path)
     except OSError as error:
         print(error)
 """
@@ -97,9 +100,9 @@ def test_a_full_disk_leaves_the_old_file_and_no_litter(tmp_path):
 def test_a_second_writer_is_refused_and_a_dead_one_is_cleaned_up(tmp_path):
     path = tmp_path / "out.csv"
     (tmp_path / ".out.csv.partial").write_text("left by a killed writer")
-    with replacing(path) as file:
+    with locked(path), replacing(path) as file:
         with pytest.raises(pt.TensorError, match="another job"):
-            write_frame(path, ROWS, {})
+            sink(ROWS, path)
         file.write(b"first")
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"out.csv": "first"}
 
@@ -108,7 +111,7 @@ def test_links_and_permissions_are_kept(tmp_path):
     target, link = tmp_path / "target.jsonl", tmp_path / "link.jsonl"
     target.touch(0o600)
     link.symlink_to(target)
-    write_frame(output_path(link), ROWS, {})
+    sink(ROWS, link)
     assert link.is_symlink()
     assert target.stat().st_size > 0
     assert target.stat().st_mode & 0o777 == 0o600
@@ -116,10 +119,11 @@ def test_links_and_permissions_are_kept(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("out.xlsx", "end it in"), ("no/out.csv", "does not exist"), ("d.csv", "not a plain file")],
+    [("out.xlsx", "end it in"), ("f/a/out.csv", "not a folder"), ("d.csv", "not a plain file")],
 )
 def test_a_bad_path_is_refused(tmp_path, name, cause):
     (tmp_path / "d.csv").mkdir()
+    (tmp_path / "f").touch()
     with pytest.raises(pt.TensorError, match=cause):
         output_path(tmp_path / name)
 
@@ -127,6 +131,34 @@ def test_a_bad_path_is_refused(tmp_path, name, cause):
 @pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
 @pytest.mark.parametrize("label", [float("inf"), float("nan"), {"item": float("-inf"), "day": 0}])
 def test_a_label_that_json_lacks_is_refused(tmp_path, suffix, label):
-    with pytest.raises(pt.TensorError, match=r"'\*' holds an infinite or NaN label"):
-        write_frame(tmp_path / f"out{suffix}", pl.DataFrame([pl.Series("*", [[], [label]])]), {})
+    with pytest.raises(pt.TensorError, match=r"'\*' holds an infinite or NaN value"):
+        sink(pl.DataFrame([pl.Series("*", [[], [label]])]), tmp_path / f"out{suffix}")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+def test_no_label_runs_wherever_a_spreadsheet_splits(tmp_path, separator, dtype):
+    labels = ["x;=1+1;y", "@a", "a\t+1", 'a;"=1"', "a\n-1", " =1", "'=1", "a; b", "'a", "é;'@"]
+    rows = pl.DataFrame({"a;=b": pl.Series(labels, dtype=dtype), "list": [[x] for x in labels]})
+    rows = rows.with_columns(struct=pl.struct(pl.first()))
+    sink(rows, tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
+        cells = [cell for row in csv.reader(file, delimiter=separator) for cell in row]
+    assert not [cell for cell in cells if cell.lstrip(' "').startswith(tuple("=+-@"))]
+    text = pl.read_csv(tmp_path / "out.csv")
+    assert text.select(unguarded(pl.first())).to_series().to_list() == labels
+    assert [json.loads(cell) for cell in text["list"]] == rows["list"].to_list()
+    assert [json.loads(cell) for cell in text["struct"]] == rows["struct"].to_list()
+
+
+@pytest.mark.parametrize("name", ["out.parquet", "out"])
+def test_wide_integers_open_in_other_readers(tmp_path, name):
+    days = pl.DataFrame({"day": [1, 2], "item": pl.Series([2**100] * 2, dtype=pl.Int128)})
+    days.tensor.sink_itemsets(tmp_path / name, min_count=2, maxspan={"day": 1}, value=None)
+    expected = [{"item": 2**100, "day": 0}]
+    assert pl.read_parquet(tmp_path / name)["itemset"].to_list() == [expected]
+    assert duckdb.connect().read_parquet(str(tmp_path / name)).fetchall()[0][0] == expected
+    assert list(pd.read_parquet(tmp_path / name)["itemset"][0]) == expected
+    with pytest.raises(pt.TensorError, match="'a' holds an integer of over 38 digits"):
+        sink(pl.Series("a", [2**127 - 1], pl.Int128).to_frame(), tmp_path / name)
