@@ -48,8 +48,11 @@ class Draft:
             self.folder.mkdir(parents=True)
             system.inherit_mode(self.output, self.folder, also=0o700)
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(self.folder / name) as file:
-            file.writelines([content, veil])
+        try:
+            with replacing(self.folder / name) as file:
+                file.writelines([content, veil])
+        except OSError as error:
+            raise OSError(f"could not write {self.folder / name}: {error}") from error
 
     def publish(self, sizes: Mapping[str, int]) -> None:
         """Cut each veiled file to its size, and replace the output. Each step may be repeated."""

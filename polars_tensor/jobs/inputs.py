@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,8 @@ import polars as pl
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.files.writers import Output
+
+_ARROW_SCAN = re.compile(r"Ipc SCAN \[(.*)\]")  # the one kind that `_nodes` cannot show
 
 
 def forbid_own_input(output: Output, *sources: object) -> None:
@@ -44,6 +47,8 @@ def _files(value: object, seen: dict[int, object]) -> Iterator[str]:
     if isinstance(value, Path):
         yield str(value)
     elif isinstance(value, pl.LazyFrame):
+        for listed in _ARROW_SCAN.findall(value.explain(optimized=False)):
+            yield from listed.split(", ")
         for node in _nodes(value):
             yield from map(str, getattr(node, "paths", ()))
             if type(node).__name__ == "PythonScan":

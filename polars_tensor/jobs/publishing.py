@@ -6,6 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import polars as pl
@@ -21,7 +22,7 @@ from polars_tensor.jobs.identity import file_metadata
 from polars_tensor.jobs.inputs import forbid_own_input
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
-_NUMERAL, _PLAIN_NUMERAL = re.compile(r"[+-]?[\d.]+([eE][+-]?\d+)?"), re.compile(r"0|-?[1-9]\d*")
+_NUMERAL, _PLAIN_NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"), re.compile(r"0|-?[1-9]\d*")
 
 
 def sink(
@@ -65,7 +66,7 @@ def sink(
 
 
 def _partition_columns(schema: pl.Schema, given: str | Sequence[str] | None) -> list[str]:
-    names = [] if given is None else list(given) if is_several(given) else [given]
+    names: list[Any] = [] if given is None else list(given) if is_several(given) else [given]
     require_names("partition_by", names, schema.names(), "column")
     if len(set(names)) < len(names) or len(names) == len(schema):
         raise TensorError(
@@ -75,7 +76,7 @@ def _partition_columns(schema: pl.Schema, given: str | Sequence[str] | None) -> 
     for name in names:
         if not name or name[0] in "._" or re.search(r'[\x00-\x1f=%/\\:*?"<>|]', name):
             raise TensorError(f"readers would not find folders named for {name!r}; rename it")
-        if schema[name].is_nested() or schema[name] in (pl.Binary, pl.Duration, pl.Object):
+        if schema[name].is_nested() or isinstance(schema[name], pl.Binary | pl.Duration | pl.Object):
             raise TensorError(
                 f"column {name!r} has dtype {schema[name]}, which cannot name a folder; partition "
                 "by text, numbers or dates"

@@ -2,7 +2,6 @@ import json
 import os
 import shutil
 from contextlib import suppress
-from dataclasses import replace
 
 import polars as pl
 import pyarrow.parquet
@@ -203,6 +202,19 @@ def test_a_draft_of_another_kernel_starts_again(search, tmp_path, start):
     )
     with pytest.warns(pt.TensorNotice, match="another kernel.*starting again"):
         search.sink(tmp_path / "out")
+    search.check(tmp_path / "out")
+
+
+def test_a_sparse_job_resumes_on_rows_in_any_order(tmp_path, start, searches):
+    baskets = [range(11)] * 10 + [[100 + n] for n in range(1000)]
+    rows = [(number, item) for number, basket in enumerate(baskets) for item in basket]
+    sold = pl.DataFrame(rows, schema=["basket", "item"], orient="row")
+    for attempt in (1, 2, 3):
+        shuffled = sold.sample(fraction=1, shuffle=True, seed=attempt)
+        search = replace(searches["itemsets"], frame=shuffled)
+        search.parameters = {"min_count": 5, "value": None}
+        start(search, tmp_path / "out", 2 * attempt)
+    search.sink(tmp_path / "out", sold)
     search.check(tmp_path / "out")
 
 

@@ -13,9 +13,9 @@ from object_store import bucket  # noqa: F401
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.jobs.publishing import sink
 from polars_tensor.core import system
 from polars_tensor.jobs import drafts
+from polars_tensor.jobs.publishing import sink
 
 OLD = pl.DataFrame({"items": [["a"], ["b"], []], "region": ["gone", "a/b=c %é", "a/b=c %é"]})
 NEW = pl.DataFrame({"items": [["c"]] * 5, "region": ["..", "north", "St. Paul", "north", "x"]})

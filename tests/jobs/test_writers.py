@@ -12,9 +12,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.jobs.publishing import sink
 from polars_tensor.files.atomic import locked, replacing
 from polars_tensor.files.writers import SUFFIXES, output_path, unguarded, write_file
+from polars_tensor.jobs.publishing import sink
 
 LABELS = ["007", "=1+1", 'a,"b"\n', "é"]
 ROWS = pl.DataFrame(
