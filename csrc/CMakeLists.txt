@@ -44,24 +44,12 @@ add_custom_command(
   OUTPUT glue.c DEPENDS polars_tensor.h ${headers} ${CMAKE_CURRENT_BINARY_DIR}/cdef.h
   COMMAND Python::Interpreter -m cffi.gen_src read-sources polars_tensor.kernel._native
           cdef.h prelude.h glue.c)
-
-# An unfinished job holds the names of tasks. What those mean depends on the C, and on the Python
-# that numbers the labels and sets up the search.
-file(GLOB_RECURSE naming_sources CONFIGURE_DEPENDS *.c *.h)
-foreach(folder core kernel engine patterns rules)
-  file(GLOB modules CONFIGURE_DEPENDS ../polars_tensor/${folder}/*.py)
-  list(APPEND naming_sources ${modules})
-endforeach()
-list(JOIN naming_sources "\n" listed)
-file(CONFIGURE OUTPUT naming_sources.txt CONTENT "${listed}" @ONLY)
-add_custom_command(
-  OUTPUT fingerprint.c
-  DEPENDS fingerprint.py ${CMAKE_CURRENT_BINARY_DIR}/naming_sources.txt ${naming_sources}
-  COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/fingerprint.py naming_sources.txt
-          fingerprint.c)
-
+add_custom_target(
+  fingerprint BYPRODUCTS fingerprint.c
+  COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/fingerprint.py fingerprint.c)
 Python_add_library(_native MODULE WITH_SOABI USE_SABI 3.11 ${CMAKE_CURRENT_BINARY_DIR}/glue.c
                    ${CMAKE_CURRENT_BINARY_DIR}/fingerprint.c)
+add_dependencies(_native fingerprint)
 target_link_libraries(_native PRIVATE Threads::Threads m)
 install(TARGETS _native DESTINATION polars_tensor/kernel)
 

@@ -1,12 +1,20 @@
-"""Write the C function that gives a digest of the listed sources: `fingerprint.py LIST OUT.c`."""
+"""Write, to the file named on the command line, the C function that gives the build's fingerprint.
+
+An unfinished job holds the names of tasks. What those mean depends on the C, and on the Python that
+numbers the labels and sets up the search.
+"""
 
 import hashlib
 import sys
 from pathlib import Path
 
-listing, output = map(Path, sys.argv[1:])
-sources = map(Path, listing.read_text("utf-8").splitlines())
+ROOT = Path(__file__).resolve().parent.parent
+FOLDERS = ("core", "kernel", "engine", "patterns", "rules")
+SOURCES = ("csrc/**/*.[ch]", *(f"polars_tensor/{folder}/*.py" for folder in FOLDERS))
+
 # Neither a checkout's place nor its line endings may count, so that all platforms agree.
-texts = sorted(source.read_text("utf-8") for source in sources)
+texts = sorted(file.read_text("utf-8") for pattern in SOURCES for file in ROOT.glob(pattern))
 digest = hashlib.sha256("\0".join(texts).encode()).hexdigest()[:16]
-output.write_text(f'const char *pt_fingerprint(void) {{ return "{digest}"; }}\n')
+code, output = f'const char *pt_fingerprint(void) {{ return "{digest}"; }}\n', Path(sys.argv[1])
+if not output.exists() or output.read_text() != code:  # else there is nothing to link again
+    output.write_text(code)

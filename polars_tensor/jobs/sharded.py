@@ -94,7 +94,7 @@ class ShardedSearch:
         for segment in islice(segments, self._plan.n_segments, None):
             labels, n_rows = segment.labels, segment.rows.height
             with _naming(labels):
-                problem = self._query.prepare(segment.rows, self._control)
+                problem = self._query.prepare_segment(labels, segment.rows, self._control)
             del segment  # the rows may be large, and are encoded by now
             is_small = bool(labels.width) and n_rows <= BUNDLE_ROWS
             yield _Prepared(

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 
 import polars as pl
 import pyarrow.parquet
