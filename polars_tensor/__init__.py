@@ -10,6 +10,7 @@ from polars_tensor.core.degrees import logistic, ramp, step
 from polars_tensor.core.errors import SearchStopped, TensorError, TensorNotice
 from polars_tensor.core.rates import baseline, relative_to, shrink
 from polars_tensor.findings.summary import summarize
+from polars_tensor.jobs.publishing import sink
 from polars_tensor.jobs.sinks import sink_itemsets, sink_patterns, sink_rules
 from polars_tensor.ops.binning import itemize
 from polars_tensor.ops.counting import count, tally, vectorize
@@ -107,6 +108,7 @@ __all__ = [
     "sel",
     "shift",
     "shrink",
+    "sink",
     "sink_itemsets",
     "sink_patterns",
     "sink_rules",

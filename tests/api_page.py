@@ -19,7 +19,7 @@ TOPICS = {
     "Working with rules": (
         "top_rules drop_redundant rule_measures score_rules rule_occurrences with_text"
     ),
-    "Writing to files": "sink_patterns sink_itemsets sink_rules",
+    "Writing to files": "sink sink_patterns sink_itemsets sink_rules",
     "Pictures": "plot_pattern plot_summary plot_rules",
     "Degrees and rates": "ramp logistic step baseline shrink relative_to",
     "Choosing and aggregating": "sel project tally count vectorize describe",

@@ -22,7 +22,10 @@ from polars_tensor.jobs.identity import file_metadata
 from polars_tensor.jobs.inputs import forbid_own_input
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
-_NUMERAL, _PLAIN_NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"), re.compile(r"0|-?[1-9]\d*")
+_NUMERAL, _PLAIN_NUMERAL = (
+    re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"),
+    re.compile(r"0|-?[1-9]\d*"),
+)
 
 
 def sink(
@@ -76,7 +79,9 @@ def _partition_columns(schema: pl.Schema, given: str | Sequence[str] | None) -> 
     for name in names:
         if not name or name[0] in "._" or re.search(r'[\x00-\x1f=%/\\:*?"<>|]', name):
             raise TensorError(f"readers would not find folders named for {name!r}; rename it")
-        if schema[name].is_nested() or isinstance(schema[name], pl.Binary | pl.Duration | pl.Object):
+        if schema[name].is_nested() or isinstance(
+            schema[name], pl.Binary | pl.Duration | pl.Object
+        ):
             raise TensorError(
                 f"column {name!r} has dtype {schema[name]}, which cannot name a folder; partition "
                 "by text, numbers or dates"

@@ -197,7 +197,8 @@ def _noise(given: GivenPatterns, query: PatternsQuery, found: pl.DataFrame) -> p
         degrees[cells.ids[first] == cells.ids[second]] = 0
         noisy = volumes - volumes / np.diff(boxes.starts[first]).clip(1)
     sums = Slices.of(cells.ids, sizes).label_totals(boxes, degrees)
-    unknown = Slices.of(skipped, sizes).label_totals(boxes) if skipped else [0.0] * len(sizes)
+    nulls = [ids[:0] if skipped is None else ids[skipped] for ids in cells.ids]
+    unknown = Slices.of(nulls, sizes).label_totals(boxes)
     parts = []
     for d, dim in enumerate(given.dims):
         lengths = np.diff(boxes.starts[d])

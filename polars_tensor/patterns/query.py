@@ -76,7 +76,8 @@ class PatternsQuery(DegreesQuery):
 
     def prepare(self, frame: pl.DataFrame, control: Control) -> JudgedPatterns:
         dims = self.layout.dims
-        whole_tensor, unknown = self.encode(frame, control)
+        whole_tensor, skipped = self.encode(frame, control)
+        unknown = None if skipped is None else [ids[skipped] for ids in whole_tensor.ids]
         every_label = whole_tensor.labels
         limits = self._limits_for([len(labels) for labels in every_label])
         cells = peel(whole_tensor, limits, control)

@@ -105,8 +105,8 @@ class DegreesQuery(ShapedQuery):
         require_choice("unknown", self.unknown, (None, "skip", "miss"))
         return self.unknown == "skip"
 
-    def encode(self, frame: pl.DataFrame, control: Control) -> tuple[Cells, list[Ids] | None]:
-        """All the cells and, if they are skipped, the ids of the unknown ones by dimension.
+    def encode(self, frame: pl.DataFrame, control: Control) -> tuple[Cells, Ids | None]:
+        """All the cells and, if they are skipped, the rows of the unknown ones.
 
         A skipped cell has degree 1, which is no noise. A self-loop is never unknown.
         """
@@ -126,7 +126,7 @@ class DegreesQuery(ShapedQuery):
             return cells, None
         if ends:
             nulls = nulls[ends[0][nulls] != ends[1][nulls]]
-        return cells, [ids[nulls] for ids in cells.ids]
+        return cells, nulls
 
     def _filled(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, Ids]:
         """With a degree for each null, and the rows that had one."""
