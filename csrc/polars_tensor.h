@@ -16,6 +16,7 @@
 #include "summary/api.h"
 #include "itemsets/api.h"
 #include "logs/api.h"
+#include "tools/api.h"
 // clang-format on
 
 #endif

@@ -1,4 +1,4 @@
-/* The miners of itemsets and rules, and the work on rules that are given. */
+/* The miners of itemsets and rules. */
 #ifndef PT_ITEMSETS_API_H
 #define PT_ITEMSETS_API_H
 
@@ -84,23 +84,6 @@ pt_problem *pt_rules_new(const pt_events *events, const pt_itemset_limits *limit
 /* The least count with which a rule of so many windows can have this score. */
 int32_t pt_count_to_reach(pt_ranked_by by, double score, int64_t n_windows);
 
-/* Rule r has the antecedent ids[starts[r]..splits[r]) and the consequent up to starts[r + 1]. */
-typedef struct {
-    int32_t n_rules;
-    const int64_t *starts, *splits;
-    const int32_t *ids;
-} pt_rule_list;
-
-/* Rows: minus the rule's number, then its four counts as in pt_rules_new. */
-pt_problem *pt_scores_new(const pt_events *events, const pt_rule_list *rules, bool skip_unknown);
-/* Rows: minus the rule's number, a window's key, and 1 if the consequent holds there; a list that
- * only serves to order them. Without `misses`, only windows that hold the whole rule. */
-pt_problem *pt_occurrences_new(const pt_events *events, const pt_rule_list *rules,
-                               bool skip_unknown, bool misses);
-/* Sets redundant[r] if a rule with the same consequent and a proper subset of the antecedent has
- * at least r's confidence less `margin`. Ids are any numbers, ascending within each side. */
-pt_problem *pt_redundancy_new(const pt_rule_list *rules, const double *confidences, double margin,
-                              uint8_t *redundant);
 /* For each row of count, n_antecedent, n_consequent and n_windows, writes the logarithm of the
  * chance of at least that count if the sides were independent. */
 pt_problem *pt_fisher_new(int64_t n_rows, const int64_t *counts, double *log_chances);

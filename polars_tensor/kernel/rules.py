@@ -1,4 +1,4 @@
-"""The kernel's work on rules that are given: counting, finding, comparing and testing them."""
+"""The kernel's work on rules that are given: counting, comparing, testing and applying them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,12 +11,14 @@ import polars as pl
 from polars_tensor.core.control import Control
 from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.events import Events, Integers
-from polars_tensor.kernel.itemsets import rule_numbers
-from polars_tensor.kernel.native import Handle, Loan, lib, own_problem
+from polars_tensor.kernel.itemsets import UNBOUNDED, rule_numbers
+from polars_tensor.kernel.native import Handle, Loan, ffi, lib, own_problem
 from polars_tensor.kernel.problem import Explain, Problem, complete
 from polars_tensor.kernel.search import Batch
 
 Floats = npt.NDArray[np.float64]
+
+MAX_OFFSET = 2**30 - 1
 
 _ONE_THREAD = Control(threads=1)
 
@@ -26,15 +28,13 @@ class RuleList:
     """See `pt_rule_list`."""
 
     starts: Integers
-    splits: Integers
     ids: Ids
 
     def lend(self, loan: Loan) -> Any:
         return loan.struct(
             "pt_rule_list",
-            n_rules=len(self.splits),
+            n_rules=len(self.starts) // 2,
             starts=loan.array("int64_t", self.starts),
-            splits=loan.array("int64_t", self.splits),
             ids=loan.array("int32_t", self.ids),
         )
 
@@ -45,6 +45,8 @@ class ScoresProblem(Problem):
 
     events: Events
     rules: RuleList
+    #: What the result calls each rule.
+    numbers: Integers
     skip_unknown: bool
 
     def open(self) -> Handle:
@@ -53,22 +55,18 @@ class ScoresProblem(Problem):
         return own_problem(lib.pt_scores_new(events, rules, self.skip_unknown), loan)
 
     def decode(self, batch: Batch) -> pl.DataFrame:
-        return pl.DataFrame(rule_numbers(batch, 1, self.events.n_anchors))
+        rule = pl.Series("rule", self.numbers[-batch.numbers(0)], pl.UInt32)
+        return pl.DataFrame([rule, *rule_numbers(batch, 1, self.events.n_anchors)])
 
 
 @dataclass
-class OccurrencesProblem(Problem):
+class OccurrencesProblem(ScoresProblem):
     """One row for each window that holds a rule or, with `misses`, its antecedent."""
 
-    events: Events
-    rules: RuleList
-    skip_unknown: bool
     misses: bool
     #: The labels of the anchors that have these keys.
     labels_at: Callable[[Integers], list[pl.Series]]
-
-    def __post_init__(self) -> None:
-        self.id_bytes = 16 * (len(self.events.axes) + 1)
+    id_bytes: int
 
     def open(self) -> Handle:
         loan = Loan()
@@ -77,30 +75,112 @@ class OccurrencesProblem(Problem):
         return own_problem(pointer, loan)
 
     def decode(self, batch: Batch) -> pl.DataFrame:
-        rule = pl.Series("rule", -batch.numbers(0), pl.UInt32)
+        rule = pl.Series("rule", self.numbers[-batch.numbers(0)], pl.UInt32)
         held = pl.Series("held", batch.numbers(2) != 0)
         columns = [rule, *self.labels_at(batch.numbers(1)), held]
         return pl.DataFrame({column.name: column for column in columns})
 
 
-def find_redundant(rules: RuleList, confidences: Floats, margin: float) -> npt.NDArray[np.bool_]:
-    """See `pt_redundancy_new`."""
-    loan, redundant = Loan(), np.empty(len(confidences), np.uint8)
-    pointer = lib.pt_redundancy_new(
-        rules.lend(loan),
-        loan.array("double", confidences),
-        margin,
-        loan.array("uint8_t", redundant),
-    )
-    complete(own_problem(pointer, loan), _ONE_THREAD)
-    return redundant.view(np.bool_)
+@dataclass(frozen=True)
+class Offering:
+    """See `pt_offering`."""
+
+    n_items: int
+    n_baskets: int
+    baskets: Ids
+    items: Ids
+    starts: Integers
+    conditions: Ids
+    targets: Ids
 
 
-def fisher_tails(counts: Integers, explain: Explain) -> Floats:
+@dataclass
+class OffersProblem(Problem):
+    """One row for each offer that a basket gets."""
+
+    offering: Offering
+    most: int
+    #: The result's rows, from the number of each one's basket and offer.
+    rows_of: Callable[[Integers, Ids], pl.DataFrame]
+    id_bytes: int
+
+    def open(self) -> Handle:
+        loan, given = Loan(), self.offering
+        arrays = ("baskets", "items", "conditions", "targets")
+        offering = loan.struct(
+            "pt_offering",
+            n_items=given.n_items,
+            n_baskets=given.n_baskets,
+            n_offers=len(given.targets),
+            n_rows=len(given.items),
+            starts=loan.array("int64_t", given.starts),
+            most=min(self.most, UNBOUNDED),
+            **{name: loan.array("int32_t", getattr(given, name)) for name in arrays},
+        )
+        return own_problem(lib.pt_offering_new(offering), loan)
+
+    def decode(self, batch: Batch) -> pl.DataFrame:
+        offers = batch.lists(0)
+        baskets = np.repeat(-batch.numbers(0), offers.list.len().to_numpy())
+        return self.rows_of(baskets, offers.explode().to_numpy())
+
+
+@dataclass(frozen=True)
+class RuleTable:
+    """See `pt_rule_table`."""
+
+    rules: RuleList
+    segments: Ids
+    offsets: list[Integers]
+
+    def lend(self, loan: Loan) -> Any:
+        return loan.struct(
+            "pt_rule_table",
+            rules=self.rules.lend(loan),
+            segments=loan.array("int32_t", self.segments),
+            n_axes=len(self.offsets),
+            offsets=[loan.array("int64_t", along) for along in self.offsets],
+        )
+
+    def compare(
+        self, confidences: Floats | None, margin: float, explain: Explain
+    ) -> tuple[Ids, npt.NDArray[np.bool_]]:
+        """Each rule's family, and whether it is redundant. See `pt_comparison`."""
+        loan, n = Loan(), len(self.segments)
+        families, redundant = np.empty(n, np.int32), np.zeros(n, np.uint8)
+        comparison = loan.struct(
+            "pt_comparison",
+            table=self.lend(loan),
+            confidences=ffi.NULL if confidences is None else loan.array("double", confidences),
+            margin=margin,
+            families=loan.array("int32_t", families),
+            redundant=loan.array("uint8_t", redundant),
+        )
+        complete(own_problem(lib.pt_comparison_new(comparison), loan), _ONE_THREAD, explain)
+        return families, redundant.view(np.bool_)
+
+    def best(self, merits: Floats, counts: Floats, groups: Ids, k: int) -> Ids:
+        """The numbers of each group's best rules, in order. See `pt_ranking`."""
+        loan, best = Loan(), np.empty(len(groups), np.int32)
+        ranking = loan.struct(
+            "pt_ranking",
+            table=self.lend(loan),
+            merits=loan.array("double", merits),
+            counts=loan.array("double", counts),
+            groups=loan.array("int32_t", groups),
+            n_groups=groups.max(initial=0) + 1,
+            k=min(k, UNBOUNDED),
+            best=loan.array("int32_t", best),
+        )
+        complete(own_problem(lib.pt_ranking_new(ranking), loan), _ONE_THREAD, size=len(groups))
+        return best[: ranking.n_best]
+
+
+def log_fisher_tails(counts: Integers) -> Floats:
     """See `pt_fisher_new`."""
     loan, chances = Loan(), np.empty(len(counts))
     pointer = lib.pt_fisher_new(
         len(counts), loan.array("int64_t", counts), loan.array("double", chances)
     )
-    complete(own_problem(pointer, loan), _ONE_THREAD, explain)
-    return np.exp(chances)
+    complete(own_problem(pointer, loan), _ONE_THREAD)
+    return chances

@@ -1,5 +1,6 @@
 """Keeping the best rules."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -7,8 +8,31 @@ import polars as pl
 from polars_tensor.core.frames import on_all_rows
 from polars_tensor.core.model import Frame
 from polars_tensor.core.names import series
-from polars_tensor.core.parameters import whole
-from polars_tensor.rules.table import SIDES, Elements, rules_schema
+from polars_tensor.core.parameters import require_choice, whole
+from polars_tensor.core.settings import segment_columns
+from polars_tensor.kernel.encoding import Ids
+from polars_tensor.kernel.itemsets import RULE_COUNTS
+from polars_tensor.kernel.rules import Floats
+from polars_tensor.rules.interest import log_p_values
+from polars_tensor.rules.stack import Stack
+from polars_tensor.rules.table import rules_schema
+
+_EXACT_FLOATS = 2**53
+
+
+def merits(rules: pl.DataFrame, by: str, descending: bool | None = None) -> Floats:
+    """Floats in the order of a column, in which more is better and a null is NaN."""
+    scores = series(rules, by)
+    counts = [name + by.removeprefix("p_value") for name in RULE_COUNTS]
+    if by.startswith("p_value") and set(counts) <= set(rules.columns) and (scores == 0).any():
+        tiny = (scores == 0).arg_true()  # too small for a float, unlike their logarithms
+        scores = scores.cast(pl.Float64).log().scatter(tiny, log_p_values(rules[tiny, counts]))
+    elif not scores.dtype.is_float() and (scores.cast(pl.Float64).abs() >= _EXACT_FLOATS).any():
+        scores = scores.rank("dense")
+    if descending is None:
+        descending = not by.startswith(("p_value", "p_adjusted"))
+    floats = scores.cast(pl.Float64).to_numpy()
+    return floats if descending else -floats
 
 
 @dataclass(frozen=True)
@@ -16,33 +40,18 @@ class Ranking:
     k: int
     by: str
     per_consequent: bool
-    descending: bool = True
+    descending: bool | None = True
 
     def best(self, rules: pl.DataFrame) -> pl.DataFrame:
-        """The best rules, in an order that does not depend on theirs."""
-        keys = pl.DataFrame(
-            {"score": series(rules, self.by).fill_nan(None), "count": rules["count"]}
-        ).with_row_index("row")
-        k = min(self.k, rules.height)
-        rank, place = (
-            pl.col("score").rank("min", descending=self.descending),
-            pl.int_range(pl.len()),
-        )
-        if self.per_consequent:
-            sides = Elements.of(rules).sides_from_consequent()
-            keys = keys.with_columns(group=sides.gather_every(2, offset=1))
-            rank, place = rank.over("group"), place.over("group")
-        # Sorting lists is slow, so first keep only the rules that are in, or tie with one that is.
-        keys = keys.filter((rank <= k).fill_null(True))
-        keys = keys.with_columns(rules[side].gather(keys["row"]) for side in SIDES).sort(
-            "score",
-            "count",
-            *SIDES,
-            descending=[self.descending, True, False, False],
-            nulls_last=True,
-            maintain_order=True,
-        )
-        return rules[keys.filter(place < k)["row"]]
+        """The best rules of one search, in an order that does not depend on theirs."""
+        stack = Stack.of(rules, [])
+        return self.best_of(stack, stack.families()[0] if self.per_consequent else stack.segments)
+
+    def best_of(self, stack: Stack, groups: Ids) -> pl.DataFrame:
+        """The best of each group, segment by segment."""
+        rules = stack.rules
+        ranked_by = merits(rules, self.by, self.descending), merits(rules, "count")
+        return rules[stack.table.best(*ranked_by, groups, self.k)]
 
 
 def top_rules(
@@ -51,7 +60,8 @@ def top_rules(
     *,
     by: str = "lift",
     per_consequent: bool = False,
-    descending: bool = True,
+    descending: bool | None = None,
+    per: str | Sequence[str] | None = None,
 ) -> Frame:
     """Keep the `k` best rules, best first.
 
@@ -66,7 +76,10 @@ def top_rules(
     per_consequent
         Keep `k` rules for each consequent. Shifted copies of a consequent count as one.
     descending
-        False if less is better, as for a p-value.
+        Whether more is better; by default it is, except for `p_value` and `p_adjusted`.
+    per
+        The columns that tell apart results that you stacked. Each segment keeps its own `k`. Those
+        that the rules were mined `per` need no naming.
 
     Examples
     --------
@@ -75,5 +88,13 @@ def top_rules(
     >>> rules.tensor.top_rules(1, by="confidence").select("antecedent", "consequent").rows()
     [(['b'], ['a'])]
     """
-    rules_schema(frame, ["count", by])
-    return on_all_rows(frame, Ranking(whole("k", k, 1), by, per_consequent, descending).best)
+    segmenting = segment_columns(rules_schema(frame, ["count", by]), per)
+    require_choice("descending", descending, (None, True, False))
+    ranking = Ranking(whole("k", k, 1), by, per_consequent, descending)
+
+    def best(rules: pl.DataFrame) -> pl.DataFrame:
+        stack = Stack.of(rules, segmenting)
+        families, _ = stack.compare()
+        return ranking.best_of(stack, families if per_consequent else stack.segments)
+
+    return on_all_rows(frame, best)

@@ -1,5 +1,7 @@
 """Dropping the rules that a shorter one matches."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -7,13 +9,17 @@ from polars_tensor.core.errors import TensorError
 from polars_tensor.core.frames import on_all_rows
 from polars_tensor.core.model import Frame
 from polars_tensor.core.parameters import exact
-from polars_tensor.kernel.rules import RuleList, find_redundant
-from polars_tensor.rules.table import Elements, rules_schema
+from polars_tensor.core.settings import segment_columns
+from polars_tensor.core.spelling import spell
+from polars_tensor.rules.stack import Stack
+from polars_tensor.rules.table import rules_schema
 
 _FLOAT_DUST = 1e-15  # so that 0.7 is within a margin of 0.1 of 0.8
 
 
-def drop_redundant(frame: Frame, *, margin: float = 0) -> Frame:
+def drop_redundant(
+    frame: Frame, *, margin: float = 0, per: str | Sequence[str] | None = None
+) -> Frame:
     """Drop each rule whose confidence a shorter rule of the frame matches.
 
     A shorter rule has the same consequent and a proper subset of the antecedent, at any shift.
@@ -23,6 +29,9 @@ def drop_redundant(frame: Frame, *, margin: float = 0) -> Frame:
     ----------
     margin
         A rule stays only if its confidence beats every shorter rule's by more than this.
+    per
+        The columns that tell apart results that you stacked. No rule is compared with another
+        segment's. Those that the rules were mined `per` need no naming.
 
     Examples
     --------
@@ -35,16 +44,14 @@ def drop_redundant(frame: Frame, *, margin: float = 0) -> Frame:
     >>> rules.tensor.drop_redundant()["antecedent"].to_list()
     [['a']]
     """
-    rules_schema(frame, ["confidence"])
+    segmenting = segment_columns(rules_schema(frame, ["confidence"]), per)
     if not 0 <= exact("margin", margin) <= 1:
-        raise TensorError(f"margin must be from 0 to 1, got {margin!r}")
+        raise TensorError(f"{spell('margin')} must be from 0 to 1, got {margin!r}")
     slack = float(margin) + _FLOAT_DUST if margin else 0.0
 
     def kept(rules: pl.DataFrame) -> pl.DataFrame:
-        elements = Elements.of(rules)
-        ids = elements.sides_from_consequent().explode().to_numpy()
         confidences = rules["confidence"].cast(pl.Float64).fill_nan(None).fill_null(-np.inf)
-        listed = RuleList(elements.starts, elements.splits, ids)
-        return rules.filter(~find_redundant(listed, confidences.to_numpy(), slack))
+        _, redundant = Stack.of(rules, segmenting).compare(confidences.to_numpy(), slack)
+        return rules.filter(~redundant)
 
     return on_all_rows(frame, kept)

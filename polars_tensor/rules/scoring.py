@@ -1,30 +1,27 @@
 """Given rules on a tensor of events: their counts there, and the windows in which they occur."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from polars_tensor.core.control import Control
 from polars_tensor.core.errors import TensorError
-from polars_tensor.core.frames import collect_columns, on_all_rows
-from polars_tensor.core.grid import StepLike
-from polars_tensor.core.matching import convert, positions_in, require_comparable
-from polars_tensor.core.model import Frame, forbid_clash, require_names
-from polars_tensor.core.parameters import Piped, require_choice
-from polars_tensor.engine.query import Query
-from polars_tensor.engine.run import run
-from polars_tensor.kernel.events import Events
-from polars_tensor.kernel.itemsets import MAX_RULE_LENGTH, RULE_NUMBERS
+from polars_tensor.core.frames import on_all_rows
+from polars_tensor.core.model import Frame, forbid_clash
+from polars_tensor.core.parameters import Piped
+from polars_tensor.core.spelling import spell
+from polars_tensor.kernel.events import Events, Integers
+from polars_tensor.kernel.itemsets import RULE_COUNTS, RULE_NUMBERS
 from polars_tensor.kernel.problem import Problem
 from polars_tensor.kernel.rules import OccurrencesProblem, RuleList, ScoresProblem
-from polars_tensor.rules.interest import MEASURES
+from polars_tensor.rules.applying import AppliedQuery, SegmentRules
+from polars_tensor.rules.interest import DERIVED
 from polars_tensor.rules.query import check_windows
-from polars_tensor.rules.space import UNKNOWNS, Space, within_limits
-from polars_tensor.rules.table import Elements, item_dtype, rules_schema, side_fields
+from polars_tensor.rules.space import within_limits
 
 
 def score_rules(
@@ -34,8 +31,11 @@ def score_rules(
     suffix: str = "",
     item: str | None = None,
     step: Mapping[str, Piped] | None = None,
+    within: Mapping[str, Piped] | None = None,
+    history: Mapping[str, Piped] | None = None,
     extent: Literal["shared", "group"] | None = None,
-    unknown: Literal["skip", "miss"] = "skip",
+    unknown: Literal["skip", "miss"] | None = None,
+    per: str | Sequence[str] | None = None,
     value: str | None = "value",
     dims: Sequence[str] | None = None,
     threads: int | None = None,
@@ -50,14 +50,21 @@ def score_rules(
     Parameters
     ----------
     data
-        A tensor with the rules' item and grid dimensions.
+        A tensor with the rules' item, grid or time, and `per` columns.
     suffix
         Put after the new columns' names, to keep the old ones beside them. With none, the counts,
-        `support`, `confidence` and `lift` are replaced, and the columns of `rule_measures` dropped.
+        `support`, `confidence` and `lift` are replaced, and the measures that followed from the old
+        counts are dropped.
     item
         The data's dimension of items; by default, the one that the rules name, or "item".
-    step, extent, unknown, value, dims, threads, progress, timeout
-        As in `association_rules`. Offsets count steps, so give the `step` of the mining.
+    step, within, history, unknown
+        As in `association_rules`. Rules remember them in the column `mined_with`, so give them only
+        for a frame without it.
+    per
+        The columns that tell apart results that you stacked. Each segment's rules meet the rows of
+        the data with the same labels. Those that the rules were mined `per` need no naming.
+    extent, value, dims, threads, progress, timeout
+        As in `association_rules`, for the data.
 
     Examples
     --------
@@ -68,18 +75,27 @@ def score_rules(
     >>> scored.select("antecedent", "consequent", "confidence", "confidence_june").rows()
     [(['jam'], ['bread'], 1.0, 0.5)]
     """
-    query = _query(_ScoresQuery, **locals())
+    arguments = dict(locals())
+    del arguments["suffix"]
+    query = _ScoresQuery.between(**arguments)
     schema = frame.collect_schema()
     if not isinstance(suffix, str):
-        raise TensorError(f"suffix must be a string, got {suffix!r}")
+        raise TensorError(f"{spell('suffix')} must be a string, got {suffix!r}")
     added = {name + suffix: dtype for name, dtype in RULE_NUMBERS.items()}
     if suffix:
         forbid_clash(schema, list(added))
-    stale = [] if suffix else [name for name in MEASURES if name in schema]
+    stale = [] if suffix else [name for name in DERIVED if name in schema]
 
     def scored(rules: pl.DataFrame) -> pl.DataFrame:
-        numbers = _answer(data, query, rules)
-        return rules.drop(stale).with_columns(numbers.select(pl.all().name.suffix(suffix)))
+        found = query.answer(rules)[:, len(query.segmenting) :]
+        numbers = found.drop("rule")
+        if query.segmenting or found.height < rules.height:
+            # The rules of a segment that has no data take a last row, of nothing counted.
+            rows = np.full(rules.height, found.height)
+            rows[found["rule"].to_numpy()] = np.arange(found.height)
+            nothing = numbers.clear(1).with_columns(pl.col(RULE_COUNTS).fill_null(0))
+            numbers = pl.concat([numbers, nothing])[rows]
+        return rules.drop(stale).with_columns(each.alias(each.name + suffix) for each in numbers)
 
     kept = {name: dtype for name, dtype in schema.items() if name not in stale}
     return on_all_rows(frame, scored, kept | added)
@@ -92,8 +108,11 @@ def rule_occurrences(
     misses: bool = False,
     item: str | None = None,
     step: Mapping[str, Piped] | None = None,
+    within: Mapping[str, Piped] | None = None,
+    history: Mapping[str, Piped] | None = None,
     extent: Literal["shared", "group"] | None = None,
-    unknown: Literal["skip", "miss"] = "skip",
+    unknown: Literal["skip", "miss"] | None = None,
+    per: str | Sequence[str] | None = None,
     value: str | None = "value",
     dims: Sequence[str] | None = None,
     threads: int | None = None,
@@ -104,7 +123,7 @@ def rule_occurrences(
 
     Parameters
     ----------
-    data, item, step, extent, unknown, value, dims, threads, progress, timeout
+    data, item, step, within, history, extent, unknown, per, value, dims, threads, progress, timeout
         As in `score_rules`.
     misses
         Also list the windows that hold the antecedent without the consequent, for `n_antecedent`
@@ -112,8 +131,9 @@ def rule_occurrences(
 
     Returns
     -------
-    `rule`, the rule's row as `with_row_index("rule")` numbers it; the labels of the group, and of
-    the grid at offset 0; and `held`, which is false for a miss.
+    The `per` columns; `rule`, the rule's row as `with_row_index("rule")` numbers it; the labels of
+    the group, and of the grid at offset 0 or of the anchor's time; and `held`, which is false for a
+    miss.
 
     Examples
     --------
@@ -125,81 +145,66 @@ def rule_occurrences(
     >>> rules.tensor.rule_occurrences(days, misses=True, value=None).rows()
     [(0, 1, True), (0, 3, False)]
     """
-    query = _query(_OccurrencesQuery, **locals())
-    return on_all_rows(frame, partial(_answer, data, query), query.schema)
+    query = _OccurrencesQuery.between(**locals())
+    return on_all_rows(frame, query.answer, query.answer_schema)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class _ScoresQuery(Query):
+class _ScoresQuery(AppliedQuery):
     miner = "score_rules"
     noun = "rules"
 
-    #: Only their schema, until they are read.
-    rules: pl.DataFrame
-    item: str | None = None
-    step: Mapping[str, StepLike] | None = None
-    extent: str | None = None
-    unknown: str = "skip"
-
-    @cached_property
-    def space(self) -> Space:
-        require_choice("unknown", self.unknown, UNKNOWNS)
-        sides = self.rules.schema["antecedent"]
-        named, *grid = side_fields(sides) or ["item"]
-        require_names("a rule's offset", grid, self.layout.dims, "dimension of the data")
-        item = named if self.item is None else self.item
-        space = Space.of(self, item, grid, self.step, self.extent)
-        require_comparable(item, self.source[item], item_dtype(sides))
-        return space
-
     @cached_property
     def schema(self) -> pl.Schema:
-        return RULE_NUMBERS
+        return pl.Schema({"rule": pl.UInt32(), **RULE_NUMBERS})
 
-    def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
-        return ScoresProblem(*self._encode(frame, control), self.unknown == "skip")
-
-    def _encode(self, frame: pl.DataFrame, control: Control) -> tuple[Events, RuleList]:
-        """The events of the rules' items, numbered as the rules number them."""
-        rules = Elements.of(self.rules)
-        if np.diff(rules.starts).max(initial=0) > MAX_RULE_LENGTH:
-            raise TensorError(f"a rule has over {MAX_RULE_LENGTH} items, which is the limit")
-        offsets = rules.offsets_from_zero()
-        spans = [int(along.max(initial=0)) for along in offsets]
-        events = self.space.encode(frame, spans, control, clip=False)
-        check_windows(events)
-        label = convert(pl.nth(0), events.labels.dtype, rules.labels.dtype)
-        ours = events.labels.to_frame().select(label).to_series()
-        new_ids = positions_in(rules.labels, ours).cast(pl.Int32).fill_null(-1).to_numpy()
-        events = within_limits(events.renumbered(rules.labels, new_ids))
-        return events, RuleList(
-            rules.starts, rules.splits, events.extended_ids(rules.items, offsets)
-        )
+    def apply(self, rules: SegmentRules, frame: pl.DataFrame, control: Control) -> Problem:
+        events, listed, _ = _encode(rules, frame, control)
+        return ScoresProblem(events, listed, rules.numbers, rules.skip_unknown)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class _OccurrencesQuery(_ScoresQuery):
+class _OccurrencesQuery(AppliedQuery):
     miner = "rule_occurrences"
     noun = "occurrences"
+    advice = "pass fewer rules, such as their top_rules"
 
     misses: bool = False
 
     @cached_property
     def schema(self) -> pl.Schema:
-        anchor = {dim: self.source[dim] for dim in (*self.space.groups, *self.space.grid)}
-        forbid_clash(anchor, ["rule", "held"])
-        return pl.Schema({"rule": pl.UInt32(), **anchor, "held": pl.Boolean()})
+        forbid_clash(self.anchor_schema, ["rule", "held"])
+        return pl.Schema({"rule": pl.UInt32(), **self.anchor_schema, "held": pl.Boolean()})
 
-    def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
-        events, rules = self._encode(frame, control)
-        labels = partial(self.space.anchor_labels, events, self.space.group_labels(frame, events))
-        return OccurrencesProblem(events, rules, self.unknown == "skip", bool(self.misses), labels)
-
-
-def _query(kind: type[Query], frame: Any, data: Any, suffix: str = "", **given: Any) -> Query:
-    return kind.of(data, rules=rules_schema(frame).to_frame(), **given)
+    def apply(self, rules: SegmentRules, frame: pl.DataFrame, control: Control) -> Problem:
+        events, listed, labels_at = _encode(rules, frame, control)
+        counted = events, listed, rules.numbers, rules.skip_unknown
+        return OccurrencesProblem(*counted, bool(self.misses), labels_at, self.row_bytes)
 
 
-def _answer(data: pl.DataFrame | pl.LazyFrame, query: Any, rules: pl.DataFrame) -> pl.DataFrame:
-    """The rows in the kernel's fixed order, which a lazy run would not keep."""
-    return run(collect_columns(data, query.layout.columns), replace(query, rules=rules))
+def _encode(
+    rules: SegmentRules, frame: pl.DataFrame, control: Control
+) -> tuple[Events, RuleList, Callable[[Integers], list[pl.Series]]]:
+    """The events of the rules' items, the rules in their ids, and the labels at windows' keys."""
+    elements, space = rules.elements, rules.space
+    space.require_baskets()
+    if space.period:
+        log = space.encode_log(frame, control, "inside" if rules.skip_unknown else "all")
+        events, ids = rules.paired(log)
+        dims = [*space.groups, space.period.dim]
+        return (
+            events,
+            RuleList(elements.starts, ids),
+            lambda keys: [frame.get_column(dim)[log.rows[keys]] for dim in dims],
+        )
+    offsets = elements.offsets_from_zero()
+    spans = [int(along.max(initial=0)) for along in offsets]
+    events = space.encode(frame, spans, control, clip=False)
+    check_windows(events)
+    events = within_limits(events.renumbered(elements.labels, elements.ids_of(events.labels)))
+    groups = cache(partial(space.group_labels, frame, events))
+    return (
+        events,
+        RuleList(elements.starts, events.extended_ids(elements.items, offsets)),
+        lambda keys: space.anchor_labels(events, groups(), keys),
+    )

@@ -4,13 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import numpy.typing as npt
 import polars as pl
 
 from polars_tensor.core.errors import TensorError
-from polars_tensor.kernel.encoding import Ids, as_lists, encode
+from polars_tensor.core.matching import convert, is_text, positions_in
+from polars_tensor.core.names import keys
+from polars_tensor.kernel.encoding import Ids, encode
 from polars_tensor.kernel.events import Integers
+from polars_tensor.kernel.itemsets import MAX_RULE_LENGTH
+from polars_tensor.kernel.rules import MAX_OFFSET
 
 SIDES = ("antecedent", "consequent")
+
+#: Under this many labels, as in each of thousands of segments, a dict is faster than a join.
+_FEW_LABELS = 2000
 
 
 def rules_schema(rules: object, numbers: Sequence[str] = ()) -> pl.Schema:
@@ -56,50 +64,82 @@ def item_dtype(sides: pl.DataType) -> pl.DataType:
 
 @dataclass(frozen=True)
 class Elements:
-    """The extended items of all rules, rule by rule, each antecedent before its consequent."""
+    """The extended items of some rules: all the antecedents, then all the consequents."""
 
     items: Ids
     labels: pl.Series
     offsets: list[Integers]
-    #: Where each rule starts, with the end of the last; and where each consequent starts.
+    #: Where each side starts, with the end of the last.
     starts: Integers
-    splits: Integers
 
     @classmethod
     def of(cls, rules: pl.DataFrame) -> "Elements":
-        lengths = [
-            rules[side].list.len().fill_null(0).to_numpy().astype(np.int64) for side in SIDES
-        ]
-        if not all(side.all() for side in lengths):
+        sides = pl.concat([rules[side].alias("side") for side in SIDES])
+        lengths = sides.list.len().fill_null(0).to_numpy()
+        if not lengths.all():
             raise TensorError("a rule has a null or empty side; drop that row")
-        flat = rules["antecedent"].list.concat(rules["consequent"]).explode()
-        columns = (
-            flat.struct.unnest().get_columns()
-            if side_fields(rules.schema["antecedent"])
-            else [flat]
-        )
-        if any(column.has_nulls() for column in columns):
+        if (lengths[: rules.height] + lengths[rules.height :]).max(initial=0) > MAX_RULE_LENGTH:
+            raise TensorError(f"a rule has over {MAX_RULE_LENGTH} items, which is the limit")
+        flat = sides.explode()
+        fields = keys(side_fields(sides.dtype))
+        items, *offsets = flat.struct.rename_fields(fields).struct.unnest() if fields else [flat]
+        if any(column.has_nulls() for column in (items, *offsets)):
             raise TensorError("a rule has a null item or offset; drop that row")
-        starts = np.concatenate([[0], (lengths[0] + lengths[1]).cumsum()])
-        offsets = [column.to_numpy().astype(np.int64, copy=False) for column in columns[1:]]
-        return cls(*encode(columns[0]), offsets, starts, starts[:-1] + lengths[0])
+        if not all(along.is_between(-MAX_OFFSET, MAX_OFFSET).all() for along in offsets):
+            raise TensorError(f"a rule has an offset of over {MAX_OFFSET:,} steps, the limit")
+        return cls(
+            *encode(items),
+            [along.cast(pl.Int64).to_numpy() for along in offsets],
+            starts_of(lengths),
+        )
 
-    def _per_element(self, of_rule: Integers) -> Integers:
-        return np.repeat(of_rule, np.diff(self.starts))
+    @property
+    def n_rules(self) -> int:
+        return len(self.starts) // 2
+
+    @property
+    def in_antecedents(self) -> int:
+        """How many of the elements are."""
+        return int(self.starts[self.n_rules])
+
+    def of_sides(self, sides: Integers) -> tuple[Integers, Integers]:
+        """The positions of these sides' elements, and where each side starts among them."""
+        lengths = self.starts[sides + 1] - self.starts[sides]
+        starts = starts_of(lengths)
+        return np.arange(starts[-1]) + np.repeat(self.starts[sides] - starts[:-1], lengths), starts
+
+    def take(self, rules: Integers) -> "Elements":
+        """Only these rules, whose numbers ascend."""
+        if len(rules) == self.n_rules:
+            return self
+        at, starts = self.of_sides(np.concatenate([rules, rules + self.n_rules]))
+        used, items = np.unique(self.items[at], return_inverse=True)
+        offsets = [along[at] for along in self.offsets]
+        return Elements(items.astype(np.int32), self.labels.gather(used), offsets, starts)
 
     def offsets_from_zero(self) -> list[Integers]:
         """The offsets, were each rule shifted to start at 0."""
+        lowest = (np.minimum.reduceat(along, self.starts[:-1]) for along in self.offsets)
         return [
-            along - self._per_element(np.minimum.reduceat(along, self.starts[:-1]))
-            for along in self.offsets
+            along - np.repeat(np.tile(low.reshape(2, -1).min(0), 2), np.diff(self.starts))
+            for along, low in zip(self.offsets, lowest, strict=True)
         ]
 
-    def sides_from_consequent(self) -> pl.Series:
-        """Antecedents and consequents in turn, as sorted ids that ignore a rule's shift."""
-        starts = np.append(np.column_stack([self.starts[:-1], self.splits]), self.starts[-1])
-        ids = self.items
-        for along in self.offsets:
-            lowest = np.minimum.reduceat(along, starts[:-1])[1::2]
-            shifted, distinct = encode(pl.Series(along - self._per_element(lowest)))
-            ids, _ = encode(pl.Series(ids.astype(np.int64) * len(distinct) + shifted))
-        return as_lists(starts, ids).list.sort()
+    def ids_of(self, labels: pl.Series) -> Ids:
+        """The id among these rules' items of each of the data's distinct labels, or else -1."""
+        ours = self.labels
+        if ours.dtype != labels.dtype:
+            ours = ours.to_frame().select(convert(pl.nth(0), ours.dtype, labels.dtype)).to_series()
+        if len(ours) + len(labels) < _FEW_LABELS and (
+            is_text(ours.dtype) or ours.dtype.is_integer()
+        ):
+            ids = {label: number for number, label in enumerate(ours.to_list())}
+            return np.array([ids.get(label, -1) for label in labels.to_list()], np.int32)
+        return positions_in(ours, labels).cast(pl.Int32).fill_null(-1).to_numpy()
+
+
+def starts_of(lengths: npt.NDArray[np.integer]) -> Integers:
+    """Where lists of these lengths start, with the end of the last."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=starts[1:])
+    return starts

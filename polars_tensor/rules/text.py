@@ -5,14 +5,21 @@ from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 
+import numpy as np
 import polars as pl
 
 from polars_tensor.core.errors import TensorError
-from polars_tensor.core.grid import DAY, StepLike, parse_duration
-from polars_tensor.core.model import Frame
-from polars_tensor.core.parameters import Piped, exact
-from polars_tensor.rules.space import by_grid_dimension
-from polars_tensor.rules.table import SIDES, item_dtype, rules_schema, side_fields
+from polars_tensor.core.grid import DAY, StepLike, as_number, as_text, parse_duration
+from polars_tensor.core.model import Frame, schema_of
+from polars_tensor.core.names import keys
+from polars_tensor.core.parameters import Piped, by_dimension, exact
+from polars_tensor.core.settings import SETTINGS, per_columns, remembered_names
+from polars_tensor.core.spelling import spell_entry
+from polars_tensor.kernel.encoding import as_lists, decode_lists
+from polars_tensor.rules.period import Lengths
+from polars_tensor.rules.remembered import Reading
+from polars_tensor.rules.stack import distinct_rows, members_of
+from polars_tensor.rules.table import SIDES, item_dtype, rules_schema, side_fields, starts_of
 
 #: Shortest first.
 _UNITS = {
@@ -34,23 +41,28 @@ def with_text(
     frame: Frame,
     *,
     step: Mapping[str, Piped] | None = None,
+    within: Mapping[str, Piped] | None = None,
     units: Mapping[str, str] | None = None,
     name: str = "text",
+    per: str | Sequence[str] | None = None,
 ) -> Frame:
     """Add a column that spells out each rule, or each itemset.
 
     Items come in the order of their offsets, which count from the earliest item. A dimension named
-    for a unit of time reads "2 days later", and any other "at lon+2".
+    for a unit of time reads "2 days later", and any other "at lon+2". A rule on an event log reads
+    "a and b => c within 5 minutes".
 
     Parameters
     ----------
-    step
-        The `step` that the rules were mined with, since offsets count steps: with
+    step, within
+        Those of the mining, for a frame without the column `mined_with`. Offsets count steps: with
         `{"time": "15m"}`, an offset of 2 reads "30 minutes later".
     units
-        What a grid dimension's unit is called, such as `{"date": "trading day"}`.
+        What a dimension's unit is called, such as `{"date": "trading day"}`.
     name
         The new column.
+    per
+        As in the other tools. It changes no text, since each row is read alone.
 
     Examples
     --------
@@ -61,17 +73,64 @@ def with_text(
     >>> rules.tensor.with_text()["text"].to_list()
     ['rain => sun 1 day later', 'sun => rain 1 day later']
     """
-    schema = frame.collect_schema() if isinstance(frame, pl.DataFrame | pl.LazyFrame) else {}
-    columns: Sequence[str] = ["itemset"]
-    if not isinstance(schema.get("itemset"), pl.List):
-        schema, columns = rules_schema(frame), SIDES
-    if name in schema:
+    if name in schema_of(frame):
         raise TensorError(f"there is a column {name!r} already; drop it, or pass another name")
-    grid = side_fields(schema[columns[0]])[1:]
-    steps, nouns = by_grid_dimension("step", step, grid), by_grid_dimension("units", units, grid)
-    scales = [_Scale.of(dim, steps.get(dim, 1), nouns.get(dim)) for dim in grid]
-    sides = [_side(pl.col(column), item_dtype(schema[column]), scales) for column in columns]
-    return frame.with_columns(pl.concat_str(sides, separator=" => ").alias(name))
+    per_columns(frame.collect_schema(), per)
+    return _with_words(frame, name, _Wording.of(frame.collect_schema(), step, within, units))
+
+
+def _with_words(frame: Frame, name: str, wording: "_Wording") -> Frame:
+    read = pl.struct(*wording.sides, *[SETTINGS] * (SETTINGS in frame.collect_schema()))
+    if isinstance(frame, pl.DataFrame):
+        return frame.with_columns(wording.texts(frame.select(read).to_series()).alias(name))
+    return frame.with_columns(
+        read.map_batches(wording.texts, pl.String, is_elementwise=True).alias(name)
+    )
+
+
+@dataclass(frozen=True)
+class _Wording:
+    #: The columns to spell, and the dimensions of their offsets.
+    sides: Sequence[str]
+    grid: Sequence[str]
+    given: Reading
+    units: Mapping[str, str]
+
+    @classmethod
+    def of(
+        cls, schema: pl.Schema, step: Lengths, within: Lengths, units: Mapping[str, str] | None
+    ) -> "_Wording":
+        sides: Sequence[str] = ["itemset"]
+        if not isinstance(schema.get("itemset"), pl.List):
+            rules_schema(schema.to_frame())
+            sides = SIDES
+        grid = side_fields(schema[sides[0]])[1:]
+        given = Reading.given(schema, schema[sides[0]], step, within)
+        dims = [*grid, *given.within, *remembered_names(schema, "within")]
+        wording = cls(
+            sides, grid, given, by_dimension("units", units, dims, "dimension of the rules")
+        )
+        wording._spell(schema.to_frame(), given)  # so that a bad argument raises before collect
+        return wording
+
+    def texts(self, batch: pl.Series) -> pl.Series:
+        """From structs of the sides and any settings. Each row is read under its own."""
+        rows = batch.struct.unnest()
+        kinds, firsts = distinct_rows(rows, rows.columns[len(self.sides) :])
+        if len(firsts) < 2:
+            return self._spell(rows, self.given.of_row(rows, 0) if rows.height else self.given)
+        members = members_of(kinds)
+        parts = (self._spell(rows[own], self.given.of_row(rows, int(own[0]))) for own in members)
+        return pl.concat(parts).gather(np.concatenate(members).argsort())
+
+    def _spell(self, rows: pl.DataFrame, reading: Reading) -> pl.Series:
+        steps = {dim: reading.step.get(dim, 1) for dim in self.grid}
+        scales = [_Scale.of("step", dim, step, self.units.get(dim)) for dim, step in steps.items()]
+        sides = [pl.lit(_side(rows[side], scales)) for side in self.sides]
+        text = pl.concat_str(sides, separator=" => ")
+        for dim, length in reading.within.items():
+            text += f" within {_length(dim, length, self.units.get(dim))}"
+        return pl.select(text).to_series()
 
 
 @dataclass(frozen=True)
@@ -83,14 +142,14 @@ class _Scale:
     unit: str | None
 
     @classmethod
-    def of(cls, dim: str, step: StepLike, unit: object) -> "_Scale":
-        parameter, size = f"step[{dim!r}]", Decimal(1)
+    def of(cls, given_as: str, dim: str, step: StepLike, unit: object) -> "_Scale":
+        parameter, size = spell_entry(given_as, dim), Decimal(1)
         named = dim.removesuffix("s") if dim.removesuffix("s") in _UNITS else None
         if step == "observed":
             named = f"observed {named}" if named else "step"
-        elif isinstance(step, str | timedelta):
+        elif isinstance(step, str | timedelta) and as_number(step) is None:
             named, size = _in_longest_unit(parameter, step)
-        elif exact(parameter, step) > 0:
+        elif (as_number(step) or exact(parameter, step)) > 0:
             size = Decimal(str(step))
         else:
             raise TensorError(f"{parameter} must be positive, got {step!r}")
@@ -110,6 +169,13 @@ class _Scale:
         return pl.when(steps != 0).then(words)
 
 
+def _length(dim: str, length: StepLike, unit: object) -> str:
+    scale = _Scale.of("within", dim, length, unit)
+    if scale.unit in (None, "step"):
+        return as_text(length)
+    return f"{scale.size.normalize():f} {scale.unit}{'s' * (scale.size != 1)}"
+
+
 def _in_longest_unit(parameter: str, step: StepLike) -> tuple[str, Decimal]:
     """A duration as a whole number of one unit. One that mixes months and days is a "step"."""
 
@@ -126,17 +192,20 @@ def _in_longest_unit(parameter: str, step: StepLike) -> tuple[str, Decimal]:
     return "step", Decimal(1)
 
 
-def _side(side: pl.Expr, items: pl.DataType, scales: list[_Scale]) -> pl.Expr:
+def _side(sides: pl.Series, scales: list[_Scale]) -> pl.Series:
+    items = item_dtype(sides.dtype)
     if not scales:
-        return side.list.eval(_label(pl.element(), items)).list.join(" and ")
-    # Plain names, since Polars reads names such as `^a.*$` as patterns.
-    names = [str(position) for position in range(1 + len(scales))]
-    item, *offsets = map(pl.element().struct.rename_fields(names).struct.field, names)
-    phrases = [scale.phrase(along) for scale, along in zip(scales, offsets, strict=True)]
-    text = pl.concat_str(_label(item, items), *phrases, separator=" ", ignore_nulls=True)
-    # Sorting structs is much faster than `sort_by` within each list.
-    ordered = side.list.eval(pl.struct(*offsets, text=text)).list.sort()
-    return ordered.list.eval(pl.element().struct.field("text")).list.join(", and ")
+        return sides.list.eval(_label(pl.element(), items)).list.join(" and ")
+    # Polars is slow to sort lists of structs, so the few distinct elements are spelled and ranked.
+    item, *offsets = names = keys(side_fields(sides.dtype))
+    flat = sides.explode(empty_as_null=False, keep_nulls=False).struct.rename_fields(names)
+    ids, firsts = distinct_rows(flat.struct.unnest(), names)
+    phrases = (scale.phrase(pl.col(along)) for scale, along in zip(scales, offsets, strict=True))
+    text = pl.concat_str(_label(pl.col(item), items), *phrases, separator=" ", ignore_nulls=True)
+    spelled = flat[firsts].struct.unnest().select(*offsets, text=text)
+    ranks, firsts = distinct_rows(spelled, spelled.columns)
+    ordered = as_lists(starts_of(sides.list.len().fill_null(0).to_numpy()), ranks[ids])
+    return decode_lists(ordered.list.sort(), spelled["text"][firsts]).list.join(", and ")
 
 
 def _label(item: pl.Expr, dtype: pl.DataType) -> pl.Expr:

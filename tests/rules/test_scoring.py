@@ -20,7 +20,8 @@ def random_rules(case, rng):
         lowest = [min(along) for along in list(zip(*chosen, strict=True))[1:]]
         chosen = [(e[0], *(o - low for o, low in zip(e[1:], lowest, strict=True))) for e in chosen]
         split = rng.randrange(1, len(chosen))
-        rules.append((tuple(chosen[:split]), tuple(chosen[split:])))
+        rules.append((tuple(sorted(chosen[:split])), tuple(sorted(chosen[split:]))))
+    rules = list(dict.fromkeys(rules))
     rows = [
         [[dict(zip(fields, e, strict=True)) if case.maxspan else e[0] for e in s] for s in rule]
         for rule in rules

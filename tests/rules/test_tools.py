@@ -17,7 +17,7 @@ pytestmark = pytest.mark.kernel
 
 
 def counted(*rows):
-    sides = {"antecedent": [["a"]] * len(rows), "consequent": [["b"]] * len(rows)}
+    sides = {"antecedent": [[f"a{i}"] for i in range(len(rows))], "consequent": [["b"]] * len(rows)}
     return pl.DataFrame(sides).hstack(pl.DataFrame(list(rows), COUNTS, orient="row"))
 
 
@@ -45,6 +45,8 @@ def test_measures_equal_their_definitions():
     assert found["zhang"] == pytest.approx((0.8 - 20 / 75) / 0.8)
     assert found["jaccard"] == pytest.approx(20 / 45)
     assert found["odds_ratio"] == pytest.approx((20 / 5) / (20 / 55))
+    assert found["kulczynski"] == pytest.approx((20 / 25 + 20 / 40) / 2)
+    assert found["imbalance_ratio"] == pytest.approx((40 - 25) / 45)
 
 
 def test_measures_without_a_denominator():
@@ -77,7 +79,50 @@ def test_fisher_equals_the_exact_sum():
 )
 def test_corrections(options, expected):
     rules = counted((1, 1, 1, 16), (1, 1, 1, 100), (1, 1, 1, 20))
-    assert rules.tensor.rule_measures(**options)["p_adjusted"].to_list() == pytest.approx(expected)
+    found = rules.tensor.rule_measures(**{"n_tests": 3, **options})
+    assert found["p_adjusted"].to_list() == pytest.approx(expected)
+
+
+def test_p_adjusted_needs_the_number_of_tests():
+    rules = counted((1, 1, 1, 16))
+    assert "p_adjusted" not in pt.rule_measures(rules)
+    assert "p_adjusted" not in pt.rule_measures(pt.rule_measures(rules, n_tests=1))
+    with pytest.warns(pt.TensorNotice, match="without n_tests"):
+        pt.rule_measures(rules, correction="bh")
+
+
+def test_the_p_adjusted_of_shuffles_is_kept():
+    rules = counted((1, 1, 1, 16)).with_columns(expected=0.1, p_adjusted=0.37)
+    assert pt.rule_measures(pt.rule_measures(rules))["p_adjusted"].item() == 0.37
+    with pytest.warns(pt.TensorNotice, match="drop that column"):
+        assert pt.rule_measures(rules, n_tests=2)["p_adjusted"].item() == 0.37
+    assert pt.rule_measures(rules.drop("p_adjusted"), n_tests=2)["p_adjusted"].item() < 0.2
+    assert not {"expected", "p_adjusted"} & set(pt.score_rules(rules, baskets("b")).columns)
+
+
+@pytest.mark.parametrize("query", [{"maxspan": {"basket": 1}}, {"within": {"basket": 1}}])
+def test_overlapping_windows_get_no_fisher_test(query):
+    rules = pt.association_rules(baskets(*"abab"), min_count=1, min_confidence=0, **query)
+    with pytest.warns(pt.TensorNotice, match="shuffles=99"):
+        measured = pt.rule_measures(rules, n_tests=100)
+    assert "leverage" in measured and not {"p_value", "p_adjusted"} & set(measured.columns)
+
+
+def test_measures_of_suffixed_counts():
+    rules, later = mined(0)[2], mined(3)[0]
+    both = pt.rule_measures(
+        pt.score_rules(pt.rule_measures(rules), later, suffix="_2"), suffix="_2"
+    )
+    for suffix, own in {"": rules, "_2": pt.score_rules(rules, later)}.items():
+        for name in ("leverage", "p_value"):
+            assert both[name + suffix].to_list() == pt.rule_measures(own)[name].to_list()
+
+
+def test_the_lowest_p_value_is_the_best_however_small():
+    rows = [(9000, 9500, 9500, 10**4), (3000, 3000, 3000, 10**4), (4000, 9000, 4000, 10**6)]
+    rules = pt.rule_measures(counted(*rows, (2000, 2000, 2000, 10**9)))
+    assert (rules["p_value"][1:] == 0).all()
+    assert pt.top_rules(rules, by="p_value")["count"].to_list() == [2000, 4000, 3000, 9000]
 
 
 def test_a_longer_rule_that_adds_nothing_is_redundant():
@@ -163,6 +208,22 @@ def test_text(dim, options, first, second):
     )
     text = rules.tensor.with_text(**options)["text"].item()
     assert text == f"rain, and low pressure {first} => rain {second}"
+
+
+@pytest.mark.parametrize(
+    ("options", "ending"),
+    [
+        ({"within": {"time": "5m"}}, "5 minutes"),
+        ({"within": {"time": timedelta(hours=1)}}, "1 hour"),
+        ({"within": {"time": "1mo15d"}}, "1mo15d"),
+        ({"within": {"time": 300}}, "300"),
+        ({"within": {"time": 0.5}, "units": {"time": "second"}}, "0.5 seconds"),
+        ({"within": {"day": 30}}, "30 days"),
+    ],
+)
+def test_text_of_rules_on_a_log(options, ending):
+    rules = pl.DataFrame({"antecedent": [["a", "b"]], "consequent": [["c"]]})
+    assert rules.tensor.with_text(**options)["text"].item() == f"a and b => c within {ending}"
 
 
 def test_text_of_itemsets():

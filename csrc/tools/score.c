@@ -1,5 +1,9 @@
 /* Given rules on other events: their counts, or the windows in which they occur. */
 #include "itemsets/counter.h"
+#include "runtime/parallel.h"
+#include "tools/api.h"
+
+enum { RULES_AT_ONCE = 16 }; /* few, since one rule may take as long as a pass over the data */
 
 typedef struct {
     pt_problem base;
@@ -15,7 +19,7 @@ static void prepare(pt_worker *worker) {
     for (int d = 0; d < events->n_axes; d++)
         n_places *= 2 * events->axes[d].span + 1;
     uint8_t *wanted = PT_ZEROS(&worker->arena, uint8_t, events->n_items);
-    for (int64_t i = 0; i < p->rules->starts[p->rules->n_rules]; i++) {
+    for (int64_t i = 0; i < p->rules->starts[2 * (int64_t)p->rules->n_rules]; i++) {
         wanted[p->rules->ids[i] / n_places] = true;
         pt_tick_row(worker, i);
     }
@@ -34,13 +38,15 @@ static void start(pt_worker *worker) {
 
 static pt_itemset itemset_of(pt_worker *worker, const score_problem *p, int32_t rule) {
     const pt_item_index *index = &p->index;
-    const int32_t *ids = p->rules->ids + p->rules->starts[rule];
-    int32_t length = (int32_t)(p->rules->starts[rule + 1] - p->rules->starts[rule]);
+    const int64_t *left = p->rules->starts + rule, *right = left + p->rules->n_rules;
+    int32_t n_left = (int32_t)(left[1] - left[0]), length = n_left + (int32_t)(right[1] - right[0]);
+    assert(0 < n_left && n_left < length && length <= PT_MAX_RULE_LENGTH);
     pt_element *elements = PT_TAKE(&worker->arena, pt_element, length);
     const pt_element **items = PT_TAKE(&worker->arena, const pt_element *, length);
     for (int32_t x = 0; x < length; x++) {
-        elements[x] = pt_element_at(&worker->arena, index, index->ranks[ids[x] / index->n_places],
-                                    ids[x] % index->n_places + index->centre);
+        int32_t id = p->rules->ids[x < n_left ? *left + x : *right + x - n_left];
+        elements[x] = pt_element_at(&worker->arena, index, index->ranks[id / index->n_places],
+                                    id % index->n_places + index->centre);
         items[x] = &elements[x];
     }
     return (pt_itemset){items, length};
@@ -63,7 +69,8 @@ static void score(pt_worker *worker, const score_problem *p, int32_t rule) {
     pt_counter *counter = worker->state;
     pt_itemset itemset = itemset_of(worker, p, rule);
     uint64_t all = UINT64_MAX >> (64 - itemset.length);
-    uint64_t antecedent = UINT64_MAX >> (64 - (p->rules->splits[rule] - p->rules->starts[rule]));
+    uint64_t antecedent =
+        UINT64_MAX >> (64 - (p->rules->starts[rule + 1] - p->rules->starts[rule]));
     if (p->occurrences) {
         emit_occurrences(counter, rule, itemset, p->misses ? antecedent : all, all);
         return;
@@ -75,24 +82,21 @@ static void score(pt_worker *worker, const score_problem *p, int32_t rule) {
     pt_emit(worker, numbers, NULL);
 }
 
-/* A task is a range of rules. */
-static void run(pt_worker *worker, pt_task task) {
-    const score_problem *p = (const score_problem *)worker->problem;
-    int32_t rule = task.n_words ? task.words[0] : 0;
-    int32_t end = task.n_words ? task.words[1] : p->rules->n_rules;
-    for (; rule < end; rule++) {
-        double share = 1.0 / p->rules->n_rules;
-        while (pt_wanted(worker) && end - rule > 1) {
-            int32_t half[] = {rule + (end - rule) / 2, end};
-            pt_give(worker, (pt_task){half, 2, share * (end - half[0])});
-            end = half[0];
-        }
+static void score_range(pt_worker *worker, void *context, int64_t first, int64_t end) {
+    const score_problem *p = context;
+    for (int64_t rule = first; rule < end; rule++) {
         pt_mark mark = pt_arena_mark(&worker->arena);
-        score(worker, p, rule);
+        score(worker, p, (int32_t)rule);
         pt_arena_release(&worker->arena, mark);
         pt_tick(worker, 100);
-        pt_advance(worker, share);
     }
+    pt_advance(worker, (double)(end - first) / p->rules->n_rules);
+}
+
+static void run(pt_worker *worker, pt_task task) {
+    (void)task;
+    score_problem *p = (score_problem *)worker->problem;
+    pt_for_ranges(worker, score_range, p, p->rules->n_rules, RULES_AT_ONCE);
 }
 
 static score_problem *new_problem(const pt_events *events, const pt_rule_list *rules,

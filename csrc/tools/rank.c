@@ -1,0 +1,120 @@
+/* The best rules of each group. A heap holds a group's best so far, with the worst of them on top,
+ * so most rules cost one comparison. */
+#include "runtime/miner.h"
+#include "tools/api.h"
+
+#include <math.h>
+
+typedef struct {
+    pt_problem base;
+    pt_ranking *given;
+} ranking_problem;
+
+/* What decides nearly every comparison is kept at hand. */
+typedef struct {
+    double merit, count;
+    int32_t segment, rule;
+} contender;
+
+static int compare_sides(const pt_rule_table *table, int64_t a, int64_t b) {
+    const int64_t *starts = table->rules->starts;
+    const int32_t *ids = table->rules->ids;
+    int64_t i = starts[a], j = starts[b];
+    for (; i < starts[a + 1] && j < starts[b + 1]; i++, j++) {
+        if (ids[i] != ids[j])
+            return ids[i] < ids[j] ? -1 : 1;
+        for (int d = 0; d < table->n_axes; d++)
+            if (table->offsets[d][i] != table->offsets[d][j])
+                return table->offsets[d][i] < table->offsets[d][j] ? -1 : 1;
+    }
+    return (i < starts[a + 1]) - (j < starts[b + 1]);
+}
+
+/* The higher first, and NaN last. */
+static int compare_numbers(double a, double b) {
+    return a > b ? -1 : a < b ? 1 : !isnan(b) - !isnan(a);
+}
+
+static bool precedes(const pt_rule_table *table, const contender *a, const contender *b) {
+    if (a->segment != b->segment)
+        return a->segment < b->segment;
+    int64_t n = table->rules->n_rules;
+    int order = compare_numbers(a->merit, b->merit);
+    order = order ? order : compare_numbers(a->count, b->count);
+    order = order ? order : compare_sides(table, a->rule, b->rule);
+    order = order ? order : compare_sides(table, n + a->rule, n + b->rule);
+    return order ? order < 0 : a->rule < b->rule;
+}
+
+static inline bool is_heap(const pt_rule_table *table, const contender *heap, int32_t n) {
+    for (int32_t child = 1; child < n; child++)
+        if (precedes(table, &heap[(child - 1) / 2], &heap[child]))
+            return false;
+    return true;
+}
+
+/* Puts the contender in the place of the top. */
+static void sink(pt_worker *worker, const pt_rule_table *table, contender *heap, int32_t n,
+                 contender added) {
+    int64_t at = 0;
+    for (int64_t child; (child = 2 * at + 1) < n; at = child) {
+        child += child + 1 < n && precedes(table, &heap[child], &heap[child + 1]);
+        if (!precedes(table, &added, &heap[child]))
+            break;
+        heap[at] = heap[child];
+        pt_tick(worker, 20);
+    }
+    heap[at] = added;
+}
+
+/* Makes the contender the heap's element number n. */
+static void push(pt_worker *worker, const pt_rule_table *table, contender *heap, int32_t n,
+                 contender added) {
+    for (; n && precedes(table, &heap[(n - 1) / 2], &added); n = (n - 1) / 2) {
+        heap[n] = heap[(n - 1) / 2];
+        pt_tick(worker, 10);
+    }
+    heap[n] = added;
+}
+
+static void run(pt_worker *worker, pt_task task) {
+    (void)task;
+    pt_ranking *given = ((ranking_problem *)worker->problem)->given;
+    const pt_rule_table *table = given->table;
+    int32_t n_rules = table->rules->n_rules, n_kept = 0;
+    int32_t *sizes = PT_ZEROS(&worker->arena, int32_t, given->n_groups);
+    int32_t *starts = PT_TAKE(&worker->arena, int32_t, given->n_groups);
+    for (int32_t rule = 0; rule < n_rules; rule++)
+        sizes[given->groups[rule]] += sizes[given->groups[rule]] < given->k;
+    for (int32_t group = 0; group < given->n_groups; group++) {
+        starts[group] = n_kept;
+        n_kept += sizes[group];
+        sizes[group] = 0;
+    }
+    contender *kept = PT_TAKE(&worker->arena, contender, n_kept);
+    for (int32_t rule = 0; rule < n_rules; rule++) {
+        int32_t group = given->groups[rule];
+        contender *heap = kept + starts[group];
+        contender next = {given->merits[rule], given->counts[rule], table->segments[rule], rule};
+        if (sizes[group] < given->k)
+            push(worker, table, heap, sizes[group]++, next);
+        else if (precedes(table, &next, heap))
+            sink(worker, table, heap, given->k, next);
+        pt_tick(worker, 10);
+    }
+    for (int32_t n = 0; n < n_kept; n++)
+        push(worker, table, kept, n, kept[n]);
+    assert(is_heap(table, kept, n_kept));
+    for (int32_t n = given->n_best = n_kept; n-- > 0;) {
+        given->best[n] = kept[0].rule;
+        sink(worker, table, kept, n, kept[n]);
+    }
+}
+
+pt_problem *pt_ranking_new(pt_ranking *ranking) {
+    static const pt_miner miner = {.run = run};
+    ranking_problem *p = pt_problem_new(sizeof *p, &miner);
+    if (p)
+        p->given = ranking;
+    return (pt_problem *)p;
+}

@@ -1,0 +1,139 @@
+"""Applying rules: what each basket lacks, or each group has ahead of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Literal
+
+import polars as pl
+
+from polars_tensor.core.control import Control
+from polars_tensor.core.frames import on_all_rows
+from polars_tensor.core.model import Frame, forbid_clash
+from polars_tensor.core.parameters import Piped, whole
+from polars_tensor.kernel.encoding import Ids
+from polars_tensor.kernel.events import Integers
+from polars_tensor.kernel.itemsets import UNBOUNDED
+from polars_tensor.kernel.problem import Problem
+from polars_tensor.kernel.rules import Floats, OffersProblem
+from polars_tensor.rules.applying import AppliedQuery, SegmentRules
+from polars_tensor.rules.offers import Market, Offers, on_baskets, on_grid, on_log
+from polars_tensor.rules.ranking import merits
+from polars_tensor.rules.stack import Stack
+from polars_tensor.rules.table import item_dtype, rules_schema
+
+_SHOWN = ("confidence", "lift")
+
+
+def predict(
+    frame: Frame,
+    data: pl.DataFrame | pl.LazyFrame,
+    k: int | None = None,
+    by: str = "confidence",
+    *,
+    item: str | None = None,
+    step: Mapping[str, Piped] | None = None,
+    within: Mapping[str, Piped] | None = None,
+    history: Mapping[str, Piped] | None = None,
+    extent: Literal["shared", "group"] | None = None,
+    per: str | Sequence[str] | None = None,
+    value: str | None = "value",
+    dims: Sequence[str] | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+    timeout: float | None = None,
+) -> Frame:
+    """List the items that the rules would add to each basket, or expect next in each group.
+
+    A rule applies to a basket that holds its antecedent, and offers each item of its consequent
+    that is not present. Rules over time apply once to each group, with their antecedent ending at
+    its latest time.
+
+    Parameters
+    ----------
+    data
+        A tensor with the rules' item, grid or time, and `per` columns.
+    k
+        The most items for one basket; by default, all.
+    by
+        The rules' numeric column that says which is best. More is better, except for `p_value` and
+        `p_adjusted`. Ties go to the earlier rule, and a null ranks last.
+    extent
+        On a grid, "shared" makes the data's last time the latest of every group. Otherwise each
+        group's is that of its own last row.
+    item, step, within, history, per, value, dims, threads, progress, timeout
+        As in `score_rules`.
+
+    Returns
+    -------
+    The basket's columns; the item; and the best rule's `confidence`, `lift` and row number, `rule`.
+    Baskets come in order, each with its best item first. Over time, the time column says when the
+    item is expected: with `within`, by when. On a grid, `steps_ahead` says so too.
+
+    Examples
+    --------
+    >>> sold = pl.DataFrame({"basket": [1, 1, 2, 2, 3], "item": ["jam", "bread"] * 2 + ["jam"]})
+    >>> rules = sold.tensor.association_rules(min_count=2, min_confidence=0.5, value=None)
+    >>> rules.tensor.predict(sold, value=None).select("basket", "item").rows()
+    [(3, 'bread')]
+    """
+    rules_schema(frame, [by, *_SHOWN])
+    query = _PredictionQuery.between(**locals())
+    return on_all_rows(frame, query.answer, query.answer_schema)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _PredictionQuery(AppliedQuery):
+    miner = "predict"
+    noun = "baskets"
+    advice = "keep only the best few for each basket with k, or pass the data in parts"
+
+    k: int | None = None
+    by: str = "confidence"
+
+    @cached_property
+    def schema(self) -> pl.Schema:
+        rules = self.stack.rules.schema
+        own = {name: rules[name] for name in _SHOWN} | {"rule": pl.UInt32()}
+        own |= {"steps_ahead": pl.Int64()} if self.grid else {}
+        forbid_clash([*self.anchor_schema, self.item], list(own))
+        return pl.Schema(self.anchor_schema | {self.item: item_dtype(rules["antecedent"])} | own)
+
+    @cached_property
+    def _most(self) -> int:
+        return UNBOUNDED if self.k is None else whole("k", self.k, 1)
+
+    @cached_property
+    def _merits(self) -> Floats:
+        return merits(self.stack.rules, self.by)
+
+    def check(self, stack: Stack) -> None:
+        stack.compare()
+
+    def watched(self) -> str | None:
+        return self.extent or "shared"
+
+    def apply(self, rules: SegmentRules, frame: pl.DataFrame, control: Control) -> Problem:
+        offers = Offers.of(rules.elements, (-self._merits[rules.numbers]).argsort(kind="stable"))
+        if rules.space.period:
+            market = on_log(offers, rules, frame, control)
+        elif self.grid:
+            market = on_grid(offers, rules, frame, control, shared=self.extent == "shared")
+        else:
+            market = on_baskets(offers, rules, frame, control)
+        return OffersProblem(
+            market.offering, self._most, partial(self._rows, rules, market), self.row_bytes
+        )
+
+    def _rows(
+        self, rules: SegmentRules, market: Market, baskets: Integers, made: Ids
+    ) -> pl.DataFrame:
+        offers, elements = market.offers, rules.elements
+        numbers = pl.Series(rules.numbers[offers.rules[made]], dtype=pl.UInt32)
+        columns = {name: self.stack.rules[name].gather(numbers) for name in _SHOWN}
+        columns |= {
+            "rule": numbers,
+            self.item: elements.labels.gather(elements.items[offers.targets[made]]),
+        }
+        columns |= {each.name: each for each in market.labels_of(baskets, made)}
+        return pl.DataFrame({name: columns[name] for name in self.schema})
