@@ -41,6 +41,7 @@ from polars_tensor.plot.charts import plot_rules, plot_summary
 from polars_tensor.plot.heat_map import plot_pattern
 from polars_tensor.rules.interest import rule_measures
 from polars_tensor.rules.mining import association_rules, frequent_itemsets
+from polars_tensor.rules.prediction import predict
 from polars_tensor.rules.ranking import top_rules
 from polars_tensor.rules.redundancy import drop_redundant
 from polars_tensor.rules.scoring import rule_occurrences, score_rules
@@ -96,6 +97,7 @@ __all__ = [
     "plot_pattern",
     "plot_rules",
     "plot_summary",
+    "predict",
     "preview",
     "project",
     "ramp",

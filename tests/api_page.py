@@ -17,7 +17,7 @@ TOPICS = {
     "From patterns to the data": "covered_rows data_share label_noise",
     "Itemsets and rules": "frequent_itemsets association_rules",
     "Working with rules": (
-        "top_rules drop_redundant rule_measures score_rules rule_occurrences with_text"
+        "top_rules drop_redundant rule_measures score_rules rule_occurrences predict with_text"
     ),
     "Writing to files": "sink sink_patterns sink_itemsets sink_rules",
     "Pictures": "plot_pattern plot_summary plot_rules",

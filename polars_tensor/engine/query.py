@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -14,6 +14,9 @@ from polars_tensor.core.model import Layout, forbid_clash, layout_of, schema_of
 from polars_tensor.core.parameters import is_several, rereadable
 from polars_tensor.core.settings import Per, Settings, per_columns, settings_row
 from polars_tensor.kernel.problem import Problem
+
+if TYPE_CHECKING:
+    from polars_tensor.engine.loading import Segment
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -116,6 +119,10 @@ class Query(ABC):
     ) -> Problem:
         """`prepare`, for a query whose problem depends on the segment's labels."""
         return self.prepare(frame, control)
+
+    def answer_merged(self, segments: Sequence["Segment"], control: Control) -> pl.DataFrame | None:
+        """The rows of many small segments at once, if the miner can. See `merging`."""
+        return None
 
     def notice_parameters(self) -> None:  # noqa: B027
         """Say what looks unintended, before the search."""

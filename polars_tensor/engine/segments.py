@@ -1,15 +1,25 @@
 """A query's answer, one segment after another."""
 
+import time
+from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 
 import polars as pl
 
 from polars_tensor.core.control import Control
 from polars_tensor.core.errors import SearchStopped, TensorError
 from polars_tensor.core.model import describe_row
-from polars_tensor.engine.loading import segments
+from polars_tensor.engine.loading import Segment, segments
+from polars_tensor.engine.merging import SEGMENT
+from polars_tensor.engine.progress import progress_bar
 from polars_tensor.engine.query import Query
 from polars_tensor.engine.streaming import IN_ANY_ORDER, Delivery, Parts, stream
+
+#: Beyond this, a segment's rows cost more than the fixed part of its search.
+_SMALL_ROWS = 10_000
+_MERGED_ROWS = 500_000
+_SECONDS_EACH = 0.003
 
 
 def answer(
@@ -19,17 +29,70 @@ def answer(
     delivery: Delivery = IN_ANY_ORDER,
 ) -> Parts:
     """Yield the result in parts, as `stream` does, with its segments in order."""
-    for segment in segments(frame, query, control):
-        labels = segment.labels
-        try:
-            problem = query.prepare_segment(labels, segment.rows, control)
-            del segment  # the rows may be large, and are encoded by now
-            with closing(stream(problem, query, control, delivery)) as parts:
-                yield from (query.result(part, labels) for part in parts)
-        except SearchStopped as stopped:
-            raise _labelled(stopped, query, labels) from None
-        except TensorError as error:
-            raise TensorError(f"{_where(labels)}{error}") from error.__cause__
+    if not query.segmenting:
+        yield from _parts(frame, query, control, delivery)
+        return
+    # One bar counts the rows of all, since how many segments are to come is not known.
+    with progress_bar(control, query.noun) as show:
+        n_found = 0
+        with closing(_parts(frame, query, replace(control, progress=False), delivery)) as parts:
+            for part in parts:
+                show(0, n_found := n_found + part.height)
+                yield part
+        show(1, n_found)
+
+
+def _parts(
+    frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control, delivery: Delivery
+) -> Parts:
+    for run in _runs(segments(frame, query, control), bool(query.segmenting)):
+        if len(run) > 1 and (rows := _merged(run, query, control)) is not None:
+            yield rows
+            continue
+        run.reverse()
+        while run:
+            labels = run[-1].labels
+            try:
+                # The rows may be large, so nothing holds them once they are encoded.
+                problem = query.prepare_segment(labels, run.pop().rows, control)
+                with closing(stream(problem, query, control, delivery)) as parts:
+                    yield from (query.result(part, labels) for part in parts)
+            except SearchStopped as stopped:
+                raise _labelled(stopped, query, labels) from None
+            except TensorError as error:
+                raise TensorError(f"{where_in(labels)}{error}") from error.__cause__
+
+
+def _runs(each: Iterator[Segment], are_many: bool) -> Iterator[list[Segment]]:
+    """Small segments that follow each other, or one that is large."""
+    if not are_many:
+        yield list(each)
+        return
+    run: list[Segment] = []
+    n_rows = 0
+    for segment in each:
+        if run and (segment.rows.height > _SMALL_ROWS or n_rows > _MERGED_ROWS):
+            yield run
+            run, n_rows = [], 0
+        run.append(segment)
+        n_rows += segment.rows.height if segment.rows.height <= _SMALL_ROWS else _MERGED_ROWS + 1
+    yield run
+
+
+def _merged(run: list[Segment], query: Query, control: Control) -> pl.DataFrame | None:
+    """None if the segments must be mined one by one, which also names the one that has a fault.
+
+    Merging saves only their fixed costs, so it is given up once it has taken longer than those.
+    """
+    deadline = min(control.deadline, time.monotonic() + _SECONDS_EACH * (len(run) + 20))
+    try:
+        rows = query.answer_merged(run, replace(control, deadline=deadline, progress=False))
+    except (SearchStopped, TensorError):
+        return None
+    if rows is None:
+        return None
+    labels = pl.concat([each.labels for each in run], rechunk=True)
+    return query.result(rows.drop(SEGMENT), labels[rows[SEGMENT]])
 
 
 def _labelled(stopped: SearchStopped, query: Query, labels: pl.DataFrame) -> SearchStopped:
@@ -37,8 +100,8 @@ def _labelled(stopped: SearchStopped, query: Query, labels: pl.DataFrame) -> Sea
         rows = stopped.partial
         return query.result(query.schema.to_frame() if rows is None else rows, labels)
 
-    return SearchStopped(f"{_where(labels)}{stopped}", partial)
+    return SearchStopped(f"{where_in(labels)}{stopped}", partial)
 
 
-def _where(labels: pl.DataFrame) -> str:
+def where_in(labels: pl.DataFrame) -> str:
     return f"in the segment ({describe_row(labels, 0)}): " if labels.width else ""

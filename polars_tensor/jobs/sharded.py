@@ -20,7 +20,7 @@ from polars_tensor.engine.best import Selection
 from polars_tensor.engine.loading import Segment
 from polars_tensor.engine.progress import progress_bar
 from polars_tensor.engine.query import Query
-from polars_tensor.engine.segments import _where
+from polars_tensor.engine.segments import where_in
 from polars_tensor.engine.shard import Outcome
 from polars_tensor.engine.streaming import Delivery, stream
 from polars_tensor.jobs import shards
@@ -146,7 +146,7 @@ def _naming(labels: pl.DataFrame) -> Iterator[None]:
     try:
         yield
     except TensorError as error:
-        raise TensorError(f"{_where(labels)}{error}") from error.__cause__
+        raise TensorError(f"{where_in(labels)}{error}") from error.__cause__
 
 
 def _can_shard(problem: Problem) -> bool:

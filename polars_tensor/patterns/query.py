@@ -13,6 +13,8 @@ from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.matching import as_labels, positions_in
 from polars_tensor.core.parameters import by_dimension, exact, one_or_by_dimension, whole
 from polars_tensor.core.spelling import either, spell, spell_entry
+from polars_tensor.engine.loading import Segment
+from polars_tensor.engine.merging import Merged, first_of_each
 from polars_tensor.kernel.cells import FULL_DEGREE
 from polars_tensor.kernel.cover import Slices
 from polars_tensor.kernel.encoding import Ids
@@ -97,6 +99,23 @@ class PatternsQuery(DegreesQuery):
             self.schema.names(),
             None if unknown is None else _renumbered(unknown, every_label, cells.labels),
         )
+
+    def answer_merged(self, segments: Sequence[Segment], control: Control) -> pl.DataFrame | None:
+        reads_labels = (
+            self.include
+            or self.max_gap
+            or self.where is not None
+            or self.skyline
+            or self.by is not None
+        )
+        # A pattern that spanned two segments would hold an absent cell, other than a self-loop.
+        may_span = min(self.limits.epsilon) >= FULL_DEGREE or any(
+            size < 2 for d, size in enumerate(self.limits.min_size) if self.twin[d] != d
+        )
+        if reads_labels or may_span or any(self.source[d] != self.dtypes[d] for d in self.twins):
+            return None
+        found = Merged(segments, self, control, self.twins).mine(self.layout.dims, top_k=None)
+        return first_of_each(found, self.top_k and int(self.top_k))
 
     def notice_parameters(self) -> None:
         if found := empty_slice(self.limits):

@@ -4,7 +4,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.engine import loading
+from polars_tensor.engine import loading, segments
 
 MINERS = {
     "patterns": (pt.closed_patterns, {"min_size": 2}),
@@ -14,6 +14,10 @@ MINERS = {
     "closed itemsets": (pt.frequent_itemsets, {"min_count": 2, "kind": "closed"}),
     "rules": (pt.association_rules, {"min_support": 0.2, "min_confidence": 0.6}),
     "best rules": (pt.association_rules, {"min_count": 1, "min_confidence": 0, "top_k": 4}),
+    "lift": (pt.association_rules, {"min_support": 0.2, "min_lift": 1.2, "consequent": "i2"}),
+    "top itemsets": (pt.frequent_itemsets, {"min_support": 0.1, "top_k": 3, "kind": "maximal"}),
+    "cliques": (pt.closed_patterns, {"symmetric": ("basket", "item"), "undirected": True}),
+    "noisy patterns": (pt.closed_patterns, {"epsilon": 1, "min_size": 2}),
     "lagged": (pt.frequent_itemsets, {"min_support": 0.3, "maxspan": {"basket": 1}}),
 }
 
@@ -47,10 +51,24 @@ def test_equals_a_loop_over_the_segments(name, lazy):
     miner, query = MINERS[name]
     for seed in range(3):
         frame, per = shops(seed), ["region", "year"]
+        if "symmetric" in query:
+            frame = frame.with_columns(basket=pl.format("i{}", "basket"))
         found = miner(frame.lazy() if lazy else frame, per=per, value=None, **query)
         assert found.collect_schema().names()[-1] == "mined_with"
         found = found.lazy().drop("mined_with").collect()
         assert_frame_equal(found, looped(miner, frame, per, **query))
+
+
+@pytest.mark.parametrize("unknown", ["skip", "miss"])
+def test_merged_segments_keep_their_own_windows(unknown, monkeypatch):
+    frame = shops().with_columns(value=pl.int_range(pl.len()).mod(5).replace(4, None))
+    query = {"per": ["region", "year"], "min_support": 0.1, "min_lift": 1, "unknown": unknown}
+    monkeypatch.setattr(segments, "_SECONDS_EACH", 60)
+    monkeypatch.setattr(segments, "stream", None)  # so that only a merged search can answer
+    merged = frame.tensor.association_rules(**query)
+    monkeypatch.undo()
+    monkeypatch.setattr(segments, "_SMALL_ROWS", 0)
+    assert merged.height and merged.equals(frame.tensor.association_rules(**query))
 
 
 def test_a_lazy_input_is_read_in_runs_of_segments_that_fit(monkeypatch):
