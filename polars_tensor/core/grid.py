@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from fractions import Fraction
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -73,26 +74,34 @@ class Step(ABC):
         """Check the labels, and return each one's position (Int64) and the size of the grid."""
         if labels.is_empty():
             return pl.Series(dtype=pl.Int64), 0
-        frame, label = labels.alias("label").to_frame(), pl.col("label")
-        strays = frame.filter(self.off_grid(label))
-        if strays.height:
+        positions = self._positions(labels)
+        if positions is None:
+            strays = labels.alias("label").to_frame().filter(self.off_grid(pl.col("label")))
             raise TensorError(
                 f"dimension {self.dim!r} has the label {strays.to_series().sort()[0]}, which is "
                 f"off the grid of step {self.given or 1!r} through its other labels; "
                 + self._advice(labels)
             )
-        positions = frame.select(self.position(label)).to_series()
-        if self.given is None and _none_adjacent(positions):
-            raise TensorError(
-                f"no two labels of dimension {self.dim!r} are one default step apart, so most of "
-                f"its grid would be empty; {self._advice(labels)}"
-            )
-        size = self.size(positions[positions.arg_max() or 0])
+        size = self.size(cast(int, positions.max()))
         if size > _MAX_POINTS:
             raise TensorError(
                 f"the grid of dimension {self.dim!r} would have {size:,} points; use a larger step"
             )
-        return positions.cast(pl.Int64), size
+        positions = positions.cast(pl.Int64)
+        gaps = np.diff(np.sort(positions.to_numpy()))
+        if self.given is None and gaps.any() and not (gaps == 1).any():
+            raise TensorError(
+                f"no two labels of dimension {self.dim!r} are one default step apart, so most of "
+                f"its grid would be empty; {self._advice(labels)}"
+            )
+        return positions, size
+
+    def _positions(self, labels: pl.Series) -> pl.Series | None:
+        """None if a label is off the grid."""
+        frame, label = labels.alias("label").to_frame(), pl.col("label")
+        if frame.select(self.off_grid(label).any()).item():
+            return None
+        return frame.select(self.position(label)).to_series()
 
     def _advice(self, labels: pl.Series) -> str:
         if spacing := spacing_of(labels.unique().sort()):
@@ -102,11 +111,6 @@ class Step(ABC):
             f"rules with {spell('within')}; if each is the point after the last, however far, "
             f"pass {spell('step', {self.dim: OBSERVED})}"
         )
-
-
-def _none_adjacent(positions: pl.Series) -> bool:
-    gaps = positions.unique().sort().diff().drop_nulls()
-    return len(gaps) > 0 and bool((gaps > 1).all())
 
 
 @dataclass(frozen=True)
@@ -137,6 +141,16 @@ class _Even(Step):
     @property
     def is_default(self) -> bool:
         return self.stride == 1 and (self.dtype.is_integer() or self.dtype in (pl.Date, pl.Enum))
+
+    def _positions(self, labels: pl.Series) -> pl.Series | None:
+        # A query takes a millisecond however few the labels are, and each segment would pay it.
+        ticks = labels.to_physical()
+        if type(self) is not _Even or ticks.dtype in (pl.Int128, pl.UInt128) or self.stride >> 63:
+            return super()._positions(labels)
+        numbers = ticks.to_numpy()
+        from_start = numbers.astype(np.uint64) - numbers.min().astype(np.uint64)
+        positions, rests = np.divmod(from_start, np.uint64(self.stride))
+        return None if rests.any() else pl.Series(positions)
 
     def _ticks(self, labels: pl.Expr) -> pl.Expr:
         return labels.to_physical().cast(pl.Int128)

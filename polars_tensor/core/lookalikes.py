@@ -1,10 +1,12 @@
 """Ordered labels that make a valid grid, but almost surely not the one that was meant."""
 
 import calendar
+import itertools
 import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -86,7 +88,12 @@ class _Cycle:
         return empty.tolist() if misses + math.log(n_sets) < math.log(chance) else []
 
     def describe(self, empty: list[int]) -> str:
-        return f"{self.preposition} {', '.join(self.phases[phase] for phase in empty)}"
+        if self.name != "day":
+            return f"{self.preposition} {', '.join(self.phases[phase] for phase in empty)}"
+        period = len(self.phases)
+        start = next(phase for phase in empty if (phase - 1) % period not in empty)
+        end = next(n % period for n in itertools.count(start) if n % period not in empty)
+        return f"{self.preposition} {self.phases[start]} to {self.phases[end]}"
 
 
 def _cycles(labels: pl.Series, positions: Numbers) -> Iterator[_Cycle]:
@@ -104,7 +111,7 @@ def _cycles(labels: pl.Series, positions: Numbers) -> Iterator[_Cycle]:
     if hours < 24 and 24 % hours == 0:
         starts = [f"{hour:02}:00" for hour in range(0, 24, hours)]
         units = ticks // (hours * DAY // 24 // tick)
-        yield _Cycle("day", units, starts, f"in the {hours} h from")
+        yield _Cycle("day", units, starts, "on any day from")
     days = ticks // (DAY // tick)
     if hours <= 24:  # day 0 was a Thursday
         yield _Cycle("week", days + 3, list(calendar.day_name), "on any")
@@ -177,23 +184,31 @@ _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
 _DAY_NAMES = "monday tuesday wednesday thursday friday saturday sunday"
-_NAMED = [
-    {name[:length]: n for n, name in enumerate(names.split()) for length in (3, 4, 5, None)}
-    for names in (_MONTH_NAMES, _DAY_NAMES)
-]
+_WORDS = {
+    name[:length]: (kind, n)
+    for kind, names in (("month", _MONTH_NAMES), ("day", _DAY_NAMES), ("half", "am pm"))
+    for n, name in enumerate(names.split())
+    for length in (3, 4, 5, None)
+}
+_MOST_DIGITS = 40
 _YEAR = re.compile(r"(19|20)\d\d")
-_YEAR_LAST = re.compile(r"\d\d?([-/.])\d\d?\1\d\d(\d\d)?(\D|$)")
+_YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d\d(?:\d\d)?)\b(.*)")
 
 
-def _meant_order(text: str) -> tuple[object, ...]:
-    """A key by which text sorts as a person reads it."""
-    parts = re.findall(r"[0-9]+|[^\W0-9]+", text.lower())
-    years = [part for part in parts if _YEAR.fullmatch(part)]
-    months, days = ([names[p] for p in parts if p in names] for names in _NAMED)
-    rest = [part for part in parts if part not in _NAMED[0] and part not in _NAMED[1]]
-    if half := [part for part in rest if part in ("am", "pm")]:
-        rest = [*half, *("0" if part == "12" else part for part in rest)]
-    return years[:1], months, [part.rjust(20) if part.isdigit() else part for part in rest], days
+def _meant_order(text: str) -> tuple[str, tuple[object, ...]]:
+    """The text's form, such as "Q# #", and a key by which texts of one form sort as they read."""
+    keys: dict[str, list[int]] = {kind: [] for kind in ("year", "month", "half", "number", "day")}
+    form = ""
+    for part in re.findall(r"[0-9]+|[^\W0-9]+|.", text):
+        kind, key = _WORDS.get(part.lower(), ("", 0))
+        if part.isascii() and part.isdigit():
+            kind, key = "year" if _YEAR.fullmatch(part) else "number", int(part[:_MOST_DIGITS])
+        form += f"<{kind}>" if kind else part
+        if kind:
+            keys[kind].append(key)
+    if keys["half"] and keys["number"]:  # 12 o'clock comes before 1
+        keys["number"][0] %= 12
+    return form, tuple(keys.values())
 
 
 def _check_texts(dim: str, labels: pl.Series) -> None:
@@ -203,24 +218,30 @@ def _check_texts(dim: str, labels: pl.Series) -> None:
             return
     elif not isinstance(labels.dtype, pl.String | pl.Categorical):
         return
-    spread = labels.gather_every(len(labels) // _TEXTS_READ + 1)
-    for texts in (labels.head(_TEXTS_READ), spread)[: 1 + (len(labels) > _TEXTS_READ)]:
-        if complaint := _misordered(texts.cast(pl.String)):
-            raise TensorError(
-                f"the labels of dimension {dim!r} are in alphabetical order, {complaint}, or "
-                "list them in order in an Enum"
-            )
+    rows = np.arange(len(labels))
+    sample = np.union1d(rows[:_TEXTS_READ], rows[:: len(labels) // _TEXTS_READ + 1])
+    texts = labels.gather(sample).cast(pl.String)
+    for reading in _readings(texts):
+        last: dict[str, int] = {}
+        for at, (form, key) in enumerate(reading):
+            if key < reading[before := last.get(form, at)][1]:
+                raise TensorError(
+                    f"the labels of dimension {dim!r} are in alphabetical order, which puts "
+                    f"{texts[before]!r} before {texts[at]!r}; turn them into numbers or dates, or "
+                    "list them in order in an Enum"
+                )
+            last[form] = at
 
 
-def _misordered(texts: pl.Series) -> str | None:
+def _readings(texts: pl.Series) -> Iterator[list[tuple[str, tuple[Any, ...]]]]:
+    """For each way to read the texts, their forms and keys."""
     numbers = texts.str.strip_chars().cast(pl.Float64, strict=False)
+    dates = [date for text in texts if (date := _YEAR_LAST.match(text))]
     if not numbers.has_nulls():
-        keys, advice = numbers.to_list(), "cast them to numbers"
-    elif len(texts) > 1 and all(map(_YEAR_LAST.match, texts)):
-        return f"which is not that of dates such as {texts[0]!r}; parse them with their format"
+        yield [("", (number,)) for number in numbers]
+    elif len(dates) < len(texts):
+        yield [_meant_order(text) for text in texts]
     else:
-        keys, advice = list(map(_meant_order, texts)), "turn them into numbers or dates"
-    for at in range(1, len(keys)):
-        if keys[at] < keys[at - 1]:
-            return f"which puts {texts[at - 1]!r} before {texts[at]!r}; {advice}"
-    return None
+        for month, day in ((1, 2), (2, 1)):
+            if all(int(date[month]) <= 12 for date in dates):
+                yield [_meant_order(f"{d[3]}-{d[month]}-{d[day]}{d[4]}") for d in dates]

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import polars as pl
 
 from polars_tensor.core.errors import TensorError
@@ -67,8 +69,8 @@ class Period:
         """For distinct times in order, the `starts` and `ends` of `pt_log`."""
         ticks, unit = self._ticks(times)
         return (
-            _places(ticks, *self._moved(times, ticks, unit, self.history, -1)),
-            _places(ticks, *self._moved(times, ticks, unit, self.within, 1)),
+            self._places(times, ticks, unit, self.history, -1),
+            self._places(times, ticks, unit, self.within, 1),
         )
 
     def end(self, times: pl.Series) -> pl.Series:
@@ -97,21 +99,29 @@ class Period:
         decimals = times.cast(pl.String).cast(pl.Decimal(_DECIMAL_DIGITS, scale))
         return decimals.to_physical(), Fraction(1, 10**scale)
 
-    def _moved(
+    def _places(
         self, times: pl.Series, ticks: pl.Series, unit: Fraction, length: _Length, sign: int
-    ) -> tuple[pl.Series, bool]:
-        """The ticks a length on or back, rounded down, and whether they were whole."""
+    ) -> Integers:
+        """Where each time lies once it is moved: at twice a position, or between two."""
+        if length.amount == 0 or times.is_empty():
+            return 2 * np.arange(len(times), dtype=np.int64)
+        first, last = ticks[0], ticks[-1]
+        distance = sign * min(length.amount / unit, last - first + 1)
         if length.on_calendar:
             moved = times.dt.offset_by("-" * (sign < 0) + length.on_calendar).to_physical()
             if (moved < ticks if sign > 0 else moved > ticks).any():
                 raise TensorError(
-                    f"{length.on_calendar} from a time in {self.dim!r} is out of the range of "
-                    f"{times.dtype}; cast it to a coarser time unit"
+                    f"a time in {self.dim!r} is too near the end of the range of {times.dtype}; "
+                    "cast it to a coarser time unit"
                 )
-            return moved, True
-        width = ticks[-1] - ticks[0] if len(ticks) else 0
-        distance = sign * min(length.amount / unit, width + 1)
-        return _plus(ticks, math.floor(distance)), distance.denominator == 1
+            after, hit = _find(ticks.to_numpy(), moved.to_numpy())
+            return 2 * after - 1 - hit
+        if max(-first, last) + abs(distance) < 2**63 - 1:
+            narrow = ticks.cast(pl.Int64).to_numpy()
+            after, hit = _find(narrow, narrow + math.floor(distance))
+        else:
+            after, hit = _find(ticks.cast(pl.Int128), _plus(ticks, math.floor(distance)))
+        return 2 * after - 1 - (hit & (distance.denominator == 1))
 
 
 def _length(parameter: str, dtype: pl.DataType, given: StepLike) -> _Length:
@@ -143,11 +153,9 @@ def _plus(ticks: pl.Series, distance: int) -> pl.Series:
     return ticks.cast(pl.Int128) + pl.Series([distance], dtype=pl.Int128)
 
 
-def _places(ticks: pl.Series, targets: pl.Series, whole: bool) -> Integers:
-    """Twice the position of the tick that each target equals, or else the odd number between."""
-    ticks = ticks.cast(targets.dtype)
-    after = ticks.search_sorted(targets, "right").to_numpy().astype(np.int64)
-    places: Integers = 2 * after - 1
-    if whole:
-        places -= (ticks.gather(np.maximum(after - 1, 0)) == targets).to_numpy()
-    return places
+def _find(ticks: Any, targets: Any) -> tuple[Integers, npt.NDArray[np.bool_]]:
+    """How many ticks are at most each target, and whether one equals it. NumPy is the quicker, but
+    only Polars has 128 bits."""
+    search = ticks.search_sorted if isinstance(ticks, pl.Series) else ticks.searchsorted
+    after = np.asarray(search(targets, "right"), np.int64)
+    return after, np.asarray(ticks[np.maximum(after - 1, 0)] == targets)

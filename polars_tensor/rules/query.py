@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_tensor.core.control import Control
 from polars_tensor.core.errors import TensorError, notify
-from polars_tensor.core.grid import StepLike, as_text
+from polars_tensor.core.grid import StepLike, as_number, as_text
 from polars_tensor.core.parameters import is_several, require_choice, whole
 from polars_tensor.core.settings import Settings
 from polars_tensor.core.spelling import spell, spell_entry
@@ -58,7 +58,12 @@ class _FrequentQuery(EventsQuery):
         return Space.of(self, self.item, list(self.spans), self.step, self.extent)
 
     def settings(self) -> Settings:
-        steps = {s.dim: as_text(s.given) for s in self.space.steps if s.given and not s.is_default}
+        # Even the default is kept if it is given as a duration, since that names the offsets' unit.
+        steps = {
+            step.dim: as_text(step.given)
+            for step in self.space.steps
+            if step.given is not None and not (step.is_default and as_number(step.given))
+        }
         return {**super().settings(), **({"step": steps} if steps else {})}
 
     def encode(self, frame: pl.DataFrame, thresholds: Thresholds, control: Control) -> Events:
