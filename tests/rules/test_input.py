@@ -1,4 +1,4 @@
-"""Input that would be misread: each gets its objection, whose advice then gives the right answer."""
+"""Input that would be misread gets an objection, whose advice then gives the right answer."""
 
 import ast
 import random
