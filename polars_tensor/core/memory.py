@@ -8,8 +8,8 @@ from typing import Any
 import polars as pl
 import psutil
 
-from polars_tensor.core.cgroups import room_in_cgroups
 from polars_tensor.core.errors import SearchStopped, TensorError
+from polars_tensor.core.system import free_memory
 
 _GUARD_SECONDS = 0.02
 _STREAMING_BYTES = 256 << 20  # what the buffers of a stream may take
@@ -23,14 +23,7 @@ def result_budget() -> int:
 @functools.lru_cache(maxsize=1)
 def _free_bytes(moment: int) -> int:
     """Read once for each moment, since thousands of small searches may ask within it."""
-    # psutil reports the host's memory, even inside a container or a batch job that has less.
-    limits = [psutil.virtual_memory().available, *room_in_cgroups()]
-    if psutil.LINUX:
-        process = psutil.Process()
-        address_limit, _ = process.rlimit(psutil.RLIMIT_AS)
-        if address_limit != psutil.RLIM_INFINITY:
-            limits.append(address_limit - process.memory_info().vms)
-    return max(int(min(limits)), 0)
+    return free_memory()
 
 
 def row_bytes(dtypes: Iterable[Any]) -> int:

@@ -4,8 +4,11 @@ import ctypes
 import errno
 import os
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+
+import psutil
 
 #: How a mount says that it has no locks.
 NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL)
@@ -14,6 +17,9 @@ LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 _AT_FDCWD = -100  # Linux's name for the working folder
 _RENAME_EXCHANGE = 2  # and macOS's RENAME_SWAP
+#: By version of cgroups: its folder, the files of its limit and its use, and its cache's prefix.
+_VERSION_1 = ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
+_VERSION_2 = ("", "memory.max", "memory.current", "")
 
 
 def sync_folder(folder: Path) -> None:
@@ -61,3 +67,40 @@ def inherit_mode(old: Path, new: Path, also: int = 0) -> None:
 def is_own(path: Path) -> bool:
     """Whether this user made it, which matters in a folder that all may write to."""
     return sys.platform == "win32" or path.lstat().st_uid == os.geteuid()
+
+
+def free_memory() -> int:
+    """The bytes that this process can still take."""
+    # psutil reports the host's memory, even inside a container or a batch job that has less.
+    limits = [psutil.virtual_memory().available, *room_in_cgroups()]
+    if sys.platform == "linux":
+        process = psutil.Process()
+        address_limit, _ = process.rlimit(psutil.RLIMIT_AS)
+        if address_limit != psutil.RLIM_INFINITY:
+            limits.append(address_limit - process.memory_info().vms)
+    return max(int(min(limits)), 0)
+
+
+def room_in_cgroups(root: Path = Path("/")) -> Iterator[int]:
+    """For this process's group and each above it, its limit less what all its processes use.
+
+    Containers, Slurm and systemd set such control groups, on Linux.
+    """
+    memberships = root / "proc/self/cgroup"
+    for line in memberships.read_text().splitlines() if memberships.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        mount, limit, use, prefix = _VERSION_1 if controllers else _VERSION_2
+        own = PurePosixPath(group.lstrip("/"))
+        for folder in (root / "sys/fs/cgroup" / mount / each for each in (own, *own.parents)):
+            # A container may not see the groups above its own, and "max" is no number.
+            with suppress(OSError, ValueError):
+                room = int((folder / limit).read_text()) - int((folder / use).read_text())
+                words = (folder / "memory.stat").read_text().split()
+                statistics = dict(zip(words[::2], map(int, words[1::2]), strict=True))
+                # The system drops cached files before it kills a process.
+                cached = (
+                    statistics.get(f"{prefix}{kind}_file", 0) for kind in ("active", "inactive")
+                )
+                yield room + sum(cached)

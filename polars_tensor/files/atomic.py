@@ -52,7 +52,7 @@ def locked(output: Path, file: Path | None = None) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` if the block ends well, and else is removed.
 
     The caller holds the lock. The draft's name is fixed, so that what a killed run left is found.
@@ -65,7 +65,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             system.inherit_mode(path, draft)
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                os.fsync(file.fileno())
             if unnamed is not None:
                 system.give_name(unnamed, draft)
                 system.inherit_mode(path, draft)
@@ -73,4 +74,5 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
-    system.sync_folder(path.parent)
+    if sync:
+        system.sync_folder(path.parent)

@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from polars_tensor.jobs.identity import METADATA_KEY
 
 MANIFEST = "_manifest.parquet"
 PART_BYTES = 128 << 20  # in memory
+_SYNCS_AT_ONCE = 16  # a disk serves many in the time of one
 _PART = re.compile(r"part-\d+\.parquet")
 _OLD, _TRASH = "old.folder", "trash.folder"  # which no result is called, since they have a suffix
 
@@ -43,13 +45,14 @@ class Draft:
     def exists(self) -> bool:
         return os.path.lexists(self.holder) or os.path.lexists(self._aside)
 
-    def write(self, name: str, content: bytes, veil: bytes = b"") -> None:
+    def write(self, name: str, content: bytes, veil: bytes = b"", *, sync: bool = True) -> None:
+        """A draft that will never be resumed needs no `sync` before it is published."""
         if not self.folder.exists():
             self.folder.mkdir(parents=True)
             system.inherit_mode(self.output, self.folder, also=0o700)
         (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         try:
-            with replacing(self.folder / name) as file:
+            with replacing(self.folder / name, sync=sync) as file:
                 file.writelines([content, veil])
         except OSError as error:
             raise OSError(f"could not write {self.folder / name}: {error}") from error
@@ -61,10 +64,8 @@ class Draft:
         with suppress(OSError):  # such as at the top of a mount, where we must do without
             holder = holder.rename(self._aside)
         folder = holder / self.output.name
-        for name, size in sizes.items():
-            with (folder / name).open("r+b") as file:
-                file.truncate(size)
-                os.fsync(file.fileno())
+        with ThreadPoolExecutor(_SYNCS_AT_ONCE, "polars-tensor sync") as threads:
+            list(threads.map(_unveil, (folder / name for name in sizes), sizes.values()))
         if not (self.output.exists() and system.exchange(folder, self.output)):
             with suppress(FileNotFoundError):
                 self.output.rename(holder / _OLD)
@@ -101,6 +102,12 @@ def drafting(output: Path) -> Iterator[Draft]:
             yield draft
         finally:
             draft.recover()
+
+
+def _unveil(part: Path, size: int) -> None:
+    with part.open("r+b") as file:
+        file.truncate(size)
+        os.fsync(file.fileno())
 
 
 def _remove(folder: Path) -> None:

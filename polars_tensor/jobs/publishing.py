@@ -163,7 +163,7 @@ class _Parts:
         name = folder + drafts.part_name(self._n_parts[folder.casefold()])
         self._n_parts[folder.casefold()] += 1
         content = parquet_bytes(rows, file_metadata(None))
-        self._draft.write(name, content, veil)
+        self._draft.write(name, content, veil, sync=False)
         self._sizes[name] = len(content)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import polars_tensor as pt
 from polars_tensor.core import memory
-from polars_tensor.core.cgroups import room_in_cgroups
+from polars_tensor.core.system import room_in_cgroups
 
 V1 = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
 V2 = ("memory.max", "memory.current", "")

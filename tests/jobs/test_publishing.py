@@ -15,7 +15,6 @@ from polars.testing import assert_frame_equal
 import polars_tensor as pt
 from polars_tensor.core import system
 from polars_tensor.jobs import drafts
-from polars_tensor.jobs.publishing import sink
 
 OLD = pl.DataFrame({"items": [["a"], ["b"], []], "region": ["gone", "a/b=c %é", "a/b=c %é"]})
 NEW = pl.DataFrame({"items": [["c"]] * 5, "region": ["..", "north", "St. Paul", "north", "x"]})
@@ -32,12 +31,12 @@ def test_partitions_replace_the_old_ones_and_open_everywhere(tmp_path, monkeypat
     monkeypatch.setattr(drafts, "PART_BYTES", part_bytes)
     path = tmp_path / "missing/folders/out"
     for rows in (OLD, NEW):
-        sink(pl.concat([rows.lazy()[:2], rows.lazy()[2:]]), path, partition_by="region")
+        pt.sink(pl.concat([rows.lazy()[:2], rows.lazy()[2:]]), path, partition_by="region")
         assert_frame_equal(pl.read_parquet(path), rows, check_row_order=False)
         assert sorted(pd.read_parquet(path)["region"]) == sorted(rows["region"])
         found = duckdb.connect().sql(f"from '{path}/*/*.parquet'").pl()
         assert_frame_equal(found, rows, check_row_order=False)
-    sink(NEW.clear(), path, partition_by="region")
+    pt.sink(NEW.clear(), path, partition_by="region")
     assert_frame_equal(pl.read_parquet(path), NEW.clear())
     assert os.listdir(path.parent) == ["out"]
     assert os.listdir(tmp_path / "missing") == ["folders"]
@@ -46,7 +45,7 @@ def test_partitions_replace_the_old_ones_and_open_everywhere(tmp_path, monkeypat
 @pytest.mark.parametrize("labels", [["007", "7"], ["a", None], [1, -1], ["", "a"]])
 def test_the_labels_of_partitions_read_back(tmp_path, labels):
     rows = pl.DataFrame({"^n.*$": [1, 2], "shop": labels, "year": 2024})
-    sink(rows, tmp_path / "out", ["shop", "year"])
+    pt.sink(rows, tmp_path / "out", ["shop", "year"])
     assert sorted(pl.read_parquet(tmp_path / "out").rows()) == rows.rows()
 
 
@@ -61,16 +60,16 @@ def test_the_labels_of_partitions_read_back(tmp_path, labels):
 )
 def test_bad_partitions_are_refused(tmp_path, name, by, cause):
     with pytest.raises(pt.TensorError, match=cause):
-        sink(NEW, tmp_path / name, by)
+        pt.sink(NEW, tmp_path / name, by)
     assert os.listdir(tmp_path) == []
 
 
 @pytest.mark.parametrize("name", ["out.parquet", "out.csv", "out"])
 def test_a_plan_that_stops_leaves_the_old_result(tmp_path, content, name):
-    sink(OLD, tmp_path / name)
+    pt.sink(OLD, tmp_path / name)
     before = content(tmp_path)
     with pytest.raises(pt.SearchStopped, match="timeout"):
-        sink(stopped().filter(pl.col("count") > 0), tmp_path / name)
+        pt.sink(stopped().filter(pl.col("count") > 0), tmp_path / name)
     assert content(tmp_path) == before
     assert os.listdir(tmp_path) == [name]
 
@@ -79,7 +78,7 @@ def test_a_folder_of_other_files_is_never_replaced(tmp_path, content):
     OLD.write_parquet(tmp_path / "out", partition_by="region")
     before = content(tmp_path)
     with pytest.raises(pt.TensorError, match="no part of a result"):
-        sink(NEW, tmp_path / "out", "region")
+        pt.sink(NEW, tmp_path / "out", "region")
     assert content(tmp_path) == before
 
 
@@ -104,33 +103,32 @@ def test_a_crash_between_any_two_steps_shows_the_old_or_the_new(tmp_path, monkey
         return step_then_copy
 
     live, copies = tmp_path / "live", []
-    sink(OLD, live / "parent/out", "region")
+    pt.sink(OLD, live / "parent/out", "region")
     with monkeypatch.context() as patch:
         for module, step in ((os, "replace"), (os, "rename"), (system, "exchange")):
             patch.setattr(module, step, copying_after(getattr(module, step)))
-        sink(NEW[1:], live / "parent/out", "region")
+        pt.sink(NEW[1:], live / "parent/out", "region")
     seen = [rows_seen(copy / "parent") for copy in copies]
     assert set(map(frozenset, seen)) == {frozenset([3]), frozenset([4])}
     for copy in copies:
-        sink(NEW, copy / "parent/out", "region")
+        pt.sink(NEW, copy / "parent/out", "region")
         assert [os.listdir(copy), os.listdir(copy / "parent")] == [["parent"], ["out"]]
 
 
 KILLED = """
-import os, sys, polars as pl
-from polars_tensor.jobs.publishing import sink
+import os, sys, polars as pl, polars_tensor as pt
 rows = pl.DataFrame({"items": [["c"]] * 5, "region": "x"})
 os.fsync = lambda _: os._exit(9)
-sink(rows, sys.argv[1])
+pt.sink(rows, sys.argv[1])
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files with no name")
 def test_a_killed_writer_of_a_file_leaves_nothing_to_read(tmp_path, rows_seen):
-    sink(OLD, tmp_path / "out.parquet")
+    pt.sink(OLD, tmp_path / "out.parquet")
     assert subprocess.call([sys.executable, "-c", KILLED, tmp_path / "out.parquet"]) == 9
     assert rows_seen(tmp_path) == {3}
-    sink(NEW, tmp_path / "out.parquet")
+    pt.sink(NEW, tmp_path / "out.parquet")
     assert os.listdir(tmp_path) == ["out.parquet"]
 
 
@@ -164,9 +162,9 @@ def plain_mount(monkeypatch, tmp_path):
 def test_a_plain_mount_works(search, tmp_path, plain_mount, after_shard, name):
     def intrude(plan):
         with pytest.raises(pt.TensorError, match="another job is writing"):
-            sink(OLD, tmp_path / name)
+            pt.sink(OLD, tmp_path / name)
 
-    sink(OLD, tmp_path / name)
+    pt.sink(OLD, tmp_path / name)
     after_shard(lambda plan: plan.n_done == 2 and intrude(plan))
     search.sink(tmp_path / name, overwrite=True)
     search.check(tmp_path / name)
@@ -179,18 +177,18 @@ def test_an_old_folder_that_was_moved_aside_comes_back(tmp_path, plain_mount, mo
             raise OSError("the mount is gone")
         rename(source, target)
 
-    sink(OLD, tmp_path / "out")
+    pt.sink(OLD, tmp_path / "out")
     monkeypatch.setattr(os, "rename", fail)
     with pytest.raises(OSError, match="gone"):
-        sink(NEW, tmp_path / "out")
+        pt.sink(NEW, tmp_path / "out")
     assert_frame_equal(pl.read_parquet(tmp_path), OLD)
 
 
 def test_no_sink_replaces_its_own_input(tmp_path, content, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("a.parquet", "b.parquet", "a.csv", "a.jsonl"):
-        sink(CELLS, name)
-    sink(CELLS.with_columns(c=1), "parts", "c")
+        pt.sink(CELLS, name)
+    pt.sink(CELLS.with_columns(c=1), "parts", "c")
     CELLS.write_ipc("arrow.parquet")
     pt.sink_patterns(CELLS, "found.parquet")
     os.link("b.parquet", "linked")
@@ -205,15 +203,15 @@ def test_no_sink_replaces_its_own_input(tmp_path, content, monkeypatch):
         (pl.scan_ndjson("a.jsonl"), "./a.jsonl"),
         (pl.scan_ipc("arrow.parquet"), "arrow.parquet"),
     ]:
-        for write in (sink, pt.sink_patterns):
+        for write in (pt.sink, pt.sink_patterns):
             with pytest.raises(pt.TensorError, match="would replace the input"):
                 write(frame, path)
     total = pt.total(pl.scan_parquet("a.parquet")) > 0
     for call in [
         lambda: pt.sink_patterns(CELLS, "a.parquet", where=total),
-        lambda: sink(pt.closed_patterns(pl.scan_csv("a.csv")).head(1), "a.csv"),
-        lambda: sink(pt.closed_patterns(CELLS.lazy(), where=total), "a.parquet"),
-        lambda: sink(
+        lambda: pt.sink(pt.closed_patterns(pl.scan_csv("a.csv")).head(1), "a.csv"),
+        lambda: pt.sink(pt.closed_patterns(CELLS.lazy(), where=total), "a.parquet"),
+        lambda: pt.sink(
             pt.summarize(CELLS.lazy(), patterns=pl.scan_parquet("found.parquet")), "found.parquet"
         ),
     ]:
@@ -229,14 +227,14 @@ def test_an_object_appears_whole_or_not_at_all(search, bucket):  # noqa: F811
     with pytest.raises(pt.SearchStopped):
         ENDLESS.tensor.sink_itemsets(path, min_count=1, value=None, timeout=0.05)
     with pytest.raises(pt.SearchStopped):
-        sink(stopped(), path)
+        pt.sink(stopped(), path)
     with pytest.raises(pt.TensorError, match="would replace the input"):
-        sink(pl.scan_parquet(f"{bucket}/new/*.parquet"), path)
+        pt.sink(pl.scan_parquet(f"{bucket}/new/*.parquet"), path)
     search.check(path)
     for suffix, scan in ((".csv", pl.scan_csv), (".jsonl", pl.scan_ndjson)):
-        sink(CELLS, f"{bucket}/out{suffix}")
+        pt.sink(CELLS, f"{bucket}/out{suffix}")
         assert_frame_equal(scan(f"{bucket}/out{suffix}").collect(), CELLS)
     with pytest.raises(pt.TensorError, match="cannot write safely"):
         search.sink(f"{bucket}/folder")
     with pytest.raises(OSError, match="could not write"):
-        sink(CELLS, f"{bucket}-missing/out.csv")
+        pt.sink(CELLS, f"{bucket}-missing/out.csv")

@@ -14,7 +14,6 @@ from polars.testing import assert_frame_equal
 import polars_tensor as pt
 from polars_tensor.files.atomic import locked, replacing
 from polars_tensor.files.writers import SUFFIXES, output_path, unguarded, write_file
-from polars_tensor.jobs.publishing import sink
 
 LABELS = ["007", "=1+1", 'a,"b"\n', "é"]
 ROWS = pl.DataFrame(
@@ -36,7 +35,7 @@ def test_parquet_keeps_dtypes_and_metadata(tmp_path):
 
 
 def test_csv_holds_nothing_that_a_spreadsheet_would_run_or_convert(tmp_path):
-    sink(ROWS, tmp_path / "out.csv")
+    pt.sink(ROWS, tmp_path / "out.csv")
     with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
         header, first, second = csv.reader(file)
     assert header == ["^a.*$", "'=cmd", "*", "0"]
@@ -46,7 +45,7 @@ def test_csv_holds_nothing_that_a_spreadsheet_would_run_or_convert(tmp_path):
 
 
 def test_json_lines(tmp_path):
-    sink(ROWS, tmp_path / "out.jsonl")
+    pt.sink(ROWS, tmp_path / "out.jsonl")
     lines = (tmp_path / "out.jsonl").read_text("utf-8").splitlines()
     assert json.loads(lines[1]) == {"^a.*$": ["007"], "=cmd": [], "*": [], "0": 2}
 
@@ -76,13 +75,12 @@ def test_an_error_leaves_the_old_file_and_no_litter(tmp_path, suffix, error):
 
 
 FULL_DISK = """
-import resource, sys, polars as pl
-from polars_tensor.jobs.publishing import sink
+import resource, sys, polars as pl, polars_tensor as pt
 rows = pl.select(n=pl.int_range(50_000).hash())
 resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 for path in sys.argv[1:]:
     try:
-        sink(rows, path)
+        pt.sink(rows, path)
     except OSError as error:
         print(error)
 """
@@ -102,7 +100,7 @@ def test_a_second_writer_is_refused_and_a_dead_one_is_cleaned_up(tmp_path):
     (tmp_path / ".out.csv.partial").write_text("left by a killed writer")
     with locked(path), replacing(path) as file:
         with pytest.raises(pt.TensorError, match="another job"):
-            sink(ROWS, path)
+            pt.sink(ROWS, path)
         file.write(b"first")
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"out.csv": "first"}
 
@@ -111,7 +109,7 @@ def test_links_and_permissions_are_kept(tmp_path):
     target, link = tmp_path / "target.jsonl", tmp_path / "link.jsonl"
     target.touch(0o600)
     link.symlink_to(target)
-    sink(ROWS, link)
+    pt.sink(ROWS, link)
     assert link.is_symlink()
     assert target.stat().st_size > 0
     assert target.stat().st_mode & 0o777 == 0o600
@@ -132,7 +130,7 @@ def test_a_bad_path_is_refused(tmp_path, name, cause):
 @pytest.mark.parametrize("label", [float("inf"), float("nan"), {"item": float("-inf"), "day": 0}])
 def test_a_label_that_json_lacks_is_refused(tmp_path, suffix, label):
     with pytest.raises(pt.TensorError, match=r"'\*' holds an infinite or NaN value"):
-        sink(pl.DataFrame([pl.Series("*", [[], [label]])]), tmp_path / f"out{suffix}")
+        pt.sink(pl.DataFrame([pl.Series("*", [[], [label]])]), tmp_path / f"out{suffix}")
     assert list(tmp_path.iterdir()) == []
 
 
@@ -142,7 +140,7 @@ def test_no_label_runs_wherever_a_spreadsheet_splits(tmp_path, separator, dtype)
     labels = ["x;=1+1;y", "@a", "a\t+1", 'a;"=1"', "a\n-1", " =1", "'=1", "a; b", "'a", "é;'@"]
     rows = pl.DataFrame({"a;=b": pl.Series(labels, dtype=dtype), "list": [[x] for x in labels]})
     rows = rows.with_columns(struct=pl.struct(pl.first()))
-    sink(rows, tmp_path / "out.csv")
+    pt.sink(rows, tmp_path / "out.csv")
     with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
         cells = [cell for row in csv.reader(file, delimiter=separator) for cell in row]
     assert not [cell for cell in cells if cell.lstrip(' "').startswith(tuple("=+-@"))]
@@ -161,4 +159,4 @@ def test_wide_integers_open_in_other_readers(tmp_path, name):
     assert duckdb.connect().read_parquet(str(tmp_path / name)).fetchall()[0][0] == expected
     assert list(pd.read_parquet(tmp_path / name)["itemset"][0]) == expected
     with pytest.raises(pt.TensorError, match="'a' holds an integer of over 38 digits"):
-        sink(pl.Series("a", [2**127 - 1], pl.Int128).to_frame(), tmp_path / name)
+        pt.sink(pl.Series("a", [2**127 - 1], pl.Int128).to_frame(), tmp_path / name)
