@@ -1,12 +1,12 @@
-"""Conversion to and from PyArrow, pydata/sparse and xarray. The last two are optional."""
+"""Conversion to and from PyArrow, pydata/sparse and xarray, which are loaded when they are used."""
 
 import importlib
+import sys
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.ops.dense import (
@@ -20,6 +20,8 @@ from polars_tensor.ops.dense import (
 from polars_tensor.ops.operand import AnyFrame, Names, read
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+    import scipy.sparse
     import sparse
     import xarray
 
@@ -45,7 +47,7 @@ def to_arrow(
     value: str | None = "value",
     dims: Names | None = None,
     validate: bool = True,
-) -> pa.Table:
+) -> "pa.Table":
     """Make a PyArrow table of the dimensions and the value. Nulls stay. A LazyFrame is collected.
 
     Parameters
@@ -73,7 +75,7 @@ def to_arrow(
 
 
 def from_arrow(
-    table: pa.Table,
+    table: "pa.Table",
     *,
     value: str | None = "value",
     dims: Names | None = None,
@@ -98,6 +100,8 @@ def from_arrow(
     >>> pt.from_arrow(pa.table({"item": ["x"], "value": [5]})).rows()
     [('x', 5)]
     """
+    import pyarrow as pa
+
     if not isinstance(table, pa.Table | pa.RecordBatch):
         raise TensorError(f"from_arrow needs a PyArrow table, got {type(table).__name__}")
     frame = pl.DataFrame(table)
@@ -144,19 +148,20 @@ def to_sparse(
 
 
 def from_sparse(
-    array: "sparse.SparseArray",
+    array: "scipy.sparse.sparray | scipy.sparse.spmatrix | sparse.SparseArray",
     dims: Names | Labels | None = None,
     labels: Labels | None = None,
     *,
     value: str = "value",
     nan_to_null: bool = True,
 ) -> pl.DataFrame:
-    """Make a tensor with one row per stored entry of a pydata/sparse array.
+    """Make a tensor with one row per stored entry of a SciPy or pydata/sparse array.
 
     Parameters
     ----------
     array
-        An array in any of the library's formats, whose fill value is 0.
+        A matrix or array in any of their formats, whose fill value is 0. Entries that SciPy stores
+        twice are summed, as it means them.
     dims
         A name for each axis, by default `dim_0`, `dim_1`, ...; or a dict of labels by name.
     labels
@@ -172,19 +177,30 @@ def from_sparse(
     >>> pt.from_sparse(sold.tensor.to_sparse(), sold.tensor.axis_labels()).equals(sold)
     True
     """
-    if not isinstance(array, _optional("sparse").SparseArray):
-        raise TensorError(f"from_sparse needs a pydata/sparse array, got {type(array).__name__}")
-    if array.fill_value != 0:
-        raise TensorError(
-            f"the array's fill value is {array.fill_value}, but an absent cell is 0; "
-            "use from_numpy(array.todense())"
-        )
-    entries = array.asformat("coo")
+    entries = _entries(array)
     columns = {}
     for i, (dim, axis) in enumerate(named_axes(entries.shape, dims, labels, value).items()):
         positions = pl.Series(entries.coords[i].astype(np.int64))
         columns[dim] = positions if axis is None else axis.gather(positions)
     return pl.DataFrame({**columns, value: value_series(entries.data, nan_to_null)})
+
+
+def _entries(array: Any) -> Any:
+    """In coordinate form. Whoever made such an array has imported its library."""
+    if (scipy := sys.modules.get("scipy.sparse")) and scipy.issparse(array):
+        entries = array.tocoo(copy=True)
+        entries.sum_duplicates()
+        return entries
+    if not ((library := sys.modules.get("sparse")) and isinstance(array, library.SparseArray)):
+        raise TensorError(
+            f"from_sparse needs a SciPy or pydata/sparse array, got {type(array).__name__}"
+        )
+    if array.fill_value != 0:
+        raise TensorError(
+            f"the array's fill value is {array.fill_value}, but an absent cell is 0; "
+            "use from_numpy(array.todense())"
+        )
+    return array.asformat("coo")
 
 
 def to_xarray(
@@ -279,6 +295,8 @@ def from_xarray(
 
 
 def _labels(array: "xarray.DataArray", dim: Any) -> pl.Series:
+    import pyarrow as pa
+
     index, attributes = array.indexes[dim], array[dim].attrs
     if index.nlevels > 1:
         raise TensorError(f"dimension {dim!r} is stacked; unstack it first")

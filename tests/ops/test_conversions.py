@@ -102,3 +102,17 @@ def test_bad_conversions(call, message):
 def test_optional_libraries_are_imported_only_when_used():
     script = "import sys, polars_tensor; assert not {'sparse', 'xarray'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "kind", ["coo_array", "csr_matrix", "csc_array", "dok_array", "lil_matrix"]
+)
+def test_a_scipy_matrix_gives_its_cells(kind):
+    from scipy import sparse
+
+    repeated = sparse.coo_array(([2, 1, 4], ([1, 0, 1], [1, 0, 1])), shape=(2, 3))
+    matrix = getattr(sparse, kind)(repeated)
+    n_stored = matrix.nnz
+    cells = pt.from_sparse(matrix, {"basket": [7, 8], "item": list("abc")})
+    assert cells.rows() == [(7, "a", 1), (8, "b", 6)]
+    assert matrix.nnz == n_stored

@@ -91,7 +91,7 @@ def test_itemize_equals_digitize(mode):
     ("bins", "message"),
     [
         ({"t": [1, 1], "u": [1]}, "increasing"),
-        ({"t": 3, "u": [1]}, "list of edges"),
+        ({"t": "3", "u": [1]}, "list of edges"),
         ({"t": [math.nan], "u": [1]}, "finite"),
         ({"t": [1]}, "'u' holds floats but has no bins"),
         ({"day": [1], "u": [1]}, "no number"),
@@ -126,3 +126,46 @@ def test_reduce_keeps_lengths_and_recover_is_least_squares(mode):
     np.testing.assert_allclose(recovered, np.linalg.lstsq(matrix.T, small.T)[0].T, atol=1e-9)
     with pytest.raises(pt.TensorError, match="size that reduce was given"):
         reduced.tensor.recover("j", 100, 1, labels=x).lazy().collect()
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_categories_become_items_and_a_null_makes_them_unknown(lazy):
+    people = pl.DataFrame(
+        {"id": [1, 2, 3], "^c.*$": ["b", None, "a"], "paid": [True] * 3, "no": None}
+    )
+    bins = {"^c.*$": None, "paid": None, "no": None}
+    items = pt.itemize(people.lazy() if lazy else people, bins).lazy().collect()
+    assert set(items.rows()) == {
+        *[(1, "^c.*$=b", 1), (2, "^c.*$=a", None), (2, "^c.*$=b", None), (3, "^c.*$=a", 1)],
+        *[(n, "paid=true", 1) for n in (1, 2, 3)],
+    }
+
+
+@pytest.mark.parametrize(
+    ("measured", "n_bins", "sizes"),
+    [
+        (range(1, 101), 4, {"x<26": 25, "x 26..51": 25, "x 51..76": 25, "x>=76": 25}),
+        ([0] * 8 + [1, 5], 3, {"x<1": 8, "x>=1": 2}),
+        (pl.Series([0.1, 0.7, float("inf"), -1], dtype=pl.Float32), 2, {"x<0.7": 2, "x>=0.7": 2}),
+        ([3, 3], 5, {"x>=3": 2}),
+        (pl.Series([None], dtype=pl.Float64), 2, {}),
+    ],
+)
+def test_quantile_bins_hold_as_many_rows_each_as_ties_allow(measured, n_bins, sizes):
+    items = pt.itemize(pl.DataFrame({"x": measured}).with_row_index(), {"x": n_bins})
+    assert dict(items["item"].value_counts().rows()) == sizes
+
+
+@pytest.mark.parametrize(
+    ("bins", "cause"),
+    [
+        ({"a": 2}, "give None"),
+        ({"n": 1}, "at least 2"),
+        ({"n": 0.5}, "a list of edges"),
+        ({"a": None, "a=b": None}, "two columns make the item 'a=b=c'"),
+        ({"a": None, "a=b": None, "n": 2}, "with_row_index"),
+    ],
+)
+def test_items_that_cannot_be_made_are_refused(bins, cause):
+    with pytest.raises(pt.TensorError, match=cause):
+        pt.itemize(pl.DataFrame({"a": ["b=c"], "a=b": ["c"], "n": [1]}), bins)
