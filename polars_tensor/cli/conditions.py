@@ -38,7 +38,7 @@ _FORMS = "size(DIM), lowest(DIM), highest(DIM), cover(DIM, [LABEL, ...]) and tot
 
 @dataclass(frozen=True)
 class MeasureReader:
-    tensor: pl.DataFrame
+    tensor: pl.LazyFrame
     #: Reads the file that a `total` names.
     load: Callable[[str], pl.DataFrame]
 

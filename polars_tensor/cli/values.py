@@ -10,7 +10,7 @@ import polars as pl
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.matching import is_text
 from polars_tensor.core.model import require_names
-from polars_tensor.core.names import series
+from polars_tensor.core.names import plain
 
 
 def split(text: str) -> list[str]:
@@ -41,6 +41,22 @@ def names(texts: Sequence[str]) -> list[str]:
     return [name for text in texts for name in split(text)]
 
 
+def texts(given: Sequence[str]) -> list[str]:
+    """Each as it was typed, for a flag whose value may hold commas."""
+    return list(given)
+
+
+def formulas(given: Sequence[str]) -> dict[str, str]:
+    """Read `hour=date_trunc('hour', time)`."""
+    found = {}
+    for text in given:
+        name, _, formula = map(str.strip, text.partition("="))
+        if not (name and formula) or name in found:
+            raise TensorError(f"--derive takes NAME=SQL, once for each name; got {text!r}")
+        found[name] = formula
+    return found
+
+
 def two_numbers(texts: Sequence[str]) -> tuple[float, float]:
     entries = names(texts)
     if len(entries) != 2:
@@ -68,30 +84,38 @@ def by_name(read: Callable[[str], Any], *, or_one: bool = False) -> Callable[[Se
     return parse
 
 
-def labels_by_name(texts: Sequence[str], tensor: pl.DataFrame) -> dict[str, list[Any]]:
+def labels_by_name(texts: Sequence[str], tensor: pl.LazyFrame) -> dict[str, list[Any]]:
     """Read `team=Santos,Flamengo,week=3`: a column's name and `=` start that column's labels."""
     labels: dict[str, list[str]] = {}
+    columns = tensor.collect_schema().names()
     for text in texts:
         name, equals, rest = text.partition("=")
         if not (equals and rest):
             raise TensorError(f"--include takes NAME=LABEL,LABEL, got {text!r}")
-        require_names("--include", [name], tensor.columns, "column")
+        require_names("--include", [name], columns, "column")
         for entry in split(rest):
             other, equals, label = entry.partition("=")
-            if equals and other in tensor:
+            if equals and other in columns:
                 name, entry = other, label
             labels.setdefault(name, []).append(entry)
     return {name: typed_labels(entries, name, tensor) for name, entries in labels.items()}
 
 
-def typed_labels(entries: Sequence[str], name: str, tensor: pl.DataFrame) -> list[Any]:
+def typed_labels(entries: Sequence[str], name: str, tensor: pl.LazyFrame) -> list[Any]:
     """Labels that were typed as text, in the dtype of their column."""
-    require_names("a flag", [name], tensor.columns, "column")
-    dtype, text = tensor.schema[name], pl.Series(entries, dtype=pl.String)
+    schema = tensor.collect_schema()
+    require_names("a flag", [name], schema.names(), "column")
+    dtype, text = schema[name], pl.Series(entries, dtype=pl.String)
+    known = plain(tensor, {name: "label"})
+    if isinstance(dtype, pl.List):  # of items
+        known = known.explode("label")
+        dtype = known.collect_schema()["label"]
     if is_text(dtype):
+        if text.equals(composed := text.str.normalize()):
+            return text.to_list()
         # A CSV file's labels were composed (NFC) as they were read, and other files' were not.
-        known = series(tensor, name).cast(pl.String).implode()
-        return text.zip_with(text.is_in(known), text.str.normalize()).to_list()
+        known = known.cast(pl.String).filter(pl.col("label").is_in(entries)).unique()
+        return text.zip_with(text.is_in(known.collect()["label"].implode()), composed).to_list()
     # Polars would guess whether 01/02/2024 is in January or February.
     if dtype in (pl.Date, pl.Datetime) and not text.str.contains(r"^\d{4}-\d\d-\d\d").all():
         raise TensorError(f"write the labels of {name!r} as 2024-01-31, not as {list(entries)}")

@@ -1,161 +1,205 @@
-"""Giving types to columns of text, without changing or merging labels and without guessing."""
+"""Giving types to columns of text, without changing or merging labels and without guessing.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+A column may be too long for memory, so its type is chosen by asking for the first cell that does
+not fit each type in turn, which most often is in the first batch.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 import polars as pl
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.matching import is_text
-from polars_tensor.core.names import series
+from polars_tensor.core.names import named
+from polars_tensor.core.spelling import spell
+from polars_tensor.files.source import DECIMAL_MARKS, Roles, Source
+from polars_tensor.files.spool import Spool
 
 NUMBER = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
-_UNKNOWN = ["na", "n/a", "#n/a", "null", "none", "\\n"]
-_TRUTH = {"true": "1", "false": "0"}
+UNKNOWN = r"(?i)na|n/a|#n/a|null|none|\\n"
+TEXT = pl.col("text")
+
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
 _TIME_OF_DAY = r"\d\d?:\d\d(:\d\d)?"
 _ISO_TIME = rf"{_ISO_DATE}[T ]\d\d:\d\d(:\d\d(\.\d{{1,6}}0*)?)?"
 _OFFSET = r"(Z|[+-]\d\d(:?\d\d)?)"
+_TWO_WAYS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 and 1.234
+_ISO_READINGS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
+    _ISO_DATE: lambda text: text.str.to_date("%F", strict=False),
+    # The two usual spellings are read several times faster on their own.
+    rf"{_ISO_DATE} \d\d:\d\d:\d\d": lambda text: _datetimes(text, "%F %T"),
+    rf"{_ISO_DATE}T\d\d:\d\d:\d\d": lambda text: _datetimes(text, "%FT%T"),
+    _ISO_TIME: lambda text: _datetimes(_in_full(text), "%FT%T%.f"),
+    _ISO_TIME + _OFFSET: lambda text: _datetimes(_in_full(text), "%FT%T%.f%#z"),
+}
 
 
 @dataclass(frozen=True)
-class Roles:
-    """What the command does with the columns, and how their numbers and dates are written."""
+class TextColumn:
+    name: str
+    #: Gives its cells a batch at a time, as often as it is called.
+    pieces: Callable[[], Iterable[pl.Series]]
+    source: Source
 
-    value: str | None = "value"
-    #: Columns named as dimensions or items.
-    labels: Sequence[str] = ()
-    #: Those among them whose labels are measured, and so must be numbers or dates.
-    ordered: Sequence[str] = ()
-    #: True if the command reads no columns but these.
-    only_named: bool = False
-    decimal: str | None = None
-    date_format: str | None = None
-    #: Columns that share their labels, and so must get one type.
-    twins: Sequence[str] = ()
-    #: The dtypes of a table that is already read, whose labels this one's must match.
-    like: Mapping[str, pl.DataType] = field(default_factory=dict)
+    def first(self, condition: pl.Expr) -> str | None:
+        """The first cell that is not null and meets the condition."""
+        for piece in self.pieces():
+            if (found := piece.drop_nulls().to_frame("text").filter(condition)).height:
+                return str(found.item(0, 0))
+        return None
 
-    @property
-    def named(self) -> list[str]:
-        return [*self.labels, *self.ordered, *([] if self.value is None else [self.value])]
+    def all(self, condition: pl.Expr) -> bool:
+        return self.first(~condition.fill_null(False)) is None
 
-    def is_ordered(self, name: str) -> bool:
-        if name in self.like:
-            return self.like[name].is_numeric() or self.like[name].is_temporal()
-        return any(same in self.ordered for same in (self.twins if name in self.twins else [name]))
+    def is_empty(self) -> bool:
+        return self.first(TEXT.is_not_null()) is None
+
+    def refuse(self, condition: pl.Expr, why: str) -> None:
+        if (cell := self.first(condition)) is not None:
+            raise TensorError(f"column {self.name!r} has {cell!r}, {why}")
 
 
-def read_fields(table: pl.DataFrame, roles: Roles) -> pl.DataFrame:
-    """Convert the columns of text. Any others stay as they are."""
-    columns = {name: series(table, name) for name in table.columns}
-    twins = [columns[name] for name in roles.twins if table.schema.get(name) == pl.String]
-    for name, cells in columns.items():
-        if cells.dtype == pl.String:
-            columns[name] = _convert(name, cells, twins if name in roles.twins else [cells], roles)
-    return pl.DataFrame(columns)
+def column_of(table: Spool, names: Iterable[str], source: Source) -> TextColumn:
+    """One column, or several that must get one type."""
+    names = list(names)
+
+    def pieces() -> Iterator[pl.Series]:
+        return (cells.alias("text") for rows in table.batches(names) for cells in rows)
+
+    return TextColumn(names[0], pieces, source)
 
 
-def _convert(name: str, text: pl.Series, alike: list[pl.Series], roles: Roles) -> pl.Series:
-    """The text in a type that suits all the columns that are `alike`."""
-    if name == roles.value:
-        words = text.str.to_lowercase().replace(_TRUTH | dict.fromkeys(_UNKNOWN))
-        return _numbers(name, words, roles, text)
-    if name in roles.like and is_text(roles.like[name]):
-        return text
-    distinct = pl.concat(alike).drop_nulls().unique(maintain_order=True)
-    if name in roles.ordered and distinct.is_empty():
+def readings(table: Spool, roles: Roles, source: Source) -> dict[str, pl.Expr]:
+    """For each column of text, an expression on `TEXT` that gives it its type."""
+    texts = [name for name, dtype in table.schema.items() if dtype == pl.String]
+    twins = [name for name in roles.twins if name in texts]
+    chosen = {}
+    for name in texts:
+        column = column_of(table, twins if name in twins else [name], source)
+        is_number = name == roles.value or name in roles.numbers
+        chosen[name] = amounts(column) if is_number else labels(column, roles)
+    return chosen
+
+
+def converted(table: Spool, chosen: Mapping[str, pl.Expr]) -> Iterator[pl.DataFrame]:
+    for rows in table.batches():
+        columns = [
+            cells.to_frame("text").select(chosen[cells.name].alias(str(at))).to_series()
+            if cells.name in chosen
+            else cells.alias(str(at))
+            for at, cells in enumerate(rows)
+        ]
+        yield named(pl.DataFrame(columns), rows.columns)
+
+
+def amounts(column: TextColumn) -> pl.Expr:
+    """Floats, from numbers, truth values and the words for unknown."""
+    if column.all(matches(r"\d{1,15}")):
+        return TEXT.cast(pl.Float64)
+    words = pl.when(matches("(?i)true")).then(pl.lit("1")).when(matches("(?i)false"))
+    text = words.then(pl.lit("0")).when(~matches(UNKNOWN)).then(TEXT)
+    return _numbers(column, TEXT if column.all(matches(NUMBER)) else text)
+
+
+def labels(column: TextColumn, roles: Roles) -> pl.Expr:
+    name = column.name
+    if column.is_empty() and name in roles.ordered:
         raise TensorError(f"column {name!r} is empty, but must hold numbers or dates")
-    converted = _labels(name, distinct, roles) if len(distinct) else distinct
-    if converted.dtype == pl.String:
-        return text
-    return text.replace_strict(distinct, converted, default=None)
-
-
-def _labels(name: str, text: pl.Series, roles: Roles) -> pl.Series:
-    if (dates := _dates(name, text, roles)) is not None:
-        return dates
-    integers = text.cast(pl.Int64, strict=False)
-    if integers.cast(pl.String).equals(text):  # so 007 and +1 stay as they are written
+    if column.is_empty() or (name in roles.like and is_text(roles.like[name])):
+        return TEXT
+    if (moments := dates(column)) is not None:
+        return moments
+    integers = TEXT.cast(pl.Int64, strict=False)
+    if column.all(matches(r"0|-?[1-9]\d*") & integers.is_not_null()):  # 007 and +1 stay as written
         return integers
     if roles.is_ordered(name):
-        if _all(text, _TIME_OF_DAY):
-            full = text.str.replace(r"^(\d+:\d+)$", "${1}:00")
-            if not (times := full.str.to_time("%T", strict=False)).has_nulls():
-                return times
-        is_date = text.str.to_date("%F", strict=False, exact=False).is_not_null()
-        if is_date.any() and not is_date.all():
-            odd = text.filter(~is_date)[0]
-            raise TensorError(f"column {name!r} has dates, but {odd!r} is not one; mend its row")
-        numbers = _numbers(name, text, roles, text, ", or a date such as 2024-01-31")
-        is_whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
-        return numbers.cast(pl.Int64) if is_whole else numbers
-    is_measure = _all(text.filter(~text.str.to_lowercase().is_in([*_UNKNOWN, "nan"])), NUMBER)
-    if name not in roles.labels and is_measure and text.str.contains("[.,]").any():
-        # As floats, the miners refuse it unless it is named, and so it is only ever left out.
-        return text.str.replace(",", ".").cast(pl.Float64, strict=False)
-    return text
+        return _measured(column)
+    is_measure = name not in roles.named and column.all(matches(rf"{NUMBER}|{UNKNOWN}|nan|-?inf"))
+    if is_measure and column.first(TEXT.str.contains("[.,]")):
+        return amounts(column)  # as floats, which the miners refuse as labels unless it is named
+    return TEXT
 
 
-def _dates(name: str, text: pl.Series, roles: Roles) -> pl.Series | None:
-    if roles.date_format:
-        try:
-            times = text.str.to_datetime(roles.date_format, time_unit="us", strict=False)
-        except pl.exceptions.PolarsError as error:
-            raise TensorError(f"--date-format {roles.date_format} is not valid: {error}") from error
-        if not times.has_nulls():
-            return times.dt.date() if (times == times.dt.truncate("1d")).all() else times
-        if times.null_count() < len(times):
-            odd = text.filter(times.is_null())[0]
-            raise TensorError(f"column {name!r} has {odd!r}, which does not fit --date-format")
-    if _all(text, _ISO_DATE):
-        times = text.str.to_date("%F", strict=False)
-    elif _all(text, _ISO_TIME) or _all(text, _ISO_TIME + _OFFSET):
-        full = text.str.replace(" ", "T").str.replace(r"(T\d\d:\d\d)($|[Z+-])", "${1}:00${2}")
-        form = "%FT%T%.f" if _all(text, _ISO_TIME) else "%FT%T%.f%#z"
-        times = full.str.to_datetime(form, time_unit="us", strict=False)
-    else:
-        return None
-    return None if times.has_nulls() else times
+def dates(column: TextColumn, text: pl.Expr = TEXT) -> pl.Expr | None:
+    """A reading of `text`, if the column holds dates or datetimes in the given format or ISO's."""
+    form = column.source.date_format
+    if form and _fits(column, form):
+        times, read = _datetimes(TEXT, form), _datetimes(text, form)
+        return read.dt.date() if column.all(times == times.dt.truncate("1d")) else read
+    for pattern, reading in _ISO_READINGS.items():
+        if column.all(matches(pattern)):
+            return reading(text) if column.all(reading(TEXT).is_not_null()) else None
+    return None
 
 
-def _numbers(
-    name: str, text: pl.Series, roles: Roles, written: pl.Series, or_else: str = ""
-) -> pl.Series:
+def matches(pattern: str) -> pl.Expr:
+    return TEXT.str.contains(f"^(?:{pattern})$".replace(r"\d", "[0-9]"))
+
+
+def _datetimes(text: pl.Expr, form: str) -> pl.Expr:
+    return text.str.to_datetime(form, time_unit="us", strict=False)
+
+
+def _in_full(text: pl.Expr) -> pl.Expr:
+    with_t = text.str.replace(" ", "T", literal=True)
+    return with_t.str.replace(r"(T\d\d:\d\d)($|[Z+-])", "${1}:00${2}")
+
+
+def _fits(column: TextColumn, form: str) -> bool:
+    times, option = _datetimes(TEXT, form), spell("date_format", form)
+    try:
+        if column.first(times.is_not_null()) is None:
+            return False
+    except pl.exceptions.PolarsError as error:
+        raise TensorError(f"{option} is not valid: {error}") from error
+    column.refuse(times.is_null(), f"which does not fit {option}")
+    column.refuse(times.dt.year() < 100, f"whose year has two digits; write %y for it in {option}")
+    return True
+
+
+def _measured(column: TextColumn) -> pl.Expr:
+    """Labels whose order and distances matter: times of day, or numbers however written."""
+    times = TEXT.str.replace(r"^(\d+:\d+)$", "${1}:00").str.to_time("%T", strict=False)
+    if column.all(matches(_TIME_OF_DAY) & times.is_not_null()):
+        return times
+    is_date = TEXT.str.to_date("%F", strict=False, exact=False).is_not_null()
+    if column.first(is_date) and (odd := column.first(~is_date)):
+        raise TensorError(f"column {column.name!r} has dates, but {odd!r} is not one; mend its row")
+    other_dates = f"; for other dates, give {spell('date_format', '%d/%m/%Y')} or the like"
+    numbers = _numbers(column, TEXT, f", or a date such as 2024-01-31{other_dates}")
+    is_whole = column.all((numbers == numbers.round()) & (numbers.abs() < 2**53))
+    return numbers.cast(pl.Int64) if is_whole else numbers
+
+
+def _numbers(column: TextColumn, text: pl.Expr, or_else: str = "") -> pl.Expr:
     """Floats, with a decimal comma if the column plainly uses one."""
-    decimal = roles.decimal
-    marked = text.filter(text.str.contains(",", literal=True))
-    doubtful = text.filter(text.str.contains("[.,]"))
-    if decimal is None and len(doubtful) and _all(doubtful, r"[+-]?[1-9]\d{0,2}[.,]\d{3}"):
-        raise TensorError(
-            f"column {name!r} has {doubtful[0]!r}, whose mark may be for decimals or thousands; "
-            "name the decimal mark with --decimal comma or --decimal point"
-        )
-    if decimal is not None:
-        thousands = "," if decimal == "." else "."
-        grouped = rf"^[+-]?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+([{decimal}]\d*)?$"
-        text = text.str.replace_all(thousands, "", literal=True).zip_with(
-            text.str.contains(grouped).fill_null(False), text
-        )
-    if decimal == "," or (decimal is None and len(marked)):
-        dotted = text.filter(text.str.contains(".", literal=True))
-        if len(dotted) and decimal:
-            raise TensorError(f"column {name!r} has {dotted[0]!r}, which does not fit --decimal")
-        if len(dotted) and _all(marked, r"[-+\d.,]+"):
-            raise TensorError(
-                f"column {name!r} has both points ({dotted[0]!r}) and commas ({marked[0]!r}); "
-                "if one marks thousands, name the other with --decimal comma or --decimal point"
+    decimal = DECIMAL_MARKS.get(column.source.decimal or "")
+    name_it = f"{spell('decimal', 'comma')} or {spell('decimal', 'point')}"
+    has_point, has_comma = (TEXT.str.contains(mark, literal=True) for mark in ".,")
+    if decimal is None:
+        if column.first((has_point | has_comma) & ~matches(_TWO_WAYS)) is None:
+            column.refuse(
+                has_point | has_comma,
+                f"whose mark may be for decimals or thousands; name the decimal one with {name_it}",
             )
-        text = text.str.replace(",", ".", literal=True)
+        if comma := column.first(has_comma & matches(r"[-+0-9.,eE]+")):
+            if point := column.first(has_point):
+                raise TensorError(
+                    f"column {column.name!r} has both points ({point!r}) and commas ({comma!r}); "
+                    f"if one marks thousands, name the other with {name_it}"
+                )
+            text = text.str.replace(",", ".", literal=True)
+    else:
+        thousands = "," if decimal == "." else "."
+        is_grouped = matches(rf"[+-]?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+([{decimal}]\d*)?")
+        bare = text.str.replace_all(thousands, "", literal=True)
+        text = pl.when(is_grouped).then(bare).otherwise(text)
+        if decimal == ",":
+            column.refuse(
+                has_point & ~is_grouped, f"which does not fit {spell('decimal', 'comma')}"
+            )
+            text = text.str.replace(",", ".", literal=True)
     numbers = text.cast(pl.Float64, strict=False)
-    unread = (numbers.is_null() & text.is_not_null()).arg_true()
-    if len(unread):
-        hint = "; for other dates, give --date-format, as in %d/%m/%Y" if or_else else ""
-        raise TensorError(
-            f"column {name!r} has {written[unread[0]]!r}, which is not a number{or_else}{hint}"
-        )
+    column.refuse(numbers.is_null() & text.is_not_null(), f"which is not a number{or_else}")
     return numbers
-
-
-def _all(text: pl.Series, pattern: str) -> bool:
-    return bool(text.str.contains(f"^({pattern})$").all())

@@ -1,163 +1,106 @@
-"""Reading a command's input, in whichever format it comes."""
+"""What a reader is told: how the input is written, and what its columns are for."""
 
-import glob
-import gzip
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TextIO
-from urllib.parse import unquote
+import codecs
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from polars_tensor.core.errors import TensorError
-from polars_tensor.core.model import Frame
-from polars_tensor.files.delimited import read_delimited
-from polars_tensor.files.fields import Roles, read_fields
-from polars_tensor.files.lines import read_fimi, read_tensor
+from polars_tensor.core.parameters import whole
+from polars_tensor.core.spelling import spell
 
-SUFFIXES = {
-    "parquet": (".parquet", ".pq"),
-    "ipc": (".arrow", ".arrows", ".feather", ".ipc"),
-    "csv": (".csv", ".tsv", ".tab", ".txt"),
-    "tensor": (".tensor",),
-    "fimi": (".dat", ".fimi"),
-}
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_IPC_FILE_MAGIC = b"ARROW1"
+DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 
 @dataclass(frozen=True)
 class Source:
-    """A file, a glob or a folder, and what its content cannot tell."""
+    """A file, a glob or a folder, and what its content cannot tell. See `scan` for the options."""
 
     path: str
     format: str | None = None
-    #: Names for the columns of a text file that has no header.
-    columns: Sequence[str] = ()
-    encoding: str = "utf-8-sig"
-    skip_rows: int = 0
+    columns: Sequence[str] | None = None
+    encoding: str | None = None
+    skip_rows: int | None = None
     separator: str | None = None
+    quote: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    #: Options that were given for several inputs at once, and so need not apply to this one.
+    shared: Sequence[str] = ()
+    #: Called between batches. It raises to stop the reading.
+    check: Callable[[], None] = lambda: None
 
-    def files(self) -> list[Path]:
-        path = Path(self.path)
-        if path.is_dir():
-            found = [file for file in path.rglob("*") if _is_data(file, path)]
-        elif path.exists():  # a name may hold brackets without being a glob
-            return [path]
-        else:
-            matches = map(Path, glob.glob(self.path, recursive=True))
-            found = [file for file in matches if file.is_file()]
-        if not found:
-            raise TensorError(f"there is no file at {self.path}")
-        return sorted(found)
+    def __post_init__(self) -> None:
+        if self.skip_rows is not None:
+            whole("skip_rows", self.skip_rows, 0)
+        if self.decimal not in (None, *DECIMAL_MARKS):
+            raise TensorError(f"{spell('decimal')} is 'point' or 'comma', got {self.decimal!r}")
+        if self.quote not in (None, "none") and len(str(self.quote)) != 1:
+            raise TensorError(f"{spell('quote')} is one character, or 'none'; got {self.quote!r}")
+        if self.separator is not None and self.separator in ("", "\n", "\r", self.quote or '"'):
+            raise TensorError(f"{self.separator!r} cannot be the {spell('separator')}")
+        if self.columns is not None and len(set(self.columns)) < len(self.columns):
+            raise TensorError(f"{spell('columns')} names a column twice: {list(self.columns)}")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            given = spell("encoding", self.encoding)
+            raise TensorError(f"{given} is not a known text encoding") from None
+
+    @property
+    def codec(self) -> str:
+        return codecs.lookup(self.encoding or "utf-8").name
 
 
-def read(source: Source, roles: Roles) -> pl.LazyFrame:
-    """Scan Parquet and Arrow files, or read text files and give their columns types."""
-    files = source.files()
-    kind = source.format or _format_of(files)
-    partitions = _partitions(files, Path(source.path))
-    if kind in ("parquet", "ipc"):
-        if source.columns:
-            raise TensorError("--columns names the columns of a text file; choose with --dims")
-        typed = read_fields(partitions, roles)
-        return pl.concat(
-            _with_partition(_scan(file, kind), typed, at) for at, file in enumerate(files)
+@dataclass(frozen=True)
+class Roles:
+    """What the caller does with the columns, which finds the header and settles their types."""
+
+    value: str | None = "value"
+    #: False if the value column is read when it is there, and is not missed when it is not.
+    needs_value: bool = True
+    #: Further columns that must hold numbers.
+    numbers: Sequence[str] = ()
+    #: Columns named as dimensions, and among them the one of items.
+    labels: Sequence[str] = ()
+    item: str | None = None
+    #: Columns whose labels are measured, and so must be numbers or dates.
+    ordered: Sequence[str] = ()
+    #: Columns that share their labels, and so must get one type.
+    twins: Sequence[str] = ()
+    #: Which columns are read besides the named ones. By default, all.
+    also: Callable[[str], bool] = lambda _: True
+    #: The dtypes of a table that is already read, whose labels this one's must match.
+    like: Mapping[str, pl.DataType] = field(default_factory=dict)
+
+    @property
+    def named(self) -> list[str]:
+        names = [*self.labels, self.item, *self.ordered, *self.twins, *self.numbers, self.value]
+        return [name for name in dict.fromkeys(names) if name is not None]
+
+    def without(self, names: Container[str]) -> "Roles":
+        """For a file that lacks these columns, since its folders or a formula give them."""
+
+        def rest(given: Sequence[str]) -> list[str]:
+            return [name for name in given if name not in names]
+
+        item = None if self.item is not None and self.item in names else self.item
+        return replace(
+            self,
+            labels=rest(self.labels),
+            value=None if self.value is not None and self.value in names else self.value,
+            numbers=rest(self.numbers),
+            item=item,
+            ordered=rest(self.ordered),
+            twins=rest(self.twins),
+            also=self.reads,
         )
-    if kind != "csv":
-        roles = replace(roles, decimal=roles.decimal or ".")
-    tables: list[pl.DataFrame] = []
-    in_file = replace(
-        roles,
-        labels=[name for name in roles.labels if name not in partitions],
-        ordered=[name for name in roles.ordered if name not in partitions],
-    )
-    for position, file in enumerate(files):
-        with _open_text(file, source) as text:
-            if kind == "csv":
-                table = read_delimited(text, source.separator, source.columns, in_file)
-            elif kind == "tensor":
-                table = read_tensor(text, source.columns, roles.value)
-            elif len(files) == 1:
-                table = read_fimi(text, source.columns, roles.value)
-            else:
-                raise TensorError("baskets are numbered by line, so give one FIMI file")
-            table = _with_partition(table, partitions, position)
-            if tables and set(table.columns) != set(tables[0].columns):
-                raise TensorError(f"its columns are {table.columns}, unlike those of {files[0]}")
-        tables.append(table)
-    return read_fields(pl.concat(tables, how="diagonal"), roles).lazy()
 
+    def reads(self, name: str) -> bool:
+        return name in self.named or self.also(name)
 
-def _is_data(file: Path, folder: Path) -> bool:
-    """Spark and others keep their own records under names that start with `_` or `.`."""
-    names = file.relative_to(folder).parts
-    return file.is_file() and not any(name[0] in "_." and "=" not in name for name in names)
-
-
-def _format_of(files: Sequence[Path]) -> str:
-    known = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in suffixes}
-    kinds: dict[str, Path] = {}
-    for file in files:
-        suffix = Path(file.name.lower().removesuffix(".gz")).suffix
-        if suffix not in known:
-            raise TensorError(
-                f"cannot tell the format of {file} from its name; "
-                f"give --format {'|'.join(SUFFIXES)}"
-            )
-        kinds[known[suffix]] = file
-    if len(kinds) > 1:
-        examples = " and ".join(map(str, kinds.values()))
-        raise TensorError(f"the input mixes formats ({examples}); choose one with a glob")
-    return next(iter(kinds))
-
-
-def _partitions(files: Sequence[Path], given: Path) -> pl.DataFrame:
-    """For each file, the text in the `key=value` folders that lead to it, if there are any."""
-    # Only the folders that the path reaches into make columns, not those above it.
-    fixed = next(folder for folder in (given, *given.parents) if folder.exists())
-    rows = []
-    for file in files:
-        pairs = (name.partition("=") for name in file.relative_to(fixed).parts[:-1] if "=" in name)
-        rows.append({unquote(key): unquote(label) for key, _, label in pairs})
-        if rows[-1].keys() != rows[0].keys():
-            raise TensorError(f"{file} and {files[0]} are not partitioned by the same columns")
-    return pl.DataFrame(rows).select(pl.all().replace(_NULL_PARTITION, None))
-
-
-def _with_partition(frame: Frame, partitions: pl.DataFrame, position: int) -> Frame:
-    own = frame.collect_schema()
-    added = (labels.slice(position, 1) for labels in partitions if labels.name not in own)
-    return frame.with_columns(pl.lit(label).first() for label in added)
-
-
-def _scan(file: Path, kind: str) -> pl.LazyFrame:
-    # Polars' own reading of partitions would turn the label 007 into the number 7.
-    if kind == "parquet":
-        return pl.scan_parquet(file, glob=False, hive_partitioning=False)
-    with file.open("rb") as opened:
-        if opened.read(len(_IPC_FILE_MAGIC)) == _IPC_FILE_MAGIC:
-            return pl.scan_ipc(file, glob=False, hive_partitioning=False)
-    return pl.read_ipc_stream(file.read_bytes()).lazy()
-
-
-@contextmanager
-def _open_text(file: Path, source: Source) -> Iterator[TextIO]:
-    """Open a text file past its skipped rows, and put its name on any error in reading it."""
-    try:
-        with (gzip.open if file.suffix.lower() == ".gz" else open)(
-            file, "rt", encoding=source.encoding
-        ) as text:
-            for _ in range(source.skip_rows):
-                text.readline()
-            yield text
-    except UnicodeError as error:
-        raise TensorError(
-            f"{file} is not {source.encoding.removesuffix('-sig')} text; name its encoding, as in "
-            "--encoding cp1252 or --encoding utf-16"
-        ) from error
-    except (TensorError, EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise TensorError(f"{file}: {error}") from error
+    def is_ordered(self, name: str) -> bool:
+        if name in self.like:
+            return self.like[name].is_numeric() or self.like[name].is_temporal()
+        return any(same in self.ordered for same in (self.twins if name in self.twins else [name]))

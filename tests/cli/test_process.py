@@ -18,8 +18,8 @@ from polars_tensor.cli import run
 
 ENDLESS = ["itemsets", "in.dat", "--min-count", "1"]
 # So that a short search is cut and committed as often as a long one.
-FINELY = """from polars_tensor.jobs import job, shards
-shards.LEAST_BUDGET = shards.SHARD_COST = job.PART_BYTES = 1"""
+FINELY = """from polars_tensor.jobs import drafts, shards
+shards.LEAST_BUDGET = shards.SHARD_COST = drafts.PART_BYTES = 1"""
 SMALL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))"
 
 
@@ -51,7 +51,7 @@ def test_a_signal_leaves_the_old_file_and_no_litter(tmp_path, number):
     (tmp_path / "out.parquet").write_text("old")
     heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     with started([*ENDLESS, "out.parquet"], heed) as process:
-        wait_until((tmp_path / ".out.parquet.partial").exists, process)
+        wait_until((tmp_path / ".out.parquet.lock").exists, process)
         process.send_signal(number)
         assert process.communicate(timeout=60)[1].strip() == "polars-tensor: stopped: interrupted"
     assert process.returncode == 3
@@ -59,19 +59,20 @@ def test_a_signal_leaves_the_old_file_and_no_litter(tmp_path, number):
     assert (tmp_path / "out.parquet").read_text() == "old"
 
 
-@pytest.mark.parametrize(("name", "left"), [("out.csv", []), ("out", ["out.partial"])])
+@pytest.mark.parametrize(("name", "left"), [("out.csv", []), ("out", [".out.partial"])])
 def test_a_full_disk_gives_one_line_and_no_answer(name, left):
     with started([*ENDLESS, name], SMALL_DISK) as process:
         (said,) = process.communicate(timeout=60)[1].splitlines()
     assert process.returncode == 1
     assert "could not write" in said
-    assert sorted(os.listdir()) == ["in.dat", *left]
+    assert sorted(os.listdir()) == [*left, "in.dat"]
 
 
 def test_repeated_kills_lose_and_repeat_nothing(tmp_path, capsys):
     def n_done():
         with suppress(FileNotFoundError):
-            return json.loads((tmp_path / "out.partial/_manifest.json").read_text())["shards_done"]
+            said = pl.read_parquet_metadata(".out.partial/out/_manifest.parquet")["polars_tensor"]
+            return json.loads(said)["shards_done"]
         return 0
 
     basket, item = np.nonzero(np.random.default_rng(0).random((400, 26)) < 0.5)

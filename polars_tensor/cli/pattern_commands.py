@@ -1,0 +1,59 @@
+"""The commands that find sub-tensors: `patterns`, `summarize` and `hotspots`."""
+
+from dataclasses import replace
+
+from polars_tensor.cli import values
+from polars_tensor.cli.conditions import MeasureReader, measured_dims
+from polars_tensor.cli.flags import flags_of
+from polars_tensor.cli.running import Run, command, job_flags
+from polars_tensor.core.errors import TensorError
+from polars_tensor.files.source import Roles
+from polars_tensor.files.writers import is_folder, output_path
+from polars_tensor.findings import summary
+from polars_tensor.patterns.closed import closed_patterns
+from polars_tensor.patterns.query import PatternsQuery
+
+_SPELLING = ("decimal", "date_format")
+
+
+@command(flags_of(closed_patterns, by="What ranks them.  [default: their cells]"), job_flags)
+def patterns(run: Run) -> None:
+    """List every closed pattern in a tensor of degrees from 0 to 1.
+
+    \b
+    polars-tensor patterns in.parquet out.parquet \\
+        --epsilon week=3,team=2,user=4 --min-size week=3,team=4,user=2
+    """
+    flags = run.flags
+    texts = [flags.get("where", ""), flags.get("by", ""), *flags.get("skyline", ())]
+    if any("total" in text for text in texts):
+        run.source = replace(run.source, shared=_SPELLING)
+    rows = run.load(ordered=measured_dims(texts))
+    like = Roles(like=rows.collect_schema())
+    reader = MeasureReader(rows, lambda path: run.load_other(path, like, _SPELLING))
+    for name in flags.keys() & {"where", "by"}:
+        flags[name] = reader.read(f"--{name}", flags[name])
+    if "skyline" in flags:
+        flags["skyline"] = [reader.read("--skyline", text) for text in flags["skyline"]]
+    if "include" in flags:
+        flags["include"] = values.labels_by_name(flags["include"], rows)
+    run.mine(PatternsQuery, rows)
+
+
+@command(flags_of(summary.summarize))
+def summarize(run: Run) -> None:
+    """Find the few sub-tensors that best explain a tensor of degrees.
+
+    \b
+    polars-tensor summarize in.parquet out.csv -k 10
+    """
+    _require_file(run)
+    rows = run.load()
+    if path := run.flags.get("patterns"):
+        run.flags["patterns"] = run.load_result(path, rows.collect_schema())
+    run.mine(summary.SummaryQuery, rows)
+
+
+def _require_file(run: Run) -> None:
+    if is_folder(output_path(run.output)) and not run.partition_by:
+        raise TensorError(f"the answer is one file; end {run.output} in .parquet, .csv or .jsonl")

@@ -1,0 +1,96 @@
+"""The commands that mine itemsets and rules, and those that use rules."""
+
+from functools import partial
+
+import click
+import polars as pl
+
+from polars_tensor.cli import values
+from polars_tensor.cli.flags import Flag, declared, flags_of
+from polars_tensor.cli.running import Run, Tool, command, job_flags
+from polars_tensor.core.settings import remembered_names
+from polars_tensor.rules import prediction
+from polars_tensor.rules.mining import association_rules, frequent_itemsets
+from polars_tensor.rules.query import ItemsetsQuery, RulesQuery
+from polars_tensor.rules.redundancy import drop_redundant
+from polars_tensor.rules.scoring import score_rules
+from polars_tensor.rules.table import item_dtype, rules_schema, side_fields
+from polars_tensor.rules.text import with_text
+
+_text_flag = declared(text=Flag("Add a column that spells out each row.", bool))
+_pruning_flags = declared(
+    drop_redundant=Flag("Drop each rule that a simpler one is as confident as.", bool),
+    margin=Flag("With it, how much more confident a longer rule must be.  [default: 0]", float),
+)
+
+
+@command(flags_of(frequent_itemsets), _text_flag, job_flags)
+def itemsets(run: Run) -> None:
+    """List the frequent itemsets, within baskets or across a grid.
+
+    \b
+    polars-tensor itemsets in.csv out.parquet --item item --min-support 0.05
+    """
+    tools = _tools(run)
+    run.flags.setdefault("item", "item")
+    run.mine(ItemsetsQuery, run.load(), tools)
+
+
+@command(flags_of(association_rules), _pruning_flags, _text_flag, job_flags)
+def rules(run: Run) -> None:
+    """List the association rules: within baskets, across a grid, or in an event log.
+
+    \b
+    polars-tensor rules in.parquet out.csv --item item --maxspan day=3 \\
+        --lead day=1 --min-support 0.05 --min-confidence 0.8
+    polars-tensor rules log.csv out.csv --no-value --within time=5m \\
+        --extent shared --min-count 30 --min-confidence 0.5 \\
+        --drop-redundant --text
+    """
+    tools, item = _tools(run), run.flags.setdefault("item", "item")
+    rows = run.load()
+    for side in run.flags.keys() & {"antecedent", "consequent"}:
+        run.flags[side] = values.typed_labels(run.flags[side], item, rows)
+    run.mine(RulesQuery, rows, tools)
+
+
+@command(flags_of(score_rules), first="rules")
+def score(run: Run) -> None:
+    """Count mined RULES again, on other data.
+
+    \b
+    polars-tensor score rules.parquet in.csv out.csv --suffix _test
+    """
+    run.apply(score_rules, *_rules_and_data(run))
+
+
+@command(flags_of(prediction.predict, k="The most items for each basket."), first="rules")
+def predict(run: Run) -> None:
+    """Apply mined RULES: what to offer each basket, or to expect of each group.
+
+    \b
+    polars-tensor predict rules.parquet in.csv out.csv -k 3
+    """
+    run.apply(prediction.predict, *_rules_and_data(run))
+
+
+def _tools(run: Run) -> list[Tool]:
+    tools: list[Tool] = []
+    if run.flags.pop("drop_redundant", False):
+        tools.append(partial(drop_redundant, margin=run.flags.pop("margin", 0)))
+    elif "margin" in run.flags:
+        raise click.UsageError("--margin needs --drop-redundant")
+    return [*tools, with_text] if run.flags.pop("text", False) else tools
+
+
+def _rules_and_data(run: Run) -> tuple[pl.DataFrame, pl.LazyFrame]:
+    """The data's text is typed as the rules' labels are, and for the use that they make of it."""
+    found = run.load_result(run.flags.pop("rules"), {})
+    schema = rules_schema(found)
+    item, *grid = side_fields(schema["antecedent"]) or ["item"]
+    item = run.flags.setdefault("item", item)
+    per = remembered_names(schema, "per")
+    like = {item: item_dtype(schema["antecedent"]), **{n: schema[n] for n in per if n in schema}}
+    return found, run.load(
+        labels=per, ordered=[*grid, *remembered_names(schema, "within")], like=like
+    )

@@ -1,0 +1,157 @@
+"""One run of a command: its paths, its clock, and the writing of its answer."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import wraps
+from typing import Any
+
+import click
+import polars as pl
+
+from polars_tensor.cli import values
+from polars_tensor.cli.flags import Decorator, Flag, declared, together
+from polars_tensor.cli.inputs import input_flags, load, source_of
+from polars_tensor.core.control import Control
+from polars_tensor.core.errors import SearchStopped, TensorError
+from polars_tensor.engine.query import Query
+from polars_tensor.engine.run import run
+from polars_tensor.files.reading import Table, read, unreadable
+from polars_tensor.files.source import Roles, Source
+from polars_tensor.files.writers import output_path
+from polars_tensor.jobs import job, publishing
+from polars_tensor.jobs.inputs import forbid_own_input
+from polars_tensor.jobs.stopping import run_sheltered
+
+EXIT_CODES = "Exit codes: 0 complete, 2 bad input, 3 stopped, 1 a failure such as a full disk."
+_PATHS = """\b
+IN is a file, a quoted glob or a partitioned folder, local or in s3://.
+OUT ends in .parquet, .csv or .jsonl, and appears whole or not at all.
+With no suffix it is a folder of Parquet parts."""
+
+Tool = Callable[[pl.LazyFrame], pl.LazyFrame]
+
+job_flags = declared(
+    overwrite=Flag("Replace the finished folder of another job.", bool),
+    scheduler=Flag("Run on the Dask cluster with this scheduler.", metavar="ADDRESS"),
+)
+_output_flags = declared(
+    partition_by=Flag("Write a folder for each value of these columns.", values.names, "NAME,...")
+)
+
+
+class Ticking(Control):
+    """A command's clock starts once, so that reading counts against its timeout."""
+
+    def started(self) -> Control:
+        return self
+
+
+class Run:
+    def __init__(self, flags: dict[str, Any]) -> None:
+        #: Those that were given, and that no step has taken yet.
+        self.flags = {name: flag for name, flag in flags.items() if flag is not None}
+        self.output: str = self.flags.pop("output")
+        output_path(self.output)  # refused before anything is read
+        self.partition_by = self.flags.pop("partition_by", None)
+        controls = (self.flags.pop(name, None) for name in ("threads", "progress", "timeout"))
+        self.control = Ticking(**vars(Control.of(*controls).started()))
+        self.source = source_of(self.flags.pop("input"), self.flags)
+
+    def load(self, **roles: Any) -> pl.LazyFrame:
+        return load(lambda roles: self._read(self.source, roles), self.flags, **roles)
+
+    def load_other(self, path: str, roles: Roles, shared: Sequence[str] = ()) -> pl.DataFrame:
+        """A table that a flag names. It is spelled as the input is, in the `shared` options."""
+        options = {name: getattr(self.source, name) for name in shared}
+        return self._read(Source(path, **options, shared=shared), roles).rows.collect()
+
+    def load_result(self, path: str, like: Mapping[str, pl.DataType]) -> pl.DataFrame:
+        """What an earlier run wrote, in any of its formats."""
+        return self.load_other(path, Roles(None, like=like))
+
+    def _read(self, source: Source, roles: Roles) -> Table:
+        def reading(control: Control) -> Table:
+            def check() -> None:
+                if not control.seconds_left:
+                    raise SearchStopped(
+                        f"the timeout of {control.timeout:g} s passed while reading {source.path}; "
+                        "allow more time with --timeout"
+                    )
+
+            return read(replace(source, check=check), roles)
+
+        table = run_sheltered(reading, self.control)
+        forbid_own_input(output_path(self.output), table.rows)
+        return table
+
+    def mine(self, kind: type[Query], rows: pl.LazyFrame, tools: Sequence[Tool] = ()) -> None:
+        """Write the answer to the query that the remaining flags make, after any tools."""
+        address, overwrite = self.flags.pop("scheduler", None), self.flags.pop("overwrite", False)
+        query = replace(kind.of(rows, **self.flags), control=self.control)
+        if not tools and not self.partition_by:
+            with _cluster(address) as executor:
+                job.sink(rows, self.output, query, executor, overwrite)
+        elif address is not None:
+            raise TensorError(
+                "--scheduler writes the answer as it is mined, so it cannot go with --text, "
+                "--drop-redundant or --partition-by; leave it out, or them"
+            )
+        else:
+            found = run(rows, query)
+            for tool in tools:
+                found = tool(found)
+            self.write(found)
+
+    def apply(self, tool: Callable[..., Any], *frames: pl.DataFrame | pl.LazyFrame) -> None:
+        """Write what a tool makes of these frames, under the remaining flags."""
+        control = self.control
+        limits = {"threads": control.threads, "progress": control.progress}
+        self.write(tool(*frames, **self.flags, **limits, timeout=control.seconds_left))
+
+    def write(self, result: pl.DataFrame | pl.LazyFrame) -> None:
+        publishing.sink(result, self.output, self.partition_by)
+
+
+def command(
+    *flags: Decorator, first: str | None = None
+) -> Callable[[Callable[[Run], None]], click.Command]:
+    """Make a subcommand that takes IN and OUT, perhaps after a `first` path."""
+    paths = [click.argument(first)] if first else []
+    paths += [click.argument("input", metavar="IN"), click.argument("output", metavar="OUT")]
+
+    def decorate(body: Callable[[Run], None]) -> click.Command:
+        @wraps(body)
+        def invoke(**given: Any) -> None:
+            try:
+                body(Run(given))
+            except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+                # A scanned file is read as it is mined. The writers raise OSError for their own.
+                raise unreadable(given["input"], error) from error
+
+        declared = together(*paths, *flags, input_flags, _output_flags)(invoke)
+        return click.command(epilog=f"{_PATHS}\n\n{EXIT_CODES}")(declared)
+
+    return decorate
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    if not address.strip():  # Dask would start a cluster of its own, open to the network
+        raise TensorError("--scheduler needs an address, such as tcp://HOST:8786")
+    try:
+        from distributed import Client
+    except ImportError:
+        raise TensorError(
+            "--scheduler needs Dask: install this package with its 'cluster' extra"
+        ) from None
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise TensorError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+    with client:
+        yield client.get_executor(pure=False)

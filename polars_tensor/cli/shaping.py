@@ -1,0 +1,101 @@
+"""From the rows of a file to the cells of a tensor: SQL expressions, and one row for each cell."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from polars_tensor.core.errors import TensorError, notify
+from polars_tensor.core.model import layout_of
+from polars_tensor.core.names import key, keys, keys_of, plain
+from polars_tensor.files.source import Roles
+
+AGGREGATES = ("sum", "mean", "min", "max")
+
+#: A float holds 15 decimal digits, and adding floats can spoil the last.
+_SURE_DIGITS = 14
+_MOST_EXACT_POWER = 22  # of ten, in a float
+_SAMPLE_ROWS = 1000
+
+
+def selected(
+    rows: pl.LazyFrame, derived: Mapping[str, str], conditions: Sequence[str]
+) -> pl.LazyFrame:
+    """Each derived column may use those before it, and the conditions may use them all."""
+    for name, formula in derived.items():
+        quoted = '"{}"'.format(name.replace('"', '""'))
+        made = f"({formula}\n) AS {quoted}"
+        columns = f"* REPLACE ({made})" if name in rows.collect_schema() else f"*, {made}"
+        rows = _sql(rows, f"SELECT {columns} FROM self", f"--derive {name}={formula}")
+    for condition in conditions:
+        rows = _sql(rows, f"SELECT * FROM self WHERE ({condition}\n)", f"--filter {condition}")
+    return rows
+
+
+def _sql(rows: pl.LazyFrame, query: str, flag: str) -> pl.LazyFrame:
+    try:
+        rows.clear().sql(query).collect()  # some mistakes of type show only when it runs
+        return rows.sql(query)
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).partition("\n")[0]
+        raise TensorError(
+            f"cannot use {flag}: {cause}. In SQL, 'single quotes' make text, and \"double quotes\" "
+            f"name a column; the columns are {dict(rows.collect_schema())}"
+        ) from error
+
+
+def notice_sources(schema: pl.Schema, derived: Mapping[str, str], roles: Roles) -> None:
+    """Timestamps that stay beside their buckets would still keep the rows apart."""
+    words = {word for name in derived.keys() - schema for word in re.findall(r"\w+", derived[name])}
+    if kept := [name for name in schema if name in words and name not in roles.named]:
+        notify(f"{kept} stay dimensions beside what is derived from them; choose with --dims")
+
+
+def combined(rows: pl.LazyFrame, roles: Roles, agg: str | None, all_named: bool) -> pl.LazyFrame:
+    """One row a cell, with the number of its rows or else an aggregate of their numbers."""
+    schema = rows.collect_schema()
+    measures = [name for name in (roles.value, *roles.numbers) if name is not None]
+    for name in measures:
+        layout_of(schema, name, ())
+    others = pl.Schema({name: dtype for name, dtype in schema.items() if name not in measures})
+    dims = layout_of(others, None, others.names() if all_named else None).dims
+    results = {name: _aggregate(pl.col(key(name)), schema[name], agg or "sum") for name in measures}
+    if agg is None:
+        results["value"] = pl.len()
+    cells = plain(rows, keys_of(schema)).group_by(keys(dims))
+    combined = cells.agg(result.alias(key(name)) for name, result in results.items())
+    return combined.rename({key(name): name for name in (*dims, *results)})
+
+
+def _aggregate(values: pl.Expr, dtype: pl.DataType, agg: str) -> pl.Expr:
+    numbers = values.cast(pl.Float64)
+    if agg in ("min", "max"):
+        result = numbers.nan_min() if agg == "min" else numbers.nan_max()
+    else:
+        if dtype == pl.Float32:  # as the decimals that they print as
+            numbers = values.cast(pl.String).cast(pl.Float64)
+        # Rounding to the digits that are sure makes 0.1 + 0.7 equal 0.8, in any order of the rows.
+        digits = _SURE_DIGITS - numbers.abs().sum().log10().ceil()
+        scale = pl.lit(10.0).pow(digits.clip(0, _MOST_EXACT_POWER))
+        total = pl.when(digits.is_between(0, _MOST_EXACT_POWER)).then(
+            (numbers.sum() * scale).round()
+        )
+        shares = scale * pl.len() if agg == "mean" else scale
+        result = total.otherwise(numbers.sum() * scale) / shares
+    return pl.when(values.null_count() == 0).then(result)  # an unknown makes its cell unknown
+
+
+def refuse_matrix(rows: pl.LazyFrame, roles: Roles) -> None:
+    """Mined as it stands, a matrix would have a dimension for each column, and no error."""
+    schema = rows.collect_schema()
+    first, *rest = schema.dtypes()
+    holds_values = [dtype.is_numeric() or dtype == pl.Boolean for dtype in rest]
+    if len(rest) < 3 or not all(holds_values) or set(roles.named) & set(schema):
+        return
+    few = plain(rows, keys_of(schema)).head(_SAMPLE_ROWS).collect()
+    is_one_hot = few[:, 1:].select(pl.all_horizontal(pl.all().cast(float).is_in([0.0, 1.0])).all())
+    if is_one_hot.item() or (first == pl.String and few.to_series().is_unique().all()):
+        raise TensorError(
+            f"the input looks like a matrix, with the columns {schema.names()[:6]}; give --format "
+            "matrix, or if each column is a dimension name them all with --dims"
+        )

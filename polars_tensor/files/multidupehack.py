@@ -1,0 +1,77 @@
+"""multidupehack's text: on each line, a list of labels for each dimension, then their degree."""
+
+import configparser
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from polars_tensor.core.errors import TensorError, notify
+from polars_tensor.core.memory import result_budget
+from polars_tensor.core.names import named
+from polars_tensor.files.delimited import dimension_names
+from polars_tensor.files.records import COMMENT, FIELDS, IS_FILLED, TextFile, refuse_first
+from polars_tensor.files.source import Roles
+
+_BYTES_PER_LABEL = 32
+
+
+def read_tensor(text: TextFile, roles: Roles) -> Iterator[pl.DataFrame]:
+    """With no value column, every field is a dimension."""
+    between_fields, between_labels = _separators(f"{text.name}.opt")
+    has_comments = pl.select(pl.lit("".join(text.sample[:1])).str.contains(COMMENT)).item()
+    names: list[str] = []
+    for lines in text.lines():
+        lines = lines.filter(~(pl.col("text").str.contains(COMMENT) & has_comments))
+        lines = lines.select("line", fields=_split(pl.col("text"), between_fields))
+        if (lines := lines.filter(FIELDS.list.len() > 0)).is_empty():
+            continue
+        if not names:
+            n_dims = len(lines["fields"][0]) - (roles.value is not None)
+            dims = dimension_names(text.source.columns, n_dims, roles.value)
+            names = dims if roles.value is None else [*dims, roles.value]
+        yield named(_cells(lines, len(dims), len(names), between_labels), names)
+
+
+def _cells(lines: pl.DataFrame, n_dims: int, width: int, separators: str) -> pl.DataFrame:
+    refuse_first(
+        lines,
+        FIELDS.list.len() != width,
+        lambda line, fields: f"line {line} has {len(fields)} fields, but the first has {width}",
+    )
+    dims = [str(at) for at in range(n_dims)]
+    cells = lines.select("line", *(FIELDS.list.get(at).alias(str(at)) for at in range(width)))
+    cells = cells.with_columns(_split(pl.col(dim), separators) for dim in dims)
+    sizes = pl.fold(1.0, lambda a, b: a * b, [pl.col(dim).list.len().cast(float) for dim in dims])
+    refuse_first(cells, sizes == 0, lambda line, *_: f"line {line} has a field with no label")
+    n_cells = cells.select(sizes.sum()).item()
+    if n_cells * width * _BYTES_PER_LABEL > result_budget():
+        raise TensorError(
+            f"its lists expand to {n_cells:,.0f} cells, which would not fit in memory"
+        )
+    for dim in dims:
+        cells = cells.explode(dim)
+    return cells.drop("line")
+
+
+def _split(text: pl.Expr, separators: str) -> pl.Expr:
+    """Any run of these characters separates."""
+    for other in separators[1:]:
+        text = text.str.replace_all(other, separators[0], literal=True)
+    return text.str.split(separators[0]).list.filter(IS_FILLED)
+
+
+def _separators(option_file: str) -> tuple[str, str]:
+    """multidupehack reads its options from a file beside the data, and two of them are these."""
+    parser = configparser.ConfigParser(delimiters="=", interpolation=None, strict=False)
+    written = Path(option_file).read_text("utf-8-sig") if os.path.lexists(option_file) else ""
+    try:
+        parser.read_string(f"[options]\n{written}", option_file)
+    except configparser.Error as error:
+        raise TensorError(f"cannot read its options: {error}") from error
+    options = {name: text.strip('"') for name, text in parser["options"].items()}
+    separators = options.pop("ids", "") or " \t", options.pop("ies", "") or ","
+    if options:
+        notify(f"{option_file} sets {list(options)}, which are not applied; only ids and ies are")
+    return separators

@@ -1,0 +1,80 @@
+from datetime import UTC, date, datetime
+
+import polars as pl
+import pytest
+from object_store import bucket  # noqa: F401
+from polars.testing import assert_frame_equal
+
+import polars_tensor as pt
+
+LABELS = [
+    ["007", "7"],
+    ["=1+1", 'x;=2,"y"\n\'-z'],
+    ["NA", "São"],
+    [7, -(2**62)],
+    [True, False],
+    [date(2024, 1, 1), date(2024, 2, 1)],
+    [datetime(2024, 1, 1, 10), datetime(2024, 2, 1, 0, 0, 0, 500)],
+    [datetime(2024, 1, 1, 10, tzinfo=UTC), datetime(2024, 2, 1, tzinfo=UTC)],
+]
+
+
+def assert_reads_back(result, path):
+    assert result.height
+    pt.sink(result, path)
+    found = pt.scan(path).collect()
+    assert found.columns == result.columns
+    assert found.rows() == result.rows()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+@pytest.mark.parametrize("labels", LABELS, ids=lambda labels: repr(labels[0]))
+def test_results_read_back_with_their_labels(tmp_path, suffix, labels):
+    days = pl.DataFrame({"day": [0, 7, 14, 21], "item": labels * 2})
+    days = pl.concat(days.with_columns(shop=pl.lit(shop)) for shop in ("-1", "007"))
+    query = {
+        "maxspan": {"day": 1},
+        "step": {"day": 7},
+        "min_count": 1,
+        "per": "shop",
+        "value": None,
+    }
+    rules = pt.association_rules(days, min_confidence=0, **query)
+    assert_reads_back(pt.with_text(rules), tmp_path / f"rules.{suffix}")
+    assert_reads_back(pt.closed_patterns(days, value=None), tmp_path / f"patterns.{suffix}")
+
+
+def test_a_csv_result_of_the_first_release_reads_back(tmp_path):
+    text = '\ufeff\'=a,b,n_cells,density\n"[""007"",""=A1;x""]","[1,2]",4,1.125\n'
+    (tmp_path / "old.csv").write_text(text, "utf-8")
+    expected = pl.DataFrame(
+        {"=a": [["007", "=A1;x"]], "b": [[1, 2]], "n_cells": 4, "density": 1.125}
+    )
+    assert_frame_equal(pt.scan(tmp_path / "old.csv").collect(), expected, check_dtypes=False)
+
+
+def test_a_table_with_a_column_named_as_in_a_result_is_a_table(tmp_path):
+    (tmp_path / "in.csv").write_text("well,n_cells,value\n'-1,07,TRUE\n")
+    assert pt.scan(tmp_path / "in.csv").collect().rows() == [("'-1", "07", 1)]
+
+
+def test_a_sink_does_not_replace_the_text_that_it_reads(tmp_path):
+    (tmp_path / "in.csv").write_text("a,b,value\nx,y,1\n")
+    with pytest.raises(pt.TensorError, match="input"):
+        pt.sink_patterns(pt.scan(tmp_path / "in.csv"), tmp_path / "in.csv")
+
+
+def test_files_and_partitions_in_a_bucket(bucket):  # noqa: F811
+    cells = pl.DataFrame({"item": ["a", "b"], "value": [0.5, 1]})
+    for suffix in ("parquet", "csv"):
+        for name in ("store=007/0", "store=7/0", "_drafts/0"):
+            pt.sink(cells, f"{bucket}/{suffix}/{name}.{suffix}")
+        assert_frame_equal(pt.scan(f"{bucket}/{suffix}/store=7/0.{suffix}").collect(), cells)
+        for path in (suffix, f"{suffix}/", f"{suffix}/*/*.{suffix}"):
+            found = pt.scan(f"{bucket}/{path}").collect()
+            assert found.rows() == [(*row, store) for store in ("007", "7") for row in cells.rows()]
+    with pytest.raises(pt.TensorError, match="no file"):
+        pt.scan(f"{bucket}/nothing.csv")
+    pt.sink(cells, f"{bucket}/parquet/_delta_log/0.parquet")
+    with pytest.raises(pt.TensorError, match="Delta"):
+        pt.scan(f"{bucket}/parquet")

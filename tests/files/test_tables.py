@@ -1,0 +1,235 @@
+import csv
+import gzip
+import io
+import random
+from datetime import UTC, date, datetime
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import polars_tensor as pt
+from polars_tensor.files.source import Roles
+
+CLEAN = 'store,item,value\n007,Café,0.5\n007,#1 O\'Hare,1\n012,"Dallas,TX",0.25\n'
+TENSOR = pl.DataFrame(
+    {
+        "store": ["007", "007", "012"],
+        "item": ["Café", "#1 O'Hare", "Dallas,TX"],
+        "value": [0.5, 1, 0.25],
+    }
+)
+SEMICOLONS = "store;item;value\n007;Café;0,5\n007;#1 O'Hare;1\n012;Dallas,TX;0,25\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\r\n", 1),
+        SEMICOLONS,
+        SEMICOLONS.replace(";", "\t"),
+        "sep=;\n" + SEMICOLONS,
+        "Sales, first quarter\n\n" + SEMICOLONS + ";;\n\n",
+        "Sales,,\n,,\nWhere,What,Share\n" + CLEAN,
+        "Exported,today\nBy,someone\n" + CLEAN,
+        CLEAN.replace("\n007,#", "\n  \n\n,,\n007,#"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace(",value", ", VALUE ").replace("Café", " Cafe\u0301 "),
+        CLEAN.replace("0.5", "5e-1").replace(",1\n", ",TRUE\n"),
+        CLEAN.replace("012", "\ufeffstore,item,value\n012"),
+        "# made by hand, today, in haste\n" + CLEAN.replace("012", "# a, b, c\n#d\n012"),
+        ",store,item,value\n"
+        + "".join(f"{n * 3},{x}\n" for n, x in enumerate(CLEAN.split("\n")[1:4])),
+        CLEAN.replace("007", '"007"').replace("value", '"value"'),
+        CLEAN.replace("012", "store,item,value\n012"),
+    ],
+)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(read_text, text):
+    assert_frame_equal(read_text(text), TENSOR)
+
+
+def test_options_settle_what_the_file_cannot(read_text):
+    assert_frame_equal(read_text(CLEAN.encode("cp1252"), encoding="cp1252"), TENSOR)
+    assert_frame_equal(read_text(gzip.compress(CLEAN.encode()), "in [1].CSV.gz"), TENSOR)
+    assert_frame_equal(read_text(CLEAN.partition("\n")[2], columns=TENSOR.columns), TENSOR)
+    assert_frame_equal(read_text("a,value\n" + CLEAN, skip_rows=1), TENSOR)
+    assert read_text("a;value\nx,1;0,5\ny,2;1,5\n", separator=";").row(0) == ("x,1", 0.5)
+    for decimal, expected in {"comma": [1.234, 5], "point": [1234, 5]}.items():
+        frame = read_text("a;value\nx;1,234\ny;5\n", decimal=decimal)
+        assert frame["value"].to_list() == expected
+    assert read_text("a;value\nx;1.234,5\n", decimal="comma")["value"].item() == 1234.5
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "empty"),
+        (CLEAN.encode("cp1252"), "encoding="),
+        (CLEAN.encode("utf-16"), "encoding="),
+        (CLEAN.replace('"', ""), "'Dallas', 'TX', '0.25'] has 4 fields, but the header has 3"),
+        (CLEAN.replace(",1\n", "\n"), "has 2 fields, but the header has 3"),
+        ("a,value\n" + "x,1\n" * 30_000 + "x,y,1\n", "line 30002"),
+        (CLEAN.replace("0.5", "#DIV/0!"), "'#DIV/0!', which is not a number"),
+        ("a;value\nx;1,234\n", "decimals or thousands"),
+        ("a;value\nx;1.234\n", "decimals or thousands"),
+        ("a;value\nx;0,5\ny;1.234\n", "both points"),
+        ("a,a,value\nx,y,1\n", "two columns"),
+        (",a,value\n0,x,1\n0,y,1\n", "column 1 has no name"),
+        ("x,1\ny,1\na,value\nx,1\n", "line 1.* above the header"),
+        ('a,value\n"big" nail,1\n', "line 2 .* text after a closing"),
+        ('a,value\n"big,1\ntea,1\nnail 2",1\n', "line 2 runs on to line 4"),
+        ('a,value\nx,1\ny,"1', "line 3 has an open quote"),
+        ("a,value\n" + "x,1\n" * 5000 + '"x,1\n' + "y,1\n" * 5000, "line 5002 has an open quote"),
+        ("x,y,0.5\nx,z,1\n", "no column 'value' in the header .*columns"),
+        ('a,b,value\nx,"y,1\nx,z,1\n', "open quote"),
+    ],
+    ids=lambda case: repr(case[:20]),
+)
+def test_a_doubtful_file_is_refused_with_its_cause(read_text, text, cause):
+    with pytest.raises(pt.TensorError, match=cause):
+        read_text(text)
+
+
+def test_rows_above_a_wider_one_are_not_taken_for_a_title(read_text):
+    with pytest.raises(pt.TensorError, match="has 3 fields"):
+        read_text("a,b\nx,y\nx,Dallas,TX\nz,Austin,TX\n", roles=Roles(value=None))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1,x\n2,y\n", "looks like data"),
+        ("ann\tx\nann\ty\nbo\tx\n", "looks like data.*columns"),
+        ("ann,bo\nbo,cy\n", "looks like data"),
+        ("2024-01-01,x\n2024-01-02,y\n", "looks like data"),
+        ("Sales\na,b\nx,y\n", "skip_rows"),
+        ("Sales,\na,b\nx,y\n", "skip_rows"),
+    ],
+)
+def test_a_first_row_that_is_no_header_is_refused_when_no_column_is_named(read_text, text, cause):
+    with pytest.raises(pt.TensorError, match=cause):
+        read_text(text, roles=Roles(value=None))
+
+
+def test_columns_that_are_not_read_need_no_name(read_text):
+    frame = read_text(",a,value,n,n\n0,x,1,,\n", roles=Roles(labels=["a"], also=lambda _: False))
+    assert frame.to_dicts() == [{"a": "x", "value": 1}]
+
+
+@pytest.mark.parametrize(
+    ("cells", "roles", "expected"),
+    [
+        (["7", "-12"], {}, [7, -12]),
+        (["7", "007"], {}, ["7", "007"]),
+        (["NA", "true"], {}, ["NA", "true"]),
+        (["1e5", "12345678901234567890123"], {}, ["1e5", "12345678901234567890123"]),
+        (["1.1", "1.10"], {"labels": ["x"]}, ["1.1", "1.10"]),
+        (["1.5", "2", "NA"], {}, [1.5, 2.0, None]),
+        (["07", "08"], {"ordered": ["x"]}, [7, 8]),
+        (["2024-01-31"], {}, [date(2024, 1, 31)]),
+        (["01/02/2024"], {}, ["01/02/2024"]),
+        (["01/02/2024"], {"date_format": "%d/%m/%Y"}, [date(2024, 2, 1)]),
+        (["2024-01-31 10:00"], {}, [datetime(2024, 1, 31, 10)]),
+        (
+            ["2024-01-31T10:00:00+01:00", "2024-01-31T10:00:00Z"],
+            {},
+            [datetime(2024, 1, 31, hour, tzinfo=UTC) for hour in (9, 10)],
+        ),
+    ],
+)
+def test_labels_get_a_type_only_where_nothing_is_lost(read_text, cells, roles, expected):
+    text = "x,value\n" + "".join(f"{cell},1\n" for cell in cells)
+    roles = dict(roles)
+    frame = read_text(text, date_format=roles.pop("date_format", None), roles=Roles(**roles))
+    assert_frame_equal(frame[["x"]], pl.DataFrame({"x": expected}))
+
+
+def test_a_measured_dimension_must_hold_numbers_or_known_dates(read_text):
+    with pytest.raises(pt.TensorError, match=r"'01/02/2024'.*date_format"):
+        read_text("day,value\n01/02/2024,1\n", roles=Roles(ordered=["day"]))
+
+
+def test_an_empty_value_is_unknown(read_text):
+    assert read_text("a,value\nx,\ny,NA\nz,0\n")["value"].to_list() == [None, None, 0]
+
+
+def test_a_two_digit_year_needs_its_own_format(read_text):
+    with pytest.raises(pt.TensorError, match="two digits"):
+        read_text("day,value\n31/12/99,1\n", date_format="%d/%m/%Y")
+    frame = read_text("day,value\n31/12/99,1\n", date_format="%d/%m/%y")
+    assert frame["day"].item() == date(1999, 12, 31)
+
+
+def test_the_advice_on_quotes_gives_each_reading(read_text):
+    text = 'a\tvalue\n"big\t1\nnail 2"\t1\n'
+    assert read_text(text, "in.tsv", quote="none")["a"].to_list() == ['"big', 'nail 2"']
+    assert read_text(text, "in.tsv", quote='"')["a"].to_list() == ["big\t1\nnail 2"]
+
+
+def test_a_tsv_is_split_at_tabs(read_text):
+    frame = read_text("a,b,c\td\nx,y,z\t1\nu,v,w\t2\n", "in.tsv", Roles(None))
+    assert frame.to_dict(as_series=False) == {"a,b,c": ["x,y,z", "u,v,w"], "d": [1, 2]}
+
+
+def test_a_header_that_nothing_confirms_is_pointed_out(read_text):
+    with pytest.warns(pt.TensorNotice, match=r"if that row is data.*columns"):
+        read_text("ann,x\nbo,y\n", roles=Roles(None))
+
+
+def test_given_names_do_not_turn_a_header_into_data(read_text):
+    text, options = "from,to\n1,2\n2,3\n", {"roles": Roles(None), "columns": ["u", "v"]}
+    with pytest.raises(pt.TensorError, match=r"looks like a header.*skip_rows=1"):
+        read_text(text, **options)
+    assert read_text(text, skip_rows=1, **options).rows() == [(1, 2), (2, 3)]
+    assert read_text(text, skip_rows=0, **options).height == 3
+
+
+def test_a_label_that_starts_as_a_comment_does_is_kept(read_text):
+    frame = read_text("a,value\n#tag,1\n% share,1\n# 1,1\n")
+    assert frame["a"].to_list() == ["#tag", "% share", "# 1"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_labels_come_back_through_many_batches(read_text, small_batches, seed):
+    chance = random.Random(seed)
+    letters = "abé" + ('\n",;\t #' if seed % 2 else " ")
+    rows = [
+        (f"x{''.join(chance.choices(letters, k=4))}y", chance.randrange(9), chance.randrange(5) / 4)
+        for _ in range(100)
+    ]
+    text, separator = io.StringIO(), ",;\t|"[seed // 2]
+    quoting = chance.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+    csv.writer(text, delimiter=separator, quoting=quoting).writerows([("a", "b", "value"), *rows])
+    assert read_text(text.getvalue(), quote='"').rows() == rows
+
+
+def test_a_type_holds_for_the_last_batch_too(read_text, small_batches):
+    frame = read_text("a,b,value\n" + "7,2024-01-01,1\n" * 100 + '007,soon,"0,5"\n')
+    assert frame.rows() == [("7", "2024-01-01", 1)] * 100 + [("007", "soon", 0.5)]
+
+
+def test_a_spooled_plan_takes_filters_and_slices(tmp_path, small_batches):
+    table = pl.DataFrame({"^a.*$": range(300), "b": ["x", "y", "z"] * 100, "value": 0.5})
+    table.write_csv(tmp_path / "in.csv")
+    plans = [
+        lambda rows: rows.filter(pl.col("b") == "y").select("value"),
+        lambda rows: rows.head(120).filter(pl.col("b") == "y"),
+        lambda rows: rows.filter(pl.col("b") == "y").head(70),
+        lambda rows: rows.select(pl.len()),
+    ]
+    scanned = pt.scan(tmp_path / "in.csv")
+    for plan in plans:
+        assert plan(scanned).collect().equals(plan(table))
+
+
+def test_scan_needs_no_value_column_and_types_other_measures(tmp_path):
+    (tmp_path / "in.csv").write_text("name;price;code\ntea;1,5;1.10\nvalue;2;1.1\njam;NA;3\n")
+    assert pt.scan(tmp_path / "in.csv").collect()["price"].to_list() == [1.5, 2, None]
+    assert pt.scan(tmp_path / "in.csv", dims=["code"]).collect().rows() == [
+        ("1.10",),
+        ("1.1",),
+        ("3",),
+    ]
