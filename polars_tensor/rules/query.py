@@ -1,6 +1,6 @@
 """The checked parameters of a search for itemsets or rules."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,10 +14,13 @@ from polars_tensor.core.grid import StepLike, as_number, as_text
 from polars_tensor.core.parameters import is_several, require_choice, whole
 from polars_tensor.core.settings import Settings
 from polars_tensor.core.spelling import spell, spell_entry
+from polars_tensor.engine.loading import Segment
+from polars_tensor.engine.merging import Merged
 from polars_tensor.kernel.events import Events
 from polars_tensor.kernel.itemsets import IN_ANTECEDENT, IN_CONSEQUENT, KINDS, Shape
 from polars_tensor.kernel.problem import Problem
 from polars_tensor.rules.chance import Chance, Timeline
+from polars_tensor.rules.merging import can_merge, merged_rows
 from polars_tensor.rules.period import Lengths
 from polars_tensor.rules.problem import itemsets_problem, rule_columns, rules_problem
 from polars_tensor.rules.space import UNKNOWNS, EventsQuery, Space, by_grid_dimension, within_limits
@@ -109,6 +112,11 @@ class ItemsetsQuery(_FrequentQuery):
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
         events = self.encode(frame, self.thresholds, control)
         return itemsets_problem(events, self.thresholds, self.kind, self.best)
+
+    def answer_merged(self, segments: Sequence[Segment], control: Control) -> pl.DataFrame | None:
+        if not can_merge(self.space, self.thresholds, self.best):
+            return None
+        return merged_rows(Merged(segments, self, control), self.space, self.thresholds, self.best)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -217,6 +225,16 @@ class RulesQuery(_FrequentQuery):
         shape = Shape(sides, self._longest_consequent, leads, self.self_prediction, skip)
         thresholds, best = self.thresholds, self.best
         return rules_problem(events, thresholds, shape, best, self._chance, control, timeline)
+
+    def answer_merged(self, segments: Sequence[Segment], control: Control) -> pl.DataFrame | None:
+        if self._chance or not can_merge(self.space, self.thresholds, self.best):
+            return None
+        merged = Merged(segments, self, control)
+        sides = {
+            side: None if given is None else _allowed(side, given, merged.labels[self.item])
+            for side, given in zip(SIDES, self._sides, strict=True)
+        }
+        return merged_rows(merged, self.space, self.thresholds, self.best, sides)
 
     def _notice_no_windows(self, events: Events) -> None:
         if events.n_anchors and not events.n_groups:
