@@ -232,7 +232,8 @@ static void prepare(pt_worker *worker) {
     pt_ranked_by by = p->limits.by;
     bool bounds_count = by == PT_BY_COUNT || by == PT_BY_LEVERAGE || by == PT_BY_P_VALUE;
     /* Maximal itemsets are nearly all rare, so looking among frequent ones would be in vain. */
-    if (p->limits.top_k && p->limits.top_k <= PT_MOST_RANKED && bounds_count && p->index.n_items && p->kind != PT_MAXIMAL)
+    if (p->limits.top_k && p->limits.top_k <= PT_MOST_RANKED && bounds_count && p->index.n_items &&
+        p->kind != PT_MAXIMAL)
         scout(worker);
 }
 

@@ -4,7 +4,6 @@ The events are held twice, once for each side, and the consequent's copy is move
 side keeps its own bursts, and each group its rates. This is Westfall and Young's method.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -28,7 +27,12 @@ from polars_tensor.kernel.events import (
 )
 from polars_tensor.kernel.itemsets import RulesProblem
 
+Floats = npt.NDArray[np.float64]
 Shuffle = Callable[[np.random.Generator], Events]
+
+#: Short turns are as good as the data themselves, so leaving them out understates a p-value by
+#: up to their share of all turns. This is the most that is allowed.
+_MOST_LEFT_OUT = 0.01
 
 
 @dataclass(frozen=True)
@@ -50,18 +54,10 @@ def strata_of(events: Events, timeline: Timeline | None) -> Integers:
     return np.array([0, events.n_groups])
 
 
-@dataclass(frozen=True)
-class Yardstick:
-    """The best evidence in each shuffle, ascending."""
-
-    evidence: npt.NDArray[np.float64]
-    #: The share of all turns that were left out as too short. They are no different from the data
-    #: as they are, so the data cannot be rarer than that.
-    least_p: float
-
-    def p_adjusted(self, evidence: npt.NDArray[np.float64]) -> npt.NDArray[np.float64]:
-        as_good = len(self.evidence) - self.evidence.searchsorted(evidence)
-        return np.maximum((1 + as_good) / (1 + len(self.evidence)), self.least_p)
+def p_adjusted(evidence: Floats, in_shuffles: Floats) -> Floats:
+    """The share of searches, this one included, whose best evidence is at least as high."""
+    as_high = len(in_shuffles) - in_shuffles.searchsorted(evidence)
+    return (1 + as_high) / (1 + len(in_shuffles))
 
 
 @dataclass(frozen=True)
@@ -74,21 +70,19 @@ class Chance:
         seed = whole("seed", seed, 0)
         return None if shuffles is None else cls(whole("shuffles", shuffles, 1), seed)
 
-    def measure(
-        self, problem: RulesProblem, timeline: Timeline | None, control: Control
-    ) -> Yardstick:
-        """Search each shuffle for its one best rule, under the problem's thresholds."""
+    def measure(self, problem: RulesProblem, timeline: Timeline | None, control: Control) -> Floats:
+        """The evidence of each shuffle's best rule under the problem's thresholds, ascending."""
         events, shape = problem.events, problem.shape
         still, moving, kept = _two_copies(events, problem.limits.min_count, shape.sides != 0)
         if not len(moving.items):
-            return Yardstick(np.full(1, math.inf), 1)
+            return np.empty(0)
         shape = replace(shape, sides=shape.sides[kept])
         if timeline:
-            shuffle, least_p = _turning_anchors(still, moving, timeline)
+            shuffle = _turning_anchors(still, moving, timeline)
         elif events.axes:
-            shuffle, least_p = _turning_grids(still, moving)
+            shuffle = _turning_grids(still, moving)
         else:
-            shuffle, least_p = _permuting_baskets(still, moving), 0
+            shuffle = _permuting_baskets(still, moving)
             shape = replace(shape, self_prediction=False)
         limits = replace(problem.limits, top_k=1, by="evidence")
         rng, best = np.random.default_rng(self.seed), []
@@ -102,7 +96,7 @@ class Chance:
                     cause = str(stopped if control.seconds_left else control.timed_out(0))
                     raise SearchStopped(f"after {done:,} of {spell('shuffles')}: {cause}") from None
                 show((done + 1) / self.shuffles, done + 1)
-        return Yardstick(np.sort(best), least_p)
+        return np.sort(best)
 
 
 def _two_copies(
@@ -152,32 +146,24 @@ def _permuting_baskets(still: Events, moving: Events) -> Shuffle:
     return shuffle
 
 
-@dataclass(frozen=True)
-class _Turns:
-    """Turns of each group's circle of anchors. One that is no longer than a rule's reach would line
-    events up with themselves, so such turns are left out wherever there are others."""
+def _turns(lengths: Integers, reach: Integers) -> tuple[Integers, Integers]:
+    """The least turn of each circle of anchors, and one more than the greatest.
 
-    lengths: Integers
-    reach: Integers | int
-
-    def draw(self, rng: np.random.Generator) -> Integers:
-        has_others = self.lengths > 2 * self.reach + 1
-        low = np.where(has_others, self.reach + 1, 0)
-        high = np.where(has_others, self.lengths - self.reach, np.maximum(self.lengths, 1))
-        return rng.integers(low, high)
-
-    @property
-    def share_short(self) -> float:
-        return float(np.minimum((2 * self.reach + 1) / np.maximum(self.lengths, 1), 1).prod())
+    A turn no longer than a rule's reach lines events up with themselves, and so hides true rules.
+    Such turns are left out wherever there are others, unless they are too many to ignore.
+    """
+    lengths, n_short = np.maximum(lengths, 1), 2 * reach + 1
+    leave_out = (lengths > n_short) & (np.minimum(n_short / lengths, 1).prod() <= _MOST_LEFT_OUT)
+    return np.where(leave_out, reach + 1, 0), np.where(leave_out, lengths - reach, lengths)
 
 
-def _turning_anchors(still: Events, moving: Events, timeline: Timeline) -> tuple[Shuffle, float]:
-    turns = _Turns(np.diff(timeline.starts), timeline.reach)
+def _turning_anchors(still: Events, moving: Events, timeline: Timeline) -> Shuffle:
+    turns = _turns(np.diff(timeline.starts), timeline.reach)
     group = timeline.starts.searchsorted(_groups(moving), "right") - 1
     first, end = timeline.starts[group], timeline.starts[group + 1]
 
     def shuffle(rng: np.random.Generator) -> Events:
-        starts = _groups(moving) + turns.draw(rng)[group]
+        starts = _groups(moving) + rng.integers(*turns)[group]
         starts -= np.where(starts >= end, end - first, 0)
         if moving.lengths is None:
             return _joined(still, replace(moving, groups=starts.astype(np.int32)))
@@ -192,10 +178,10 @@ def _turning_anchors(still: Events, moving: Events, timeline: Timeline) -> tuple
         )
         return _joined(still, _joined(heads, tails))
 
-    return shuffle, turns.share_short
+    return shuffle
 
 
-def _turning_grids(still: Events, moving: Events) -> tuple[Shuffle, float]:
+def _turning_grids(still: Events, moving: Events) -> Shuffle:
     joined, group = _joined(still, moving), _groups(moving)
     rows = np.arange(len(joined.items), dtype=np.int32)
     # Events are turned into the gaps that were cut, so each row gets a coordinate of its own.
@@ -205,17 +191,16 @@ def _turning_grids(still: Events, moving: Events) -> tuple[Shuffle, float]:
         raise TensorError(
             f"{spell('shuffles')} needs a grid of under {MAX_KEYS:.1e} points; use larger steps"
         )
-    turns = [_Turns(np.broadcast_to(a.length, still.n_groups), a.span) for a in axes]
-    steps = [[_steps_in(copy, axis) for axis in copy.axes] for copy in (still, moving)]
+    lengths = np.array([np.broadcast_to(axis.length, still.n_groups) for axis in axes])
+    turns = _turns(lengths, np.array([[axis.span] for axis in axes]))
+    stays, moves = ([_steps_in(copy, axis) for axis in copy.axes] for copy in (still, moving))
 
     def shuffle(rng: np.random.Generator) -> Events:
-        turned = []
-        for axis, along, stays, moves in zip(axes, turns, *steps, strict=True):
-            moved = (moves + along.draw(rng)[group]) % along.lengths[group]
-            turned.append(replace(axis, coordinates=np.concatenate([stays, moved])))
-        return replace(joined, axes=tuple(turned))
+        moved = (moves + rng.integers(*turns)[:, group]) % lengths[:, group]
+        steps = zip(axes, np.hstack([stays, moved]), strict=True)
+        return replace(joined, axes=tuple(replace(axis, coordinates=at) for axis, at in steps))
 
-    return shuffle, math.prod(along.share_short for along in turns)
+    return shuffle
 
 
 def _steps_in(events: Events, axis: Axis) -> Integers:

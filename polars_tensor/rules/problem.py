@@ -19,7 +19,7 @@ from polars_tensor.kernel.itemsets import (
 )
 from polars_tensor.kernel.problem import Problem, check_outcome
 from polars_tensor.kernel.search import Batch, Search
-from polars_tensor.rules.chance import Chance, Timeline, Yardstick, strata_of
+from polars_tensor.rules.chance import Chance, Floats, Timeline, p_adjusted, strata_of
 from polars_tensor.rules.ranking import Ranking
 from polars_tensor.rules.table import SIDES
 from polars_tensor.rules.thresholds import Best, Thresholds
@@ -56,8 +56,8 @@ def rules_problem(
         return problem
     if not thresholds.has_least_count:
         problem = replace(problem, limits=_as_tightened(problem, control))
-    yardstick = chance.measure(problem, timeline, control)
-    return replace(problem, strata=strata_of(events, timeline), yardstick=yardstick)
+    in_shuffles = chance.measure(problem, timeline, control)
+    return replace(problem, strata=strata_of(events, timeline), in_shuffles=in_shuffles)
 
 
 def _limits(events: Events, thresholds: Thresholds, best: Best | None) -> TreeLimits:
@@ -93,7 +93,8 @@ class _ChosenItemsets(ItemsetsProblem):
 class _ChosenRules(RulesProblem):
     best: Best | None
     columns: list[str]
-    yardstick: Yardstick | None = None
+    #: The best evidence in each shuffle, if there were any.
+    in_shuffles: Floats | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -101,11 +102,12 @@ class _ChosenRules(RulesProblem):
 
     def decode(self, batch: Batch) -> pl.DataFrame:
         rules = super().decode(batch)
-        if self.yardstick:
-            p_adjusted = self.yardstick.p_adjusted(rules["evidence"].to_numpy())
-            above = rules["count"].to_numpy() > rules["expected"].to_numpy()
-            rules = rules.hstack([pl.Series("p_adjusted", np.where(above, p_adjusted, 1))])
-        return rules if self.selective or not self.yardstick else self.finish(rules)
+        if self.in_shuffles is None:
+            return rules
+        chances = p_adjusted(rules["evidence"].to_numpy(), self.in_shuffles)
+        above = rules["count"].to_numpy() > rules["expected"].to_numpy()
+        rules = rules.hstack([pl.Series("p_adjusted", np.where(above, chances, 1))])
+        return rules if self.selective else self.finish(rules)
 
     def select(self, candidates: pl.DataFrame) -> pl.DataFrame:
         if self.best is None:

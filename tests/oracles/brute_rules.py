@@ -94,6 +94,16 @@ class Case:
             self.where(side, known).bit_count() for side in (both, antecedent, consequent, ())
         )
 
+    def expected(self, antecedent, consequent, unknown):
+        """The count if the sides were unrelated in each group; plain baskets are all one group."""
+        known = antecedent + consequent if unknown == "skip" else ()
+        masks = [self.where(side, known) for side in (antecedent, consequent, ())]
+        groups = defaultdict(int)
+        for i, (group, _) in enumerate(self.anchors):
+            groups[group if self.maxspan else 0] |= 1 << i
+        counts = [[(mask & own).bit_count() for mask in masks] for own in groups.values()]
+        return sum(left * right / n for left, right, n in counts if n)
+
     def rules(
         self,
         min_count,

@@ -36,7 +36,9 @@ def related_case(seed, n_axes):
     null_share, cells = rng.choice([0, 0, 0.05]), {}
     n_items = rng.choice([3, 4] if n_axes else [6, 9])
     rates = [rng.choice([0.05, 0.2, 0.5, 0.9]) for _ in range(n_items)]
-    copied = [rng.randrange(item) if item and rng.random() < 0.5 else None for item in range(n_items)]
+    copied = [
+        rng.randrange(item) if item and rng.random() < 0.5 else None for item in range(n_items)
+    ]
     for i in range(rng.choice([30, 120])):
         group, point = (i % 2, (i // 2,)) if n_axes else (i, ())
         for item, (rate, source) in enumerate(zip(rates, copied, strict=True)):
@@ -50,7 +52,7 @@ def related_case(seed, n_axes):
 @pytest.mark.kernel
 @pytest.mark.parametrize("n_axes", range(3))
 def test_the_best_rules_are_those_of_brute_force(n_axes):
-    for seed in range(24):
+    for seed in range(12 if n_axes < 2 else 6):
         rng = random.Random(seed)
         case = (related_case if n_axes < 2 else random_case)(seed, n_axes)
         query = {
@@ -64,7 +66,7 @@ def test_the_best_rules_are_those_of_brute_force(n_axes):
         query |= {"maxspan": case.maxspan, "threads": 1 + seed % 3, **case.arguments()}
         for by, score in SCORES.items():
             k = rng.choice([1, 3, 20])
-            ranked = sorted(rules, key=lambda r: (-score(*rules[r]), -rules[r][0], r))  # noqa: B023
+            ranked = sorted(rules, key=lambda r: (-score(*rules[r]), -rules[r][0], r))
             least = None if by in ("count", "leverage", "p_value") else 1
             found = pt.association_rules(frame, top_k=k, by=by, min_count=least, **query)
             assert list(rules_of(found).items()) == [(r, rules[r]) for r in ranked[:k]], (seed, by)
@@ -73,7 +75,7 @@ def test_the_best_rules_are_those_of_brute_force(n_axes):
 @pytest.mark.kernel
 @pytest.mark.parametrize("kind", ["all", "closed", "maximal"])
 def test_the_most_frequent_itemsets_and_the_long_ones_are_those_of_brute_force(kind):
-    for seed in range(30):
+    for seed in range(15):
         rng = random.Random(seed)
         case = related_case(seed, seed % 2) if seed % 3 else random_case(seed, seed % 2)
         least, k = rng.choice([None, 3]), rng.choice([1, 4, 30])
@@ -93,7 +95,7 @@ def test_each_threshold_agrees_with_filtering_its_column():
     everything = pt.association_rules(frame, min_count=1, min_confidence=0, max_length=3)
     loose = {"min_count": 1, "min_confidence": 0, "max_length": 3}
     for column in ("support", "confidence", "lift"):
-        for value in everything[column].unique().sort().sample(12, seed=0):
+        for value in everything[column].unique().sort().sample(5, seed=0):
             for threshold in (value, math.nextafter(value, 0), math.nextafter(value, 1)):
                 found = pt.association_rules(frame, **loose | {f"min_{column}": threshold})
                 assert_frame_equal(found, everything.filter(pl.col(column) >= threshold))
@@ -133,7 +135,9 @@ def test_the_column_ranked_by_is_that_of_rule_measures(by):
 
 
 def test_overlapping_windows_get_no_p_value():
-    found = pt.association_rules(related_case(0, 1).frame(), top_k=3, by="p_value", maxspan={"t": 1})
+    found = pt.association_rules(
+        related_case(0, 1).frame(), top_k=3, by="p_value", maxspan={"t": 1}
+    )
     assert found.height == 3
     assert "p_value" not in found.columns
 

@@ -16,11 +16,12 @@ import polars_tensor as pt
 from polars_tensor.core.control import Control
 from polars_tensor.engine.loading import prepare
 from polars_tensor.engine.shard import run_shard
-from polars_tensor.kernel.search import WHOLE_SEARCH
+from polars_tensor.kernel.search import WHOLE_SEARCH, Task
 from polars_tensor.rules.query import ItemsetsQuery, RulesQuery
 
 pytestmark = pytest.mark.kernel
 
+ONE_THREAD = Control(threads=1)
 LAGGED = {"maxspan": {"t": 2}}
 QUERIES = {
     "all": {"min_count": 20, **LAGGED},
@@ -28,6 +29,8 @@ QUERIES = {
     "maximal": {"min_count": 3, "kind": "maximal"},
     "rules": {"min_count": 25, "min_confidence": 0.6, "lead": {"t": 1}, **LAGGED},
     "top": {"min_count": 40, "min_confidence": 0, "top_k": 3, "per_consequent": True, **LAGGED},
+    "significant": {"min_confidence": 0.3, "top_k": 150, "by": "p_value", "max_length": 3},
+    "frequent": {"top_k": 3000, "kind": "closed", **LAGGED},
 }
 FORTY_ITEMS = pl.DataFrame({"basket": 1, "item": range(40), "value": 1})
 
@@ -75,22 +78,67 @@ def test_a_lazy_frame_streams_the_same_rows(name):
     assert_frame_equal(found, expected(name), check_row_order=False)
 
 
-@pytest.mark.parametrize("name", QUERIES)
-def test_shards_add_up_to_the_answer(name):
-    make = RulesQuery.of if "min_confidence" in QUERIES[name] else ItemsetsQuery.of
-    control = Control(threads=1)
-    problem = prepare(events(), make(events(), **QUERIES[name]), control)
-    copies = itertools.cycle(
-        [(p, p.open()) for p in (problem, pickle.loads(pickle.dumps(problem)))]
-    )
-    pending, parts = list(WHOLE_SEARCH), []
+def problems_on_shuffled_rows(frame, query):
+    """One problem as three processes might have it, each from rows in another order."""
+    make = RulesQuery.of if "min_confidence" in query else ItemsetsQuery.of
+    for seed in range(3):
+        rows = frame.sample(fraction=1, shuffle=True, seed=seed)
+        yield pickle.loads(pickle.dumps(prepare(rows, make(rows, **query), ONE_THREAD)))
+
+
+def in_shards(frame, query, budget):
+    problems = list(problems_on_shuffled_rows(frame, query))
+    copies = itertools.cycle([(problem, problem.open()) for problem in problems])
+    pending, parts, n_shards = list(WHOLE_SEARCH), [], 0
     while pending:
-        outcome = run_shard(*next(copies), pending[-4:], 100_000, control)
+        outcome = run_shard(*next(copies), pending[-4:], budget, ONE_THREAD)
         pending[-4:] = outcome.leftovers
         parts += [] if outcome.rows is None else [outcome.rows]
-    assert len(parts) > 3
-    found = problem.finish(problem.select(pl.concat(parts)))
-    assert_frame_equal(found, expected(name), check_row_order=name == "top")
+        n_shards += 1
+    assert n_shards > 3
+    return problems[0].finish(problems[0].select(pl.concat(parts)))
+
+
+@pytest.mark.parametrize("name", QUERIES)
+def test_shards_add_up_to_the_answer(name):
+    found = in_shards(events(), QUERIES[name], 100_000)
+    assert_frame_equal(found, expected(name), check_row_order="top_k" in QUERIES[name])
+
+
+def sparse_with_ties():
+    """Bundles that are always bought whole, among so many lone items that none is dense."""
+    bundles = [range(14)] * 5 + [range(10, 18)] * 5 + [range(20, 200)]
+    lone = [[1000 + n] for n in range(1000)]
+    rows = [(basket, item, 1) for basket, held in enumerate(bundles + lone) for item in held]
+    return pl.DataFrame(rows, ["basket", "item", "value"], orient="row")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        {"min_count": 5},
+        {"min_count": 1, "max_length": 2},
+        {"min_count": 5, "min_confidence": 1, "max_length": 4},
+        {"min_count": 4, "max_length": 3, "kind": "closed", "maxspan": {"basket": 1}},
+    ],
+    ids=str,
+)
+def test_a_task_means_the_same_for_rows_in_any_order(query):
+    found = in_shards(sparse_with_ties(), query, 1)
+    assert_frame_equal(found, mine(sparse_with_ties(), query), check_row_order=False)
+
+
+def test_each_word_of_a_task_is_checked():
+    problem = next(problems_on_shuffled_rows(sparse_with_ties(), {"min_count": 5}))
+    opened, tasks = problem.open(), WHOLE_SEARCH
+    while len(tasks[0].words) < 30:
+        tasks = run_shard(problem, opened, tasks[-1:], 1, ONE_THREAD).leftovers
+    words = np.frombuffer(tasks[0].words, "<i4")
+    damaged = [words[:-1], words[1:], np.append(words, 1)]
+    damaged += [np.where(place, bad, words) for place in np.eye(len(words)) for bad in (-1, 10**6)]
+    for each in damaged:
+        with pytest.raises(pt.TensorError, match="shard is damaged"):
+            run_shard(problem, opened, [Task(each.astype("<i4").tobytes())], 1, ONE_THREAD)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,118 @@
+"""`shuffles`: expected counts against their definition; calibration and power on seeded data."""
+
+import numpy as np
+import polars as pl
+import pytest
+from oracles.brute_rules import as_tuples, baskets, random_case
+from polars.testing import assert_frame_equal
+
+import polars_tensor as pt
+
+LOOSE = {"min_count": 3, "min_confidence": 0, "max_length": 2, "value": None}
+SHAPES = {
+    "baskets": {},
+    "grid": {"maxspan": {"t": 2}, "lead": {"t": 1}, "extent": "shared", "self_prediction": False},
+    "log": {"within": {"t": 3}, "extent": "shared", "self_prediction": False},
+}
+
+
+def unrelated(shape, seed, planted=False):
+    """Items that ignore each other. Over time they come in bursts, and some groups have far more
+    of them than others. If `planted`, item 9 goes with item 0, or follows it."""
+    rng = np.random.default_rng(seed)
+    if shape == "baskets":
+        t, item = np.nonzero(rng.random((600, 6)) < [0.4, 0.3, 0.2, 0.1, 0.02, 1])
+        frame = pl.DataFrame({"t": t, "item": item})
+    else:
+        rates = np.array([0.1, 0.01, 0.03])[:, None, None] * rng.uniform(0.3, 1, (3, 6, 1))
+        on = np.repeat(rng.random((3, 6, 200)) < rates, 4, axis=2)
+        group, item, t = np.nonzero(on & (rng.random(on.shape) < 0.8))
+        ticks = pl.DataFrame({"group": np.repeat(range(3), 800), "t": np.tile(range(800), 3)})
+        frame = pl.DataFrame({"group": group, "t": t, "item": item})
+        frame = pl.concat([frame, ticks.with_columns(item=pl.lit(8, pl.Int64))])
+    followers = frame.filter(item=0).sample(fraction=0.8 * planted, seed=seed)
+    followers = followers.with_columns(pl.col("t") + (shape != "baskets"), item=pl.col("item") + 9)
+    return pl.concat([frame, followers])
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_unrelated_items_seldom_pass(shape):
+    query = {"shuffles": 9, "threads": 1, **LOOSE, **SHAPES[shape]}
+    least = [
+        pt.association_rules(unrelated(shape, seed), seed=seed, **query)["p_adjusted"].min()
+        for seed in range(30)
+    ]
+    assert sum(p <= 0.1 for p in least) <= 6
+    assert 6 <= sum(p <= 0.5 for p in least) <= 21
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_planted_rule_passes(shape):
+    rules = pt.association_rules(unrelated(shape, 0, True), shuffles=39, **LOOSE, **SHAPES[shape])
+    passed = rules.filter(pl.col("p_adjusted") <= 0.05).select("antecedent", "consequent")
+    pairs = {(as_tuples(left)[0][0], as_tuples(right)[0][0]) for left, right in passed.rows()}
+    assert (0, 9) in pairs
+    assert pairs <= {(0, 9), (9, 0)}
+
+
+def test_a_series_too_short_to_turn_proves_nothing():
+    frame = pl.DataFrame({"t": range(8), "item": list("abxxabxy")})
+    rules = pt.association_rules(frame, shuffles=99, **LOOSE | {"min_count": 2}, **SHAPES["grid"])
+    assert rules["p_adjusted"].min() > 0.1
+
+
+@pytest.mark.kernel
+@pytest.mark.threads
+@pytest.mark.parametrize("shape", SHAPES)
+def test_one_answer_for_any_threads_and_row_order_and_with_top_k(shape):
+    frame, query = unrelated(shape, 1, True), {"shuffles": 5, **LOOSE, **SHAPES[shape]}
+    rules = pt.association_rules(frame, threads=1, **query)
+    mixed = frame.sample(fraction=1, shuffle=True, seed=0)
+    assert_frame_equal(pt.association_rules(mixed.lazy(), threads=3, **query).collect(), rules)
+    assert_frame_equal(pt.association_rules(mixed, top_k=20, **query), pt.top_rules(rules, 20))
+    assert not pt.association_rules(frame, seed=1, **query).equals(rules)
+    plain = pt.association_rules(frame, **query | {"shuffles": None})
+    assert_frame_equal(rules.drop("expected", "p_adjusted"), plain)
+
+
+@pytest.mark.parametrize("by", ["count", "leverage", "p_value"])
+def test_shuffles_need_no_threshold_either(by):
+    frame = unrelated("baskets", 0, True)
+    best = pt.association_rules(frame, top_k=2, by=by, shuffles=19, value=None)
+    assert best.select("antecedent", "p_adjusted").rows() == [([0], 0.05), ([9], 0.05)]
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("n_axes", range(3))
+def test_the_expected_count_adds_up_each_groups_own(n_axes, instruction_set):
+    for seed in range(8):
+        case, unknown = random_case(seed, n_axes), ["skip", "miss"][seed % 2]
+        query = {"min_count": 1, "min_confidence": 0, "max_length": 3, "unknown": unknown}
+        rules = pt.association_rules(
+            case.frame(), maxspan=case.maxspan, shuffles=1, **case.arguments(), **query
+        )
+        for rule in rules.gather_every(rules.height // 10 + 1).iter_rows(named=True):
+            sides = as_tuples(rule["antecedent"]), as_tuples(rule["consequent"])
+            assert rule["expected"] == pytest.approx(case.expected(*sides, unknown)), seed
+
+
+def test_the_expected_count_in_a_log_is_the_sum_over_its_groups():
+    frame = unrelated("log", 0)
+    query = {"shuffles": 1, **LOOSE, **SHAPES["log"]}
+    query |= {"min_count": 1, "antecedent": 8, "unknown": "miss"}  # which is at every anchor
+    together = pt.association_rules(frame, **query)
+    apart = pt.association_rules(frame, per="group", **query)
+    added = apart.group_by("consequent").agg(pl.sum("expected")).sort("consequent")
+    assert_frame_equal(together.select(added.columns).sort("consequent"), added)
+
+
+def test_no_rules_and_bad_parameters():
+    query = {"min_count": 5, "min_confidence": 0}
+    assert pt.association_rules(baskets("ab").lazy(), shuffles=3, **query).collect().is_empty()
+    with pytest.raises(pt.TensorError, match="shuffles must be a whole number"):
+        pt.association_rules(baskets("ab"), shuffles=0, **query)
+
+
+def test_a_timeout_holds_during_the_shuffles():
+    with pytest.raises(pt.SearchStopped, match="timeout"):
+        pt.association_rules(unrelated("baskets", 0), shuffles=10**9, timeout=0.05, **LOOSE)
