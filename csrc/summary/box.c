@@ -14,8 +14,27 @@ int64_t sm_length(const sm_box *box) {
     return length;
 }
 
+bool sm_box_is_valid(const sm_box *box, const pt_cells *cells) {
+    for (int d = 0; d < cells->n_dims; d++)
+        for (int32_t i = 0; i < box->sizes[d]; i++)
+            if (box->labels[d][i] <= (i ? box->labels[d][i - 1] : -1) ||
+                box->labels[d][i] >= cells->sizes[d])
+                return false;
+    return box->n_dims == cells->n_dims;
+}
+
+sm_box sm_fragment(const pt_fragments *fragments, int n_dims, int64_t f) {
+    sm_box box = {.n_dims = n_dims};
+    for (int d = 0; d < n_dims; d++) {
+        const int64_t *offsets = fragments->offsets[d];
+        box.labels[d] = fragments->ids[d] + offsets[f];
+        box.sizes[d] = (int32_t)(offsets[f + 1] - offsets[f]);
+    }
+    return box;
+}
+
 bool sm_same(const sm_box *a, const sm_box *b) {
-    if (a->sum != b->sum)
+    if (a->total.all_sum != b->total.all_sum)
         return false;
     for (int d = 0; d < a->n_dims; d++)
         if (a->sizes[d] != b->sizes[d] ||
@@ -50,6 +69,7 @@ void sm_reserve(pt_arena *arena, sm_box *box, int64_t length) {
 }
 
 void sm_copy(sm_box *to, const sm_box *from) {
+    assert(sm_length(from) <= to->capacity);
     int32_t *next = to->labels[0];
     int64_t capacity = to->capacity;
     *to = *from;
@@ -66,6 +86,7 @@ void sm_store(pt_arena *arena, sm_box *to, const sm_box *from) {
 }
 
 void sm_insert(pt_arena *arena, sm_boxes *boxes, int32_t place, const sm_box *box) {
+    assert(0 <= place && place <= boxes->n);
     if (boxes->n == boxes->capacity) {
         int32_t capacity = 2 * boxes->n + 16;
         sm_box *more = PT_ZEROS(arena, sm_box, capacity);
@@ -81,6 +102,7 @@ void sm_insert(pt_arena *arena, sm_boxes *boxes, int32_t place, const sm_box *bo
 }
 
 void sm_remove(sm_boxes *boxes, int32_t place) {
+    assert(0 <= place && place < boxes->n);
     sm_box spare = boxes->at[place];
     memmove(boxes->at + place, boxes->at + place + 1, (size_t)(--boxes->n - place) * sizeof spare);
     boxes->at[boxes->n] = spare;

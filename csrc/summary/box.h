@@ -2,21 +2,26 @@
 #ifndef PT_SUMMARY_BOX_H
 #define PT_SUMMARY_BOX_H
 
-#include "runtime/miner.h"
-#include "summary/api.h"
+#include "summary/price.h"
 
 typedef struct {
     int32_t n_dims;
     int32_t sizes[PT_MAX_DIMS];
     int32_t *labels[PT_MAX_DIMS];
     int64_t capacity; /* of the storage at labels[0], if the box owns any */
-    double sum;       /* of its degrees: a whole number under 2^53, so exact */
-    double gain;      /* the squared error that it removes, given the model's other boxes */
-    bool stale;       /* a box that it meets has changed since it last climbed */
+    sm_slice total;   /* given the model's other boxes, as is its gain */
+    double gain;
+    sm_effect effect; /* with the height, as it was when the box joined the model */
+    double height;
+    bool stale; /* a box that it meets has changed since it last climbed */
 } sm_box;
 
 double sm_cells(const sm_box *box);
 int64_t sm_length(const sm_box *box);
+/* True if the labels ascend, and are the tensor's. */
+bool sm_box_is_valid(const sm_box *box, const pt_cells *cells);
+/* A view of one of the fragments. */
+sm_box sm_fragment(const pt_fragments *fragments, int n_dims, int64_t f);
 bool sm_same(const sm_box *a, const sm_box *b);
 /* True if the boxes share a cell. */
 bool sm_meet(const sm_box *a, const sm_box *b);

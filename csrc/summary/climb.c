@@ -1,12 +1,9 @@
 #include "summary/climb.h"
 
-#include <math.h>
-#include <stdlib.h>
+/* Of steps in each dimension. Only twins, which may move one label at a time, come near it. */
+enum { MAX_ROUNDS = 100 };
 
-enum { MAX_PASSES = 12, MAX_ROUNDS = 50, MAX_ROOM = 16 };
-
-static const double MAX_CELLS = 0x1p53; /* so that counts stay exact */
-
+/* The cheapest to tally along, since it has the fewest slices. */
 static int shortest_dim(const pt_cells *cells) {
     int shortest = 0;
     for (int d = 1; d < cells->n_dims; d++)
@@ -15,177 +12,125 @@ static int shortest_dim(const pt_cells *cells) {
     return shortest;
 }
 
-void sm_load(sm_climber *climber, const sm_box *box, int32_t ignored) {
-    climber->ignored = ignored;
+void sm_load(sm_climber *climber, const sm_box *box) {
+    const sm_price *price = &climber->tensor->price;
     for (int d = 0; d < box->n_dims; d++)
-        sm_hold(climber, d, box->labels[d], box->sizes[d]);
-    climber->box.sum = box->sum;
-    if (box->sum == SM_UNKNOWN_SUM)
-        climber->box.sum = sm_tally(climber, shortest_dim(climber->model->tensor->cells)).sum;
+        if (climber->tensor->outline->twin[d] >= d)
+            sm_hold(climber, d, box->labels[d], box->sizes[d]);
+    climber->box.total = box->total;
+    climber->ignored = SM_NONE;
+    climber->rest = climber->model->rest;
+    climber->sign = price->direction ? price->direction : box->total.sum < box->total.size ? -1 : 1;
 }
 
-/* A box no denser than the mean predicts nothing; its negative height leads the climb back up. */
-static inline double score(sm_slice total, double cells, double mean) {
-    double height = total.sum / cells - mean;
-    return height > 0 && cells <= MAX_CELLS ? sm_gain(total, height) : -fabs(height);
+static double gain_now(const sm_climber *climber) {
+    for (int d = 0; d < climber->box.n_dims; d++)
+        if (!sm_obeys(climber, d))
+            return -INFINITY;
+    return sm_score(climber, &climber->box.total, sm_naming(climber, SM_NONE));
+}
+
+void sm_load_member(sm_climber *climber, int32_t place) {
+    sm_load(climber, &climber->model->boxes.at[place]);
+    climber->ignored = place;
+    sm_tally(climber, shortest_dim(climber->tensor->cells));
+    climber->rest = sm_without(&climber->tensor->price, climber->rest, -1, &climber->box.total);
+    climber->box.gain = gain_now(climber);
 }
 
 double sm_judge(sm_climber *climber) {
-    const sm_tensor *tensor = climber->model->tensor;
-    sm_slice total = sm_tally(climber, shortest_dim(tensor->cells));
-    return climber->box.gain = score(total, sm_cells(&climber->box), tensor->mean);
-}
-
-static void swap(int32_t *a, int32_t *b) {
-    int32_t kept = *a;
-    *a = *b;
-    *b = kept;
-}
-
-static int ascending(const void *a, const void *b) {
-    return *(const int32_t *)a - *(const int32_t *)b;
-}
-
-/* Rewrites the box's set from `holds`, all of whose labels are among these. */
-static void gather(sm_climber *climber, int dim, const int32_t *among, int32_t n_among,
-                   int32_t n_held) {
-    const bool *holds = climber->holds[dim];
-    int32_t *labels = climber->box.labels[dim], size = climber->model->tensor->cells->sizes[dim];
-    bool scan = size / 64 <= n_held; /* cheaper than sorting */
-    for (int32_t i = 0, n = 0; n < n_held; i++) {
-        labels[n] = scan ? i : among[i];
-        n += holds[labels[n]];
-    }
-    if (!scan)
-        qsort(labels, (size_t)n_held, sizeof *labels, ascending);
-    climber->box.sizes[dim] = n_held;
-    sm_spend(climber, scan ? size : n_among + 60 * (int64_t)n_held);
-}
-
-static int32_t list_own_first(sm_climber *climber, int dim) {
-    int32_t n_own = 0;
-    for (int32_t i = 0; i < climber->n_listed; i++)
-        if (climber->holds[dim][climber->listed[i]])
-            swap(&climber->listed[n_own++], &climber->listed[i]);
-    return n_own;
-}
-
-/* Moves the `room` outsiders that would gain most to the front of the list, with the box's own
- * labels, and returns how many those are. */
-static int32_t shortlist(sm_climber *climber, int dim, int32_t room) {
-    double height = sm_height(climber->model->tensor, &climber->box), gains[MAX_ROOM + 1];
-    int32_t *listed = climber->listed, places[MAX_ROOM + 1], n = 0;
-    int32_t n_own = list_own_first(climber, dim);
-    for (int32_t i = n_own; i < climber->n_listed; i++) {
-        double gain = sm_gain(climber->slices[listed[i]], height);
-        if (n == room && gain <= gains[n - 1])
-            continue;
-        int32_t rank = n;
-        for (; rank && gains[rank - 1] < gain; rank--) {
-            gains[rank] = gains[rank - 1];
-            places[rank] = places[rank - 1];
-        }
-        gains[rank] = gain;
-        places[rank] = i;
-        n += n < room;
-    }
-    for (int32_t rank = 0; rank < n; rank++) {
-        swap(&listed[n_own + rank], &listed[places[rank]]);
-        for (int32_t later = rank + 1; later < n; later++)
-            if (places[later] == n_own + rank)
-                places[later] = places[rank];
-    }
-    sm_spend(climber, 4 * (int64_t)climber->n_listed);
-    return n_own + n;
-}
-
-/* Adds and removes single labels while that gains. The tally fixed which cells are open, so the
- * gain is an estimate once the height passes another box's. Returns whether the set changed. */
-static bool choose(sm_climber *climber, int dim, sm_slice total, int32_t n_tried) {
-    sm_box *box = &climber->box;
-    const sm_tensor *tensor = climber->model->tensor;
-    bool *holds = climber->holds[dim], changed = false;
-    int32_t n = box->sizes[dim];
-    double area = sm_cells(box) / n, best = score(total, area * n, tensor->mean);
-    for (int pass = 0, moved = true; moved && pass < MAX_PASSES; pass++) {
-        moved = false;
-        /* Joining pays from about half of the box's height, so far lower slices need no trial. */
-        double low = 0.3 * (total.sum / (area * n) - tensor->mean);
-        for (int32_t i = 0; i < n_tried; i++) {
-            int32_t label = climber->listed[i], sign = holds[label] ? -1 : 1;
-            const sm_slice *slice = &climber->slices[label];
-            if (sign > 0 ? slice->open_sum < low * slice->n_open : n == 1)
-                continue;
-            sm_slice tried = sm_plus(total, sign, *slice);
-            double gain = score(tried, area * (n + sign), tensor->mean);
-            if (sm_beats(tensor, gain, best)) {
-                holds[label] = sign > 0;
-                n += sign;
-                total = tried;
-                best = gain;
-                moved = changed = true;
-            }
-        }
-        sm_spend(climber, 6 * (int64_t)n_tried);
-    }
-    if (changed) {
-        memcpy(climber->former, box->labels[dim], (size_t)box->sizes[dim] * sizeof(int32_t));
-        gather(climber, dim, climber->listed, n_tried, n);
-        box->sum = total.sum;
-    }
-    return changed;
+    sm_tally(climber, shortest_dim(climber->tensor->cells));
+    return climber->box.gain = gain_now(climber);
 }
 
 void sm_trim(sm_climber *climber, int dim) {
-    sm_slice total = sm_tally(climber, dim);
-    choose(climber, dim, total, list_own_first(climber, dim));
+    sm_tally(climber, dim);
+    sm_choose(climber, dim, sm_list_own(climber, dim));
 }
 
 void sm_step_within(sm_climber *climber, int dim, int32_t place) {
-    sm_slice total = sm_tally(climber, dim);
+    sm_tally(climber, dim);
     int32_t *listed = climber->listed, n_inside = 0;
-    for (int32_t i = 0; i < climber->n_listed; i++)
-        if (sm_mask(climber->model, dim, listed[i])[place / 64] >> place % 64 & 1)
-            swap(&listed[n_inside++], &listed[i]);
-    choose(climber, dim, total, n_inside);
+    for (int32_t i = 0; i < climber->n_listed; i++) {
+        int32_t label = listed[i];
+        if (climber->holds[dim][label] ||
+            sm_mask(climber->model, dim, label)[place / 64] >> place % 64 & 1) {
+            listed[i] = listed[n_inside];
+            listed[n_inside++] = label;
+        }
+    }
+    sm_choose(climber, dim, n_inside);
 }
 
-double sm_climb(sm_climber *climber, int first_dim, double pace, double slack) {
-    sm_box *box = &climber->box;
-    const sm_tensor *tensor = climber->model->tensor;
-    int n_dims = box->n_dims, dim = first_dim;
-    sm_slice total = sm_tally(climber, dim);
-    double first_gain = box->gain = score(total, sm_cells(box), tensor->mean);
-    for (int step = 0, n_settled = 0; step < MAX_ROUNDS * n_dims; step++) {
-        int next = (dim + 1) % n_dims;
-        int32_t former_size = box->sizes[dim];
-        double former_sum = box->sum;
-        double room = ceil(pace * former_size);
-        bool held_back = room <= MAX_ROOM && former_size + room < climber->n_listed;
-        int32_t n_tried = held_back ? shortlist(climber, dim, (int32_t)room) : climber->n_listed;
-        if (choose(climber, dim, total, n_tried)) {
-            /* The next dimension's tally also gives the exact gain, which has the last word. */
-            total = sm_tally(climber, next);
-            double gain = score(total, sm_cells(box), tensor->mean);
-            if (sm_beats(tensor, gain, box->gain)) {
-                if (held_back && box->sizes[dim] > former_size)
-                    n_settled = 0;
-                else if (gain > box->gain * (1 + slack))
-                    n_settled = 1;
-                else
-                    n_settled++;
-                box->gain = gain;
-                if (n_settled == n_dims)
-                    break;
-                dim = next;
-                continue;
-            }
-            sm_hold(climber, dim, climber->former, former_size);
-            box->sum = former_sum;
+/* Twins take one turn between them. */
+static int next_dim(const sm_tensor *tensor, int dim) {
+    do
+        dim = (dim + 1) % tensor->cells->n_dims;
+    while (tensor->outline->twin[dim] < dim);
+    return dim;
+}
+
+/* Brings each set within the outline, if it can. */
+static void conform(sm_climber *climber, int dim) {
+    for (int step = 0; step < climber->box.n_dims; step++, dim = next_dim(climber->tensor, dim))
+        if (!sm_obeys(climber, dim)) {
+            sm_tally(climber, dim);
+            sm_choose(climber, dim, climber->n_listed);
         }
-        if (++n_settled == n_dims)
-            break;
-        total = sm_tally(climber, dim = next);
+}
+
+/* From a tally along `dim`, tries a new set there: any among `n_tried` labels, or with 0 a single
+ * move. The tally along `next` gives the exact gain, which has the last word. Returns whether the
+ * set changed, and says which dimension is `tallied`, if any. */
+static bool step(sm_climber *climber, int dim, int next, int32_t n_tried, int *tallied) {
+    sm_box *box = &climber->box;
+    int32_t size = box->sizes[dim];
+    sm_slice total = box->total;
+    memcpy(climber->former, box->labels[dim], (size_t)size * sizeof *climber->former);
+    if (!(n_tried ? sm_choose(climber, dim, n_tried) : sm_choose_one(climber, dim)))
+        return false;
+    sm_tally(climber, *tallied = next);
+    double gain = gain_now(climber);
+    if (sm_beats(&climber->tensor->price, gain, box->gain)) {
+        box->gain = gain;
+        return true;
     }
-    return first_gain;
+    sm_hold(climber, dim, climber->former, size);
+    box->total = total;
+    *tallied = SM_NONE;
+    return false;
+}
+
+void sm_climb(sm_climber *climber, int first_dim, double pace, double slack) {
+    const sm_tensor *tensor = climber->tensor;
+    sm_box *box = &climber->box;
+    int n_turns = box->n_dims - (tensor->twin != SM_NONE);
+    int dim = next_dim(tensor, first_dim + box->n_dims - 1), tallied = dim;
+    conform(climber, dim);
+    sm_tally(climber, dim);
+    box->gain = gain_now(climber);
+    for (int turn = 0, n_settled = 0; n_settled < n_turns && turn < MAX_ROUNDS * n_turns; turn++) {
+        if (tallied != dim)
+            sm_tally(climber, tallied = dim);
+        int next = next_dim(tensor, dim);
+        int32_t size = box->sizes[dim];
+        double room = ceil(pace * size), before = box->gain;
+        bool held_back = room <= SM_MAX_ROOM && size + room < climber->n_listed;
+        int32_t n_tried = held_back ? sm_shortlist(climber, dim, (int32_t)room) : climber->n_listed;
+        bool moved = step(climber, dim, next, n_tried, &tallied),
+             has_twin = sm_has_twin(tensor, dim);
+        /* Labels that each suit a twin's set need not suit each other. */
+        if (!moved && has_twin) {
+            if (tallied != dim)
+                sm_tally(climber, tallied = dim);
+            moved = step(climber, dim, next, 0, &tallied);
+        }
+        if (moved && (has_twin || (held_back && box->sizes[dim] > size)))
+            n_settled = 0;
+        else if (moved && box->gain - slack * fabs(box->gain) / (1 + slack) > before)
+            n_settled = 1;
+        else
+            n_settled++;
+        dim = next;
+    }
 }

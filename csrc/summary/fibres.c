@@ -1,5 +1,12 @@
 #include "summary/fibres.h"
 
+static inline bool counts(const sm_tensor *tensor, int64_t row) {
+    int32_t *const *ids = tensor->cells->ids;
+    int twin = tensor->twin;
+    return tensor->cells->degrees[row] &&
+           (twin == SM_NONE || ids[twin][row] != ids[tensor->outline->twin[twin]][row]);
+}
+
 /* Long dimensions go on top, where a box's labels are looked up rather than searched for. */
 static void order_levels(const pt_cells *cells, sm_tree *tree, int32_t along) {
     int n = 0;
@@ -21,7 +28,7 @@ static void sort_by(pt_worker *worker, const sm_tensor *tensor, int32_t dim, con
     pt_mark mark = pt_arena_mark(&worker->arena);
     int32_t *next = PT_ZEROS(&worker->arena, int32_t, (int64_t)size + 1);
     for (int64_t row = 0; row < tensor->cells->n_cells; row++)
-        next[ids[row] + 1] += tensor->cells->degrees[row] > 0;
+        next[ids[row] + 1] += counts(tensor, row);
     for (int32_t label = 0; label < size; label++)
         next[label + 1] += next[label];
     for (int32_t i = 0; i < tensor->n_rows; i++) {
@@ -50,7 +57,7 @@ static void sort_and_count(pt_worker *worker, void *context, int32_t along) {
     /* Each pass moves the rows to the other buffer, and the last must end in the tree's. */
     int32_t *buffers[2] = {tree->rows, PT_TAKE(&worker->arena, int32_t, tensor->n_rows)};
     for (int32_t row = 0, n = 0; row < cells->n_cells; row++)
-        if (cells->degrees[row])
+        if (counts(tensor, row))
             buffers[cells->n_dims % 2][n++] = row;
     for (int level = cells->n_dims - 1; level >= 0; level--)
         sort_by(worker, tensor, tree->levels[level].dim, buffers[(level + 1) % 2],
@@ -79,7 +86,6 @@ static void fill(pt_worker *worker, void *context, int32_t along) {
                 levels[level].children[made[level]] = made[level + 1];
             levels[level].labels[made[level]++] = cells->ids[levels[level].dim][row];
         }
-        tree->degrees[i] = cells->degrees[row];
         pt_tick(worker, 20);
     }
     for (int level = 0; level < last; level++)
@@ -87,31 +93,45 @@ static void fill(pt_worker *worker, void *context, int32_t along) {
             levels[level].children[node] = made[level + 1];
 }
 
-static void measure(sm_tensor *tensor) {
-    const int32_t *degrees = tensor->along[0].degrees;
-    double volume = 1, sum = 0;
-    for (int d = 0; d < tensor->cells->n_dims; d++)
-        volume *= tensor->cells->sizes[d];
-    for (int32_t i = 0; i < tensor->n_rows; i++)
-        sum += degrees[i];
-    double mean = tensor->mean = sum / volume;
-    tensor->error = (volume - tensor->n_rows) * mean * mean;
-    for (int32_t i = 0; i < tensor->n_rows; i++)
-        tensor->error += (degrees[i] - mean) * (degrees[i] - mean);
+/* Each leaf's path spells its row's labels, and siblings ascend. */
+static inline bool subtree_is_valid(const sm_tensor *tensor, const sm_tree *tree, int level,
+                                    int32_t node, int32_t *path) {
+    const sm_level *here = &tree->levels[level];
+    int n_dims = tensor->cells->n_dims;
+    path[here->dim] = level ? here->labels[node] : node;
+    bool valid = true;
+    if (level == n_dims - 1) {
+        for (int d = 0; d < n_dims; d++)
+            valid = valid && tensor->cells->ids[d][tree->rows[node]] == path[d];
+        return valid;
+    }
+    for (int32_t first = here->children[node], i = first; i < here->children[node + 1]; i++)
+        valid = valid && (i == first || here[1].labels[i - 1] < here[1].labels[i]) &&
+                subtree_is_valid(tensor, tree, level + 1, i, path);
+    return valid;
 }
 
-void sm_index(pt_worker *leader, pt_team *team, sm_tensor *tensor) {
+static inline bool tree_is_valid(const sm_tensor *tensor, const sm_tree *tree) {
+    int32_t path[PT_MAX_DIMS];
+    for (int32_t node = 0; node < tree->levels[0].n_nodes; node++)
+        if (!subtree_is_valid(tensor, tree, 0, node, path))
+            return false;
+    return tree->levels[tensor->cells->n_dims - 1].n_nodes == tensor->n_rows;
+}
+
+void sm_index(pt_worker *leader, sm_tensor *tensor) {
     pt_arena *arena = &leader->problem->arena;
     int n_dims = tensor->cells->n_dims;
+    tensor->twin = SM_NONE;
+    for (int d = n_dims - 1; d >= 0; d--)
+        if (sm_has_twin(tensor, d))
+            tensor->twin = d;
     for (int64_t row = 0; row < tensor->cells->n_cells; row++)
-        tensor->n_rows += tensor->cells->degrees[row] > 0;
-    if (!tensor->n_rows)
-        return;
+        tensor->n_rows += counts(tensor, row);
     for (int d = 0; d < n_dims; d++)
         tensor->along[d].rows = PT_TAKE(arena, int32_t, tensor->n_rows);
-    pt_parallel_for(leader, team, sort_and_count, tensor, n_dims);
+    pt_for_each(leader, sort_and_count, tensor, n_dims);
     for (int d = 0; d < n_dims; d++) {
-        tensor->along[d].degrees = PT_TAKE(arena, int32_t, tensor->n_rows);
         for (int l = 0; l < n_dims; l++) {
             sm_level *level = &tensor->along[d].levels[l];
             if (l > 0)
@@ -120,6 +140,7 @@ void sm_index(pt_worker *leader, pt_team *team, sm_tensor *tensor) {
                 level->children = PT_TAKE(arena, int32_t, (int64_t)level->n_nodes + 1);
         }
     }
-    pt_parallel_for(leader, team, fill, tensor, n_dims);
-    measure(tensor);
+    pt_for_each(leader, fill, tensor, n_dims);
+    for (int d = 0; d < n_dims; d++)
+        assert(tree_is_valid(tensor, &tensor->along[d]));
 }

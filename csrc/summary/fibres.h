@@ -1,9 +1,11 @@
-/* The non-zero cells, once per dimension, as a tree whose leaves are the fibres along it. */
+/* The rows that count, once per dimension, as a tree whose leaves are the fibres along it. */
 #ifndef PT_SUMMARY_FIBRES_H
 #define PT_SUMMARY_FIBRES_H
 
 #include "runtime/parallel.h"
-#include "summary/api.h"
+#include "summary/price.h"
+
+enum { SM_NONE = -1 };
 
 typedef struct {
     int32_t dim;
@@ -14,19 +16,36 @@ typedef struct {
 
 typedef struct {
     sm_level levels[PT_MAX_DIMS];
-    int32_t *degrees; /* of the last level's nodes */
-    int32_t *rows;    /* the same nodes as input rows: an order that the input's does not affect */
+    int32_t *rows; /* the leaves as input rows: an order that the input's does not affect */
+    /* By leaf: degrees, or else observations. In a complete tensor, `expected` takes back the part
+     * of a cell that was not observed, and so does `trials`; both are NULL if all were. */
+    int32_t *degrees;
+    double *observed, *expected, *trials;
 } sm_tree;
 
 typedef struct {
     const pt_cells *cells;
-    int32_t n_rows; /* that are not 0 */
-    double mean;    /* over all cells, absent ones too */
-    double error;   /* the squared error of the mean */
+    const pt_outline *outline;
+    sm_price price;
+    int32_t n_rows;   /* that are neither of degree 0 nor self-loops */
+    int twin;         /* the first of two dimensions that hold the same set, or SM_NONE */
+    bool has_unknown; /* some degree is PT_UNKNOWN_DEGREE */
+    /* If so, cells with no row count too, each with a size: the product of its labels' weights. */
+    bool complete;
+    double *weights[PT_MAX_DIMS]; /* NULL for 1 */
+    double weight_sums[PT_MAX_DIMS];
     sm_tree along[PT_MAX_DIMS];
 } sm_tensor;
 
-/* Builds all but `cells`, in the problem's arena. */
-void sm_index(pt_worker *leader, pt_team *team, sm_tensor *tensor);
+static inline double sm_weight(const sm_tensor *tensor, int dim, int32_t label) {
+    return tensor->weights[dim] ? tensor->weights[dim][label] : 1;
+}
+
+static inline bool sm_has_twin(const sm_tensor *tensor, int dim) {
+    return tensor->outline->twin[dim] != dim;
+}
+
+/* Builds the trees, in the problem's arena, with no values at their leaves. */
+void sm_index(pt_worker *leader, sm_tensor *tensor);
 
 #endif

@@ -6,7 +6,6 @@ static void allocate(pt_worker *leader, sm_model *model, int32_t n_words) {
     pt_arena *arena = &leader->problem->arena;
     const pt_cells *cells = model->tensor->cells;
     model->n_words = n_words;
-    model->heights = PT_TAKE(arena, double, 64 * (int64_t)n_words);
     for (int d = 0; d < cells->n_dims; d++)
         model->masks[d] = PT_ZEROS(arena, uint64_t, (int64_t)cells->sizes[d] * n_words);
 }
@@ -15,13 +14,32 @@ static void allocate(pt_worker *leader, sm_model *model, int32_t n_words) {
 static void toggle(pt_worker *leader, sm_model *model, int32_t from) {
     for (int32_t b = from; b < model->boxes.n; b++) {
         const sm_box *box = &model->boxes.at[b];
-        model->heights[b] = sm_height(model->tensor, box);
         for (int d = 0; d < box->n_dims; d++)
             for (int32_t i = 0; i < box->sizes[d]; i++)
                 model->masks[d][(int64_t)box->labels[d][i] * model->n_words + b / 64] ^= (uint64_t)1
                                                                                          << b % 64;
         pt_tick(leader, 20 + 2 * sm_length(box));
     }
+}
+
+/* The boxes are in order, and the masks hold their labels and no others. */
+static inline bool is_valid(const sm_model *model) {
+    const pt_cells *cells = model->tensor->cells;
+    int64_t n_marks = 0;
+    for (int d = 0; d < cells->n_dims; d++)
+        for (int64_t w = 0; w < (int64_t)cells->sizes[d] * model->n_words; w++)
+            n_marks += pt_count_bits(model->masks[d][w]);
+    for (int32_t b = 0; b < model->boxes.n; b++) {
+        const sm_box *box = &model->boxes.at[b];
+        if (!sm_box_is_valid(box, cells) || (b && box[-1].height < box->height))
+            return false;
+        for (int d = 0; d < cells->n_dims; d++)
+            for (int32_t i = 0; i < box->sizes[d]; i++)
+                if (!pt_has_bit(sm_mask(model, d, box->labels[d][i]), (size_t)b))
+                    return false;
+        n_marks -= sm_length(box);
+    }
+    return n_marks == 0;
 }
 
 static void mark(pt_worker *leader, sm_model *model, int32_t from) {
@@ -31,6 +49,7 @@ static void mark(pt_worker *leader, sm_model *model, int32_t from) {
         from = 0;
     }
     toggle(leader, model, from);
+    assert(is_valid(model));
 }
 
 void sm_model_start(pt_worker *leader, sm_model *model) {
@@ -38,36 +57,41 @@ void sm_model_start(pt_worker *leader, sm_model *model) {
 }
 
 void sm_model_add(pt_worker *leader, sm_model *model, const sm_box *box) {
-    double height = sm_height(model->tensor, box);
+    const sm_price *price = &model->tensor->price;
+    sm_box added = *box;
+    added.effect = sm_effect_of(price, &box->total);
+    added.height = sm_height(price, &box->total);
     int32_t place = model->boxes.n;
-    while (place && model->heights[place - 1] < height)
+    while (place && model->boxes.at[place - 1].height < added.height)
         place--;
     toggle(leader, model, place);
-    sm_insert(&leader->problem->arena, &model->boxes, place, box);
+    sm_insert(&leader->problem->arena, &model->boxes, place, &added);
+    model->rest = sm_without(price, model->rest, 1, &box->total);
     mark(leader, model, place);
 }
 
 void sm_model_drop(pt_worker *leader, sm_model *model, int32_t place) {
+    model->rest = sm_without(&model->tensor->price, model->rest, -1, &model->boxes.at[place].total);
     toggle(leader, model, place);
     sm_remove(&model->boxes, place);
     mark(leader, model, place);
 }
 
-void sm_model_set(pt_worker *leader, sm_model *model, const sm_boxes *boxes) {
+void sm_model_set(pt_worker *leader, sm_model *model, const sm_boxes *boxes, sm_rest rest) {
     toggle(leader, model, 0);
     sm_store_all(&leader->problem->arena, &model->boxes, boxes);
+    model->rest = rest;
     mark(leader, model, 0);
 }
 
-double sm_residual(const sm_model *model, int32_t row) {
+const sm_box *sm_holder(const sm_model *model, int32_t row) {
     const pt_cells *cells = model->tensor->cells;
-    double above_mean = cells->degrees[row] - model->tensor->mean;
-    for (int32_t w = 0; w < model->n_words; w++) {
+    for (int32_t w = 0; 64 * w < model->boxes.n; w++) {
         uint64_t holders = UINT64_MAX;
         for (int d = 0; d < cells->n_dims; d++)
             holders &= sm_mask(model, d, cells->ids[d][row])[w];
         if (holders)
-            return above_mean - model->heights[64 * w + pt_lowest_bit(holders)];
+            return &model->boxes.at[64 * w + pt_lowest_bit(holders)];
     }
-    return above_mean;
+    return NULL;
 }

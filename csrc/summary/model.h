@@ -1,7 +1,7 @@
 /* The chosen boxes, and what they predict.
  *
- * Nothing is stored per cell. Each label has a mask of the boxes that hold it, densest first, so
- * a cell's prediction is the density of the first box in the intersection of its labels' masks.
+ * Nothing is stored per cell. Each label has a mask of the boxes that hold it, highest first, so
+ * a cell's prediction is the effect of the first box in the intersection of its labels' masks.
  */
 #ifndef PT_SUMMARY_MODEL_H
 #define PT_SUMMARY_MODEL_H
@@ -9,25 +9,19 @@
 #include "summary/box.h"
 #include "summary/fibres.h"
 
-enum { SM_NONE = -1 };
-
 typedef struct {
     const sm_tensor *tensor;
-    sm_boxes boxes;               /* densest first */
-    double *heights;              /* each box's density above the mean */
+    sm_boxes boxes; /* highest first */
+    sm_rest rest;
     int32_t n_words;              /* of a mask */
     uint64_t *masks[PT_MAX_DIMS]; /* by label */
 } sm_model;
-
-static inline double sm_height(const sm_tensor *tensor, const sm_box *box) {
-    return box->sum / sm_cells(box) - tensor->mean;
-}
 
 static inline const uint64_t *sm_mask(const sm_model *model, int dim, int32_t label) {
     return model->masks[dim] + (size_t)label * (size_t)model->n_words;
 }
 
-/* The densest box in both masks, or SM_NONE. */
+/* The highest box in both masks, or SM_NONE. */
 static inline int32_t sm_first(const uint64_t *a, const uint64_t *b, int32_t n_words) {
     if (n_words == 1) { /* the usual case, with no branch to mispredict */
         uint64_t both = *a & *b;
@@ -39,14 +33,15 @@ static inline int32_t sm_first(const uint64_t *a, const uint64_t *b, int32_t n_w
     return SM_NONE;
 }
 
-/* Only the leader changes the model, in the problem's arena, and never during a parallel loop. */
+/* Only the leader changes the model, in the problem's arena, and never during a parallel loop.
+ * The total of a box that comes or goes must be up to date. */
 void sm_model_start(pt_worker *leader, sm_model *model);
 void sm_model_add(pt_worker *leader, sm_model *model, const sm_box *box);
 void sm_model_drop(pt_worker *leader, sm_model *model, int32_t place);
-/* Replaces all boxes by these, which are densest first. */
-void sm_model_set(pt_worker *leader, sm_model *model, const sm_boxes *boxes);
+/* Replaces all boxes by those of an earlier model. */
+void sm_model_set(pt_worker *leader, sm_model *model, const sm_boxes *boxes, sm_rest rest);
 
-/* How far an input row's degree is above its prediction. */
-double sm_residual(const sm_model *model, int32_t row);
+/* The highest box that holds an input row, or NULL. */
+const sm_box *sm_holder(const sm_model *model, int32_t row);
 
 #endif

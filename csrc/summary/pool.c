@@ -1,13 +1,16 @@
 #include "summary/pool.h"
 
-enum { REFRESHED_AT_ONCE = 4 };
+enum {
+    REFRESHED_AT_ONCE = 4, /* more would keep threads busy with candidates that do not matter */
+    USUAL_LENGTH = 2048    /* labels of a result; a longer one costs its climb twice */
+};
 
 void sm_offer(pt_worker *leader, sm_pool *pool, const sm_box *box) {
     sm_boxes *boxes = &pool->boxes;
     int32_t place = sm_find(boxes, box);
     if (place >= 0)
         sm_remove(boxes, place);
-    if (!sm_beats(pool->model->tensor, box->gain, 0))
+    if (!sm_beats(&pool->model->tensor->price, box->gain, 0))
         return;
     for (place = boxes->n; place && boxes->at[place - 1].gain < box->gain;)
         place--;
@@ -25,11 +28,12 @@ static void run_trial(pt_worker *worker, void *context, int32_t item) {
     sm_climber *climber = worker->state;
     bool found = true;
     if (pool->starts[item]) {
-        sm_load(climber, pool->starts[item], SM_NONE);
+        sm_load(climber, pool->starts[item]);
         sm_judge(climber);
     } else {
         found = sm_sprout(climber, &pool->seeds, pool->n_seeds + (uint64_t)item);
     }
+    found = found && climber->box.gain > 0;
     trial->work = sm_take_work(climber);
     trial->length = found ? sm_length(&climber->box) : 0;
     if (found && trial->length <= trial->box.capacity)
@@ -38,14 +42,14 @@ static void run_trial(pt_worker *worker, void *context, int32_t item) {
 
 /* Only the leader may take shared memory, so a climb whose result had no room runs again. */
 static void run_trials(pt_worker *leader, sm_pool *pool, int32_t n) {
-    int64_t room = 2048;
+    int64_t room = USUAL_LENGTH;
     for (int32_t t = 0; t < n; t++)
         pool->trials[t].length = SM_NONE;
     for (bool again = true; again;) {
         for (int32_t t = 0; t < n; t++)
             if (pool->trials[t].length == SM_NONE)
                 sm_reserve(&leader->problem->arena, &pool->trials[t].box, room);
-        pt_parallel_for(leader, pool->team, run_trial, pool, n);
+        pt_for_each(leader, run_trial, pool, n);
         again = false;
         for (sm_trial *trial = pool->trials; trial < pool->trials + n; trial++)
             if (trial->length > trial->box.capacity) {
@@ -72,11 +76,18 @@ void sm_explore(pt_worker *leader, sm_pool *pool) {
     offer_trials(leader, pool, SM_BATCH);
 }
 
+/* Any change to the model moves the mean of the rest, and with it every gain. */
+static bool is_outdated(const sm_pool *pool, const sm_box *box) {
+    const sm_price *price = &pool->model->tensor->price;
+    return box->stale || (price->law == PT_DEGREES &&
+                          box->gain != sm_error_removed(price, &box->total, pool->model->rest));
+}
+
 bool sm_refresh(pt_worker *leader, sm_pool *pool) {
     sm_boxes *boxes = &pool->boxes;
-    while (boxes->n && boxes->at[0].stale) {
+    while (boxes->n && is_outdated(pool, &boxes->at[0])) {
         int32_t n = 0;
-        for (; n < REFRESHED_AT_ONCE && n < boxes->n && boxes->at[n].stale; n++)
+        for (; n < REFRESHED_AT_ONCE && n < boxes->n && is_outdated(pool, &boxes->at[n]); n++)
             pool->starts[n] = &boxes->at[n];
         run_trials(leader, pool, n);
         for (int32_t t = 0; t < n; t++)

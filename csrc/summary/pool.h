@@ -12,7 +12,6 @@ typedef struct {
 } sm_trial;
 
 typedef struct {
-    pt_team *team;
     const sm_model *model;
     sm_seeds seeds;
     sm_boxes boxes; /* highest gain first; a stale gain is an estimate */

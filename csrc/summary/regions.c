@@ -65,16 +65,36 @@ static sm_regions multiply(pt_worker *worker, const sm_regions *a, const sm_regi
     return product;
 }
 
-sm_regions sm_split(pt_worker *worker, const sm_model *model, const sm_box *box, int along,
+/* The pairs of different labels of one set. */
+static sm_regions pair_up(pt_worker *worker, const sm_regions *labels) {
+    sm_regions pairs = multiply(worker, labels, labels);
+    for (int64_t i = 0; i < labels->n; i++) {
+        const uint64_t *mask = labels->masks + i * labels->n_words;
+        sm_count_region(worker, &pairs, mask, mask, -labels->counts[i]);
+    }
+    return pairs;
+}
+
+sm_regions sm_split(pt_worker *worker, const sm_model *model, const sm_box *box, uint32_t skipped,
                     const uint64_t *among) {
     sm_regions regions = {0};
     for (int d = 0; d < box->n_dims; d++) {
-        if (d == along)
+        if (skipped >> d & 1)
             continue;
         sm_regions labels = {.n_words = model->n_words};
         for (int32_t i = 0; i < box->sizes[d]; i++)
-            sm_count_region(worker, &labels, sm_mask(model, d, box->labels[d][i]), among, 1);
+            sm_count_region(worker, &labels, sm_mask(model, d, box->labels[d][i]), among,
+                            sm_weight(model->tensor, d, box->labels[d][i]));
+        int twin = model->tensor->outline->twin[d];
+        if (twin != d && !(skipped >> twin & 1)) {
+            labels = pair_up(worker, &labels);
+            skipped |= 1u << twin;
+        }
         regions = regions.n_words ? multiply(worker, &regions, &labels) : labels;
+    }
+    if (!regions.n_words) { /* the empty product */
+        regions.n_words = model->n_words;
+        sm_count_region(worker, &regions, among, among, 1);
     }
     return regions;
 }

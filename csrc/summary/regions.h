@@ -22,9 +22,9 @@ typedef struct {
 int64_t sm_count_region(pt_worker *worker, sm_regions *regions, const uint64_t *a,
                         const uint64_t *b, double count);
 
-/* Splits the product of the box's sets other than `along` by the boxes of `among` that hold it,
- * leaving out what none holds. */
-sm_regions sm_split(pt_worker *worker, const sm_model *model, const sm_box *box, int along,
+/* Splits the product of the box's sets by the boxes of `among` that hold it, leaving out what none
+ * holds, self-loops, and the dimensions whose bits are in `skipped`. Labels count by weight. */
+sm_regions sm_split(pt_worker *worker, const sm_model *model, const sm_box *box, uint32_t skipped,
                     const uint64_t *among);
 
 #endif

@@ -1,16 +1,16 @@
-/* Where climbs start: the caller's fragments, or else cells that the model predicts too low. */
+/* Where climbs start: the caller's fragments, or else cells that the model predicts badly. */
 #ifndef PT_SUMMARY_SEEDS_H
 #define PT_SUMMARY_SEEDS_H
 
 #include "summary/climb.h"
 
-enum { SM_BATCH = 16 }; /* seeds that are planted at once */
+enum { SM_BATCH = 16 }; /* seeds that are planted at once, and so the most threads of any use */
 
 typedef struct {
     const pt_fragments *fragments; /* or NULL */
     double *promise;               /* by fragment: its gain when last judged, less for each use */
-    double *sums;                  /* by fragment */
-    double *weights;               /* by cell: the running total of squared residuals */
+    double *weights;               /* by leaf: the running total of what each would gain alone */
+    int64_t screening;             /* the work that a seed may spend on choosing where to start */
     int64_t weighed_at;            /* the search's work at the time */
 } sm_seeds;
 

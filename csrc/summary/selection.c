@@ -1,6 +1,14 @@
 #include "summary/selection.h"
 
-enum { MAX_SWEEPS = 8 };
+enum { MAX_SWEEPS = 4 }; /* in which boxes may move; a few push each other around for ever */
+
+enum { PART_TO_SPLIT = 5 }; /* see sm_divide */
+
+/* Large boxes creep by ever smaller gains, and each step is a pass over all of their cells. */
+static const double POLISH_SLACK = 0.01;
+
+/* A height that rests on open cells follows the neighbours'. Under this share it is left alone. */
+static const double HEIGHT_DRIFT = 0.02;
 
 static void mark_stale(sm_selection *s, sm_boxes *boxes, const sm_box *changed) {
     for (int32_t b = 0; b < boxes->n; b++)
@@ -9,20 +17,25 @@ static void mark_stale(sm_selection *s, sm_boxes *boxes, const sm_box *changed) 
     pt_tick(s->leader, boxes->n * sm_length(changed));
 }
 
-/* The box's gain must be exact, here and in `drop`. */
+static double error_removed(const sm_selection *s, const sm_box *box) {
+    const sm_price *price = &s->model.tensor->price;
+    return price->law == PT_DEGREES ? sm_error_removed(price, &box->total, s->model.rest) : 0;
+}
+
+/* The box's total must be up to date, here and in `drop`. */
 static void add(sm_selection *s, const sm_box *box, bool settled) {
     mark_stale(s, &s->model.boxes, box);
     sm_box added = *box;
     added.stale = !settled;
+    s->gain += error_removed(s, box);
     sm_model_add(s->leader, &s->model, &added);
-    s->gain += box->gain;
 }
 
 static void drop(sm_selection *s, int32_t place) {
     sm_store(&s->leader->problem->arena, &s->moved, &s->model.boxes.at[place]);
     sm_model_drop(s->leader, &s->model, place);
     mark_stale(s, &s->model.boxes, &s->moved);
-    s->gain -= s->moved.gain;
+    s->gain -= error_removed(s, &s->moved);
 }
 
 static void explore(sm_selection *s, int64_t work) {
@@ -32,7 +45,7 @@ static void explore(sm_selection *s, int64_t work) {
     while (s->pool.work < until);
 }
 
-const sm_box *sm_extend(sm_selection *s, int64_t work) {
+const sm_box *sm_nominate(sm_selection *s, int64_t work) {
     explore(s, work);
     if (!sm_refresh(s->leader, &s->pool)) {
         sm_weigh(s->leader, &s->pool.seeds, &s->model, s->pool.work, true);
@@ -42,21 +55,30 @@ const sm_box *sm_extend(sm_selection *s, int64_t work) {
     }
     sm_store(&s->leader->problem->arena, &s->moved, &s->pool.boxes.at[0]);
     sm_remove(&s->pool.boxes, 0);
-    add(s, &s->moved, false);
-    mark_stale(s, &s->pool.boxes, &s->moved);
     return &s->moved;
+}
+
+void sm_extend(sm_selection *s, const sm_box *box) {
+    add(s, box, false);
+    mark_stale(s, &s->pool.boxes, box);
 }
 
 /* Returns whether the model changed. */
 static bool settle(sm_selection *s, int32_t place, bool may_move) {
     sm_climber *climber = s->leader->state;
     sm_box *box = &s->model.boxes.at[place];
-    sm_load(climber, box, place);
-    box->gain = may_move ? sm_climb(climber, 0, INFINITY, 0) : sm_judge(climber);
+    const sm_price *price = &s->model.tensor->price;
+    sm_load_member(climber, place);
+    box->total = climber->box.total;
+    box->gain = climber->box.gain;
     box->stale = false;
+    if (may_move)
+        sm_climb(climber, 0, INFINITY, POLISH_SLACK);
     s->pool.work += sm_take_work(climber);
-    bool gains = sm_beats(s->model.tensor, climber->box.gain, 0);
-    if (gains && sm_same(box, &climber->box))
+    bool gains = sm_beats(price, climber->box.gain, 0);
+    bool drifted =
+        may_move && fabs(sm_height(price, &box->total) - box->height) > HEIGHT_DRIFT * box->height;
+    if (gains && !drifted && sm_same(box, &climber->box))
         return false;
     drop(s, place);
     if (gains)
@@ -86,7 +108,7 @@ static int32_t least_useful(const sm_boxes *boxes) {
 static void add_climbed(sm_selection *s) {
     sm_climber *climber = s->leader->state;
     s->pool.work += sm_take_work(climber);
-    if (sm_beats(s->model.tensor, climber->box.gain, 0))
+    if (sm_beats(&s->model.tensor->price, climber->box.gain, 0))
         add(s, &climber->box, false);
 }
 
@@ -124,42 +146,43 @@ static void dissolve(sm_selection *s, int32_t place, uint64_t state) {
         add_climbed(s);
     }
     if (has_candidate && s->model.boxes.n <= s->saved.n) {
-        sm_load(climber, &s->pool.boxes.at[0], SM_NONE);
+        sm_load(climber, &s->pool.boxes.at[0]);
         sm_climb(climber, 0, INFINITY, SM_ROUGH);
         add_climbed(s);
     }
 }
 
 /* Brings the changed model back to k polished boxes, and keeps it if it beats the saved one. */
-static bool conclude(sm_selection *s, int32_t k, double saved_gain) {
+static bool conclude(sm_selection *s, int32_t k) {
     sm_boxes *boxes = &s->model.boxes;
     sm_polish(s);
     while (boxes->n > k) {
         drop(s, least_useful(boxes));
         sm_polish(s);
     }
-    if (sm_beats(s->model.tensor, s->gain, saved_gain)) {
+    if (sm_beats(&s->model.tensor->price, s->gain, s->saved_gain)) {
         commit(s);
         return true;
     }
-    sm_model_set(s->leader, &s->model, &s->saved);
-    s->gain = saved_gain;
+    sm_model_set(s->leader, &s->model, &s->saved, s->saved_rest);
+    s->gain = s->saved_gain;
     return false;
 }
 
-static double save(sm_selection *s) {
+static void save(sm_selection *s) {
     sm_store_all(&s->leader->problem->arena, &s->saved, &s->model.boxes);
-    return s->gain;
+    s->saved_rest = s->model.rest;
+    s->saved_gain = s->gain;
 }
 
 bool sm_trade(sm_selection *s, int32_t k, uint64_t number) {
     int32_t n = s->model.boxes.n;
-    double saved_gain = save(s);
+    save(s);
     if (number % 3 == 0 || !n)
         admit(s);
     else
         dissolve(s, (int32_t)((number - number / 3 - 1) % (uint64_t)n), number);
-    return conclude(s, k, saved_gain);
+    return conclude(s, k);
 }
 
 /* Two equal boxes that merged gain as much as either alone, so a part would climb back to the whole
@@ -170,9 +193,16 @@ bool sm_divide(sm_selection *s, int32_t k, int32_t place, uint64_t state) {
     const sm_boxes *boxes = &s->model.boxes;
     sm_carve(climber, place, &state);
     s->pool.work += sm_take_work(climber);
-    if (5 * climber->box.gain < boxes->at[least_useful(boxes)].gain)
+    double least = boxes->at[least_useful(boxes)].gain;
+    if (PART_TO_SPLIT * climber->box.gain < least)
         return false;
-    double saved_gain = save(s);
+    save(s);
     add_climbed(s);
-    return conclude(s, k, saved_gain);
+    /* Of three that merged, it may pay only to part all. */
+    if (sm_random(&state) % 2) {
+        sm_carve(climber, sm_find(boxes, &s->saved.at[place]), &state);
+        if (PART_TO_SPLIT * climber->box.gain >= least)
+            add_climbed(s);
+    }
+    return conclude(s, k);
 }

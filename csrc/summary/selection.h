@@ -8,14 +8,19 @@ typedef struct {
     pt_worker *leader;
     sm_model model;
     sm_pool pool;
-    double gain; /* of the whole model */
+    double gain; /* of the whole model, if it is of degrees */
     sm_boxes saved;
+    sm_rest saved_rest;
+    double saved_gain;
     sm_box moved;
 } sm_selection;
 
-/* Explores for about this much work, then adds the best candidate and returns it, with the gain
- * that it brought. NULL if nothing gains. */
-const sm_box *sm_extend(sm_selection *selection, int64_t work);
+/* Explores for about this much work, then takes the best candidate from the pool and returns it.
+ * NULL if nothing gains. */
+const sm_box *sm_nominate(sm_selection *selection, int64_t work);
+
+/* Adds a box whose total is up to date. */
+void sm_extend(sm_selection *selection, const sm_box *box);
 
 /* Climbs each box against the others until all have settled, and drops those that gain nothing. */
 void sm_polish(sm_selection *selection);

@@ -2,23 +2,37 @@
 
 #include "summary/regions.h"
 
+/* A set under a gap may move or grow by this many labels in one step, beyond twice its span. More
+ * would make each step from a small seed cost as much as a long axis. */
+enum { WINDOW_MARGIN = 128 };
+
+/* Of more labels than this, those under this share of the box's height get no slice. Joining pays
+ * from about half of it, and on sparse data nearly all labels are far below. */
+enum { MANY_LABELS = 256 };
+static const double HOPELESS_SHARE = 0.25;
+
 sm_climber *sm_climber_new(pt_worker *worker, const sm_model *model) {
     pt_arena *arena = &worker->arena;
     const pt_cells *cells = model->tensor->cells;
     sm_climber *climber = PT_ZEROS(arena, sm_climber, 1);
     climber->worker = worker;
     climber->model = model;
+    climber->tensor = model->tensor;
     climber->box.n_dims = cells->n_dims;
     int64_t longest = 0;
     for (int d = 0; d < cells->n_dims; d++) {
-        climber->box.labels[d] = PT_TAKE(arena, int32_t, cells->sizes[d]);
-        climber->holds[d] = PT_ZEROS(arena, bool, cells->sizes[d]);
+        int twin = model->tensor->outline->twin[d];
+        climber->box.labels[d] =
+            twin < d ? climber->box.labels[twin] : PT_TAKE(arena, int32_t, cells->sizes[d]);
+        climber->holds[d] =
+            twin < d ? climber->holds[twin] : PT_ZEROS(arena, bool, cells->sizes[d]);
         if (cells->sizes[d] > longest)
             longest = cells->sizes[d];
     }
     climber->former = PT_TAKE(arena, int32_t, longest);
     climber->listed = PT_TAKE(arena, int32_t, longest + 1);
-    climber->slices = PT_ZEROS(arena, sm_slice, longest);
+    climber->slices = PT_ZEROS(arena, sm_slice, longest + 1) - SM_NONE;
+    climber->sums = PT_ZEROS(arena, double, longest);
     return climber;
 }
 
@@ -28,13 +42,31 @@ void sm_hold(sm_climber *climber, int dim, const int32_t *labels, int32_t n) {
         climber->holds[dim][box->labels[dim][i]] = false;
     for (int32_t i = 0; i < n; i++)
         climber->holds[dim][box->labels[dim][i] = labels[i]] = true;
-    box->sizes[dim] = n;
+    sm_resize(climber, dim, n);
 }
 
-/* What a cell adds to its slice because a box of the model is the densest to hold it. */
+void sm_hold_all(sm_climber *climber, int dim) {
+    int32_t n = climber->tensor->cells->sizes[dim];
+    for (int32_t label = 0; label < n; label++)
+        climber->holds[dim][climber->box.labels[dim][label] = label] = true;
+    sm_resize(climber, dim, n);
+    sm_spend(climber, n);
+}
+
+sm_window sm_window_of(const sm_climber *climber, int dim) {
+    const pt_outline *outline = climber->tensor->outline;
+    const int32_t *labels = climber->box.labels[dim];
+    int64_t first = labels[0], last = labels[climber->box.sizes[dim] - 1];
+    int64_t margin = WINDOW_MARGIN + outline->fewest[dim] + 2 * (outline->reach[dim][last] - first);
+    int32_t end = climber->tensor->cells->sizes[dim] - 1;
+    return (sm_window){first > margin ? (int32_t)(first - margin) : 0,
+                       last + margin < end ? (int32_t)(last + margin) : end};
+}
+
+/* What a cell adds to its slice because a box of the model is the highest to hold it. */
 typedef struct {
-    double closed; /* -1 if the cell is not open, else 0 */
-    double credit_per_degree, credit_per_cell;
+    double closed, covered; /* 1 or 0 */
+    sm_effect credit;
 } cover;
 
 typedef struct {
@@ -68,43 +100,108 @@ static uint64_t *neighbours(sm_climber *climber, int along) {
     return any ? mask : NULL;
 }
 
-static const cover *list_covers(sm_climber *climber, const uint64_t *boxes) {
-    const sm_model *model = climber->model;
-    double own_height = sm_height(model->tensor, &climber->box);
-    cover *covers = PT_TAKE(&climber->worker->arena, cover, model->boxes.n + 1) - SM_NONE;
-    covers[SM_NONE] = (cover){0};
+/* Returns whether any of these boxes is closed at this height and was not before, or the reverse.
+ */
+static bool set_covers(cover *covers, const sm_model *model, const uint64_t *boxes, double height,
+                       bool is_first) {
+    bool changed = false;
     for (int32_t w = 0; w < model->n_words; w++)
         for (uint64_t rest = boxes[w]; rest; rest &= rest - 1) {
             int32_t place = 64 * w + pt_lowest_bit(rest);
-            double height = model->heights[place];
-            covers[place] =
-                height < own_height
-                    ? (cover){0, 2 * height, -height * (height + 2 * model->tensor->mean)}
-                    : (cover){.closed = -1};
+            const sm_box *box = &model->boxes.at[place];
+            bool closed = box->height >= height;
+            changed = changed || is_first || covers[place].closed != closed;
+            covers[place] = (cover){closed, 1, closed ? (sm_effect){0} : box->effect};
         }
-    return covers;
+    return changed;
 }
 
-/* Until `finish`, open_sum holds minus the degrees of the cells that are not open. */
-static inline void add_fibre(const walk *w, int32_t start, int32_t end, const uint64_t *holders) {
+static inline const cover *cover_of(const walk *w, const uint64_t *holders, int32_t label) {
+    const sm_model *model = w->climber->model;
+    return w->covers + sm_first(holders, sm_mask(model, w->along, label), model->n_words);
+}
+
+/* Until `finish`, the sums of open and of fresh degrees hold only what they lack of all. */
+static inline void cover_cells(sm_slice *slice, const cover *first, double size) {
+    slice->size -= first->closed * size;
+    slice->fresh_size -= first->covered * size;
+    slice->credit += first->credit.per_size * size;
+}
+
+static inline void cover_degree(sm_slice *slice, const cover *first, double degree) {
+    slice->sum -= first->closed * degree;
+    slice->fresh_sum -= first->covered * degree;
+    slice->credit += first->credit.per_sum * degree;
+}
+
+static inline bool is_blank(const sm_slice *slice) {
+    return slice->all_sum == 0 && slice->all_size == 0;
+}
+
+static inline void add_degrees(const walk *w, int32_t start, int32_t end, const uint64_t *holders) {
     sm_climber *climber = w->climber;
     const int32_t *labels = w->tree->levels[w->last_level].labels, *degrees = w->tree->degrees;
-    sm_slice *slices = climber->slices;
+    double *sums = climber->sums;
     int32_t *listed = climber->listed, n_listed = climber->n_listed;
     for (int32_t i = start; i < end; i++) {
         listed[n_listed] = labels[i];
-        n_listed += slices[labels[i]].sum < 1;
-        slices[labels[i]].sum += degrees[i];
+        n_listed += sums[labels[i]] < 1;
+        sums[labels[i]] += degrees[i];
     }
     climber->n_listed = n_listed;
-    int32_t n_words = climber->model->n_words;
     const uint64_t *masks = climber->model->masks[w->along];
+    int32_t n_words = climber->model->n_words;
     for (int32_t i = start; holders && i < end; i++) {
-        const cover *first =
-            w->covers + sm_first(holders, masks + (int64_t)labels[i] * n_words, n_words);
-        slices[labels[i]].open_sum += first->closed * degrees[i];
-        slices[labels[i]].credit += first->credit_per_degree * degrees[i];
+        /* A cell in no box adds nothing, to the spare slice at SM_NONE, which is in the cache. */
+        int32_t place = sm_first(holders, masks + (int64_t)labels[i] * n_words, n_words);
+        cover_degree(&climber->slices[labels[i] | place >> 31], w->covers + place, degrees[i]);
     }
+    sm_spend(climber, 15 + (int64_t)(end - start) * (holders ? 5 : 2));
+}
+
+/* An unknown cell takes back what it counts for as a cell with no row. */
+static void add_doubtful_degrees(const walk *w, int32_t start, int32_t end,
+                                 const uint64_t *holders) {
+    sm_climber *climber = w->climber;
+    const int32_t *labels = w->tree->levels[w->last_level].labels, *degrees = w->tree->degrees;
+    for (int32_t i = start; i < end; i++) {
+        sm_slice *slice = &climber->slices[labels[i]];
+        bool unknown = degrees[i] == PT_UNKNOWN_DEGREE;
+        climber->listed[climber->n_listed] = labels[i];
+        climber->n_listed += is_blank(slice);
+        slice->all_sum += unknown ? 0 : degrees[i];
+        slice->all_size -= unknown;
+        if (holders && unknown)
+            cover_cells(slice, cover_of(w, holders, labels[i]), -1);
+        else if (holders)
+            cover_degree(slice, cover_of(w, holders, labels[i]), degrees[i]);
+    }
+    sm_spend(climber, 15 + (int64_t)(end - start) * (holders ? 7 : 3));
+}
+
+PT_INLINE void add_observations(const walk *w, int32_t start, int32_t end,
+                                const uint64_t *holders) {
+    sm_climber *climber = w->climber;
+    const int32_t *labels = w->tree->levels[w->last_level].labels;
+    const double *sums = w->tree->observed, *sizes = w->tree->expected, *tries = w->tree->trials;
+    double one_trial = !climber->tensor->complete;
+    int32_t *listed = climber->listed, n_listed = climber->n_listed;
+    for (int32_t i = start; i < end; i++) {
+        sm_slice *slice = &climber->slices[labels[i]];
+        double sum = sums[i], size = sizes ? sizes[i] : 0, trials = tries ? tries[i] : one_trial;
+        double open = 1;
+        if (holders) {
+            const cover *first = cover_of(w, holders, labels[i]);
+            slice->credit += sm_apply(first->credit, sum, size, trials);
+            open -= first->closed;
+        }
+        listed[n_listed] = labels[i];
+        n_listed += slice->all_sum++ < 1;
+        slice->sum += open * sum;
+        slice->size += open * size;
+        slice->trials += open * trials;
+    }
+    climber->n_listed = n_listed;
     sm_spend(climber, 15 + (int64_t)(end - start) * (holders ? 5 : 2));
 }
 
@@ -119,89 +216,214 @@ static void descend(const walk *w, int level, int32_t node, int32_t label,
         holders = any ? fewer : NULL;
     }
     int32_t start = here->children[node], end = here->children[node + 1];
-    if (level + 1 == w->last_level) {
-        add_fibre(w, start, end, holders);
-        return;
+    if (level + 1 < w->last_level) {
+        const bool *holds = w->climber->holds[below->dim];
+        for (int32_t child = start; child < end; child++)
+            if (holds[below->labels[child]])
+                descend(w, level + 1, child, below->labels[child], holders);
+        sm_spend(w->climber, 15 + 2 * (int64_t)(end - start));
+    } else if (w->tree->observed && holders) {
+        add_observations(w, start, end, holders);
+    } else if (w->tree->observed) {
+        add_observations(w, start, end, NULL);
+    } else if (model->tensor->has_unknown) {
+        add_doubtful_degrees(w, start, end, holders);
+    } else {
+        add_degrees(w, start, end, holders);
     }
-    const bool *holds = w->climber->holds[below->dim];
-    for (int32_t child = start; child < end; child++)
-        if (holds[below->labels[child]])
-            descend(w, level + 1, child, below->labels[child], holders);
-    sm_spend(w->climber, 15 + 2 * (int64_t)(end - start));
 }
 
-/* The part of a slice's sums that does not depend on its degrees. */
-static sm_slice covered_part(const walk *w, const sm_regions *regions, const uint64_t *mask) {
-    const sm_model *model = w->climber->model;
-    sm_slice part = {0};
-    for (int64_t r = 0; r < regions->n; r++) {
-        const cover *first =
-            w->covers + sm_first(regions->masks + r * model->n_words, mask, model->n_words);
-        part.n_open += first->closed * regions->counts[r];
-        part.credit += first->credit_per_cell * regions->counts[r];
+static void add_rows(walk w, int along) {
+    const sm_box *box = &w.climber->box;
+    w.tree = &w.climber->tensor->along[w.along = along];
+    int top = w.tree->levels[0].dim;
+    for (int32_t i = 0; i < box->sizes[top]; i++)
+        descend(&w, 0, box->labels[top][i], box->labels[top][i], w.holders);
+}
+
+/* Labels with no data matter if they are the box's own, fill it up, bridge a gap, or are low. */
+static void list_blanks(sm_climber *climber, int along) {
+    const sm_tensor *tensor = climber->tensor;
+    const sm_box *box = &climber->box;
+    for (int32_t i = 0; i < box->sizes[along]; i++)
+        if (is_blank(&climber->slices[box->labels[along][i]]))
+            climber->listed[climber->n_listed++] = box->labels[along][i];
+    sm_window window = {0, tensor->cells->sizes[along] - 1};
+    int32_t enough =
+        tensor->complete && climber->sign < 0 ? INT32_MAX : tensor->outline->fewest[along];
+    if (tensor->outline->reach[along] && box->sizes[along]) {
+        window = sm_window_of(climber, along);
+        enough = INT32_MAX;
     }
+    for (int32_t label = window.first; label <= window.last && climber->n_listed < enough; label++)
+        if (!climber->holds[along][label] && is_blank(&climber->slices[label]))
+            climber->listed[climber->n_listed++] = label;
+}
+
+/* The part of a slice's sums that does not depend on its rows. */
+static sm_slice covered_part(const walk *w, const sm_regions *regions, const uint64_t *mask) {
+    int32_t n_words = regions->n_words;
+    sm_slice part = {0};
+    for (int64_t r = 0; r < regions->n; r++)
+        cover_cells(&part, w->covers + sm_first(regions->masks + r * n_words, mask, n_words),
+                    regions->counts[r]);
     sm_spend(w->climber, 30 + 5 * regions->n);
     return part;
 }
 
 static void add_covered_parts(const walk *w) {
     sm_climber *climber = w->climber;
+    pt_worker *worker = climber->worker;
     const sm_model *model = climber->model;
-    sm_regions regions = sm_split(climber->worker, model, &climber->box, w->along, w->holders);
+    int along = w->along, twin = model->tensor->outline->twin[along];
+    sm_regions regions = sm_split(worker, model, &climber->box, 1u << along, w->holders), loops;
+    if (twin != along)
+        loops = sm_split(worker, model, &climber->box, 1u << along | 1u << twin, w->holders);
     sm_regions kinds = {.n_words = model->n_words}; /* labels of one mask share their part */
-    sm_slice *parts = PT_TAKE(&climber->worker->arena, sm_slice, climber->n_listed);
+    sm_slice *parts = PT_TAKE(&worker->arena, sm_slice, climber->n_listed);
     for (int32_t i = 0; i < climber->n_listed; i++) {
         int32_t label = climber->listed[i];
-        const uint64_t *mask = sm_mask(model, w->along, label);
+        const uint64_t *mask = sm_mask(model, along, label);
         if (sm_first(mask, w->holders, model->n_words) == SM_NONE)
             continue;
         int64_t n_known = kinds.n;
-        int64_t kind = sm_count_region(climber->worker, &kinds, mask, w->holders, 1);
+        int64_t kind = sm_count_region(worker, &kinds, mask, w->holders, 1);
         if (kind == n_known)
             parts[kind] = covered_part(w, &regions, mask);
-        climber->slices[label] = sm_plus(climber->slices[label], 1, parts[kind]);
+        sm_slice *slice = &climber->slices[label];
+        *slice = sm_plus(*slice, sm_weight(model->tensor, along, label), parts[kind]);
+        if (twin != along && climber->holds[along][label])
+            *slice = sm_plus(*slice, -1, covered_part(w, &loops, mask));
         climber->work += 15;
     }
     sm_spend(climber, 300 + 30 * regions.n + 10 * sm_length(&climber->box));
 }
 
-static sm_slice finish(sm_climber *climber, int along) {
+static double area_of(const sm_climber *climber, int along) {
+    const sm_tensor *tensor = climber->tensor;
     const sm_box *box = &climber->box;
-    double area = sm_cells(box) / box->sizes[along], mean = climber->model->tensor->mean;
+    double area = 1;
+    for (int d = 0; d < box->n_dims; d++) {
+        if (d == along)
+            continue;
+        double weight = tensor->weights[d] ? 0 : box->sizes[d];
+        for (int32_t i = 0; tensor->weights[d] && i < box->sizes[d]; i++)
+            weight += tensor->weights[d][box->labels[d][i]];
+        area *= weight - (d == tensor->twin && tensor->outline->twin[d] != along); /* self-loops */
+    }
+    return area;
+}
+
+/* Moves the sums into the slices, and drops from the list what is hopeless. */
+static void move_sums(const walk *w) {
+    sm_climber *climber = w->climber;
+    const sm_tensor *tensor = climber->tensor;
+    const sm_model *model = climber->model;
+    int along = w->along;
+    double *sums = climber->sums, least = 0;
+    int32_t n_kept = 0, n_own = climber->box.sizes[along];
+    if (climber->n_listed > MANY_LABELS && tensor->outline->fewest[along] == 1 &&
+        !tensor->outline->reach[along]) {
+        for (int32_t i = 0; i < n_own; i++)
+            least += HOPELESS_SHARE * sums[climber->box.labels[along][i]] / n_own;
+        sm_slice own = {.fresh_sum = least / HOPELESS_SHARE * n_own,
+                        .fresh_size = climber->area * n_own};
+        least +=
+            (1 - HOPELESS_SHARE) * climber->area *
+            fmin(sm_background(&tensor->price, climber->rest),
+                 sm_background(&tensor->price, sm_without(&tensor->price, climber->rest, 1, &own)));
+    }
     for (int32_t i = 0; i < climber->n_listed; i++) {
-        sm_slice *slice = &climber->slices[climber->listed[i]];
-        slice->n_open += area;
-        slice->open_sum = slice->open_sum + slice->sum - mean * slice->n_open;
+        int32_t label = climber->listed[i];
+        if (sums[label] >= least || climber->holds[along][label] ||
+            (w->holders &&
+             sm_first(sm_mask(model, along, label), w->holders, model->n_words) != SM_NONE)) {
+            climber->slices[label].all_sum = sums[label];
+            climber->listed[n_kept++] = label;
+        }
+        sums[label] = 0;
+    }
+    sm_spend(climber, 5 * (int64_t)climber->n_listed);
+    climber->n_listed = n_kept;
+}
+
+static void finish(sm_climber *climber, int along) {
+    const sm_tensor *tensor = climber->tensor;
+    sm_box *box = &climber->box;
+    double area = climber->area;
+    if (tensor->price.law == PT_DEGREES) {
+        for (int32_t i = 0; sm_has_twin(tensor, along) && i < box->sizes[along]; i++)
+            climber->slices[box->labels[along][i]].all_size -= area / box->sizes[along];
+        for (int32_t i = 0; i < climber->n_listed; i++) {
+            sm_slice *slice = &climber->slices[climber->listed[i]];
+            slice->all_size += area;
+            slice->sum += slice->all_sum;
+            slice->size += slice->all_size;
+            slice->fresh_sum += slice->all_sum;
+            slice->fresh_size += slice->all_size;
+        }
+    } else if (tensor->complete) {
+        for (int32_t i = 0; i < climber->n_listed; i++)
+            climber->slices[climber->listed[i]].size +=
+                area * tensor->weights[along][climber->listed[i]];
     }
     sm_slice total = {0};
     for (int32_t i = 0; i < box->sizes[along]; i++)
         total = sm_plus(total, 1, climber->slices[box->labels[along][i]]);
-    sm_spend(climber, 100 + 5 * (int64_t)climber->n_listed);
-    return total;
+    box->total = total;
+    sm_spend(climber, 100 + 8 * (int64_t)climber->n_listed);
 }
 
-sm_slice sm_tally(sm_climber *climber, int along) {
-    const sm_box *box = &climber->box;
-    const sm_tensor *tensor = climber->model->tensor;
-    pt_mark mark = pt_arena_mark(&climber->worker->arena);
-    walk w = {.climber = climber,
-              .tree = &tensor->along[along],
-              .along = along,
-              .last_level = box->n_dims - 1,
-              .holders = neighbours(climber, along)};
-    if (w.holders)
-        w.covers = list_covers(climber, w.holders);
+static void tally(const walk *w) {
+    sm_climber *climber = w->climber;
     for (int32_t i = 0; i < climber->n_listed; i++)
         climber->slices[climber->listed[i]] = (sm_slice){0};
     climber->n_listed = 0;
-    int top = w.tree->levels[0].dim;
-    for (int32_t i = 0; i < box->sizes[top]; i++)
-        descend(&w, 0, box->labels[top][i], box->labels[top][i], w.holders);
-    for (int32_t i = 0; i < box->sizes[along]; i++)
-        if (climber->slices[box->labels[along][i]].sum == 0)
-            climber->listed[climber->n_listed++] = box->labels[along][i];
+    add_rows(*w, w->along);
+    bool has_twin = sm_has_twin(climber->tensor, w->along);
+    if (has_twin)
+        add_rows(*w, climber->tensor->outline->twin[w->along]);
+    climber->area = climber->tensor->complete ? area_of(climber, w->along) : 0;
+    if (climber->tensor->price.law == PT_DEGREES && !climber->tensor->has_unknown)
+        move_sums(w);
+    list_blanks(climber, w->along);
+    for (int32_t i = 0; has_twin && i < climber->n_listed; i++) {
+        sm_slice *slice = &climber->slices[climber->listed[i]];
+        *slice = sm_plus((sm_slice){0}, 0.5, *slice);
+    }
+    if (w->holders && climber->tensor->complete)
+        add_covered_parts(w);
+    finish(climber, w->along);
+}
+
+/* If the box turns out to be on the other side of a neighbour, `may_repeat` tallies again. */
+static void tally_at(sm_climber *climber, int along, double height, bool may_repeat) {
+    const sm_model *model = climber->model;
+    pt_arena *arena = &climber->worker->arena;
+    assert(sm_box_is_valid(&climber->box, climber->tensor->cells));
+    pt_mark mark = pt_arena_mark(arena);
+    cover *covers = PT_TAKE(arena, cover, model->boxes.n + 1) - SM_NONE;
+    covers[SM_NONE] = (cover){0};
+    walk w = {.climber = climber,
+              .along = along,
+              .last_level = climber->box.n_dims - 1,
+              .covers = covers,
+              .holders = neighbours(climber, along)};
     if (w.holders)
-        add_covered_parts(&w);
-    pt_arena_release(&climber->worker->arena, mark);
-    return finish(climber, along);
+        set_covers(covers, model, w.holders, height, true);
+    tally(&w);
+    if (w.holders && may_repeat) {
+        double found = sm_height(&climber->tensor->price, &climber->box.total);
+        if (found != height && set_covers(covers, model, w.holders, found, false))
+            tally(&w);
+    }
+    pt_arena_release(arena, mark);
+}
+
+void sm_tally(sm_climber *climber, int along) {
+    tally_at(climber, along, sm_height(&climber->tensor->price, &climber->box.total), true);
+}
+
+void sm_tally_rest(sm_climber *climber, int along) {
+    tally_at(climber, along, -INFINITY, false);
 }

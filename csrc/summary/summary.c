@@ -1,65 +1,98 @@
 /* The summary's search from start to end: index, extend, divide, trade, rank. */
-#include "summary/selection.h"
+#include "summary/search.h"
 
-#include <math.h>
+enum {
+    /* The work for finding the boxes follows the rows, like the cost of reading them. */
+    BASE_WORK = 10000000,
+    WORK_PER_ROW = 300,
+    IDLE_SWEEPS = 4, /* a random slice of a merged box mostly shows the split, so few are enough */
+    /* Trades that may fail in a row: each box is dissolved about four times. */
+    BASE_PATIENCE = 20,
+    PATIENCE_PER_BOX = 6
+};
 
 typedef struct {
-    pt_problem base;
-    int32_t k;
+    sm_search search;
     double effort;
-    pt_team team;
-    sm_tensor tensor;
-    sm_selection selection;
 } summary_problem;
 
-static void emit(pt_worker *leader, const sm_box *box, bool final, int32_t rank, double explained) {
-    int64_t numbers[PT_SUMMARY_NUMBERS] = {final, rank, (int64_t)sm_cells(box), (int64_t)box->sum};
-    memcpy(&numbers[PT_SUMMARY_EXPLAINED], &explained, sizeof explained);
-    uint32_t lengths[PT_MAX_DIMS];
-    for (int d = 0; d < box->n_dims; d++)
-        lengths[d] = (uint32_t)box->sizes[d];
-    uint32_t *ids = pt_emit(leader, numbers, lengths);
-    for (int d = 0; d < box->n_dims; ids += lengths[d++])
-        memcpy(ids, box->labels[d], lengths[d] * sizeof *ids);
+static double stage_work(const summary_problem *p) {
+    return p->effort * (BASE_WORK + (double)WORK_PER_ROW * p->search.tensor.n_rows);
 }
 
-/* The work for each of the two stages. It follows the rows, like the cost of reading them. */
-static double stage_work(const summary_problem *p) {
-    return p->effort * (1e7 + 300.0 * p->tensor.n_rows);
+/* For dividing, and for trading. Where boxes are large, both need work in step with that so far. */
+static double later_work(const summary_problem *p) {
+    return fmax(0.7 * stage_work(p), 0.2 * (double)p->search.selection.pool.work);
+}
+
+static void fill_leaves(pt_worker *worker, void *context, int32_t along) {
+    sm_tensor *tensor = context;
+    sm_tree *tree = &tensor->along[along];
+    for (int32_t leaf = 0; leaf < tensor->n_rows; leaf++) {
+        tree->degrees[leaf] = tensor->cells->degrees[tree->rows[leaf]];
+        pt_tick(worker, 4);
+    }
+}
+
+/* Sets the mean and its error, and returns the number of known cells. */
+static double measure(sm_tensor *tensor) {
+    const int32_t *degrees = tensor->along[0].degrees;
+    double volume = 1, sum = 0, n_unknown = 0;
+    for (int d = 0; d < tensor->cells->n_dims; d++)
+        volume *= tensor->cells->sizes[d] - (d == tensor->twin);
+    for (int32_t i = 0; i < tensor->n_rows; i++)
+        *(degrees[i] == PT_UNKNOWN_DEGREE ? &n_unknown : &sum) += abs(degrees[i]);
+    tensor->has_unknown = n_unknown > 0;
+    double mean = tensor->price.mean = sum > 0 ? sum / (volume - n_unknown) : 0;
+    double error = (volume - tensor->n_rows) * mean * mean;
+    for (int32_t i = 0; i < tensor->n_rows; i++)
+        error += degrees[i] == PT_UNKNOWN_DEGREE ? 0 : (degrees[i] - mean) * (degrees[i] - mean);
+    tensor->price.error = error;
+    return volume - n_unknown;
+}
+
+static void emit(sm_selection *s, const sm_box *box, bool final) {
+    const sm_price *price = &s->model.tensor->price;
+    double explained = sm_beats(price, price->error, s->gain) ? s->gain / price->error : 1;
+    sm_emit(s->leader, box, final, s->model.boxes.n - 1, box->total.all_sum, box->total.all_size,
+            explained);
 }
 
 /* Each box goes out as a draft, which is what a search that is stopped has to show. */
 static void extend(summary_problem *p) {
-    sm_selection *s = &p->selection;
-    for (int32_t rank = 0; rank < p->k; rank++) {
+    sm_selection *s = &p->search.selection;
+    int32_t k = p->search.k;
+    for (int32_t rank = 0; rank < k; rank++) {
         /* Early seeds stay in the pool, and so serve the later boxes too. */
-        const sm_box *box = sm_extend(s, (int64_t)(stage_work(p) / (rank + 2) / log(p->k + 1.0)));
+        const sm_box *box = sm_nominate(s, (int64_t)(stage_work(p) / (rank + 2) / log(k + 1.0)));
         if (!box)
             return;
-        emit(s->leader, box, false, rank, s->gain / p->tensor.error);
-        pt_advance(s->leader, 0.5 / p->k);
+        sm_extend(s, box);
+        emit(s, box, false);
+        pt_advance(s->leader, 0.5 / k);
     }
 }
 
-/* Sweeps the boxes, densest first, until four sweeps in a row split none. */
+/* Sweeps the boxes, densest first, until several sweeps in a row split none. */
 static void divide(summary_problem *p) {
-    sm_selection *s = &p->selection;
-    double until = (double)s->pool.work + fmax(stage_work(p), (double)s->pool.work);
+    sm_selection *s = &p->search.selection;
+    double until = (double)s->pool.work + later_work(p);
     uint64_t number = 0;
-    for (int n_idle = 0; n_idle < 4; n_idle++)
+    for (int n_idle = 0; n_idle < IDLE_SWEEPS; n_idle++)
         for (int32_t b = 0; b < s->model.boxes.n && (double)s->pool.work < until; b++)
-            if (sm_divide(s, p->k, b, number++))
+            if (sm_divide(s, p->search.k, b, number++))
                 n_idle = -1;
 }
 
 static void trade(summary_problem *p) {
-    sm_selection *s = &p->selection;
+    sm_selection *s = &p->search.selection;
     for (int32_t b = 0; b < s->pool.boxes.n; b++)
         s->pool.boxes.at[b].stale = true;
-    double budget = fmax(stage_work(p), 0.5 * (double)s->pool.work), share = 0;
-    int64_t start = s->pool.work, patience = (int64_t)(p->effort * (20 + 6 * s->model.boxes.n));
-    for (int64_t number = 0, n_failed = 0; share < 1 && n_failed < patience; number++) {
-        n_failed = sm_trade(s, p->k, (uint64_t)number) ? 0 : n_failed + 1;
+    double budget = later_work(p), share = 0;
+    double patience = p->effort * (BASE_PATIENCE + (double)PATIENCE_PER_BOX * s->model.boxes.n);
+    int64_t start = s->pool.work;
+    for (int64_t number = 0, n_failed = 0; share < 1 && n_failed < (int64_t)patience; number++) {
+        n_failed = sm_trade(s, p->search.k, (uint64_t)number) ? 0 : n_failed + 1;
         double now = fmin((double)(s->pool.work - start) / budget, 1);
         pt_advance(s->leader, 0.5 * (now - share));
         share = now;
@@ -67,76 +100,62 @@ static void trade(summary_problem *p) {
 }
 
 /* Builds the model again from nothing, each time with the box that gains most. */
-static void rank_boxes(summary_problem *p) {
-    sm_selection *s = &p->selection;
+static void rank_boxes(sm_selection *s, sm_rest everything) {
+    const sm_price *price = &s->model.tensor->price;
     sm_climber *climber = s->leader->state;
     sm_boxes *left = &s->saved;
-    sm_store_all(&p->base.arena, left, &s->model.boxes);
-    sm_model_set(s->leader, &s->model, &(sm_boxes){0});
-    double gain = 0;
+    sm_store_all(&s->leader->problem->arena, left, &s->model.boxes);
+    sm_model_set(s->leader, &s->model, &(sm_boxes){0}, everything);
+    s->gain = s->pool.boxes.n = 0;
     for (const sm_box *added = NULL; left->n; added = &s->moved) {
         int32_t best = 0;
         for (int32_t b = 0; b < left->n; b++) {
             if (!added || sm_meet(added, &left->at[b])) {
-                sm_load(climber, &left->at[b], SM_NONE);
-                left->at[b].gain = sm_judge(climber);
+                sm_load(climber, &left->at[b]);
+                sm_judge(climber);
+                left->at[b].total = climber->box.total;
             }
+            left->at[b].gain = sm_error_removed(price, &left->at[b].total, s->model.rest);
             if (left->at[b].gain > left->at[best].gain)
                 best = b;
         }
-        if (!sm_beats(&p->tensor, left->at[best].gain, 0))
+        if (!sm_beats(price, left->at[best].gain, 0))
             return;
-        sm_store(&p->base.arena, &s->moved, &left->at[best]);
+        sm_store(&s->leader->problem->arena, &s->moved, &left->at[best]);
         sm_remove(left, best);
-        gain += s->moved.gain;
-        emit(s->leader, &s->moved, true, s->model.boxes.n, gain / p->tensor.error);
-        sm_model_add(s->leader, &s->model, &s->moved);
+        sm_extend(s, &s->moved);
+        emit(s, &s->moved, true);
     }
 }
 
-static void lead(pt_worker *leader, summary_problem *p) {
-    sm_selection *s = &p->selection;
-    s->leader = p->base.arena.owner = leader;
-    sm_index(leader, &p->team, &p->tensor);
-    if (p->tensor.error == 0)
+static void lead(sm_search *search) {
+    summary_problem *p = (summary_problem *)search;
+    sm_selection *s = &search->selection;
+    sm_tensor *tensor = &search->tensor;
+    for (int d = 0; d < tensor->cells->n_dims; d++)
+        tensor->along[d].degrees = PT_TAKE(&search->base.arena, int32_t, tensor->n_rows);
+    pt_for_each(s->leader, fill_leaves, tensor, tensor->cells->n_dims);
+    sm_rest everything = s->model.rest = (sm_rest){0, measure(tensor)};
+    if (tensor->price.error == 0 || !sm_can_obey(tensor))
         return;
-    sm_model_start(leader, &s->model);
-    sm_weigh(leader, &s->pool.seeds, &s->model, 0, true);
+    sm_weigh(s->leader, &s->pool.seeds, &s->model, 0, true);
     extend(p);
     sm_polish(s);
     divide(p);
     trade(p);
-    rank_boxes(p);
+    rank_boxes(s, everything);
 }
 
-static void start(pt_worker *worker) {
-    summary_problem *p = (summary_problem *)worker->problem;
-    worker->state = sm_climber_new(worker, &p->selection.model);
-}
-
-static void run(pt_worker *worker, pt_task task) {
-    summary_problem *p = (summary_problem *)worker->problem;
-    if (task.n_words)
-        pt_help(worker, &p->team);
-    else
-        lead(worker, p);
-}
-
-pt_problem *pt_summary_new(const pt_cells *cells, const pt_fragments *fragments, int32_t k,
+pt_problem *pt_summary_new(const pt_cells *cells, const pt_outline *outline,
+                           const pt_fragments *fragments, int32_t k, double min_density,
                            double effort) {
-    static const pt_miner miner = {.start = start, .run = run};
-    summary_problem *p = pt_problem_new(sizeof *p, &miner);
+    summary_problem *p = sm_search_new(sizeof *p, lead, cells, outline, k);
     if (!p)
         return NULL;
-    p->base.layout = (pt_layout){.n_numbers = PT_SUMMARY_NUMBERS, .n_lists = cells->n_dims};
-    p->k = k;
     p->effort = effort;
-    p->tensor.cells = cells;
-    sm_selection *s = &p->selection;
-    s->model.tensor = &p->tensor;
-    s->pool.team = &p->team;
-    s->pool.model = &s->model;
-    s->pool.seeds.fragments = fragments;
-    s->pool.limit = 64 + 2 * (k < 500 ? k : 500);
-    return &p->base;
+    p->search.tensor.complete = true;
+    p->search.tensor.price =
+        (sm_price){.law = PT_DEGREES, .direction = 1, .min_density = min_density};
+    p->search.selection.pool.seeds.fragments = fragments;
+    return &p->search.base;
 }

@@ -1,22 +1,25 @@
 """A few sub-tensors that explain most of a tensor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Literal
 
 import polars as pl
 
 from polars_tensor.core.control import Control
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.model import Frame
-from polars_tensor.core.parameters import exact, whole
+from polars_tensor.core.parameters import Piped, exact, whole
 from polars_tensor.core.spelling import spell
-from polars_tensor.engine.query import Query
 from polars_tensor.engine.run import run
-from polars_tensor.kernel.cells import Cells, encode_cells
+from polars_tensor.findings.boxes import PatternsBySegment
+from polars_tensor.kernel.cells import Cells
+from polars_tensor.kernel.cover import Boxes
 from polars_tensor.kernel.problem import Problem
-from polars_tensor.kernel.summary import SummaryProblem
-from polars_tensor.patterns.lists import Patterns, as_frame, lists_for, lists_schema, members
+from polars_tensor.kernel.summary import UNKNOWN_DEGREE, Outline, SummaryProblem
+from polars_tensor.patterns.lists import Patterns, as_frame, lists_for, lists_schema
+from polars_tensor.patterns.shape import DegreesQuery
 
 _MEASURES = {"n_cells": pl.Int64(), "density": pl.Float64(), "explained": pl.Float64()}
 _MAX_EFFORT = 1_000_000
@@ -27,6 +30,13 @@ def summarize(
     k: int = 10,
     *,
     patterns: Patterns | None = None,
+    min_density: float = 0,
+    min_size: int | Mapping[str, int] | None = None,
+    max_size: int | Mapping[str, int] | None = None,
+    max_gap: Mapping[str, Piped] | None = None,
+    symmetric: Sequence[str] | None = None,
+    undirected: bool = False,
+    unknown: Literal["skip", "miss"] | None = None,
     effort: float = 1,
     per: str | Sequence[str] | None = None,
     value: str | None = "value",
@@ -37,19 +47,33 @@ def summarize(
 ) -> Frame:
     """Find at most `k` dense sub-tensors that together explain most of the tensor.
 
-    The model predicts for a cell the highest of the tensor's mean and the densities of the chosen
-    sub-tensors that hold it. The search for them is a heuristic, whose answer does not depend on
-    the threads or the order of the rows.
+    The model predicts for a cell the highest density among the chosen sub-tensors that hold it,
+    and for all other cells their own mean. The search is a heuristic, whose answer does not depend
+    on the threads or the order of the rows.
 
     Parameters
     ----------
     frame
-        Degrees in [0, 1]. A cell with no row is 0; a null or NaN degree is an error.
+        Degrees in [0, 1]. A cell with no row is 0.
     k
         The most sub-tensors to return. There are fewer if no other lowers the error.
     patterns
         Fragments to grow and merge, such as the result of `closed_patterns`. The search then
         starts from these alone. Labels that the tensor lacks are left out.
+    min_density
+        The lowest density of a sub-tensor. At 1, none holds a cell that the data lack.
+    min_size, max_size
+        Limits on the number of labels: one for all dimensions, or a dict by name.
+    max_gap
+        By dimension, how far apart consecutive labels may be: a number, or a duration.
+    symmetric
+        Two dimensions that hold the same labels. Self-loops count as 1 in `density`, and are left
+        out of `explained`.
+    undirected
+        With `symmetric`, lets a row stand for both directions.
+    unknown
+        What a null degree means; by default it is an error. "miss" makes it 0. "skip" leaves it
+        out of `density` and `explained`, and adds the column `n_unknown`.
     effort
         Scales the work spent on the search. More may explain a little more.
     per
@@ -81,46 +105,60 @@ def summarize(
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class SummaryQuery(Query):
+class SummaryQuery(DegreesQuery):
     miner = "summarize"
     noun = "sub-tensors"
 
     k: int = 10
     patterns: Patterns | None = None
+    min_density: float = 0
     effort: float = 1
 
     @cached_property
     def schema(self) -> pl.Schema:
-        return lists_schema({dim: self.source[dim] for dim in self.layout.dims}, _MEASURES)
+        unknown = {"n_unknown": pl.Int64()} if self.skips_unknown else {}
+        return lists_schema(self.dtypes, _MEASURES | unknown)
 
     @cached_property
-    def _k_and_effort(self) -> tuple[int, float]:
+    def _numbers(self) -> tuple[int, float, float]:
         if not 0 < exact("effort", self.effort) <= _MAX_EFFORT:
             raise TensorError(
                 f"{spell('effort')} must be above 0 and at most {_MAX_EFFORT:,}, got {self.effort}"
             )
-        return whole("k", self.k, 1), float(self.effort)
+        density = 0 if self.min_density is None else exact("min_density", self.min_density)
+        if not 0 <= density <= 1:
+            raise TensorError(f"{spell('min_density')} must be in [0, 1], got {self.min_density}")
+        return whole("k", self.k, 1), float(density), float(self.effort)
 
     @cached_property
-    def _fragments(self) -> pl.LazyFrame | None:
+    def _fragments(self) -> Callable[[], PatternsBySegment] | None:
+        """Checked now, and read once they are needed."""
         if self.patterns is None:
             return None
-        return lists_for(as_frame(self.patterns, self.source), self.source, self.layout.dims)
+        given = as_frame(self.patterns, self.input)
+        table, dims = pl.Schema({**self.input, **self.dtypes}), self.layout.dims
+        lists_for(given, table, dims)
+        per = [name for name in self.segmenting if name in given.collect_schema()]
+        return cache(lambda: PatternsBySegment.of(given.lazy().collect(), table, dims, per))
 
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
-        cells = encode_cells(frame, self.layout, control)
-        fragments = None if self._fragments is None else _encode(self._fragments.collect(), cells)
-        return SummaryProblem(cells, fragments, *self._k_and_effort, self.schema.names())
+        return self.prepare_segment(pl.DataFrame(), frame, control)
+
+    def prepare_segment(
+        self, labels: pl.DataFrame, frame: pl.DataFrame, control: Control
+    ) -> Problem:
+        cells, skipped = self.encode(frame, control)
+        if skipped is not None:
+            cells.degrees[skipped] = UNKNOWN_DEGREE
+        outline = Outline(*self.sizes, self.reach(cells.labels), self.twin)
+        starts = None if self._fragments is None else _starts(self._fragments(), labels, cells)
+        k, min_density, effort = self._numbers
+        return SummaryProblem(k, self.schema.names(), cells, outline, starts, min_density, effort)
 
 
-def _encode(fragments: pl.DataFrame, cells: Cells) -> pl.DataFrame:
-    """The fragments that have labels in every dimension, as ids, in an order of their own."""
-    encoded = []
-    for key, labels in zip(fragments.columns, cells.labels, strict=True):
-        ids = labels.alias(key).to_frame().lazy().with_row_index("id")
-        found = members(fragments.lazy(), key).join(ids, on=key)
-        encoded.append(found.group_by("pattern").agg(pl.col("id").cast(pl.Int32).sort().alias(key)))
-    joined = encoded[0]
-    for lists in encoded[1:]:
-        joined = joined.join(lists, on="pattern")
-    return joined.drop("pattern").sort(fragments.columns).collect()
+def _starts(fragments: PatternsBySegment, segment: pl.DataFrame, cells: Cells) -> Boxes:
+    """The fragments that have labels in every dimension, in an order of their own."""
+    ids = fragments.ids(fragments.rows_of(segment), cells.labels)
+    lists = pl.DataFrame({str(d): each for d, each in enumerate(ids)})
+    whole_ones = lists.filter(pl.all_horizontal(pl.all().list.len() > 0))
+    return Boxes.of(whole_ones.sort(lists.columns).get_columns())

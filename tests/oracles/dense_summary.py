@@ -11,15 +11,21 @@ def as_frame(array, keep_zeros=True):
 
 
 def figures(array, boxes):
-    """For each box, a list of labels per dimension: n_cells, density and explained so far."""
-    prediction = np.full(array.shape, array.mean())
-    baseline = ((array - prediction) ** 2).sum()
+    """For each box, a list of labels per dimension: n_cells, density and explained so far.
+
+    Cells that are NaN are left out.
+    """
+    known, highest = ~np.isnan(array), np.full(array.shape, -1.0)
+    baseline = array[known].var() * known.sum()
     rows = []
     for box in boxes:
         cells = np.ix_(*box)
-        density = array[cells].mean()
-        prediction[cells] = np.maximum(prediction[cells], density)
-        rows.append((array[cells].size, density, 1 - ((array - prediction) ** 2).sum() / baseline))
+        density = np.nanmean(array[cells])
+        highest[cells] = np.maximum(highest[cells], density)
+        rest = array[known & (highest < 0)]
+        error = ((array - highest)[known & (highest >= 0)] ** 2).sum()
+        error += rest.var() * rest.size if rest.size else 0
+        rows.append((array[cells].size, density, 1 - error / baseline))
     return rows
 
 

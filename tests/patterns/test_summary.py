@@ -75,7 +75,8 @@ def test_degrees_that_barely_differ_lose_no_precision():
 def test_one_box_is_the_best_there_is(seed):
     array = np.random.default_rng(seed).random((5, 5)).round(2)
     subsets = [c for n in range(1, 6) for c in itertools.combinations(range(5), n)]
-    best = max(figures(array, [box])[0][2] for box in itertools.product(subsets, repeat=2))
+    boxes = (figures(array, [box])[0] for box in itertools.product(subsets, repeat=2))
+    best = max(explained for _, density, explained in boxes if density > array.mean())
     assert as_frame(array).tensor.summarize(1)["explained"].item() == pytest.approx(best)
 
 

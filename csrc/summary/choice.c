@@ -1,0 +1,370 @@
+#include "summary/choice.h"
+
+#include "summary/ranking.h"
+
+enum {
+    MAX_PASSES = 12, /* of single moves over the labels, which mostly settle in three */
+    SCAN_RATIO = 64  /* reading so many flags costs about what sorting one label does */
+};
+
+/* A label pays from about half of the box's height. One under this share of it needs no trial. */
+static const double LOW_SHARE = 0.3;
+
+double sm_naming(const sm_climber *climber, int but) {
+    const sm_price *price = &climber->tensor->price;
+    double naming = price->toll;
+    for (int d = 0; price->law != PT_DEGREES && d < climber->box.n_dims; d++)
+        naming += d == but ? 0 : price->naming[d][climber->box.sizes[d]];
+    return naming;
+}
+
+bool sm_obeys(const sm_climber *climber, int dim) {
+    const pt_outline *outline = climber->tensor->outline;
+    const int32_t *labels = climber->box.labels[dim], *reach = outline->reach[dim];
+    int32_t n = climber->box.sizes[dim];
+    for (int32_t i = 1; reach && i < n; i++)
+        if (labels[i] > reach[labels[i - 1]])
+            return false;
+    return outline->fewest[dim] <= n && n <= outline->most[dim];
+}
+
+/* ---- What a label promises: its gain if the box's effect stayed as it is ---- */
+
+typedef struct {
+    sm_effect open, fresh;
+    double density; /* if not 0, a label promises by how far it is above this instead */
+} measure;
+
+static inline double promise(const measure *m, const sm_slice *slice) {
+    if (m->density > 0)
+        return slice->all_sum - m->density * slice->all_size;
+    return sm_apply(m->open, slice->sum, slice->size, slice->trials) - slice->credit -
+           sm_apply(m->fresh, slice->fresh_sum, slice->fresh_size, 0);
+}
+
+/* At this share of the box's effect. One that has no effect on the right side yet assumes one. */
+static measure measure_of(const sm_climber *climber, double share) {
+    const sm_price *price = &climber->tensor->price;
+    const sm_slice *total = &climber->box.total;
+    if (price->law == PT_DEGREES) {
+        double background = sm_background(price, climber->rest), height = sm_height(price, total);
+        if (height <= background || height > PT_FULL_DEGREE)
+            height = PT_FULL_DEGREE;
+        return (measure){sm_effect_of_density(price, background + share * (height - background)),
+                         sm_effect_of_density(price, background), 0};
+    }
+    double excess = total->sum - total->size, size = total->size, trials = total->trials;
+    if (climber->sign * excess <= 0) {
+        size = 1, trials = 4;
+        excess = climber->sign * (price->law == PT_NORMAL ? trials * sqrt(price->spread) : 0.5);
+    }
+    return (measure){.open = sm_effect_of_sums(price->law, size + share * excess, size, trials)};
+}
+
+/* Labels at exactly `min_density` still promise a little. */
+static measure measure_of_density(const sm_climber *climber) {
+    return (measure){.density =
+                         fmax(climber->tensor->price.min_density * PT_FULL_DEGREE - 0.5, 0.5)};
+}
+
+static void swap(int32_t *a, int32_t *b) {
+    int32_t kept = *a;
+    *a = *b;
+    *b = kept;
+}
+
+int32_t sm_list_own(sm_climber *climber, int dim) {
+    int32_t n_own = 0;
+    for (int32_t i = 0; i < climber->n_listed; i++)
+        if (climber->holds[dim][climber->listed[i]])
+            swap(&climber->listed[n_own++], &climber->listed[i]);
+    return n_own;
+}
+
+int32_t sm_shortlist(sm_climber *climber, int dim, int32_t room) {
+    assert(0 < room && room <= SM_MAX_ROOM);
+    measure m = measure_of(climber, 1);
+    double gains[SM_MAX_ROOM + 1];
+    int32_t *listed = climber->listed, places[SM_MAX_ROOM + 1], n = 0;
+    int32_t n_own = sm_list_own(climber, dim);
+    for (int32_t i = n_own; i < climber->n_listed; i++) {
+        double gain = promise(&m, &climber->slices[listed[i]]);
+        if (n == room && gain <= gains[n - 1])
+            continue;
+        int32_t rank = n;
+        for (; rank && gains[rank - 1] < gain; rank--) {
+            gains[rank] = gains[rank - 1];
+            places[rank] = places[rank - 1];
+        }
+        gains[rank] = gain;
+        places[rank] = i;
+        n += n < room;
+    }
+    for (int32_t rank = 0; rank < n; rank++) {
+        swap(&listed[n_own + rank], &listed[places[rank]]);
+        for (int32_t later = rank + 1; later < n; later++)
+            if (places[later] == n_own + rank)
+                places[later] = places[rank];
+    }
+    sm_spend(climber, 6 * (int64_t)climber->n_listed);
+    return n_own + n;
+}
+
+/* ---- Changing the set ---- */
+
+/* Rewrites the box's set from `holds`, all of whose labels are among these. */
+static void gather(sm_climber *climber, int dim, const int32_t *among, int32_t n_among,
+                   int32_t n_held) {
+    const bool *holds = climber->holds[dim];
+    int32_t *labels = climber->box.labels[dim], size = climber->tensor->cells->sizes[dim];
+    bool scan = size / SCAN_RATIO <= n_held;
+    for (int32_t i = 0, n = 0; n < n_held; i++) {
+        labels[n] = scan ? i : among[i];
+        n += holds[labels[n]];
+    }
+    if (!scan) {
+        uint64_t *entries = PT_TAKE(&climber->worker->arena, uint64_t, n_held);
+        for (int32_t i = 0; i < n_held; i++)
+            entries[i] = (uint64_t)labels[i] << 32;
+        entries = sm_sort_entries(&climber->worker->arena, entries, n_held);
+        for (int32_t i = 0; i < n_held; i++)
+            labels[i] = (int32_t)(entries[i] >> 32);
+    }
+    sm_resize(climber, dim, n_held);
+    sm_spend(climber, scan ? size : n_among + 30 * (int64_t)n_held);
+}
+
+/* The best set so far, as the first `n` of some labels; or, with none, the box's own. */
+typedef struct {
+    sm_climber *climber;
+    int dim;
+    double naming; /* of the other dimensions */
+    const int32_t *labels;
+    int32_t n;
+    sm_slice total;
+    double gain;
+} contest;
+
+static inline double score(const contest *c, const sm_slice *total, int32_t n) {
+    const double *costs = c->climber->tensor->price.naming[c->dim];
+    return sm_score(c->climber, total, costs ? c->naming + costs[n] : 0);
+}
+
+static contest open_contest(sm_climber *climber, int dim, bool own_may_win) {
+    contest c = {climber, dim, sm_naming(climber, dim), NULL, 0, climber->box.total, -INFINITY};
+    if (own_may_win)
+        c.gain = score(&c, &c.total, climber->box.sizes[dim]);
+    return c;
+}
+
+static inline void enter(contest *c, const int32_t *labels, int32_t n, const sm_slice *total) {
+    double gain = score(c, total, n);
+    if (sm_beats(&c->climber->tensor->price, gain, c->gain)) {
+        c->labels = labels;
+        c->n = n;
+        c->total = *total;
+        c->gain = gain;
+    }
+}
+
+static bool take_winner(const contest *c) {
+    sm_climber *climber = c->climber;
+    bool *holds = climber->holds[c->dim], same = c->n == climber->box.sizes[c->dim];
+    for (int32_t i = 0; same && i < c->n; i++)
+        same = holds[c->labels[i]];
+    if (!c->labels || same)
+        return false;
+    sm_hold(climber, c->dim, NULL, 0);
+    for (int32_t i = 0; i < c->n; i++)
+        holds[c->labels[i]] = true;
+    gather(climber, c->dim, c->labels, c->n, c->n);
+    climber->box.total = c->total;
+    return true;
+}
+
+/* ---- The ways to choose ---- */
+
+/* Enters the best labels in each number. At a given effect no other set of that size gains more,
+ * and the price of naming depends on the size alone (Neill's subset scan). Labels that promise
+ * nothing even by a `lenient` measure are left out, unless the outline needs them. */
+static void enter_prefixes(contest *c, measure m, measure lenient, int32_t n_tried, int32_t fewest,
+                           int32_t most) {
+    sm_climber *climber = c->climber;
+    pt_arena *arena = &climber->worker->arena;
+    uint64_t *entries = PT_TAKE(arena, uint64_t, n_tried);
+    int32_t n = 0, needed = climber->tensor->outline->fewest[c->dim];
+    for (int pass = 0; pass < 2 && n < needed; pass++) {
+        n = 0;
+        for (int32_t i = 0; i < n_tried; i++) {
+            const sm_slice *slice = &climber->slices[climber->listed[i]];
+            entries[n] = sm_entry(climber->listed[i], promise(&m, slice));
+            n += pass || promise(&lenient, slice) > 0;
+        }
+    }
+    entries = sm_sort_entries(arena, entries, n);
+    sm_spend(climber, 100 + 5 * (int64_t)n_tried + 10 * (int64_t)n);
+    n = n < most ? n : most;
+    fewest = fewest < n ? fewest : n < needed ? needed : n;
+    int32_t *labels = PT_TAKE(arena, int32_t, n);
+    sm_slice total = {0};
+    for (int32_t i = 0; i < n; i++) {
+        total = sm_plus(total, 1, climber->slices[labels[i] = (int32_t)(uint32_t)entries[i]]);
+        if (i + 1 >= fewest)
+            enter(c, labels, i + 1, &total);
+    }
+    sm_spend(climber, 15 * (int64_t)n);
+}
+
+/* Enters the best chain near the box's own, and what is left as its worse end is cut again and
+ * again. Each label must pay about the cost of naming one more. */
+static void enter_chains(contest *c, measure m, int32_t fewest, int32_t most) {
+    sm_climber *climber = c->climber;
+    const sm_price *price = &climber->tensor->price;
+    sm_window window = sm_window_of(climber, c->dim);
+    int32_t n = window.last - window.first + 1, own = climber->box.sizes[c->dim];
+    const double *costs = price->naming[c->dim];
+    double fee = costs && own > 2 ? fmax(costs[own - 1] - costs[own - 2], 0) * price->spread : 0;
+    double *promises = PT_TAKE(&climber->worker->arena, double, n);
+    for (int32_t i = 0; i < n; i++)
+        promises[i] = promise(&m, &climber->slices[window.first + i]) - fee;
+    int32_t *chain = PT_TAKE(&climber->worker->arena, int32_t, n);
+    sm_axis axis = {window.first, n, promises, climber->tensor->outline->reach[c->dim]};
+    int32_t length = sm_best_chain(climber->worker, axis, fewest, most, chain);
+    climber->work += (length == fewest || length == most ? 60 : 15) * (int64_t)n;
+    sm_slice total = {0};
+    for (int32_t i = 0; i < length; i++)
+        total = sm_plus(total, 1, climber->slices[chain[i]]);
+    for (; length >= fewest; length--) {
+        enter(c, chain, length, &total);
+        bool first = promises[chain[0] - axis.first] < promises[chain[length - 1] - axis.first];
+        total = sm_plus(total, -1, climber->slices[first ? *chain++ : chain[length - 1]]);
+    }
+}
+
+static void enter_sets(contest *c, measure m, int32_t n_tried, int32_t fewest, int32_t most) {
+    if (c->climber->tensor->outline->reach[c->dim])
+        enter_chains(c, m, fewest, most);
+    else
+        enter_prefixes(c, m, m.density > 0 ? m : measure_of(c->climber, 0.5), n_tried, fewest,
+                       most);
+}
+
+/* All labels are cheap to name. This takes the cells of unlisted ones for open. */
+static bool prefers_all(contest *c) {
+    sm_climber *climber = c->climber;
+    const sm_tensor *tensor = climber->tensor;
+    int32_t n = tensor->cells->sizes[c->dim];
+    if (n > tensor->outline->most[c->dim] || n == climber->box.sizes[c->dim])
+        return false;
+    sm_slice total = {.size = climber->area * tensor->weight_sums[c->dim]};
+    for (int32_t i = 0; i < climber->n_listed; i++) {
+        total = sm_plus(total, 1, climber->slices[climber->listed[i]]);
+        total.size -= climber->area * sm_weight(tensor, c->dim, climber->listed[i]);
+    }
+    sm_spend(climber, 3 * (int64_t)climber->n_listed);
+    if (!sm_beats(&tensor->price, score(c, &total, n), c->gain))
+        return false;
+    const int32_t *reach = tensor->outline->reach[c->dim];
+    for (int32_t label = 0; reach && label + 1 < n; label++)
+        if (reach[label] == label)
+            return false;
+    climber->box.total = total;
+    return true;
+}
+
+/* Adds and removes single labels while that gains. With no cost of naming this needs no sorting,
+ * and it sees how a label changes the density. */
+static bool toggle(sm_climber *climber, int dim, int32_t n_tried) {
+    const sm_tensor *tensor = climber->tensor;
+    bool *holds = climber->holds[dim], changed = false;
+    int32_t n = climber->box.sizes[dim];
+    int32_t fewest = tensor->outline->fewest[dim], most = tensor->outline->most[dim];
+    sm_slice total = climber->box.total;
+    double best = sm_score(climber, &total, 0);
+    for (int pass = 0, moved = total.all_size > 0; moved && pass < MAX_PASSES; pass++) {
+        moved = false;
+        double background =
+            sm_background(&tensor->price, sm_without(&tensor->price, climber->rest, 1, &total));
+        double low = background + LOW_SHARE * (total.all_sum / total.all_size - background);
+        for (int32_t i = 0; i < n_tried; i++) {
+            int32_t label = climber->listed[i], sign = holds[label] ? -1 : 1;
+            const sm_slice *slice = &climber->slices[label];
+            if (sign > 0 ? slice->sum < low * slice->size || n >= most : n <= fewest)
+                continue;
+            sm_slice tried = sm_plus(total, sign, *slice);
+            double gain = sm_score(climber, &tried, 0);
+            if (sm_beats(&tensor->price, gain, best)) {
+                holds[label] = sign > 0;
+                n += sign;
+                total = tried;
+                best = gain;
+                moved = changed = true;
+            }
+        }
+        sm_spend(climber, 8 * (int64_t)n_tried);
+    }
+    if (changed) {
+        gather(climber, dim, climber->listed, n_tried, n);
+        climber->box.total = total;
+    }
+    return changed;
+}
+
+bool sm_choose(sm_climber *climber, int dim, int32_t n_tried) {
+    const sm_tensor *tensor = climber->tensor;
+    int32_t fewest = tensor->outline->fewest[dim], most = tensor->outline->most[dim];
+    bool of_degrees = tensor->price.law == PT_DEGREES, has_gap = tensor->outline->reach[dim];
+    bool obeys = sm_obeys(climber, dim), changed = false;
+    int32_t own = climber->box.sizes[dim];
+    pt_mark mark = pt_arena_mark(&climber->worker->arena);
+    /* At a limit of size, single moves cannot exchange labels. */
+    if (!of_degrees || has_gap || !obeys || own == most || (own == fewest && own > 1)) {
+        contest c = open_contest(climber, dim, obeys);
+        enter_sets(&c, measure_of(climber, 1), n_tried, fewest, most);
+        if (tensor->price.min_density > 0)
+            enter_sets(&c, measure_of_density(climber), n_tried, fewest, most);
+        if ((changed = !of_degrees && prefers_all(&c)))
+            sm_hold_all(climber, dim);
+        else
+            changed = take_winner(&c);
+    }
+    if (of_degrees && !has_gap)
+        changed |= toggle(climber, dim, n_tried);
+    pt_arena_release(&climber->worker->arena, mark);
+    return changed;
+}
+
+bool sm_choose_top(sm_climber *climber, int dim, int32_t size) {
+    const pt_outline *outline = climber->tensor->outline;
+    size = size < outline->fewest[dim] ? outline->fewest[dim] : size;
+    size = size > outline->most[dim] ? outline->most[dim] : size;
+    pt_mark mark = pt_arena_mark(&climber->worker->arena);
+    contest c = open_contest(climber, dim, false);
+    enter_sets(&c, measure_of(climber, 1), climber->n_listed, size, size);
+    bool changed = take_winner(&c);
+    pt_arena_release(&climber->worker->arena, mark);
+    return changed;
+}
+
+bool sm_choose_one(sm_climber *climber, int dim) {
+    const pt_outline *outline = climber->tensor->outline;
+    bool *holds = climber->holds[dim];
+    int32_t n = climber->box.sizes[dim], times = sm_has_twin(climber->tensor, dim) ? 2 : 1;
+    contest c = open_contest(climber, dim, true);
+    for (const int32_t *label = climber->listed; label < climber->listed + climber->n_listed;
+         label++) {
+        int32_t sign = holds[*label] ? -1 : 1;
+        sm_slice tried = sm_plus(climber->box.total, sign * times, climber->slices[*label]);
+        if (outline->fewest[dim] <= n + sign && n + sign <= outline->most[dim])
+            enter(&c, label, n + sign, &tried);
+    }
+    sm_spend(climber, 10 * (int64_t)climber->n_listed);
+    if (!c.labels)
+        return false;
+    holds[*c.labels] = c.n > n;
+    pt_mark mark = pt_arena_mark(&climber->worker->arena);
+    gather(climber, dim, climber->listed, climber->n_listed, c.n);
+    pt_arena_release(&climber->worker->arena, mark);
+    climber->box.total = c.total;
+    return true;
+}
