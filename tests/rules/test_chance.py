@@ -55,6 +55,12 @@ def test_a_planted_rule_passes(shape):
     assert pairs <= {(0, 9), (9, 0)}
 
 
+def test_the_seed_chooses_the_shuffles():
+    frame = unrelated("baskets", 0)
+    runs = [pt.association_rules(frame, shuffles=19, seed=seed, **LOOSE) for seed in range(3)]
+    assert len({rules["p_adjusted"].sum() for rules in runs}) > 1
+
+
 def test_a_series_too_short_to_turn_proves_nothing():
     frame = pl.DataFrame({"t": range(8), "item": list("abxxabxy")})
     rules = pt.association_rules(frame, shuffles=99, **LOOSE | {"min_count": 2}, **SHAPES["grid"])
@@ -70,7 +76,6 @@ def test_one_answer_for_any_threads_and_row_order_and_with_top_k(shape):
     mixed = frame.sample(fraction=1, shuffle=True, seed=0)
     assert_frame_equal(pt.association_rules(mixed.lazy(), threads=3, **query).collect(), rules)
     assert_frame_equal(pt.association_rules(mixed, top_k=20, **query), pt.top_rules(rules, 20))
-    assert not pt.association_rules(frame, seed=1, **query).equals(rules)
     plain = pt.association_rules(frame, **query | {"shuffles": None})
     assert_frame_equal(rules.drop("expected", "p_adjusted"), plain)
 
