@@ -72,6 +72,10 @@ typedef struct {
  * and renumbers those in order. kept[d] gets their old ids. Reads `epsilon`, `min_size`, `twin`. */
 pt_problem *pt_peel_new(pt_cells *cells, const pt_pattern_query *query, int32_t **kept);
 
+/* What the degrees of a slice of dimension d, self-loops apart, must sum to for its label to be in
+ * a pattern. Reads the same parts of the query. */
+int64_t pt_needed_at_root(const pt_pattern_query *query, int32_t n_dims, int32_t d);
+
 /* A row's numbers, which the goal's measures follow. Its lists are the dimensions. */
 enum {
     PT_PATTERN_CELLS,
@@ -84,7 +88,15 @@ enum {
 enum { PT_TOO_MANY_CELLS, PT_BAD_TASK };
 
 /* For tests: makes problems from now on take, on any input, paths that suit only some. */
-enum { PT_STAY_SPARSE = 1, PT_STAY_LARGE = 2, PT_GO_WIDE = 4, PT_SHARE_ALL = 8, PT_GO_DENSE = 16 };
+enum {
+    PT_STAY_SPARSE = 1,   /* while there is an element to branch on */
+    PT_STAY_LARGE = 2,    /* in the general kernels, and without counters */
+    PT_GO_WIDE = 4,       /* with 64-bit lanes */
+    PT_SHARE_ALL = 8,     /* give away every branch as a task */
+    PT_GO_DENSE = 16,     /* at the root */
+    PT_START_SPARSE = 32, /* until an element is chosen, cutting any series */
+    PT_SPREAD_OUT = 64    /* start the graph kernel on many words, and pack it at once */
+};
 void pt_force_paths(int32_t paths);
 
 /* Mines cells that have been peeled for this query. With a skyline or top_k, the rows are the

@@ -214,10 +214,11 @@ static bool close_span(refiner *r, uint64_t *costless, bool *grew) {
         pt_side side = pt_side_of(node, d);
         int twin = node->space->twin[d];
         uint64_t *bits = costless + node->space->first_word[d];
-        pt_keep_near(r->walker->query, node, d, bits);
-        PT_FOR_BITS (e, w, side.n_words, bits[w] & (side.open[w] | side.excluded[w])) {
+        PT_FOR_BITS (e, w, side.n_words, bits[w] &= side.open[w] | side.excluded[w])
             if (!covers_span(r, d, e) || (twin != d && !covers_span(r, twin, e)))
-                continue;
+                bits[w] ^= (uint64_t)1 << (e & 63);
+        pt_keep_chained(r->walker->query, node, d, bits);
+        PT_FOR_BITS (e, w, side.n_words, bits[w]) {
             if (pt_has_bit(side.excluded, (size_t)e))
                 return false;
             pt_choose(node, d, e);
@@ -315,14 +316,12 @@ void PT_ISA_NAME(pt_search_boolean)(pt_walker *walker, const pt_sparse *sparse) 
         t.n_kept += size;
     }
     t.rows = PT_ZEROS(walker->arena, uint64_t, n_words);
-    for (int64_t c = 0; c < sparse->n_cells; c++) {
+    PT_FOR_CELLS (c, walker, sparse->n_cells, 3) {
         ptrdiff_t place = 0;
         for (int d = 0; d < t.n_dims; d++)
             place += sparse->at[d][c] * t.strides[d];
         pt_set_bit(t.rows + place, (size_t)sparse->at[t.long_dim][c]);
-        pt_spend_on_cell(walker, c, 3);
     }
-    pt_spend_on_rest(walker, sparse->n_cells, 3);
     for (int d = 0; d < t.n_dims; d++)
         if (space->twin[d] > d)
             fill_self_loops(&t, space, d, n_words);

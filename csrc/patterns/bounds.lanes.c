@@ -16,6 +16,7 @@
  */
 #include "patterns/dense.h"
 
+/* Keeping the k smallest costs 2k steps a row. Past this k, a few bisections cost less. */
 enum { NETWORK = 6, BISECTIONS = 4 };
 
 typedef struct {

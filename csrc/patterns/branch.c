@@ -71,6 +71,7 @@ void pt_explore(pt_walker *walker, pt_refiner *refine, pt_visit visit) {
     int64_t refine_at = walker->work;
     level->spare = PT_TAKE(walker->arena, uint64_t, level->node->space->n_words);
     while (!level->given) {
+        assert(pt_node_is_valid(level->node));
         if (walker->work >= refine_at || !level->node->n_open[level->dim] ||
             (!level->node->owed && pick_dimension(walker->problem, &visit) != level->dim)) {
             int64_t before = walker->work;

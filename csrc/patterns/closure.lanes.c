@@ -137,9 +137,12 @@ PT_INLINE bool examine(const examiner *x, int n_dims, bool may_choose) {
             any |= candidates[w] = side.excluded[w] | (may_choose ? side.open[w] : 0);
         if (!any)
             continue;
-        if (gaps)
+        bool chains = gaps && node->n_chosen[d] && node->n_open[d] > SMALL_ELEMENTS;
+        if (gaps && !chains) /* there are fewer to test, and a short run soon grows */
             pt_keep_near(walker->query, node, d, candidates);
         keep_extensions(x, n_dims, d, candidates);
+        if (chains)
+            pt_keep_chained(walker->query, node, d, candidates);
         for (int32_t w = 0; w < side.n_words; w++) {
             unclosed |= candidates[w] & side.excluded[w];
             side.chosen[w] |= candidates[w] & side.open[w];

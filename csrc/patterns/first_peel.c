@@ -20,7 +20,7 @@ static void drop_useless_cells(pt_walker *walker, pt_sparse *sparse) {
         if (!pt_leads(space, d))
             first = sparse->at[space->twin[d]], second = sparse->at[d];
     }
-    for (int64_t c = 0; c < n_cells; c++) {
+    PT_FOR_CELLS (c, walker, n_cells, 3) {
         bool useful = sparse->degrees[c] >= least_degree && (!first || first[c] != second[c]);
         if (n_kept < c) {
             for (int d = 0; d < space->n_dims; d++)
@@ -28,7 +28,6 @@ static void drop_useless_cells(pt_walker *walker, pt_sparse *sparse) {
             sparse->degrees[n_kept] = sparse->degrees[c];
         }
         n_kept += useful;
-        pt_spend_on_cell(walker, c, 3);
     }
     sparse->n_cells = n_kept;
 }

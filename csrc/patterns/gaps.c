@@ -21,13 +21,6 @@ static void keep_within_reach(const int32_t *reach, pt_side side, id_range range
             bits[w] ^= (uint64_t)1 << (e & 63);
 }
 
-static void clear_range(uint64_t *bits, int32_t from, int32_t to) {
-    for (int32_t e = from; e < to; e = (e | 63) + 1) {
-        uint64_t above = to - (e & ~63) < 64 ? ~(uint64_t)0 << (to & 63) : 0;
-        bits[e >> 6] &= above | ~(~(uint64_t)0 << (e & 63));
-    }
-}
-
 /* With nothing chosen yet, a pattern may lie in any unbroken run of the open elements, but not in
  * one shorter than the least size. That run's elements are out of every other run's reach, so they
  * cannot extend a pattern either. */
@@ -37,14 +30,14 @@ static void drop_short_runs(const int32_t *reach, pt_node *node, int d) {
     PT_FOR_BITS (e, w, side.n_words, side.open[w]) {
         if (side.ids[e] > limit) {
             if (length < node->least[d])
-                clear_range(side.open, first, e);
+                pt_clear_bits(side.open, first, e);
             first = e, length = 0;
         }
         length++;
         limit = reach[side.ids[e]];
     }
     if (length < node->least[d])
-        clear_range(side.open, first, 64 * side.n_words);
+        pt_clear_bits(side.open, first, 64 * side.n_words);
     pt_recount(node, d);
 }
 
@@ -99,6 +92,27 @@ void pt_keep_near(const pt_pattern_query *query, const pt_node *node, int d, uin
         keep_within_reach(query->reach[d], side, chosen_range(side), elements);
     else
         memset(elements, 0, (size_t)side.n_words * sizeof *elements);
+}
+
+void pt_keep_chained(const pt_pattern_query *query, const pt_node *node, int d,
+                     uint64_t *elements) {
+    const int32_t *reach = query->reach[d];
+    if (!reach || !node->n_chosen[d]) {
+        pt_keep_near(query, node, d, elements);
+        return;
+    }
+    pt_side side = pt_side_of(node, d);
+    id_range range = chosen_range(side), run = {-1, -1};
+    PT_FOR_BITS (e, w, side.n_words, elements[w] & side.open[w]) {
+        int32_t id = side.ids[e];
+        if (id < range.lowest)
+            run = (id_range){run.highest >= 0 && id <= reach[run.highest] ? run.lowest : id, id};
+        else if (id > range.highest && id <= reach[range.highest])
+            range.highest = id;
+    }
+    if (run.highest >= 0 && range.lowest <= reach[run.highest])
+        range.lowest = run.lowest;
+    keep_within_reach(reach, side, range, elements);
 }
 
 /* The lowest id that reaches this one. */

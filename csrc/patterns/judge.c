@@ -8,7 +8,10 @@
 
 #include <math.h>
 
-enum { MOST_RANKED = 1 << 24, MOST_RIVALS = 1 << 10 };
+/* A larger top_k would take much memory in each worker, and prune next to nothing. */
+enum { MOST_RANKED = 1 << 24 };
+/* Each node is compared with every rival, so a large skyline prunes by a part of itself. */
+enum { MOST_RIVALS = 1 << 10 };
 
 struct pt_judge {
     uint8_t *roles[PT_MAX_DIMS];
@@ -163,7 +166,7 @@ static void raise_least(pt_walker *walker, pt_node *node, const pt_range *ranges
     }
 }
 
-static bool is_probed(const pt_pattern_query *query, int d) {
+bool pt_is_probed(const pt_pattern_query *query, int d) {
     for (int32_t m = 0; m < query->goal.n_measures; m++) {
         const pt_measure *measure = &query->goal.measures[m];
         if (measure->kind != PT_SIZE && measure->n_dims == 1 &&
@@ -184,7 +187,7 @@ void pt_probe(pt_walker *walker, pt_node *node) {
         pt_range grown = {node->n_chosen[d] + 1, pt_span_size(node, d)};
         bool may_grow = passes_at_size(walker, ranges, d, grown);
         pt_side side = pt_side_of(node, d);
-        PT_FOR_BITS (e, w, !may_grow || is_probed(walker->query, d) ? side.n_words : 0,
+        PT_FOR_BITS (e, w, !may_grow || pt_is_probed(walker->query, d) ? side.n_words : 0,
                      side.open[w])
             if (!may_grow || !passes_assuming(walker, ranges, d, side.ids[e], true))
                 pt_exclude(node, d, e);

@@ -95,6 +95,30 @@ PT_INLINE lane_mask above(vec a, vec b) {
 
 #endif
 
+/* Lane i is that of `yes` if the mask has bit i, and else that of `no`. */
+PT_INLINE vec pick_lanes(lane_mask mask, vec yes, vec no) {
+#if defined(__AVX512F__)
+    return (vec)PT_BY_WIDTH(_mm512_mask_blend_epi32, _mm512_mask_blend_epi64)(
+        PT_BY_WIDTH((__mmask16), (__mmask8)) mask, (__m512i)no, (__m512i)yes);
+#else
+    vec bits;
+    for (int i = 0; i < LANES; i++)
+        bits[i] = (lane)1 << i;
+    return blend((splat((lane)mask) & bits) == bits, yes, no);
+#endif
+}
+
+PT_INLINE lane highest_lane(vec a) {
+#if defined(__AVX512F__)
+    return PT_BY_WIDTH(_mm512_reduce_max_epi32, _mm512_reduce_max_epi64)((__m512i)a);
+#else
+    lane highest = a[0];
+    for (int i = 1; i < LANES; i++)
+        highest = a[i] > highest ? a[i] : highest;
+    return highest;
+#endif
+}
+
 /* For operands of at most CAP. */
 PT_INLINE vec add(vec a, vec b) {
     return vec_min(a + b, splat(CAP));

@@ -5,6 +5,8 @@
  */
 #include "patterns/judge.h"
 
+#include <math.h>
+
 bool pt_can_pay(pt_node *node) {
     pt_side side = pt_side_of(node, node->owed_dim);
     uint64_t paid = 0, payable = 0;
@@ -34,14 +36,20 @@ static bool has_least_sizes(const pt_node *node) {
 }
 
 /* With every other dimension at its largest, this one must still make up the cells. */
-static void raise_for_cells(const pt_pattern_query *query, pt_node *node, int64_t min_cells) {
+void pt_raise_for_cells(pt_walker *walker, pt_node *node) {
+    const pt_pattern_query *query = walker->query;
     const pt_space *space = node->space;
-    for (int d = 0; d < space->n_dims; d++) {
+    int64_t min_cells = pt_min_cells(walker);
+    for (int d = 0; d < space->n_dims && min_cells > 1; d++) {
         int64_t others = 1;
         for (int j = 0; j < space->n_dims; j++)
-            if (j != d)
+            if (j != d && j != space->twin[d])
                 others = pt_saturated_product(others, pt_most(query, node, j));
         int64_t least = (min_cells - 1) / others + 1;
+        if (space->twin[d] != d) {
+            int64_t root = (int64_t)sqrt((double)least);
+            least = root + (root * root < least);
+        }
         if (least > node->least[d])
             node->least[d] = node->least[space->twin[d]] =
                 least < INT32_MAX ? (int32_t)least : INT32_MAX;
@@ -51,9 +59,8 @@ static void raise_for_cells(const pt_pattern_query *query, pt_node *node, int64_
 static bool within_limits(pt_walker *walker, pt_node *node) {
     const pt_pattern_query *query = walker->query;
     int n_dims = node->space->n_dims;
-    int64_t min_cells = pt_min_cells(walker), least_cells = 1;
-    if (min_cells > 1)
-        raise_for_cells(query, node, min_cells);
+    int64_t least_cells = 1;
+    pt_raise_for_cells(walker, node);
     for (int d = 0; d < n_dims; d++) {
         if (pt_least(node, d) > query->max_size[d])
             return false;

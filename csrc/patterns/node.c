@@ -1,7 +1,5 @@
 #include "patterns/node.h"
 
-#include <stdlib.h>
-
 pt_space *pt_new_space(pt_arena *arena, int n_dims, const int32_t *twin, const int32_t *sizes) {
     pt_space *space = PT_TAKE(arena, pt_space, 1);
     space->n_dims = n_dims;
@@ -36,12 +34,9 @@ pt_node *pt_root_node(pt_arena *arena, const pt_cells *cells, const pt_pattern_q
     pt_node *node = pt_new_node(arena, space, query->min_size);
     for (int d = 0; d < space->n_dims; d++) {
         int32_t size = space->size[d];
-        uint64_t *open = pt_side_of(node, d).open;
         for (int32_t e = 0; e < size; e++)
             space->ids[d][e] = e;
-        memset(open, 0xff, (size_t)size / 64 * sizeof *open);
-        if (size % 64)
-            open[size / 64] = ((uint64_t)1 << size % 64) - 1;
+        pt_set_bits(pt_side_of(node, d).open, 0, size);
         node->n_open[d] = size;
     }
     return node;
@@ -65,23 +60,51 @@ void pt_copy_role(pt_node *node, int d, int32_t to, const pt_node *source, int32
     node->excluded[w] |= (source->excluded[source_w] >> (from & 63) & 1) << (to & 63);
 }
 
-static int compare_keys(const void *a, const void *b) {
-    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
+/* Quicksort down to runs of this many, which insertion finishes faster. */
+enum { SHORT_RUN = 16 };
+
+static void sort_roughly(uint64_t *keys, int32_t count) {
+    for (uint64_t seed = 0; count > SHORT_RUN;) {
+        seed = pt_mix(seed, (uint32_t)count); /* so that no order of the ids is slow */
+        uint64_t pivot = keys[(seed >> 32) * (uint64_t)count >> 32];
+        int32_t n_below = 0;
+        for (int32_t i = 0; i < count; i++) {
+            uint64_t key = keys[i];
+            keys[i] = keys[n_below];
+            keys[n_below] = key;
+            n_below += key < pivot;
+        }
+        sort_roughly(keys, n_below);
+        keys += n_below;
+        count -= n_below;
+    }
 }
 
-static void sort_by_id(pt_arena *arena, int32_t *elements, int32_t count, const int32_t *ids) {
+static uint64_t sort_key(int32_t element, const int32_t *key_of) {
+    return (uint64_t)(key_of ? key_of[element] : 0) << 32 | (uint32_t)element;
+}
+
+void pt_sort_by_key(pt_arena *arena, int32_t *elements, int32_t count, const int32_t *key_of) {
     int32_t n_ordered = 1;
-    while (n_ordered < count && ids[elements[n_ordered - 1]] < ids[elements[n_ordered]])
+    while (n_ordered < count &&
+           sort_key(elements[n_ordered - 1], key_of) < sort_key(elements[n_ordered], key_of))
         n_ordered++;
     if (n_ordered >= count)
         return;
+    pt_mark mark = pt_arena_mark(arena);
     uint64_t *keys = PT_TAKE(arena, uint64_t, count);
     for (int32_t i = 0; i < count; i++)
-        keys[i] = (uint64_t)ids[elements[i]] << 32 | (uint32_t)elements[i];
-    qsort(keys, (size_t)count, sizeof *keys, compare_keys);
+        keys[i] = sort_key(elements[i], key_of);
+    sort_roughly(keys, count);
+    for (int32_t i = 1, at; i < count; i++) {
+        uint64_t key = keys[i];
+        for (at = i; at && keys[at - 1] > key; at--)
+            keys[at] = keys[at - 1];
+        keys[at] = key;
+    }
     for (int32_t i = 0; i < count; i++)
         elements[i] = (int32_t)(keys[i] & INT32_MAX);
+    pt_arena_release(arena, mark);
 }
 
 pt_node *pt_compact_node(pt_arena *arena, const pt_node *node, int32_t **origins) {
@@ -106,7 +129,7 @@ pt_node *pt_compact_node(pt_arena *arena, const pt_node *node, int32_t **origins
             *next++ = e;
         PT_FOR_BITS (e, w, side.n_words, side.excluded[w])
             *next++ = e;
-        sort_by_id(arena, origins[d], space->n_rows[d], side.ids);
+        pt_sort_by_key(arena, origins[d], space->n_rows[d], side.ids);
         for (int32_t e = 0; e < sizes[d]; e++) {
             space->ids[d][e] = side.ids[origins[d][e]];
             pt_copy_role(compact, d, e, node, origins[d][e]);

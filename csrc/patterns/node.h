@@ -114,6 +114,22 @@ static inline void pt_exclude(pt_node *node, int d, int32_t e) {
     pt_set_counts(node, d, node->n_chosen[d], node->n_open[d] - 1);
 }
 
+/* Of the bits from `start` up to `end`, those in the word of `start`. */
+static inline uint64_t pt_range_word(int64_t start, int64_t end) {
+    uint64_t past = end - (start & ~63) < 64 ? UINT64_MAX << (end & 63) : 0;
+    return UINT64_MAX << (start & 63) & ~past;
+}
+
+static inline void pt_set_bits(uint64_t *bits, int32_t start, int32_t end) {
+    for (int64_t e = start; e < end; e = (e | 63) + 1)
+        bits[e >> 6] |= pt_range_word(e, end);
+}
+
+static inline void pt_clear_bits(uint64_t *bits, int32_t start, int32_t end) {
+    for (int64_t e = start; e < end; e = (e | 63) + 1)
+        bits[e >> 6] &= ~pt_range_word(e, end);
+}
+
 /* Lists the chosen elements, then the open ones. */
 static inline void pt_list_span(const pt_node *node, int d, int32_t *elements) {
     pt_side side = pt_side_of(node, d);
@@ -139,8 +155,12 @@ pt_node *pt_new_node(pt_arena *arena, const pt_space *space, const int32_t *leas
 pt_node *pt_root_node(pt_arena *arena, const pt_cells *cells, const pt_pattern_query *query);
 /* The copy owes nothing. */
 pt_node *pt_copy_node(pt_arena *arena, const pt_node *node);
+/* In validate.c, for asserts. */
+bool pt_node_is_valid(const pt_node *node);
 /* Gives element `to` of a node the role that element `from` has in another, without counting. */
 void pt_copy_role(pt_node *node, int d, int32_t to, const pt_node *source, int32_t from);
+/* Sorts distinct elements by their keys, if any, and then by themselves. None is negative. */
+void pt_sort_by_key(pt_arena *arena, int32_t *elements, int32_t count, const int32_t *key_of);
 /* The same node in a space of its live elements: the span in id order, then the excluded ones.
  * origins[d] gets the old number of each. */
 pt_node *pt_compact_node(pt_arena *arena, const pt_node *node, int32_t **origins);

@@ -7,7 +7,10 @@
 #include "patterns/judge.h"
 #include "patterns/sparse.h"
 
-enum { EXCLUDED_SHIFT = 16 };
+enum { EXCLUDED_SHIFT = PT_MAX_DIMS };
+
+/* Passes go on while each removes one cell in this many, so their total cost is linear. */
+enum { WORTH_A_PASS = 16 };
 
 typedef struct {
     pt_walker *walker;
@@ -39,8 +42,7 @@ int64_t pt_needed_degree(const pt_pattern_query *query, int n_dims, const int32_
     return needed > 0 ? needed : n_cells > n_absent;
 }
 
-/* For a slice of d; with `part`, for its cells that are in that dimension's chosen elements. */
-static int64_t needed_by_part(const pt_pattern_query *query, const pt_node *node, int d, int part) {
+int64_t pt_needed_by_part(const pt_pattern_query *query, const pt_node *node, int d, int part) {
     const pt_space *space = node->space;
     int32_t sizes[PT_MAX_DIMS], n_loops = 0;
     for (int j = 0; j < space->n_dims; j++)
@@ -53,8 +55,25 @@ static int64_t needed_by_part(const pt_pattern_query *query, const pt_node *node
     return pt_needed_degree(query, space->n_dims, sizes, n_loops, -1);
 }
 
-int64_t pt_needed_by_slice(const pt_pattern_query *query, const pt_node *node, int d) {
-    return needed_by_part(query, node, d, -1);
+int64_t pt_needed_at_root(const pt_pattern_query *query, int32_t n_dims, int32_t d) {
+    pt_space space = {.n_dims = n_dims};
+    pt_node root = {.space = &space};
+    memcpy(space.twin, query->twin, sizeof space.twin);
+    memcpy(root.least, query->min_size, sizeof root.least);
+    return pt_needed_by_part(query, &root, d, -1);
+}
+
+/* Two slices of a pattern cover the same fibres, and 1 - min(x, y) <= (1 - x) + (1 - y). For twins,
+ * the first slice's self-loop is left out. */
+int64_t pt_needed_overlap(const pt_pattern_query *query, const pt_node *node, int d) {
+    const pt_space *space = node->space;
+    int32_t sizes[PT_MAX_DIMS], n_loops = 0;
+    for (int j = 0; j < space->n_dims; j++) {
+        sizes[j] = j == d ? 1 : pt_least(node, j) - (j == space->twin[d]);
+        if (space->twin[j] != j && space->twin[d] == d)
+            n_loops = sizes[j];
+    }
+    return pt_needed_degree(query, space->n_dims, sizes, n_loops, d);
 }
 
 static void sum_slices(const peeler *p, int d, int part) {
@@ -64,15 +83,12 @@ static void sum_slices(const peeler *p, int d, int part) {
     memset(sums, 0, (size_t)sparse->node->space->size[d] * sizeof *sums);
     uint32_t wanted = part < 0 ? 0 : 1u << part;
     uint32_t tested = wanted | (0xffffu ^ 1u << d) << EXCLUDED_SHIFT;
-    for (int64_t c = 0; c < n_cells; c++) {
+    PT_FOR_CELLS (c, p->walker, n_cells, 2)
         sums[at[c]] += !p->marks || (p->marks[c] & tested) == wanted ? degrees[c] : 0;
-        pt_spend_on_cell(p->walker, c, 2);
-    }
-    pt_spend_on_rest(p->walker, n_cells, 2);
 }
 
 static void keep_live_cells(peeler *p, int d) {
-    enum { BLOCK = 1024 };
+    enum { BLOCK = 1024 }; /* cells, whose columns then stay in the nearest cache */
     pt_sparse *sparse = p->sparse;
     pt_side side = pt_side_of(sparse->node, d);
     int n_dims = sparse->node->space->n_dims;
@@ -103,7 +119,7 @@ static bool peel_dimension(peeler *p, int d) {
     for (int part = node->space->n_dims - 1; part >= -1; part--) {
         if (part == d || (part >= 0 && !node->n_chosen[part]))
             continue;
-        int64_t needed = needed_by_part(p->walker->query, node, d, part);
+        int64_t needed = pt_needed_by_part(p->walker->query, node, d, part);
         if (!needed)
             continue;
         sum_slices(p, d, part);
@@ -142,14 +158,12 @@ static uint32_t *mark_cells(pt_walker *walker, const pt_sparse *sparse) {
     uint32_t *marks = PT_ZEROS(walker->arena, uint32_t, sparse->n_cells);
     for (int d = 0; d < node->space->n_dims; d++) {
         pt_side side = pt_side_of(node, d);
-        for (int64_t c = 0; c < sparse->n_cells; c++) {
+        PT_FOR_CELLS (c, walker, sparse->n_cells, 1) {
             size_t e = (size_t)sparse->at[d][c];
             marks[c] |= ((uint32_t)pt_has_bit(side.chosen, e) |
                          (uint32_t)pt_has_bit(side.excluded, e) << EXCLUDED_SHIFT)
                         << d;
-            pt_spend_on_cell(walker, c, 1);
         }
-        pt_spend_on_rest(walker, sparse->n_cells, 1);
     }
     return marks;
 }
@@ -166,8 +180,7 @@ bool pt_peel(pt_walker *walker, pt_sparse *sparse) {
     peeler p = {walker, sparse, mark_cells(walker, sparse),
                 PT_TAKE(walker->arena, int64_t, space->size[longest])};
     bool alive = true;
-    /* Passes go on while they remove a sixteenth of the cells, so their total cost is linear. */
-    for (int64_t before = INT64_MAX; alive && sparse->n_cells < before - before / 16;) {
+    for (int64_t before = INT64_MAX; alive && sparse->n_cells < before - before / WORTH_A_PASS;) {
         before = sparse->n_cells;
         for (int i = 0; i < space->n_dims && alive; i++)
             alive = peel_dimension(&p, (longest + i) % space->n_dims);
@@ -184,11 +197,8 @@ void pt_compact_sparse(pt_walker *walker, pt_sparse *sparse, int32_t **origins) 
         int32_t *numbers = PT_TAKE(walker->arena, int32_t, old->size[d]), *at = sparse->at[d];
         for (int32_t e = 0; e < sparse->node->space->size[d]; e++)
             numbers[origins[d][e]] = e;
-        for (int64_t c = 0; c < sparse->n_cells; c++) {
+        PT_FOR_CELLS (c, walker, sparse->n_cells, 1)
             at[c] = numbers[at[c]];
-            pt_spend_on_cell(walker, c, 1);
-        }
-        pt_spend_on_rest(walker, sparse->n_cells, 1);
         pt_arena_release(walker->arena, mark);
     }
 }

@@ -8,6 +8,8 @@
 PT_ISA_DECLARE(pt_solver, pt_search_dense);
 PT_ISA_DECLARE(pt_solver, pt_search_dense_wide);
 PT_ISA_DECLARE(pt_solver, pt_search_boolean);
+PT_ISA_DECLARE(pt_solver, pt_search_tiles);
+PT_ISA_DECLARE(pt_solver, pt_search_plexes);
 
 static _Atomic int32_t forced_paths;
 
@@ -23,14 +25,12 @@ static pt_walker new_walker(pt_worker *worker) {
 /* The greatest common divisor of the noises, absent cells' included. */
 static int32_t find_unit(pt_walker *walker, const pt_cells *cells) {
     uint32_t unit = PT_FULL_DEGREE;
-    for (int64_t c = 0; c < cells->n_cells && unit > 1; c++) {
+    PT_FOR_CELLS (c, walker, cells->n_cells, 2)
         for (uint32_t rest = (uint32_t)cells->degrees[c] % unit; rest;) {
             uint32_t next = unit % rest;
             unit = rest;
             rest = next;
         }
-        pt_spend_on_cell(walker, c, 3);
-    }
     return (int32_t)unit;
 }
 
@@ -75,8 +75,9 @@ static void prepare(pt_worker *worker) {
         plain &= !root->n_chosen[d] && cells->sizes[d] >= root->least[d];
     }
     /* Other roots shrink when settled, and are indexed after that. */
-    int d = plain ? pt_sparse_dimension(&walker, &p->root) : -1;
-    p->root_index = d < 0 ? NULL : pt_new_index(&walker, arena, &p->root, d);
+    pt_plan plan = plain ? pt_plan_for(&walker, &p->root) : (pt_plan){.dim = -1};
+    p->root_index =
+        plan.dim < 0 || plan.cut ? NULL : pt_new_pattern_index(&walker, arena, &p->root, plan.dim);
 }
 
 static void start(pt_worker *worker) {
@@ -109,12 +110,15 @@ pt_problem *pt_patterns_new(const pt_cells *cells, const pt_pattern_query *query
         int32_t bitmap_words = (int32_t)(((int64_t)cells->sizes[d] + 31) / 32);
         if (bitmap_words <= query->min_size[d])
             p->base.layout.bitmap_words[d] = bitmap_words;
+        p->solid |= query->epsilon[d] < PT_FULL_DEGREE;
         p->has_gaps |= !!query->reach[d];
         p->has_limits |= query->reach[d] || query->max_size[d] < cells->sizes[d];
     }
     p->search_narrow = PT_ISA_CHOOSE(pt_search_dense);
     p->search_wide = PT_ISA_CHOOSE(pt_search_dense_wide);
     p->search_boolean = PT_ISA_CHOOSE(pt_search_boolean);
+    p->search_tiles = PT_ISA_CHOOSE(pt_search_tiles);
+    p->search_plexes = PT_ISA_CHOOSE(pt_search_plexes);
     atomic_init(&p->bar, -INFINITY);
     return &p->base;
 }

@@ -4,7 +4,7 @@
 /* A path down the tree holds at most this many times the root's cells, or the second figure. */
 enum { MOST_HELD = 3, ALWAYS_HELD = 1 << 22 };
 
-static void search(pt_walker *walker, pt_sparse *sparse);
+static void search(pt_walker *walker, pt_sparse *sparse, bool all_live);
 
 pt_sparse pt_new_sparse(pt_arena *arena, pt_node *node, int n_dims, int64_t capacity) {
     pt_sparse sparse = {node, .degrees = PT_TAKE(arena, int32_t, capacity)};
@@ -13,34 +13,40 @@ pt_sparse pt_new_sparse(pt_arena *arena, pt_node *node, int n_dims, int64_t capa
     return sparse;
 }
 
-int pt_bitset_dimension(const pt_patterns *problem, const pt_node *node) {
-    const pt_space *space = node->space;
-    int best = -1;
-    for (int d = 0; d < space->n_dims && problem->noiseless; d++)
-        if (space->twin[d] == d && !problem->query->reach[d] &&
-            !(node->owed && node->owed_dim == d) &&
-            (best < 0 || node->n_open[d] > node->n_open[best]))
-            best = d;
-    return best;
-}
-
 /* Copies the cells whose elements are all live. `from` and `to` may be the same. */
-static void copy_live_cells(pt_walker *walker, const pt_sparse *from, const int32_t *cells,
-                            int64_t n_cells, pt_sparse *to) {
+static void copy_live_cells(pt_walker *walker, const pt_sparse *from, pt_sparse *to) {
     int n_dims = to->node->space->n_dims;
     pt_side sides[PT_MAX_DIMS];
     for (int d = 0; d < n_dims; d++)
         sides[d] = pt_side_of(to->node, d);
-    for (int64_t i = 0; i < n_cells; i++) {
-        int64_t c = cells ? cells[i] : i;
+    int64_t n_kept = 0;
+    PT_FOR_CELLS (c, walker, from->n_cells, 5) {
         bool live = true;
         for (int d = 0; d < n_dims; d++)
-            live &= pt_is_live(sides[d], to->at[d][to->n_cells] = from->at[d][c]);
-        to->degrees[to->n_cells] = from->degrees[c];
-        to->n_cells += live;
-        pt_spend_on_cell(walker, i, 5);
+            live &= pt_is_live(sides[d], to->at[d][n_kept] = from->at[d][c]);
+        to->degrees[n_kept] = from->degrees[c];
+        n_kept += live;
     }
-    pt_spend_on_rest(walker, n_cells, 5);
+    to->n_cells = n_kept;
+}
+
+/* The same from the root's index, which reads only the slices of live elements. */
+static void copy_live_slices(pt_walker *walker, const pt_pattern_index *index, pt_sparse *to) {
+    int n_dims = to->node->space->n_dims;
+    pt_side side = pt_side_of(to->node, index->dim);
+    PT_FOR_BITS (e, w, side.n_words, pt_live_word(side, w)) {
+        const int32_t *starts = index->slice_starts + index->ranks[e];
+        PT_FOR_CELLS (c, walker, starts[1] - starts[0], 5) {
+            pt_crossing cell = index->crossings[starts[0] + c];
+            bool live = true;
+            for (int d = 0; d < n_dims; d++) {
+                to->at[d][to->n_cells] = d == index->dim ? e : index->places[d][cell.fibre];
+                live &= pt_is_live(pt_side_of(to->node, d), to->at[d][to->n_cells]);
+            }
+            to->degrees[to->n_cells] = cell.degree;
+            to->n_cells += live;
+        }
+    }
 }
 
 /* A summary of the node's roles, which any deduction changes. */
@@ -53,7 +59,7 @@ static int64_t freedom(const pt_node *node) {
 
 /* Leaves a compact tensor, in which every element is live. */
 static bool settle(pt_walker *walker, pt_sparse *sparse) {
-    enum { MOST_ROUNDS = 3 };
+    enum { MOST_ROUNDS = 3 }; /* later ones seldom drop enough to pay for a pass over the cells */
     for (int round = 1;; round++) {
         int32_t *origins[PT_MAX_DIMS];
         if (!pt_peel(walker, sparse))
@@ -66,9 +72,7 @@ static bool settle(pt_walker *walker, pt_sparse *sparse) {
             return false;
         if (freedom(sparse->node) == before)
             return true;
-        pt_sparse whole = *sparse;
-        sparse->n_cells = 0;
-        copy_live_cells(walker, &whole, NULL, whole.n_cells, sparse);
+        copy_live_cells(walker, sparse, sparse);
     }
 }
 
@@ -84,12 +88,11 @@ static double sum_if_within(pt_walker *walker, const pt_sparse *sparse, int d, i
         return -1;
     pt_mark mark = pt_arena_mark(walker->arena);
     int64_t *sums = PT_ZEROS(walker->arena, int64_t, space->size[d]);
-    for (int64_t c = 0; c < sparse->n_cells; c++) {
+    PT_FOR_CELLS (c, walker, sparse->n_cells, 4) {
         bool in_span = true;
         for (int j = 0; j < space->n_dims; j++)
             in_span &= sparse->at[j][c] < space->n_rows[j];
         sums[sparse->at[d][c]] += in_span ? sparse->degrees[c] : 0;
-        pt_spend_on_cell(walker, c, 4);
     }
     double sum = 0;
     for (int32_t e = 0; e < space->n_rows[d] && sum >= 0; e++)
@@ -130,13 +133,10 @@ static bool take_connected_span(pt_walker *walker, const pt_sparse *sparse, doub
     return !any_excluded;
 }
 
-static void visit_child(pt_walker *walker, pt_level *level, pt_nursery *nursery, int32_t element,
-                        int32_t n_left) {
-    pt_mark mark = pt_arena_mark(walker->arena);
-    pt_sparse child = pt_make_child(nursery, element);
-    double share = level->node->share / n_left;
+/* Searches a child, which the level's node must no longer stand for. */
+static void descend(pt_walker *walker, pt_level *level, pt_sparse child, double share,
+                    bool all_live) {
     level->node->share -= share;
-    pt_exclude(level->node, level->dim, element);
     pt_push_level(walker, level);
     if (child.node) {
         int64_t n_cells = child.n_cells;
@@ -146,72 +146,126 @@ static void visit_child(pt_walker *walker, pt_level *level, pt_nursery *nursery,
             walker->held_cells > MOST_HELD * walker->problem->root.n_cells + ALWAYS_HELD)
             pt_unwind(walker, child.node);
         else
-            search(walker, &child);
+            search(walker, &child, all_live);
         walker->held_cells -= n_cells;
     } else {
         pt_advance(walker->worker, share);
     }
     walker->depth--;
-    pt_arena_release(walker->arena, mark);
 }
 
 /* Visits the children in one dimension. True if the node still stands for the patterns that take
  * none of its open elements there. */
 static bool branch(pt_walker *walker, pt_sparse *sparse, int d) {
     pt_node *node = sparse->node;
-    pt_side side = pt_side_of(node, d);
-    pt_mark mark = pt_arena_mark(walker->arena);
-    const pt_index *index = pt_new_index(walker, walker->arena, sparse, d);
-    pt_nursery *nursery = pt_new_nursery(walker, sparse, index);
-    float *priorities = PT_TAKE(walker->arena, float, 64 * (size_t)node->space->n_words);
-    for (int32_t i = 0; i < index->n_ordered; i++)
-        priorities[64 * (size_t)node->space->first_word[d] + (size_t)index->order[i]] = (float)-i;
-    pt_level level = {node, d, priorities, PT_TAKE(walker->arena, uint64_t, side.n_words),
-                      .end = 0};
-    for (int32_t i = 0; i < index->n_ordered && !level.given; i++) {
-        size_t e = (size_t)index->order[i];
-        if (pt_has_bit(side.open, e) && (!node->owed || pt_has_bit(node->owed, e)))
-            visit_child(walker, &level, nursery, (int32_t)e, node->n_open[d] + 1);
+    pt_arena *arena = walker->arena;
+    pt_mark start = pt_arena_mark(arena);
+    const pt_pattern_index *index = pt_new_pattern_index(walker, arena, sparse, d);
+    pt_nursery *nursery = pt_new_nursery(walker, node, index);
+    float *priorities = PT_TAKE(arena, float, 64 * (size_t)node->space->n_words);
+    for (int32_t e = 0; e < index->n_ranks; e++)
+        priorities[64 * (size_t)node->space->first_word[d] + (size_t)e] = (float)-index->ranks[e];
+    pt_level level = {node, .dim = d, priorities,
+                      PT_TAKE(arena, uint64_t, pt_side_of(node, d).n_words)};
+    pt_mark mark = pt_arena_mark(arena);
+    for (int32_t rank = index->first_open; rank < index->first_chosen && !level.given; rank++) {
+        if (node->owed && !pt_has_bit(node->owed, (size_t)index->elements[rank]))
+            break;
+        pt_raise_for_cells(walker, node);
+        pt_sparse child = pt_make_child(nursery, rank);
+        pt_exclude(node, d, index->elements[rank]);
+        descend(walker, &level, child, node->share / (node->n_open[d] + 2), true);
+        pt_arena_release(arena, mark);
     }
-    pt_arena_release(walker->arena, mark);
+    pt_arena_release(arena, start);
     return !level.given && !node->owed;
 }
 
-static void search(pt_walker *walker, pt_sparse *sparse) {
-    while (settle(walker, sparse)) {
-        int d = pt_sparse_dimension(walker, sparse);
-        if (d < 0) {
-            const pt_patterns *problem = walker->problem;
-            if (pt_bitset_dimension(problem, sparse->node) >= 0)
-                problem->search_boolean(walker, sparse);
-            else
-                (problem->wide ? problem->search_wide : problem->search_narrow)(walker, sparse);
-            return;
-        }
-        double density = density_if_connected(walker, sparse);
-        if (density >= 0 ? take_connected_span(walker, sparse, density)
-                         : !branch(walker, sparse, d))
-            break;
-    }
-    pt_advance(walker->worker, sparse->node->share);
+/* Gives the open elements from `start` up to `end` another role, or none if `role` is NULL. */
+static void move_open(pt_node *node, int d, int32_t start, int32_t end, uint64_t *role) {
+    pt_clear_bits(pt_side_of(node, d).open, start, end);
+    if (role)
+        pt_set_bits(role, start, end);
+    pt_recount(node, d);
 }
 
+static pt_sparse with_cells(pt_walker *walker, const pt_sparse *parent, pt_node *node) {
+    pt_sparse child = pt_new_sparse(walker->arena, node, node->space->n_dims, parent->n_cells);
+    copy_live_cells(walker, parent, &child);
+    return child;
+}
+
+/* Under a gap, a pattern lies on one side of a cut, or holds one of the elements that *bridge* it:
+ * those after the cut and within a gap of the element before. Visits the patterns that hold one,
+ * then those before. True if the node still stands for those after. */
+static bool cut_series(pt_walker *walker, pt_sparse *sparse, int d, int32_t cut) {
+    pt_node *node = sparse->node;
+    pt_side side = pt_side_of(node, d);
+    int32_t n = node->n_open[d], end = cut;
+    while (end < n && side.ids[end] <= walker->query->reach[d][side.ids[cut - 1]])
+        end++;
+    pt_level level = {node, .dim = d};
+    pt_mark mark = pt_arena_mark(walker->arena);
+    if (cut < end) {
+        pt_node *across = pt_copy_node(walker->arena, node);
+        across->owed = PT_ZEROS(walker->arena, uint64_t, side.n_words);
+        across->owed_dim = d;
+        pt_set_bits(across->owed, cut, end);
+        move_open(node, d, cut, end, side.excluded);
+        descend(walker, &level, with_cells(walker, sparse, across), node->share * (end - cut) / n,
+                false);
+        pt_arena_release(walker->arena, mark);
+    }
+    if (level.given)
+        return false;
+    pt_node *before = pt_copy_node(walker->arena, node);
+    move_open(before, d, end, n, NULL);
+    move_open(node, d, 0, cut, NULL);
+    descend(walker, &level, with_cells(walker, sparse, before), node->share * cut / n, false);
+    pt_arena_release(walker->arena, mark);
+    copy_live_cells(walker, sparse, sparse);
+    return !level.given;
+}
+
+/* A matrix whose elements are `all_live` can skip settling, since its kernels peel faster. */
+static void search(pt_walker *walker, pt_sparse *sparse, bool all_live) {
+    assert(pt_sparse_is_valid(sparse));
+    pt_solver *solver = all_live ? pt_matrix_solver(walker->problem, sparse) : NULL;
+    while (!solver && settle(walker, sparse)) {
+        pt_plan plan = pt_plan_for(walker, sparse);
+        if ((solver = plan.solver))
+            break;
+        double density = density_if_connected(walker, sparse);
+        if (density >= 0 ? take_connected_span(walker, sparse, density)
+            : plan.cut   ? !cut_series(walker, sparse, plan.dim, plan.cut)
+                         : !branch(walker, sparse, plan.dim))
+            break;
+    }
+    if (solver)
+        solver(walker, sparse);
+    else
+        pt_advance(walker->worker, sparse->node->share);
+}
+
+/* A range counts from the highest rank. The thick slices have the largest patterns, which `top_k`
+ * then finds early, and the largest subtrees, which threads then do not wait for at the end. */
 static void search_range(pt_walker *walker, int32_t start, int32_t end, double share) {
-    const pt_index *index = walker->problem->root_index;
+    const pt_pattern_index *index = walker->problem->root_index;
     pt_sparse root = walker->problem->root;
     root.node = pt_copy_node(walker->arena, root.node);
     root.node->share = share;
     double density = start ? -1 : density_if_connected(walker, &root);
     if (density >= 0 && take_connected_span(walker, &root, density))
         return;
-    for (int32_t i = 0; i < start; i++)
-        pt_exclude(root.node, index->dim, index->order[i]);
-    pt_nursery *nursery = pt_new_nursery(walker, &root, index);
-    pt_spend(walker, 64 * (int64_t)root.node->space->n_words);
-    pt_level level = {root.node, index->dim, .next = start, .end = end};
+    pt_nursery *nursery = pt_new_nursery(walker, root.node, index);
+    pt_level level = {root.node, .dim = index->dim, .next = start, .end = end};
+    pt_mark mark = pt_arena_mark(walker->arena);
     while (level.next < level.end) {
-        int32_t n_left = level.end - level.next;
-        visit_child(walker, &level, nursery, index->order[level.next++], n_left);
+        share = root.node->share / (level.end - level.next);
+        pt_raise_for_cells(walker, root.node);
+        pt_sparse child = pt_make_child(nursery, index->n_ranks - ++level.next);
+        descend(walker, &level, child, share, true);
+        pt_arena_release(walker->arena, mark);
     }
 }
 
@@ -221,17 +275,12 @@ void pt_search_task(pt_walker *walker, pt_task task) {
         search_range(walker, start, end, task.share);
         return;
     }
-    const pt_sparse *root = &walker->problem->root;
-    const pt_index *index = walker->problem->root_index;
+    const pt_patterns *problem = walker->problem;
     pt_node *node = pt_read_task(walker, task);
-    pt_sparse sparse = pt_new_sparse(walker->arena, node, node->space->n_dims, root->n_cells);
-    if (index) {
-        pt_side side = pt_side_of(node, index->dim);
-        PT_FOR_BITS (e, w, side.n_words, pt_live_word(side, w))
-            copy_live_cells(walker, root, index->slice_cells + index->slice_starts[e],
-                            index->slice_starts[e + 1] - index->slice_starts[e], &sparse);
-    } else {
-        copy_live_cells(walker, root, NULL, root->n_cells, &sparse);
-    }
-    search(walker, &sparse);
+    pt_sparse sparse = pt_new_sparse(walker->arena, node, problem->n_dims, problem->root.n_cells);
+    if (problem->root_index)
+        copy_live_slices(walker, problem->root_index, &sparse);
+    else
+        copy_live_cells(walker, &problem->root, &sparse);
+    search(walker, &sparse, false);
 }

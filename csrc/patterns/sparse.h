@@ -4,18 +4,19 @@
 
 #include "patterns/walker.h"
 
-/* Loops over cells report their work in runs of this many. */
-enum { PT_CELL_RUN = 1 << 16 };
-
-static inline void pt_spend_on_cell(pt_walker *walker, int64_t cell, int64_t work) {
-    if (cell % PT_CELL_RUN == PT_CELL_RUN - 1)
-        pt_spend(walker, work * PT_CELL_RUN);
+/* Reports the work of a run of cells, short enough for a stop to be prompt. Returns its end. */
+static inline int64_t pt_start_run(pt_walker *walker, int64_t start, int64_t end, int64_t work) {
+    enum { LONGEST_RUN = 1 << 16 };
+    end = end - start > LONGEST_RUN ? start + LONGEST_RUN : end;
+    pt_spend(walker, 10 + work * (end - start));
+    return end;
 }
 
-/* Reports what pt_spend_on_cell has not, after a loop over this many cells. */
-static inline void pt_spend_on_rest(pt_walker *walker, int64_t n_cells, int64_t work) {
-    pt_spend(walker, 20 + work * (n_cells % PT_CELL_RUN));
-}
+/* Loops over cells that each take this much work. It must not be left by `break`. */
+#define PT_FOR_CELLS(c, walker, n_cells, work)                                                     \
+    for (int64_t c = 0, c##_all = (n_cells), c##_end;                                              \
+         c < c##_all && (c##_end = pt_start_run(walker, c, c##_all, work));)                       \
+        for (; c < c##_end; c++)
 
 /* ---- peel.c ---- */
 
@@ -24,55 +25,101 @@ static inline void pt_spend_on_rest(pt_walker *walker, int64_t n_cells, int64_t 
  * box has two slices there, and each fibre counts for the lower of its two degrees. */
 int64_t pt_needed_degree(const pt_pattern_query *query, int n_dims, const int32_t *sizes,
                          int32_t n_loops, int shared_dim);
-/* That bound for one slice of any pattern of the node. */
-int64_t pt_needed_by_slice(const pt_pattern_query *query, const pt_node *node, int d);
+/* That bound for one slice of d in any pattern of the node. Unless `part` is -1, it is for the
+ * cells of the slice that are in that dimension's chosen elements. */
+int64_t pt_needed_by_part(const pt_pattern_query *query, const pt_node *node, int d, int part);
+/* That bound for what any two slices of dimension d share. */
+int64_t pt_needed_overlap(const pt_pattern_query *query, const pt_node *node, int d);
 /* Drops elements that have too little data, and their cells. False if no pattern is left. */
 bool pt_peel(pt_walker *walker, pt_sparse *sparse);
 /* Moves the tensor to a space of its live elements. origins[d] gets the old number of each. */
 void pt_compact_sparse(pt_walker *walker, pt_sparse *sparse, int32_t **origins);
 
+/* ---- stages.c ---- */
+
+/* The most live elements that the graph kernel takes, which keeps its sets on the stack. */
+enum { PT_MOST_VERTICES = 4096 };
+
+static inline int64_t pt_count_vertices(const pt_node *node) {
+    return (int64_t)pt_count_live(node, 0) + (node->space->twin[0] ? 0 : pt_count_live(node, 1));
+}
+
+/* What to do with a sparse node. */
+typedef struct {
+    pt_solver *solver; /* hand it to this kernel, or if NULL */
+    int dim;           /* branch on the elements of this dimension, */
+    int32_t cut;       /* or if positive, cut its series before this element */
+} pt_plan;
+
+/* The kernel of a matrix, if one suits the node as it is. Its elements must all be live. */
+pt_solver *pt_matrix_solver(const pt_patterns *problem, const pt_sparse *sparse);
+/* The node must be compact. */
+pt_plan pt_plan_for(pt_walker *walker, const pt_sparse *sparse);
+/* In a matrix, a dimension such that the other is all open, or -1. */
+int pt_item_dimension(const pt_node *node);
+/* The dimension to hold as bitsets, or -1 if the node is not for the Boolean kernel. */
+int pt_bitset_dimension(const pt_patterns *problem, const pt_node *node);
+
 /* ---- index.c ---- */
 
 typedef struct {
-    int32_t element, degree, cell;
+    int32_t rank, degree;
 } pt_member;
 
-/* A cell's degree, and its fibre as a range of members. */
+/* A cell of a slice. Among its fibre's members it is at `own`, and those of higher ranks follow. */
 typedef struct {
-    int32_t degree, start, end;
+    int32_t fibre, degree, own, end;
 } pt_crossing;
 
-/* The cells by slice and by fibre, for branching on each element of one dimension. */
-struct pt_index {
-    int32_t dim;
-    int32_t *slice_starts, *slice_cells;
-    /* These are NULL if slices need share nothing. */
-    pt_crossing *crossings; /* beside slice_cells */
-    pt_member *members;
-    int32_t n_ordered, *order; /* the open elements, those with the fewest cells first */
+/* The cells between the twin that lists it and another: from the first to the other, and back. In a
+ * tensor it has just one of them, whose fibre it names. A degree of 0 is no cell. */
+typedef struct {
+    int32_t fibre, degrees[2];
+} pt_link;
+
+/* The cells by slice and by fibre, for branching on each element of one dimension.
+ *
+ * Its elements are *ranked*: the excluded ones, the open ones in the order of their children, then
+ * the chosen ones. A child excludes the lower ranks. */
+struct pt_pattern_index {
+    int32_t dim, n_ranks;
+    int32_t first_open, first_chosen; /* ranks */
+    int32_t *elements, *ranks;
+    int32_t *slice_starts; /* by rank */
+    pt_crossing *crossings;
+    int32_t n_fibres;
+    int32_t *places[PT_MAX_DIMS]; /* each fibre's elements in the other dimensions */
+    int32_t *fibre_starts;
+    pt_member *members; /* NULL if children do not need them */
+    /* NULL unless the dimension is a twin. A cell is listed by its twin of lower rank, so a hub has
+     * few links. But if `members` hold all that a child needs of the others, it is listed by its
+     * element in the other dimension. */
+    int32_t *link_starts, *linked_ranks;
+    pt_link *links;
 };
 
-/* What any two slices of dimension d must share, as pt_needed_degree counts it. */
-int64_t pt_needed_overlap(const pt_pattern_query *query, const pt_node *node, int d);
-/* The dimension in which to branch on sparse cells, or -1 if a dense tensor is better. */
-int pt_sparse_dimension(pt_walker *walker, const pt_sparse *sparse);
-pt_index *pt_new_index(pt_walker *walker, pt_arena *arena, const pt_sparse *sparse, int d);
+/* The node must be compact. */
+pt_pattern_index *pt_new_pattern_index(pt_walker *walker, pt_arena *arena, const pt_sparse *sparse,
+                                       int d);
 
 /* ---- children.c ---- */
 
 typedef struct pt_nursery pt_nursery;
 
-/* Scratch space for making the children of an indexed tensor. */
-pt_nursery *pt_new_nursery(pt_walker *walker, const pt_sparse *parent, const pt_index *index);
-/* The child that chooses this element, at a cost that follows the child's size. Its node is NULL if
- * it is plainly empty. */
-pt_sparse pt_make_child(pt_nursery *nursery, int32_t element);
+/* Scratch space for making the children of an indexed node. */
+pt_nursery *pt_new_nursery(pt_walker *walker, const pt_node *parent, const pt_pattern_index *index);
+/* The child that chooses the element of this rank, at a cost that follows the child's size. Its
+ * node is NULL if it is plainly empty. */
+pt_sparse pt_make_child(pt_nursery *nursery, int32_t rank);
 
 /* ---- sparse.c ---- */
 
-/* The dimension to hold as bitsets, or -1 if the node is not for the Boolean kernel. */
-int pt_bitset_dimension(const pt_patterns *problem, const pt_node *node);
 pt_sparse pt_new_sparse(pt_arena *arena, pt_node *node, int n_dims, int64_t capacity);
 void pt_search_task(pt_walker *walker, pt_task task);
+
+/* ---- validate.c ---- */
+
+bool pt_sparse_is_valid(const pt_sparse *sparse);
+bool pt_pattern_index_is_valid(const pt_pattern_index *index, const pt_sparse *sparse);
 
 #endif

@@ -5,13 +5,16 @@
  * each leading dimension; then any owed ids. Each list starts with its length.
  *
  * The root of a sparse search has too many elements for that. Its tasks are RANGE, a start and an
- * end in the order of its index.
+ * end among the ranks of its index, counted from the highest.
  */
 #include "patterns/sparse.h"
 
 #include <stdlib.h>
 
-enum { OWES_NOTHING = -1, RANGE = -2, LEAST_TO_HALVE = 4 };
+enum { OWES_NOTHING = -1, RANGE = -2 };
+
+/* With fewer children left, giving them all away splits the work about as well. */
+enum { LEAST_TO_HALVE = 4 };
 
 static int32_t *write_ids(int32_t *out, pt_side side, const uint64_t *bits, const uint64_t *mask) {
     int32_t *length = out++;
@@ -23,6 +26,7 @@ static int32_t *write_ids(int32_t *out, pt_side side, const uint64_t *bits, cons
 
 void pt_give_node(pt_walker *walker, pt_node *node) {
     const pt_space *space = node->space;
+    assert(pt_node_is_valid(node));
     pt_mark mark = pt_arena_mark(walker->arena);
     int32_t *words =
         PT_TAKE(walker->arena, int32_t, 128 * (size_t)space->n_words + 4 * PT_MAX_DIMS);
@@ -52,10 +56,15 @@ static void give_range(pt_walker *walker, pt_level *level, int32_t start) {
 }
 
 static void give_level(pt_walker *walker, pt_level *level) {
-    if (level->next < level->end)
+    if (level->next < level->end) {
         give_range(walker, level, level->next);
-    else if (!level->end && pt_admits(walker, level->node))
-        pt_give_node(walker, level->node);
+    } else if (!level->end) {
+        pt_mark mark = pt_arena_mark(walker->arena);
+        pt_node *node = level->make_node ? level->make_node(walker, level) : level->node;
+        if (pt_admits(walker, node))
+            pt_give_node(walker, node);
+        pt_arena_release(walker->arena, mark);
+    }
     level->given = true;
 }
 
@@ -167,11 +176,11 @@ pt_node *pt_read_task(pt_walker *walker, pt_task task) {
 }
 
 bool pt_read_range(pt_walker *walker, pt_task task, int32_t *start, int32_t *end) {
-    const pt_index *index = walker->problem->root_index;
+    const pt_pattern_index *index = walker->problem->root_index;
     if (!index || (task.n_words && task.words[0] != RANGE))
         return false;
     *start = 0;
-    *end = index->n_ordered;
+    *end = index->n_ranks;
     if (task.n_words) {
         read_word(walker, &task, RANGE, RANGE);
         *start = read_word(walker, &task, 0, *end);

@@ -55,7 +55,7 @@ static void fill_copy(pt_walker *walker, const pt_dense *dense, const pt_sparse 
         pt_spend(walker, 4 * (left > RUN ? RUN : left));
     }
     double per_unit = 1.0 / walker->problem->unit;
-    for (int64_t c = 0; c < sparse->n_cells; c++) {
+    PT_FOR_CELLS (c, walker, sparse->n_cells, 5) {
         uint32_t e = (uint32_t)sparse->at[d][c];
         ptrdiff_t place = e / LANES * strides[d];
         bool has_row = true;
@@ -65,9 +65,7 @@ static void fill_copy(pt_walker *walker, const pt_dense *dense, const pt_sparse 
         }
         if (has_row) /* the unit divides the degree, so rounding gives the exact quotient */
             copy[place][e % LANES] = dense->full - (lane)(sparse->degrees[c] * per_unit + 0.5);
-        pt_spend_on_cell(walker, c, 5);
     }
-    pt_spend_on_rest(walker, sparse->n_cells, 5);
     for (int j = 0; j < space->n_dims; j++)
         if (space->twin[j] > j)
             clear_self_loops(dense, space, d, j);

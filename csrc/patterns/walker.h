@@ -1,8 +1,7 @@
 /* What the parts of the closed-pattern miner share: the problem, and one worker's walk of it.
  *
- * A subtree starts on sparse cells (sparse.h). Once small or dense enough, it moves to a bitset
- * tensor if no noise is allowed (boolean.isa.c), and otherwise to a tensor of vector lanes
- * (dense.h).
+ * A subtree starts on sparse cells (sparse.h). Once small or dense enough, it moves to the kernel
+ * that stages.c picks for it.
  */
 #ifndef PT_WALKER_H
 #define PT_WALKER_H
@@ -10,7 +9,7 @@
 #include "patterns/node.h"
 
 typedef struct pt_walker pt_walker;
-typedef struct pt_index pt_index;
+typedef struct pt_pattern_index pt_pattern_index;
 typedef struct pt_judge pt_judge;
 
 /* A node with the listed cells of its live elements, which are numbered as in its space. */
@@ -23,7 +22,8 @@ typedef struct {
 
 typedef void pt_solver(pt_walker *walker, const pt_sparse *sparse);
 
-enum { PT_LOG_FACTORIALS = 256, PT_NARROW_CAP = (1 << 30) - 1 };
+enum { PT_LOG_FACTORIALS = 256 };       /* in a table; Stirling's formula gives the rest */
+enum { PT_NARROW_CAP = (1 << 30) - 1 }; /* two such sums still fit in 32 bits */
 
 typedef struct {
     pt_problem base;
@@ -31,16 +31,17 @@ typedef struct {
     int32_t n_dims;
     int32_t forced_paths;
     bool has_gaps;
+    bool solid;      /* a pattern has no absent cell */
     bool has_limits; /* other than the least sizes */
-    pt_solver *search_narrow, *search_wide, *search_boolean;
+    pt_solver *search_narrow, *search_wide, *search_boolean, *search_tiles, *search_plexes;
 
     /* Set by `prepare`. */
     const pt_cells *cells;
     pt_sparse root;
-    const pt_index *root_index; /* if the root stays sparse */
-    int32_t unit;               /* divides every noise; the lanes count in it */
-    bool wide;                  /* 32-bit lanes would not do */
-    bool noiseless;             /* a pattern holds only cells of degree 1 */
+    const pt_pattern_index *root_index; /* if the root stays sparse */
+    int32_t unit;                       /* divides every noise; the lanes count in it */
+    bool wide;                          /* 32-bit lanes would not do */
+    bool noiseless;                     /* a pattern holds only cells of degree 1 */
     float log_factorials[PT_LOG_FACTORIALS];
     float log_hops[PT_MAX_DIMS]; /* with a gap: of the mean number of labels within it */
 
@@ -48,8 +49,10 @@ typedef struct {
 } pt_patterns;
 
 /* A node whose children are being visited in turn; it stands for those not visited yet. */
-typedef struct {
+typedef struct pt_level {
     pt_node *node;
+    /* In place of `node`, for a kernel that keeps its own form: makes the node in the arena. */
+    pt_node *(*make_node)(pt_walker *walker, const struct pt_level *level);
     int32_t dim;       /* of its latest branch */
     float *priorities; /* of its elements, 64 for each word; NULL if not worth splitting */
     uint64_t *spare;   /* with priorities: room for the bits of any one dimension */
@@ -82,6 +85,8 @@ static inline int64_t pt_saturated_product(int64_t a, int64_t b) {
 
 /* ---- limits.c ---- */
 
+/* Raises the least sizes to what `min_cells` and `top_k` call for. The span must not be empty. */
+void pt_raise_for_cells(pt_walker *walker, pt_node *node);
 /* For a node that owes: false if it cannot take an owed element. Forgets a debt that is paid. */
 bool pt_can_pay(pt_node *node);
 /* False if the node has no wanted pattern. May raise `least`, and exclude or drop elements. */
@@ -96,6 +101,9 @@ bool pt_apply_gaps(const pt_pattern_query *query, pt_node *node, int d);
 bool pt_span_has_shape(const pt_pattern_query *query, const pt_node *node);
 /* Clears the bits of elements that might break the shape of one of the node's patterns. */
 void pt_keep_near(const pt_pattern_query *query, const pt_node *node, int d, uint64_t *elements);
+/* The same for elements that each closed pattern holds if they keep its shape. The open ones among
+ * them bring others within reach. */
+void pt_keep_chained(const pt_pattern_query *query, const pt_node *node, int d, uint64_t *elements);
 /* Lists the open elements among which any pattern meets its deficit, and returns their number. */
 int32_t pt_list_needed(const pt_pattern_query *query, const pt_node *node, int d,
                        int32_t *elements);
@@ -104,6 +112,10 @@ int32_t pt_list_needed(const pt_pattern_query *query, const pt_node *node, int d
 
 /* Emits the span, a closed pattern with this mean degree, if it is wanted. */
 void pt_emit_span(pt_walker *walker, const pt_node *node, double density);
+/* Emits the numbers of a closed pattern of these sizes, if it is wanted. Returns where its lists
+ * go, or NULL if there are none to write. Only a goal's program needs the node. */
+uint32_t *pt_start_row(pt_walker *walker, const pt_node *node, const int32_t *sizes,
+                       double density);
 
 /* ---- branch.c ---- */
 

@@ -35,6 +35,13 @@ class Limits:
         return loan.struct("pt_pattern_query", **vars(self), **more)
 
 
+def needed_by_slices(limits: Limits) -> list[int]:
+    """By dimension, the millionths that a label's cells, self-loops apart, need for any pattern."""
+    loan = Loan()
+    query, n_dims = limits.lend(loan), len(limits.epsilon)
+    return [lib.pt_needed_at_root(query, n_dims, d) for d in range(n_dims)]
+
+
 def peel(cells: Cells, limits: Limits, control: Control) -> Cells:
     """The labels that can be in a pattern, with their cells. The given arrays are used up."""
     ids = tuple(np.require(column, requirements=["C", "W"]) for column in cells.ids)
