@@ -9,6 +9,9 @@ from polars_tensor import datasets, namespace
 from polars_tensor.core.degrees import logistic, ramp, step
 from polars_tensor.core.errors import SearchStopped, TensorError, TensorNotice
 from polars_tensor.core.rates import baseline, relative_to, shrink
+from polars_tensor.files.reading import scan
+from polars_tensor.findings.evidence import score_patterns
+from polars_tensor.findings.hotspots import hotspots
 from polars_tensor.findings.summary import summarize
 from polars_tensor.jobs.publishing import sink
 from polars_tensor.jobs.sinks import sink_itemsets, sink_patterns, sink_rules
@@ -81,6 +84,7 @@ __all__ = [
     "from_sparse",
     "from_xarray",
     "highest",
+    "hotspots",
     "inner",
     "itemize",
     "label_noise",
@@ -106,6 +110,8 @@ __all__ = [
     "relative_to",
     "rule_measures",
     "rule_occurrences",
+    "scan",
+    "score_patterns",
     "score_rules",
     "sel",
     "shift",

@@ -12,32 +12,44 @@ PAGE = Path(__file__).parent.parent / "docs" / "api.md"
 WIDTH = 96
 
 TOPICS = {
-    "Closed patterns": "closed_patterns summarize preview why_empty Diagnosis",
-    "Measures of a pattern": "size cover total lowest highest Measure Condition",
-    "From patterns to the data": "covered_rows data_share label_noise",
-    "Itemsets and rules": "frequent_itemsets association_rules",
-    "Working with rules": (
-        "top_rules drop_redundant rule_measures score_rules rule_occurrences predict with_text"
+    "Read a table": "scan from_numpy from_sparse from_xarray from_arrow",
+    "Turn events into a tensor": "tally project count sel complete itemize describe",
+    "Turn numbers into degrees": "ramp logistic step vectorize baseline shrink relative_to normalize",
+    "Find every pattern": "closed_patterns preview why_empty Diagnosis",
+    "Say which patterns are wanted": "size cover total lowest highest Measure Condition",
+    "Find the few that matter": "summarize hotspots score_patterns",
+    "Go from patterns back to the data": "covered_rows data_share label_noise",
+    "Find itemsets and rules": "frequent_itemsets association_rules",
+    "Prune, test and apply rules": (
+        "top_rules drop_redundant rule_measures score_rules rule_occurrences predict"
     ),
-    "Writing to files": "sink sink_patterns sink_itemsets sink_rules",
-    "Pictures": "plot_pattern plot_summary plot_rules",
-    "Degrees and rates": "ramp logistic step baseline shrink relative_to",
-    "Choosing and aggregating": "sel project tally count vectorize describe",
-    "Arithmetic": "add subtract multiply divide maximum minimum",
-    "Products": "inner norm outer compose mode_product contract reduce recover",
-    "Reshaping and preparing": "unfold fold fibers complete shift normalize itemize",
-    "Conversions": (
-        "to_numpy from_numpy to_sparse from_sparse to_xarray from_xarray to_arrow from_arrow "
-        "axis_labels"
-    ),
-    "Example data": "datasets.flights datasets.weather planted_tensor extraction_quality",
-    "Errors and warnings": "TensorError SearchStopped TensorNotice",
+    "Show a result": "with_text plot_pattern plot_summary plot_rules",
+    "Publish a result": "sink sink_patterns sink_itemsets sink_rules",
+    "Compute cell by cell": "add subtract multiply divide maximum minimum shift",
+    "Multiply tensors": "inner norm outer compose mode_product contract reduce recover",
+    "Reshape and export": "unfold fold fibers to_numpy to_sparse to_xarray to_arrow axis_labels",
+    "Try it on example data": "datasets.flights datasets.weather planted_tensor extraction_quality",
+    "Handle errors": "TensorError SearchStopped TensorNotice",
+}
+
+#: What a topic's entries do not say alone.
+NOTES = {
+    "Turn events into a tensor": """\
+Four calls change the dimensions, and differ in what becomes of those that they name:
+
+| Call | The named dimensions | The value |
+|---|---|---|
+| `tally("user", "day")` | Are **kept**, and all other columns go | The number of rows in each cell |
+| `project("user", "day")` | Are **kept**, and the others go | The cell's own; `agg` combines those that land on one |
+| `count("day")` | Are **removed**, and the others stay | The number of non-zero cells along them |
+| `contract(other, ["day"])` | Are **removed** from both operands, and all others stay | The sum of products along them |""",  # noqa: E501
 }
 
 #: Told once, and left out wherever a docstring has these very words.
 COMMON = {
     "value": "The value column, or None if every distinct row is a 1.",
     "dims": "The dimensions, by default all other columns.",
+    "per": "Columns that split the data into segments, each of which is mined alone.",
     "validate": "False skips the check for repeated cells.",
     "threads": "By default, the size of Polars' pool.",
     "progress": (
@@ -51,11 +63,27 @@ INTRODUCTION = """\
 
 # API reference
 
-The examples assume `import polars as pl` and `import polars_tensor as pt`.
-
 A function whose first parameter is `frame` or `expr` is also a method: `pt.sel(frame, ...)` is
 `frame.tensor.sel(...)`. A DataFrame gives a DataFrame and a LazyFrame a LazyFrame, unless the entry
-says otherwise. These parameters have one meaning, except where an entry lists them:"""
+says otherwise.
+
+Polars adds `.tensor` at run time, so editors and type checkers cannot see it. They can follow the
+same chain written with `pipe`:
+
+```python
+import polars as pl
+import polars_tensor as pt
+
+baskets = pl.LazyFrame({"basket": [1, 1, 2], "item": ["jam", "bread", "bread"]})
+rules = (
+    baskets.pipe(pt.association_rules, min_count=1, min_confidence=0.8, value=None)
+    .pipe(pt.drop_redundant)
+    .pipe(pt.with_text)
+)
+pt.sink(rules, "rules.parquet")
+```
+
+These parameters have one meaning, except where an entry lists them:"""
 
 
 def render():
@@ -68,7 +96,7 @@ def render():
         "\n".join(["| Topic | Names |", "|---|---|", *index]),
     ]
     for topic, names in TOPICS.items():
-        blocks.append(f"## {topic}")
+        blocks += [f"## {topic}", NOTES.get(topic)]
         for name in names.split():
             blocks += _entry(name)
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -45,8 +45,8 @@ def answer(
 def _parts(
     frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control, delivery: Delivery
 ) -> Parts:
-    for run in _runs(segments(frame, query, control), bool(query.segmenting)):
-        if len(run) > 1 and (rows := _merged(run, query, control)) is not None:
+    for run in runs(segments(frame, query, control), bool(query.segmenting)):
+        if len(run) > 1 and (rows := merged(run, query, control)) is not None:
             yield rows
             continue
         run.reverse()
@@ -63,7 +63,7 @@ def _parts(
                 raise TensorError(f"{where_in(labels)}{error}") from error.__cause__
 
 
-def _runs(each: Iterator[Segment], are_many: bool) -> Iterator[list[Segment]]:
+def runs(each: Iterator[Segment], are_many: bool) -> Iterator[list[Segment]]:
     """Small segments that follow each other, or one that is large."""
     if not are_many:
         yield list(each)
@@ -79,7 +79,7 @@ def _runs(each: Iterator[Segment], are_many: bool) -> Iterator[list[Segment]]:
     yield run
 
 
-def _merged(run: list[Segment], query: Query, control: Control) -> pl.DataFrame | None:
+def merged(run: list[Segment], query: Query, control: Control) -> pl.DataFrame | None:
     """None if the segments must be mined one by one, which also names the one that has a fault.
 
     Merging saves only their fixed costs, so it is given up once it has taken longer than those.
