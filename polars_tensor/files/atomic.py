@@ -24,7 +24,8 @@ def locked(output: Path, file: Path | None = None) -> Iterator[None]:
 
     file = file or hidden(output, "lock")
     file.parent.mkdir(parents=True, exist_ok=True)
-    lock: filelock.BaseFileLock = filelock.FileLock(file, blocking=False, thread_local=False)
+    # Its own fallback would cover only one of the ways in which a mount says no.
+    lock: filelock.BaseFileLock = filelock.FileLock(file, blocking=False, fallback_to_soft=False)
     try:
         try:
             lock.acquire()
@@ -35,7 +36,7 @@ def locked(output: Path, file: Path | None = None) -> Iterator[None]:
                 file.unlink()
             # A file that names its process, so that the next run on that host can tell it is dead.
             file = file.with_suffix(".pid")
-            lock = filelock.SoftFileLock(file, blocking=False, thread_local=False)
+            lock = filelock.SoftFileLock(file, blocking=False)
             lock.acquire()
     except filelock.Timeout:
         raise TensorError(

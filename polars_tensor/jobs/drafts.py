@@ -143,6 +143,6 @@ def _strays(folder: Path) -> Iterator[Path]:
 def own_metadata(file: Path) -> str:
     """What we wrote into a Parquet file's footer; empty if the file is another's, or damaged."""
     try:
-        return pl.read_parquet_metadata(file).get(METADATA_KEY, "")
+        return pl.read_parquet_metadata(file).get(METADATA_KEY, "") if file.is_file() else ""
     except pl.exceptions.PolarsError:
         return ""

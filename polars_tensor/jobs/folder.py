@@ -118,14 +118,14 @@ def _finished(path: Path, wanted: Manifest, overwrite: bool) -> Manifest | None:
         return None
     manifest = _read(path)
     other = manifest.difference(wanted)
-    if overwrite and (other or manifest.build != wanted.build):
+    changed = [part.file for part in manifest.parts if _ending(path / part.file, part) != b""]
+    if overwrite and (other or changed or manifest.build != wanted.build):
         require_replaceable(path)
         return None
     if other:
         raise _taken(path, other)
-    for part in manifest.parts:
-        if _ending(path / part.file, part) != b"":
-            raise _changed(path / part.file)
+    if changed:
+        raise _changed(path / changed[0])
     listed = {MANIFEST, *(part.file for part in manifest.parts)}
     if strays := sorted({file.name for file in path.glob("*.parquet")} - listed):
         raise TensorError(f"{path} holds {strays[0]}, which is no part of its job; move that away")

@@ -1,6 +1,7 @@
 """The files that a plan reads, so that no sink replaces its own input."""
 
 import dataclasses
+import functools
 import inspect
 import os
 import re
@@ -12,6 +13,7 @@ from typing import Any
 import polars as pl
 
 from polars_tensor.core.errors import TensorError
+from polars_tensor.core.frames import work_in
 from polars_tensor.files.writers import Output
 
 _ARROW_SCAN = re.compile(r"Ipc SCAN \[(.*)\]")  # the one kind that `_nodes` cannot show
@@ -47,7 +49,9 @@ def _files(value: object, seen: dict[int, object]) -> Iterator[str]:
     if isinstance(value, Path):
         yield str(value)
     elif isinstance(value, pl.LazyFrame):
-        for listed in _ARROW_SCAN.findall(value.explain(optimized=False)):
+        explained = value.explain(optimized=False)
+        inside = work_in(explained)
+        for listed in _ARROW_SCAN.findall(explained):
             yield from listed.split(", ")
         for node in _nodes(value):
             yield from map(str, getattr(node, "paths", ()))
@@ -56,6 +60,8 @@ def _files(value: object, seen: dict[int, object]) -> Iterator[str]:
     elif inspect.isfunction(value):
         with suppress(ValueError):  # an empty cell
             inside = [cell.cell_contents for cell in value.__closure__ or ()]
+    elif isinstance(value, functools.partial):
+        inside = [value.func, value.args, value.keywords]
     elif inspect.ismethod(value):
         inside = [value.__self__]
     elif dataclasses.is_dataclass(value):

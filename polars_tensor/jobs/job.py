@@ -15,7 +15,9 @@ from polars_tensor.core.errors import SearchStopped
 from polars_tensor.core.parameters import require_choice
 from polars_tensor.engine.loading import segments
 from polars_tensor.engine.query import Query
+from polars_tensor.engine.run import SORTED_BYTES
 from polars_tensor.engine.segments import answer
+from polars_tensor.engine.streaming import Delivery
 from polars_tensor.files.writers import Batches, Output, is_folder, output_path, write_file
 from polars_tensor.jobs import drafts
 from polars_tensor.jobs.executors import checked_executor
@@ -63,7 +65,7 @@ class _Job:
     def to_file(self, control: Control) -> int:
         metadata = file_metadata(describe_query(self.query, control))
         if self.executor is None:
-            batches = answer(self.frame, self.query, control)
+            batches = answer(self.frame, self.query, control, Delivery(True, SORTED_BYTES))
         else:
             batches = self._from_shards(control)
         return write_file(self.path, self.query.result_schema, batches, metadata)

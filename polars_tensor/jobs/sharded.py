@@ -1,7 +1,8 @@
 """A query's segments, one after another, on a pool of workers.
 
-Small segments travel in bundles, ahead of their turn, and most end in their first shard. One that
-does not, or that is large, is cut into shards when its turn comes.
+Tiny segments are mined here, in one search, where the miner can do that. Other small ones travel in
+bundles, ahead of their turn, and most end in their first shard. One that does not, or that is
+large, is cut into shards when its turn comes.
 """
 
 import time
@@ -20,7 +21,7 @@ from polars_tensor.engine.best import Selection
 from polars_tensor.engine.loading import Segment
 from polars_tensor.engine.progress import progress_bar
 from polars_tensor.engine.query import Query
-from polars_tensor.engine.segments import where_in
+from polars_tensor.engine.segments import merged, runs, where_in
 from polars_tensor.engine.shard import Outcome
 from polars_tensor.engine.streaming import Delivery, stream
 from polars_tensor.jobs import shards
@@ -42,6 +43,12 @@ class _Prepared:
     n_rows: int
     travels: bool
     first_shard: Outcome | None = None
+
+
+@dataclass
+class _Merged:
+    rows: pl.DataFrame
+    n_segments: int
 
 
 class ShardedSearch:
@@ -76,7 +83,7 @@ class ShardedSearch:
         try:
             with hire(executor, control) as pool, progress_bar(control, self._query.noun) as show:
                 for each in _ahead(self._prepared(segments), pool):
-                    for rows in [None] if each is None else self._segment(each, pool):
+                    for rows in self._rows_of(each, pool):
                         n_found += 0 if rows is None else rows.height
                         yield rows
                         if control.seconds_left == 0:
@@ -89,18 +96,29 @@ class ShardedSearch:
         except BrokenExecutor as error:
             raise SearchStopped(f"the executor broke down: {error}") from error
 
-    def _prepared(self, segments: Iterator[Segment]) -> Iterator[_Prepared]:
-        is_begun = self._plan.within_segment
-        for segment in islice(segments, self._plan.n_segments, None):
-            labels, n_rows = segment.labels, segment.rows.height
-            with _naming(labels):
-                problem = self._query.prepare_segment(labels, segment.rows, self._control)
-            del segment  # the rows may be large, and are encoded by now
-            is_small = bool(labels.width) and n_rows <= BUNDLE_ROWS
-            yield _Prepared(
-                labels, problem, n_rows, is_small and _can_shard(problem) and not is_begun
-            )
-            is_begun = False
+    def _prepared(self, segments: Iterator[Segment]) -> Iterator[_Prepared | _Merged]:
+        query, control, is_begun = self._query, self._control, self._plan.within_segment
+        for run in runs(islice(segments, self._plan.n_segments, None), bool(query.segmenting)):
+            if len(run) > 1 and not is_begun and (rows := merged(run, query, control)) is not None:
+                yield _Merged(rows, len(run))
+                continue
+            run.reverse()
+            while run:
+                labels, n_rows = run[-1].labels, run[-1].rows.height
+                with _naming(labels):  # the rows may be large, so nothing holds them once encoded
+                    problem = query.prepare_segment(labels, run.pop().rows, control)
+                travels = bool(labels.width) and n_rows <= BUNDLE_ROWS and _can_shard(problem)
+                yield _Prepared(labels, problem, n_rows, travels and not is_begun)
+                is_begun = False
+
+    def _rows_of(self, each: _Prepared | _Merged | None, pool: Pool) -> Rows:
+        if isinstance(each, _Prepared):
+            yield from self._segment(each, pool)
+            return
+        if each:
+            self._plan.advance(Outcome(None, (), 0, 0))
+            self._plan.next_segment(each.n_segments)
+        yield each.rows if each else None
 
     def _segment(self, segment: _Prepared, pool: Pool) -> Rows:
         problem, rows = segment.problem, None
@@ -153,48 +171,49 @@ def _can_shard(problem: Problem) -> bool:
     return getattr(problem, "shardable", True)
 
 
-def _ahead(segments: Iterator[_Prepared], pool: Pool) -> Iterator[_Prepared | None]:
+def _ahead(
+    segments: Iterator[_Prepared | _Merged], pool: Pool
+) -> Iterator[_Prepared | _Merged | None]:
     """The segments in order, those that travel with their first shard; or None while it runs."""
-    waiting: deque[tuple[list[_Prepared], Future[list[Outcome]] | None]] = deque()
-    size = 1
+    waiting: deque[tuple[list[_Prepared], Future[list[Outcome]]]] = deque()
+    size, staying = 1, None
 
     def start(bundle: list[_Prepared]) -> tuple[list[_Prepared], Future[list[Outcome]]]:
-        problems = [each.problem for each in bundle]
-        return bundle, pool.open_segments(problems, shards.SEGMENT_BUDGET)
+        return bundle, pool.open_segments([each.problem for each in bundle], shards.SEGMENT_BUDGET)
 
     while True:
-        # Nothing is prepared beyond a segment that stays here, since that one may be large.
-        while len(waiting) < pool.window() and (not waiting or waiting[-1][1]):
+        # Nothing is prepared beyond what stays here, since that may be large.
+        while len(waiting) < pool.window() and not staying:
             bundle, staying = _next_bundle(segments, size)
-            waiting.extend([start(bundle)] if bundle else [])
-            waiting.extend([([staying], None)] if staying else [])
             if not bundle:
                 break
+            waiting.append(start(bundle))
         if not waiting:
-            return
-        bundle, future = waiting[0]
-        if future and not future.done() and not wait([future], POLL_SECONDS).done:
+            if not staying:
+                return
+            yield staying
+            staying = None
+        elif not wait([waiting[0][1]], POLL_SECONDS).done and not waiting[0][1].cancelled():
             yield None
-            continue
-        waiting.popleft()
-        if future:
+        else:
+            bundle, future = waiting.popleft()
             outcomes = result_of(future)
             bundle, rest = bundle[: len(outcomes)], bundle[len(outcomes) :]
             waiting.extendleft([start(rest)] if rest else [])
             size = len(bundle) if rest else min(max(size, 2 * len(bundle)), BUNDLE_SEGMENTS)
             for each, outcome in zip(bundle, outcomes, strict=True):
                 each.first_shard = outcome
-        yield from bundle
+                yield each
 
 
 def _next_bundle(
-    segments: Iterator[_Prepared], size: int
-) -> tuple[list[_Prepared], _Prepared | None]:
+    segments: Iterator[_Prepared | _Merged], size: int
+) -> tuple[list[_Prepared], _Prepared | _Merged | None]:
     """Up to `size` segments that travel, and the one that does not, if such a one ends them."""
     bundle: list[_Prepared] = []
     n_rows = 0
     for each in islice(segments, size):
-        if not each.travels:
+        if isinstance(each, _Merged) or not each.travels:
             return bundle, each
         bundle.append(each)
         if (n_rows := n_rows + each.n_rows) > BUNDLE_ROWS:

@@ -51,9 +51,9 @@ class Plan:
     def within_segment(self) -> bool:
         return self.queue != _whole_search()
 
-    def next_segment(self) -> None:
+    def next_segment(self, n_finished: int = 1) -> None:
         self.queue, self.work, self.lead_in = _whole_search(), 0, 0
-        self.n_segments += 1
+        self.n_segments += n_finished
 
     def advance(self, outcome: Outcome) -> None:
         """Replace the first shard by its leftovers, which go to the back."""

@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.jobs import drafts, shards
+from polars_tensor.jobs import drafts, sharded, shards
 
 
 def _tensor(seed, degrees, **sizes):
@@ -33,7 +33,7 @@ GOAL = {
 LAGGED = {"maxspan": {"day": 2}, "min_count": 18, "min_confidence": 0.6}
 # Many segments that end in their first shard, around one that does not.
 SHOPS = BASKETS.with_columns(
-    shop=pl.when(pl.col("basket") < 200).then(7).otherwise(pl.col("basket") % 20)
+    shop=pl.when(pl.col("basket") < 200).then(7).otherwise(pl.col("basket") % 10)
 ).filter((pl.col("shop") == 7) | pl.col("item").str.ends_with("1"))
 PER_SHOP = {"per": "shop", "min_support": 0.1}
 MINERS = {
@@ -105,6 +105,7 @@ def tiny_shards(monkeypatch):
     monkeypatch.setattr(shards, "SEGMENT_BUDGET", 20_000)
     monkeypatch.setattr(shards, "SHARD_COST", 0)
     monkeypatch.setattr(shards, "WORK_PER_SPLIT", 0)
+    monkeypatch.setattr(sharded, "merged", lambda *_: None)
     monkeypatch.setattr(drafts, "PART_BYTES", 200_000)
 
 

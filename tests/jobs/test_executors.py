@@ -4,6 +4,7 @@ import pickle
 import signal
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -95,6 +96,33 @@ def test_a_problem_that_cannot_be_cut_runs_whole(searches, name, tmp_path, monke
 
 def test_bad_data_names_its_segment(searches, tmp_path):
     search = searches["itemsets per shop"]
-    repeated = pl.concat([search.frame, search.frame.filter(shop=12).head(1)])
-    with pytest.raises(pt.TensorError, match=r"segment \(shop=12\).*repeated"):
+    repeated = pl.concat([search.frame, search.frame.filter(shop=2).head(1)])
+    with pytest.raises(pt.TensorError, match=r"segment \(shop=2\).*repeated"):
         search.sink(tmp_path / "out", repeated)
+
+
+LOG = pl.DataFrame(
+    np.random.default_rng(0).integers([3, 2, 400, 5], size=(300, 4)),
+    ["site", "device", "time", "item"],
+)
+BASKETS = LOG.group_by("site", "time").agg("item").sort("site", "time")
+WITHIN = {"within": {"time": 9}, "history": {"time": 4}, "extent": "shared"}
+
+
+@pytest.mark.parametrize(
+    ("frame", "query"),
+    [
+        (LOG.drop("site"), WITHIN),
+        (LOG, WITHIN | {"per": "site", "shuffles": 9}),
+        (BASKETS.drop("site").unique("time"), {"shuffles": 9}),
+        (BASKETS, {"per": ["site"]}),
+        (BASKETS.clear(), {"per": "site"}),
+    ],
+)
+def test_every_kind_of_rule_is_the_same_in_every_sink(frame, query, tmp_path, processes):
+    query = query | {"min_count": 2, "min_confidence": 0.05, "max_length": 3, "value": None}
+    expected = pt.association_rules(frame, **query)
+    assert expected.height or frame.is_empty()
+    for name, executor in (("a.parquet", None), ("b.parquet", processes), ("c", None)):
+        pt.sink_rules(frame.lazy(), tmp_path / name, executor=executor, **query)
+        assert_frame_equal(pl.read_parquet(tmp_path / name), expected, check_row_order=False)

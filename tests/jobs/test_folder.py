@@ -11,8 +11,8 @@ from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
 from polars_tensor.core.control import Control
-from polars_tensor.engine import loading
-from polars_tensor.jobs import drafts, identity, job, manifest
+from polars_tensor.engine import loading, segments
+from polars_tensor.jobs import drafts, identity, job, manifest, sharded
 from polars_tensor.kernel.native import instruction_sets, use_instruction_set
 
 
@@ -227,7 +227,7 @@ def test_segments_that_do_not_fit_are_the_same_job(searches, tmp_path, start, mo
     search.sink(tmp_path / "out", search.frame.lazy().reverse())
     search.check(tmp_path / "out")
     with pytest.raises(pt.TensorError, match="other data"):
-        search.sink(tmp_path / "out", search.frame.with_columns(pl.col("shop").replace(19, 20)))
+        search.sink(tmp_path / "out", search.frame.with_columns(pl.col("shop").replace(9, 10)))
 
 
 def test_an_input_that_changes_under_the_job_is_refused(searches, tmp_path, monkeypatch):
@@ -247,3 +247,12 @@ def test_an_input_that_changes_under_the_job_is_refused(searches, tmp_path, monk
 def test_a_digest_stops_on_time(search):
     with pytest.raises(pt.SearchStopped, match="timeout"):
         identity.digest(search.frame, Control.of(1, False, 0).started())
+
+
+def test_merged_segments_resume(searches, tmp_path, start, monkeypatch):
+    search = searches["itemsets per shop"]
+    monkeypatch.setattr(sharded, "merged", segments.merged)
+    monkeypatch.setattr(segments, "_MERGED_ROWS", 40)
+    assert manifest_of(start(search, tmp_path / "out", 3))["segments_done"] >= 2
+    search.sink(tmp_path / "out")
+    search.check(tmp_path / "out")

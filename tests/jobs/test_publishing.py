@@ -206,9 +206,12 @@ def test_no_sink_replaces_its_own_input(tmp_path, content, monkeypatch):
         for write in (pt.sink, pt.sink_patterns):
             with pytest.raises(pt.TensorError, match="would replace the input"):
                 write(frame, path)
+    rules = pt.association_rules(CELLS, item="b", min_count=1, min_confidence=1)
     total = pt.total(pl.scan_parquet("a.parquet")) > 0
     for call in [
         lambda: pt.sink_patterns(CELLS, "a.parquet", where=total),
+        lambda: pt.sink(pt.predict(rules.lazy(), pl.scan_csv("a.csv"), item="b"), "a.csv"),
+        lambda: pt.sink(pt.score_rules(rules.lazy(), pl.scan_csv("a.csv"), item="b"), "a.csv"),
         lambda: pt.sink(pt.closed_patterns(pl.scan_csv("a.csv")).head(1), "a.csv"),
         lambda: pt.sink(pt.closed_patterns(CELLS.lazy(), where=total), "a.parquet"),
         lambda: pt.sink(
