@@ -6,18 +6,38 @@
 
 /* ---- Labels ---- */
 
-/* A column of integers, each of `width` 1, 2, 4 or 8 bytes. A row's code is its own less `lowest`.
- */
-typedef struct {
-    const void *values;
-    int64_t n_rows; /* under 2^31 */
-    int32_t width;
-    uint64_t lowest;
-} pt_codes;
+enum { PT_VIEW_BYTES = 16 };
 
-/* Writes a row for each code that occurs, and leaves the other entries. */
-void pt_find_codes(pt_codes codes, int32_t *row_of_code);
-void pt_replace_codes(pt_codes codes, const int32_t *id_of_code, int32_t *ids);
+/* A chunk of an Arrow column, which is not empty and has no nulls. */
+typedef struct {
+    int64_t start, end; /* its rows in the column */
+    const void *values;
+    const uint8_t *const *texts; /* the buffers that views point into */
+} pt_piece;
+
+/* Numbers of `width` 1, 2, 4 or 8 bytes, or Arrow's views of texts. */
+typedef struct {
+    const pt_piece *pieces;
+    int32_t n_pieces;
+    int32_t width;
+    int64_t n_rows; /* at least one, and under 2^32 - 1 */
+} pt_column;
+
+/* A column of integers or texts, and what becomes of it. */
+typedef struct {
+    pt_column column;
+    bool is_signed;
+    bool in_order; /* if not, ids may follow any order, which differs from run to run */
+    int32_t *ids;  /* by row */
+    /* By id, with room for all rows: the integer itself, or a row that has the text. */
+    int64_t *labels;
+    int64_t n_labels;
+} pt_numbering;
+
+pt_problem *pt_numbering_new(pt_numbering *numberings, int32_t n_numberings);
+
+/* Replaces each id by new_ids[id]. */
+pt_problem *pt_renumbering_new(int32_t *ids, int64_t n_rows, const int32_t *new_ids);
 
 /* ---- Tensors of degrees ---- */
 
@@ -35,8 +55,9 @@ typedef struct {
     int32_t *degrees; /* in millionths */
 } pt_cells;
 
-/* Fills cells->degrees from values in [0, 1], rounding up. Fails with PT_BAD_VALUE or
- * PT_REPEATED_CELL. With NULL values, each cell's first row gets degree 1 and its repeats 0. */
-pt_problem *pt_degrees_new(const pt_cells *cells, const double *values);
+/* Fills cells->degrees from doubles in [0, 1], rounding up. Fails with the first PT_BAD_VALUE, or
+ * else the first PT_REPEATED_CELL. With NULL values, each cell's first row gets degree 1 and its
+ * repeats 0. */
+pt_problem *pt_degrees_new(const pt_cells *cells, const pt_column *values);
 
 #endif

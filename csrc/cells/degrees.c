@@ -1,44 +1,73 @@
 /* Checks a tensor's rows, and turns its values into exact degrees. */
-#include "cells/api.h"
+#include "cells/column.h"
 #include "runtime/bits.h"
-#include "runtime/miner.h"
 
-enum { BLOCK = 1024, AHEAD = 32 }; /* rows hashed together, and how early a slot is fetched */
+enum {
+    /* One thread marks cells in a bitmap that the last cache holds faster than all fill a table. */
+    MOST_BITMAP_BITS = 1 << 28,
+    MOST_BITS_A_ROW = 256,
+    ROW_WORK = 5
+};
 
 typedef struct {
     pt_problem base;
     const pt_cells *cells;
-    const double *values;
+    const pt_column *values;
+    _Atomic int64_t first_fault; /* so that an error names the same row on any number of threads */
+    _Atomic uint32_t *slots;
+    uint64_t n_slots;
 } degrees_problem;
 
-static void convert(pt_worker *worker, const degrees_problem *p, int64_t start, int64_t n) {
+static void note_fault(degrees_problem *p, int64_t row) {
+    for (int64_t first = p->first_fault; row < first;)
+        if (atomic_compare_exchange_weak(&p->first_fault, &first, row))
+            return;
+}
+
+static void convert(pt_worker *worker, void *context, int64_t start, int64_t end) {
     const double DUST = 1.0 / PT_DUST_PER_UNIT;
-    for (int64_t row = start; row < start + n; row++) {
-        double scaled = p->values ? p->values[row] * PT_FULL_DEGREE : PT_FULL_DEGREE;
-        if (!(scaled > -DUST && scaled < PT_FULL_DEGREE + DUST))
-            pt_fail(worker, PT_BAD_VALUE, row);
-        int32_t whole = (int32_t)scaled;
-        p->cells->degrees[row] = whole + (scaled - whole >= DUST);
+    degrees_problem *p = context;
+    int32_t *degrees = p->cells->degrees;
+    for (int64_t row = start; !p->values && row < end; row++)
+        degrees[row] = PT_FULL_DEGREE;
+    for (pt_rows rows = {.start = start}; p->values && pt_next_rows(p->values, &rows, end);) {
+        const double *values = pt_value_at(p->values, rows.piece, rows.start);
+        for (int32_t i = 0; i < rows.n; i++) {
+            double scaled = values[i] * PT_FULL_DEGREE;
+            if (!(scaled > -DUST && scaled < PT_FULL_DEGREE + DUST)) {
+                note_fault(p, rows.start + i);
+                return;
+            }
+            int32_t whole = (int32_t)scaled;
+            degrees[rows.start + i] = whole + (scaled - whole >= DUST);
+        }
     }
+    pt_tick(worker, 2 * (end - start));
 }
 
-static void found_repeat(pt_worker *worker, const degrees_problem *p, int64_t row) {
+/* No row is found twice. */
+static void found_repeat(degrees_problem *p, int64_t row) {
     if (p->values)
-        pt_fail(worker, PT_REPEATED_CELL, row);
-    p->cells->degrees[row] = 0;
+        note_fault(p, row);
+    else
+        p->cells->degrees[row] = 0;
 }
 
-static void mark_in_bitmap(pt_worker *worker, const degrees_problem *p, uint64_t *seen,
-                           int64_t start, int64_t n) {
-    uint64_t places[BLOCK] = {0};
-    for (int d = 0; d < p->cells->n_dims; d++)
-        for (int64_t i = 0; i < n; i++)
-            places[i] =
-                places[i] * (uint32_t)p->cells->sizes[d] + (uint32_t)p->cells->ids[d][start + i];
-    for (int64_t i = 0; i < n; i++) {
-        if (pt_has_bit(seen, places[i]))
-            found_repeat(worker, p, start + i);
-        pt_set_bit(seen, places[i]);
+static void mark_in_bitmap(pt_worker *worker, degrees_problem *p, size_t volume) {
+    const pt_cells *cells = p->cells;
+    uint64_t *seen = PT_ZEROS(&worker->arena, uint64_t, pt_words_for(volume));
+    for (int64_t start = 0; start < cells->n_cells; start += PT_BLOCK_ROWS) {
+        int64_t n = cells->n_cells - start < PT_BLOCK_ROWS ? cells->n_cells - start : PT_BLOCK_ROWS;
+        uint32_t places[PT_BLOCK_ROWS] = {0};
+        for (int d = 0; d < cells->n_dims; d++)
+            for (int64_t i = 0; i < n; i++)
+                places[i] = places[i] * (uint32_t)cells->sizes[d] + (uint32_t)cells->ids[d][start + i];
+        for (int64_t i = 0; i < n; i++) {
+            if (pt_has_bit(seen, places[i]))
+                found_repeat(p, start + i);
+            pt_set_bit(seen, places[i]);
+        }
+        pt_tick(worker, ROW_WORK * n);
     }
 }
 
@@ -49,56 +78,68 @@ static bool same_cell(const pt_cells *cells, int64_t a, int64_t b) {
     return true;
 }
 
-/* A slot holds a row's number plus one, and some of its hash in the bits left over. */
-static void mark_in_table(pt_worker *worker, const degrees_problem *p, uint32_t *slots,
-                          uint64_t n_slots, int64_t start, int64_t n) {
-    uint32_t row_bits = UINT32_MAX >> pt_leading_zeros32((uint32_t)p->cells->n_cells);
-    uint64_t hashes[BLOCK] = {0};
-    for (int d = 0; d < p->cells->n_dims; d++)
-        for (int64_t i = 0; i < n; i++)
-            hashes[i] = pt_mix(hashes[i], (uint32_t)p->cells->ids[d][start + i]);
-    for (int64_t i = -AHEAD; i < n; i++) {
-        if (i + AHEAD < n)
-            pt_prefetch(&slots[(hashes[i + AHEAD] >> 32) * n_slots >> 32]);
-        if (i < 0)
-            continue;
-        uint64_t slot = (hashes[i] >> 32) * n_slots >> 32;
-        uint32_t tag = (uint32_t)hashes[i] & ~row_bits;
-        while (slots[slot] && ((slots[slot] & ~row_bits) != tag ||
-                               !same_cell(p->cells, start + i, (slots[slot] & row_bits) - 1)))
-            slot = slot + 1 == n_slots ? 0 : slot + 1;
-        if (slots[slot])
-            found_repeat(worker, p, start + i);
-        else
-            slots[slot] = tag | (uint32_t)(start + i + 1);
+/* A slot holds one more than its cell's first row so far, and some of its hash in the bits left. */
+PT_INLINE void enter_row(degrees_problem *p, uint64_t slot, uint32_t entry, uint32_t row_bits) {
+    uint32_t held = atomic_load_explicit(&p->slots[slot], memory_order_relaxed);
+    for (;;) {
+        uint32_t seen = held;
+        if (held && ((held ^ entry) > row_bits ||
+                     !same_cell(p->cells, (entry & row_bits) - 1, (held & row_bits) - 1))) {
+            slot = slot + 1 == p->n_slots ? 0 : slot + 1;
+            held = atomic_load_explicit(&p->slots[slot], memory_order_relaxed);
+        } else if (held && held < entry) {
+            found_repeat(p, (entry & row_bits) - 1);
+            return;
+        } else if (atomic_compare_exchange_weak_explicit(&p->slots[slot], &held, entry,
+                                                         memory_order_relaxed, memory_order_relaxed)) {
+            if (seen)
+                found_repeat(p, (seen & row_bits) - 1);
+            return;
+        }
     }
 }
 
-static void run(pt_worker *worker, pt_task task) {
-    (void)task;
-    const degrees_problem *p = (const degrees_problem *)worker->problem;
-    int64_t n_cells = p->cells->n_cells;
+static void mark_in_table(pt_worker *worker, void *context, int64_t start, int64_t end) {
+    degrees_problem *p = context;
+    const pt_cells *cells = p->cells;
+    uint32_t row_bits = UINT32_MAX >> pt_leading_zeros32((uint32_t)cells->n_cells);
+    for (; start < end; start += PT_BLOCK_ROWS) {
+        int64_t n = end - start < PT_BLOCK_ROWS ? end - start : PT_BLOCK_ROWS;
+        uint64_t hashes[PT_BLOCK_ROWS] = {0};
+        for (int d = 0; d < cells->n_dims; d++)
+            for (int64_t i = 0; i < n; i++)
+                hashes[i] = pt_mix(hashes[i], (uint32_t)cells->ids[d][start + i]);
+        for (int64_t i = 0; i < n; i++)
+            pt_prefetch((const void *)&p->slots[(hashes[i] >> 32) * p->n_slots >> 32]);
+        for (int64_t i = 0; i < n; i++)
+            enter_row(p, (hashes[i] >> 32) * p->n_slots >> 32,
+                      ((uint32_t)hashes[i] & ~row_bits) | (uint32_t)(start + i + 1), row_bits);
+        pt_tick(worker, 2 * ROW_WORK * n);
+    }
+}
+
+static void prepare(pt_worker *leader) {
+    degrees_problem *p = (degrees_problem *)leader->problem;
+    int64_t n_cells = p->first_fault = p->cells->n_cells;
+    pt_for_ranges(leader, convert, p, n_cells, PT_GRAIN_ROWS);
+    if (p->first_fault < n_cells)
+        pt_fail(leader, PT_BAD_VALUE, p->first_fault);
     double volume = 1;
     for (int d = 0; d < p->cells->n_dims; d++)
         volume *= p->cells->sizes[d];
-    uint64_t n_slots = 2 * (uint64_t)n_cells + 1;
-    bool use_bitmap = volume <= 64.0 * (double)n_slots;
-    uint64_t *seen =
-        PT_ZEROS(&worker->arena, uint64_t, use_bitmap ? pt_words_for((size_t)volume) : 0);
-    uint32_t *slots = PT_ZEROS(&worker->arena, uint32_t, use_bitmap ? 0 : n_slots);
-    for (int64_t start = 0; start < n_cells; start += BLOCK) {
-        int64_t n = n_cells - start < BLOCK ? n_cells - start : BLOCK;
-        convert(worker, p, start, n);
-        if (use_bitmap)
-            mark_in_bitmap(worker, p, seen, start, n);
-        else
-            mark_in_table(worker, p, slots, n_slots, start, n);
-        pt_tick(worker, 10 * n);
+    if (volume <= MOST_BITMAP_BITS && volume <= MOST_BITS_A_ROW * (double)n_cells) {
+        mark_in_bitmap(leader, p, (size_t)volume);
+    } else {
+        p->n_slots = 2 * (uint64_t)n_cells + 1;
+        p->slots = pt_zeros_by_all(leader, &leader->arena, p->n_slots, sizeof *p->slots);
+        pt_for_ranges(leader, mark_in_table, p, n_cells, PT_GRAIN_ROWS);
     }
+    if (p->first_fault < n_cells)
+        pt_fail(leader, PT_REPEATED_CELL, p->first_fault);
 }
 
-pt_problem *pt_degrees_new(const pt_cells *cells, const double *values) {
-    static const pt_miner miner = {.run = run};
+pt_problem *pt_degrees_new(const pt_cells *cells, const pt_column *values) {
+    static const pt_miner miner = {.prepare = prepare};
     degrees_problem *p = pt_problem_new(sizeof *p, &miner);
     if (!p)
         return NULL;

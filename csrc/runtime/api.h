@@ -21,9 +21,10 @@ typedef enum {
 } pt_status;
 
 typedef struct {
-    /* The most to start. With 0, `pt_search_start` itself does all the work, which must be brief,
-     * need little stack and emit no row. */
-    int32_t threads;
+    int32_t threads; /* the most to start */
+    /* The caller is the first worker, so `pt_search_start` returns when the search is over. That
+     * must be soon, need little stack and emit no row. */
+    bool on_caller;
     /* Keep all rows until the end, then hand them over by their first number, largest first, and
      * by their lists. Otherwise rows stream in any order, and workers wait for the reader. */
     bool ordered;
@@ -58,6 +59,8 @@ void pt_problem_free(pt_problem *problem);
 /* Starts workers on copies of the tasks. Several searches may share a problem. */
 pt_search *pt_search_start(pt_problem *problem, const pt_options *options, const pt_task *tasks,
                            int64_t n_tasks);
+/* Runs a problem that emits no row `on_caller`, with no other thread. */
+pt_report pt_run_briefly(pt_problem *problem);
 /* Drops the current batch, and waits at most this long for the next. */
 pt_report pt_search_next(pt_search *search, int32_t milliseconds);
 /* Ends the search early. The rows found so far can still be taken, in any order. */
@@ -67,12 +70,13 @@ bool pt_search_leftover(pt_search *search, pt_task *task);
 /* Stops and joins the workers. */
 void pt_search_free(pt_search *search);
 
-/* The current batch by columns. `offsets` takes n_rows + 1 entries, the last being the number of
- * values. Values are labels[id], each of `width` 4 or 8 bytes, or the ids if `labels` is NULL. */
+/* The current batch by columns. `offsets` has n_rows + 1 entries, the last being the number of
+ * values. Values are labels[id], each of `width` 4, 8 or 16 bytes, or the ids if `labels` is NULL.
+ */
 void pt_batch_numbers(const pt_search *search, int32_t column, int64_t *numbers);
 void pt_batch_offsets(const pt_search *search, int32_t column, int64_t *offsets);
-void pt_batch_values(const pt_search *search, int32_t column, const void *labels, int32_t width,
-                     void *values);
+void pt_batch_values(const pt_search *search, int32_t column, const int64_t *offsets,
+                     const void *labels, int32_t width, void *values);
 
 typedef enum { PT_BASELINE, PT_AVX2, PT_AVX512 } pt_isa;
 

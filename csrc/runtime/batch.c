@@ -1,43 +1,102 @@
-/* From packed rows to columns. */
+/* From packed rows to columns.
+ *
+ * Sorted rows lie all over memory. So one pass copies the numbers and lengths of a *window* of them
+ * into columns, from which batches are cut, and only their lists are fetched again.
+ */
 #include "runtime/labels.h"
 #include "runtime/search.h"
 
-enum { LOOKAHEAD = 8 }; /* sorted rows lie all over memory */
+enum {
+    WINDOW_ROWS = 1 << 19, /* a batch is decoded between two looks at Ctrl-C, */
+    BATCH_IDS = 1 << 22,   /* however long its lists are */
+    GRAIN_ROWS = 1 << 13,  /* these pay for a thread's start several times over */
+    GRAIN_IDS = 1 << 17
+};
 
-void pt_list_rows(const pt_layout *layout, const pt_chunk *chunk, pt_entry *entries) {
-    const uint32_t *row = chunk->words;
-    for (int64_t r = 0; r < chunk->n_rows; r++) {
-        entries[r].row = row;
-        row = pt_row_list(layout, row, layout->n_lists);
+/* Workers that still search have the processors. */
+static int32_t n_threads(const pt_search *search) {
+    return search->has_sorted ? search->n_workers : 1;
+}
+
+static void fill_window(pt_worker *unused, void *context, int64_t start, int64_t end) {
+    (void)unused;
+    const pt_search *search = context;
+    const pt_layout layout = search->problem->layout;
+    const pt_window window = search->window;
+    const pt_entry *entries = search->entries + window.start;
+    for (int64_t r = start; r < end; r++) {
+        if (r + PT_ROWS_AHEAD < end)
+            pt_prefetch(entries[r + PT_ROWS_AHEAD].item);
+        for (int c = 0; c < layout.n_numbers; c++)
+            window.numbers[c * window.n_rows + r] = pt_row_number(entries[r].item, c);
+        for (int c = 0; c < layout.n_lists; c++)
+            window.lengths[c * window.n_rows + r] = pt_row_lengths(&layout, entries[r].item)[c];
     }
 }
 
-static const uint32_t *row_at(const pt_search *search, int64_t r) {
-    if (r + LOOKAHEAD < search->batch_end)
-        pt_prefetch(search->entries[r + LOOKAHEAD].row);
-    return search->entries[r].row;
+static bool move_window(pt_search *search) {
+    const pt_layout *layout = &search->problem->layout;
+    pt_window *window = &search->window;
+    int64_t n_left = search->n_entries - search->batch_start;
+    window->start = search->batch_start;
+    window->n_rows = n_left < WINDOW_ROWS ? n_left : WINDOW_ROWS;
+    size_t row_bytes =
+        (size_t)layout->n_numbers * sizeof(int64_t) + (size_t)layout->n_lists * sizeof(uint32_t);
+    if (!window->numbers) /* no later window of these entries is larger */
+        window->numbers = pt_allocate((size_t)window->n_rows * row_bytes);
+    if (!window->numbers)
+        return false;
+    window->lengths = (uint32_t *)(window->numbers + layout->n_numbers * window->n_rows);
+    pt_for_ranges_here(n_threads(search), fill_window, search, window->n_rows, GRAIN_ROWS);
+    return true;
+}
+
+bool pt_cut_batch(pt_search *search) {
+    const pt_window *window = &search->window;
+    search->batch_start = search->batch_end;
+    if (search->batch_start == search->n_entries)
+        return true;
+    if (search->batch_start == window->start + window->n_rows && !move_window(search))
+        return false;
+    int64_t r = search->batch_start - window->start, n_ids = 0;
+    for (int n_lists = search->problem->layout.n_lists; r < window->n_rows && n_ids < BATCH_IDS; r++)
+        for (int c = 0; c < n_lists; c++)
+            n_ids += window->lengths[c * window->n_rows + r];
+    search->batch_end = window->start + r;
+    return true;
+}
+
+/* Where the batch starts in one of the window's columns. */
+static int64_t first_cell(const pt_search *search, int32_t column) {
+    return column * search->window.n_rows + search->batch_start - search->window.start;
 }
 
 void pt_batch_numbers(const pt_search *search, int32_t column, int64_t *numbers) {
-    for (int64_t r = search->batch_start; r < search->batch_end; r++)
-        *numbers++ = pt_row_number(row_at(search, r), column);
+    size_t n_rows = (size_t)(search->batch_end - search->batch_start);
+    if (n_rows)
+        memcpy(numbers, search->window.numbers + first_cell(search, column),
+               n_rows * sizeof *numbers);
 }
 
 void pt_batch_offsets(const pt_search *search, int32_t column, int64_t *offsets) {
-    int64_t total = *offsets++ = 0;
-    for (int64_t r = search->batch_start; r < search->batch_end; r++)
-        *offsets++ = total += pt_row_lengths(&search->problem->layout, row_at(search, r))[column];
+    int64_t total = *offsets++ = 0, first = first_cell(search, column);
+    for (int64_t r = 0, n_rows = search->batch_end - search->batch_start; r < n_rows; r++)
+        offsets[r] = total += search->window.lengths[first + r];
 }
 
-void pt_batch_values(const pt_search *search, int32_t column, const void *labels, int32_t width,
-                     void *values) {
-    const pt_layout *layout = &search->problem->layout;
+static void write_lists(pt_worker *unused, void *lists, int64_t start, int64_t end) {
+    (void)unused;
     pt_label_writer *write = PT_ISA_CHOOSE(pt_write_labels);
-    for (int64_t r = search->batch_start; r < search->batch_end; r++) {
-        const uint32_t *row = row_at(search, r);
-        uint32_t length = pt_row_lengths(layout, row)[column];
-        write(pt_row_list(layout, row, column), length, (uint32_t)layout->bitmap_words[column],
-              labels, width, values);
-        values = (char *)values + (size_t)length * (size_t)width;
-    }
+    write(lists, start, end);
+}
+
+void pt_batch_values(const pt_search *search, int32_t column, const int64_t *offsets,
+                     const void *labels, int32_t width, void *values) {
+    int64_t n_rows = search->batch_end - search->batch_start;
+    if (!n_rows)
+        return;
+    pt_lists lists = {&search->problem->layout, search->entries + search->batch_start,
+                      column, offsets, labels, width, values};
+    int64_t grain = n_rows * GRAIN_IDS / (offsets[n_rows] + n_rows) + 1;
+    pt_for_ranges_here(n_threads(search), write_lists, &lists, n_rows, grain);
 }

@@ -20,6 +20,11 @@ static inline bool pt_has_bit(const uint64_t *bits, size_t i) {
     return bits[i / 64] >> i % 64 & 1;
 }
 
+/* One to one. Twice over, each bit of a word reaches all of the high half. */
+static inline uint64_t pt_stir(uint64_t word) {
+    return (word ^ word >> 32) * 0x9e3779b97f4a7c15;
+}
+
 /* Adds an id to a hash. */
 static inline uint64_t pt_mix(uint64_t hash, uint32_t id) {
     hash = (hash + id + 1) * 0x9e3779b97f4a7c15;

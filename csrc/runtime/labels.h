@@ -1,13 +1,22 @@
-/* From one list of a packed row to its labels. */
+/* From the lists of packed rows to their labels. */
 #ifndef PT_LABELS_H
 #define PT_LABELS_H
 
 #include "runtime/isa.h"
+#include "runtime/sort.h"
 
-/* Writes `length` labels of 4 or 8 bytes, or the ids themselves if there are no labels. The list is
- * a bitmap if `bitmap_words` is not 0. */
-typedef void pt_label_writer(const uint32_t *list, uint32_t length, uint32_t bitmap_words,
-                             const char *labels, int32_t width, char *out);
+/* One list of each row, and where it goes: see `pt_batch_values`. */
+typedef struct {
+    const pt_layout *layout;
+    const pt_entry *rows;
+    int32_t column;
+    const int64_t *offsets;
+    const char *labels;
+    int32_t width;
+    char *values;
+} pt_lists;
+
+typedef void pt_label_writer(const pt_lists *lists, int64_t first_row, int64_t end_row);
 
 PT_ISA_DECLARE(pt_label_writer, pt_write_labels);
 

@@ -21,7 +21,7 @@ static inline char *put_nibble(char *out, const char *labels, size_t width, uint
                                uint32_t nibble) {
     char *kept = out + width * n_places[nibble];
 #ifdef __AVX2__
-    if (labels) {
+    if (labels && (width == 4 || width == 8)) {
         __m128i picks = _mm_loadu_si128((const __m128i *)places[nibble]);
         if (width == 4) {
             __m128 four = _mm_loadu_ps((const float *)labels + first);
@@ -62,12 +62,27 @@ PT_INLINE void put_list(const uint32_t *list, uint32_t length, uint32_t bitmap_w
     }
 }
 
-void PT_ISA_NAME(pt_write_labels)(const uint32_t *list, uint32_t length, uint32_t bitmap_words,
-                                  const char *labels, int32_t width, char *out) {
-    if (!labels)
-        put_list(list, length, bitmap_words, NULL, 4, out);
-    else if (width == 4)
-        put_list(list, length, bitmap_words, labels, 4, out);
+PT_INLINE void put_lists(pt_lists lists, const char *labels, size_t width, int64_t start,
+                         int64_t end) {
+    const pt_layout layout = *lists.layout;
+    uint32_t bitmap_words = (uint32_t)layout.bitmap_words[lists.column];
+    for (int64_t r = start; r < end; r++) {
+        if (r + PT_ROWS_AHEAD < end)
+            pt_prefetch_row(lists.rows[r + PT_ROWS_AHEAD].item);
+        put_list(pt_row_list(&layout, lists.rows[r].item, lists.column),
+                 (uint32_t)(lists.offsets[r + 1] - lists.offsets[r]), bitmap_words, labels, width,
+                 lists.values + (size_t)lists.offsets[r] * width);
+    }
+}
+
+void PT_ISA_NAME(pt_write_labels)(const pt_lists *lists, int64_t start, int64_t end) {
+    assert(lists->width == 4 || (lists->labels && (lists->width == 8 || lists->width == 16)));
+    if (!lists->labels)
+        put_lists(*lists, NULL, 4, start, end);
+    else if (lists->width == 4)
+        put_lists(*lists, lists->labels, 4, start, end);
+    else if (lists->width == 8)
+        put_lists(*lists, lists->labels, 8, start, end);
     else
-        put_list(list, length, bitmap_words, labels, 8, out);
+        put_lists(*lists, lists->labels, 16, start, end);
 }

@@ -20,7 +20,8 @@ typedef struct {
     void (*prepare)(pt_worker *worker);
     /* Optional. Sets worker->state, in the worker's arena, before it first works on a task. */
     void (*start)(pt_worker *worker);
-    /* Emits every row of the subtree, less the parts that it gives away. */
+    /* Emits every row of the subtree, less the parts that it gives away. Optional, for a problem
+     * whose `prepare` is all its work. */
     void (*run)(pt_worker *worker, pt_task task);
 } pt_miner;
 

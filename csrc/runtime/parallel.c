@@ -73,6 +73,47 @@ void pt_for_ranges(pt_worker *leader, pt_range_body *body, void *context, int64_
                 (int32_t)((n + grain - 1) / grain));
 }
 
+static void clear(pt_worker *worker, void *memory, int64_t start, int64_t end) {
+    memset((char *)memory + start, 0, (size_t)(end - start));
+    pt_tick(worker, (end - start) / 8);
+}
+
+void *pt_zeros_by_all(pt_worker *leader, pt_arena *arena, size_t count, size_t size) {
+    enum { STRIDE = 8 << 20 }; /* several huge pages, so that workers seldom wait for the same */
+    void *memory = pt_arena_take(arena, count, size);
+    pt_for_ranges(leader, clear, memory, (int64_t)(count * size), STRIDE);
+    return memory;
+}
+
+typedef struct {
+    pt_problem base;
+    ranges all;
+} ranges_problem;
+
+static void lead_ranges(pt_worker *leader) {
+    const ranges *all = &((ranges_problem *)leader->problem)->all;
+    pt_check_in(leader); /* which lets threads start */
+    pt_for_ranges(leader, all->body, all->context, all->n, all->grain);
+}
+
+void pt_for_ranges_here(int32_t threads, pt_range_body *body, void *context, int64_t n,
+                        int64_t grain) {
+    static const pt_miner miner = {.prepare = lead_ranges};
+    ranges_problem *p = threads > 1 && n > grain ? pt_problem_new(sizeof *p, &miner) : NULL;
+    pt_search *search = NULL;
+    if (p) {
+        p->all = (ranges){body, context, n, grain};
+        pt_options options = {.threads = threads, .on_caller = true};
+        search = pt_search_start(&p->base, &options, NULL, 0);
+    }
+    if (search)
+        pt_search_free(search);
+    else
+        body(NULL, context, 0, n);
+    if (p)
+        pt_problem_free(&p->base);
+}
+
 int32_t pt_n_workers(const pt_worker *worker) {
     return worker->search->n_workers;
 }

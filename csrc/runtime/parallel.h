@@ -21,6 +21,9 @@ void pt_for_each(pt_worker *leader, pt_loop_body *body, void *context, int32_t n
 /* Covers [0, n) by ranges of `grain`, the last of which may be shorter. */
 void pt_for_ranges(pt_worker *leader, pt_range_body *body, void *context, int64_t n, int64_t grain);
 
+/* `pt_arena_take_zeros` for a large table, whose pages all workers touch first. */
+void *pt_zeros_by_all(pt_worker *leader, pt_arena *arena, size_t count, size_t size);
+
 /* The most workers that may join a loop, and this one's number below that: for tables by worker. */
 int32_t pt_n_workers(const pt_worker *worker);
 int32_t pt_worker_number(const pt_worker *worker);

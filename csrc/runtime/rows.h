@@ -2,8 +2,8 @@
 #ifndef PT_ROWS_H
 #define PT_ROWS_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "runtime/platform.h"
+
 #include <string.h>
 
 enum { PT_MAX_LISTS = 16 };
@@ -37,6 +37,15 @@ static inline const uint32_t *pt_row_list(const pt_layout *layout, const uint32_
     for (int c = 0; c < column; c++)
         list += pt_list_words(layout, c, lengths[c]);
     return list;
+}
+
+/* A loop over sorted rows fetches them this early, which covers the wait for main memory. */
+enum { PT_ROWS_AHEAD = 24 };
+
+/* Most rows lie across two cache lines. */
+static inline void pt_prefetch_row(const void *row) {
+    pt_prefetch(row);
+    pt_prefetch((const void *)((uintptr_t)row + 60));
 }
 
 #endif

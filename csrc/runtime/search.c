@@ -1,9 +1,6 @@
 /* A search as its reader sees it: start, take batches, stop. */
 #include "runtime/search.h"
 
-/* Batches are small enough to decode between two looks at Ctrl-C. */
-enum { BATCH_ROWS = 1 << 19, BATCH_IDS = 1 << 22 };
-
 static bool create_locks(pt_search *search) {
     pthread_cond_t *conditions[] = {&search->for_workers, &search->for_leaders,
                                     &search->for_reader};
@@ -39,7 +36,7 @@ pt_search *pt_search_start(pt_problem *problem, const pt_options *options, const
         pt_search_free(search);
         return NULL;
     }
-    if (!options->threads) {
+    if (options->on_caller) {
         pt_work(pt_enlist(search));
         return search;
     }
@@ -84,6 +81,7 @@ static void take_rows(pt_search *search) {
         search->chunks = NULL;
         search->entries = search->sorted;
         search->sorted = NULL;
+        search->has_sorted = true;
         search->n_entries = search->n_found;
         return;
     }
@@ -92,42 +90,56 @@ static void take_rows(pt_search *search) {
     if (!search->chunks)
         search->last_chunk = &search->chunks;
     search->n_chunks--;
-    search->entries = pt_allocate((size_t)search->taken->n_rows * sizeof(pt_entry));
-    if (search->entries) {
-        search->n_entries = search->taken->n_rows;
-        pt_list_rows(&search->problem->layout, search->taken, search->entries);
-    } else {
-        search->status = PT_NO_MEMORY; /* even if the search was done: rows are lost */
-    }
     pthread_cond_broadcast(&search->for_workers);
 }
 
-static void cut_batch(pt_search *search) {
+/* Makes entries for a chunk that was taken by itself. */
+static bool list_rows(pt_search *search) {
     const pt_layout *layout = &search->problem->layout;
-    int64_t end = search->batch_start = search->batch_end, n_ids = 0;
-    while (end < search->n_entries && end - search->batch_start < BATCH_ROWS && n_ids < BATCH_IDS) {
-        const uint32_t *lengths = pt_row_lengths(layout, search->entries[end++].row);
-        for (int c = 0; c < layout->n_lists; c++)
-            n_ids += lengths[c];
+    search->entries = pt_allocate((size_t)search->taken->n_rows * sizeof(pt_entry));
+    if (!search->entries)
+        return false;
+    search->n_entries = search->taken->n_rows;
+    const uint32_t *row = search->taken->words;
+    for (int64_t r = 0; r < search->n_entries; r++) {
+        search->entries[r].item = row;
+        row = pt_row_list(layout, row, layout->n_lists);
     }
-    search->batch_end = end;
+    return true;
+}
+
+static void drop_rows(pt_search *search) {
+    free_chunks(search->taken);
+    pt_free(search->entries);
+    pt_free(search->window.numbers);
+    search->taken = NULL;
+    search->entries = NULL;
+    search->window = (pt_window){0};
+    search->n_entries = search->batch_start = search->batch_end = 0;
+}
+
+/* Even if the search was done. */
+static void lose_rows(pt_search *search) {
+    drop_rows(search);
+    search->status = PT_NO_MEMORY;
+    pthread_cond_broadcast(&search->for_workers);
 }
 
 pt_report pt_search_next(pt_search *search, int32_t milliseconds) {
     bool exhausted = search->batch_end == search->n_entries;
     if (exhausted) {
-        free_chunks(search->taken);
-        pt_free(search->entries);
-        search->taken = NULL;
-        search->entries = NULL;
-        search->n_entries = search->batch_end = 0;
-    }
-    pthread_mutex_lock(&search->lock);
-    if (exhausted) {
+        drop_rows(search);
+        pthread_mutex_lock(&search->lock);
         wait_for_news(search, milliseconds);
         if (has_news(search) && search->chunks)
             take_rows(search);
+        pthread_mutex_unlock(&search->lock);
     }
+    bool listed = search->entries || !search->taken || list_rows(search);
+    bool cut = listed && pt_cut_batch(search);
+    pthread_mutex_lock(&search->lock);
+    if (!cut)
+        lose_rows(search);
     pt_report report = {.status = search->n_alive ? PT_RUNNING : search->status,
                         .has_more = search->n_alive || search->chunks,
                         .detail = search->detail,
@@ -136,9 +148,18 @@ pt_report pt_search_next(pt_search *search, int32_t milliseconds) {
                         .lead_in = search->lead_in,
                         .share_done = search->share_done};
     pthread_mutex_unlock(&search->lock);
-    cut_batch(search);
     report.n_rows = search->batch_end - search->batch_start;
     report.has_more |= search->batch_end < search->n_entries;
+    return report;
+}
+
+pt_report pt_run_briefly(pt_problem *problem) {
+    pt_search *search = pt_search_start(problem, &(pt_options){.threads = 1, .on_caller = true},
+                                        &(pt_task){.share = 1}, 1);
+    if (!search)
+        return (pt_report){.status = PT_NO_MEMORY};
+    pt_report report = {.status = search->status, .detail = search->detail};
+    pt_search_free(search);
     return report;
 }
 
@@ -162,14 +183,13 @@ bool pt_search_leftover(pt_search *search, pt_task *task) {
 
 void pt_search_free(pt_search *search) {
     pt_search_stop(search);
-    for (int32_t w = 0; search->options.threads && w < search->n_started; w++)
+    for (int32_t w = search->options.on_caller; w < search->n_started; w++)
         pthread_join(search->workers[w].thread, NULL);
     for (pt_task task; pt_search_leftover(search, &task);)
         continue;
     free_chunks(search->chunks);
-    free_chunks(search->taken);
+    drop_rows(search);
     pt_free(search->sorted);
-    pt_free(search->entries);
     pt_free(search->workers);
     pthread_cond_destroy(&search->for_reader);
     pthread_cond_destroy(&search->for_leaders);

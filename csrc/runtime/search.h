@@ -3,6 +3,7 @@
 #define PT_SEARCH_H
 
 #include "runtime/parallel.h"
+#include "runtime/sort.h"
 
 struct pt_chunk {
     pt_chunk *next;
@@ -16,10 +17,12 @@ typedef struct pt_queued {
     int32_t words[];
 } pt_queued;
 
+/* The numbers and lengths of some of the reader's entries, column after column. */
 typedef struct {
-    uint64_t key;
-    const uint32_t *row;
-} pt_entry;
+    int64_t start, n_rows;
+    int64_t *numbers;
+    uint32_t *lengths;
+} pt_window;
 
 /* A parallel loop that is open, on its leader's stack. */
 typedef struct pt_loop {
@@ -69,6 +72,8 @@ struct pt_search {
     pt_chunk *taken;
     pt_entry *entries;
     int64_t n_entries, batch_start, batch_end;
+    bool has_sorted;
+    pt_window window;
     pt_queued *leftover;
 };
 
@@ -89,10 +94,14 @@ void pt_offer_work(pt_search *search);
 int64_t pt_items_left(const pt_loop *loop);
 void pt_join_loop(pt_worker *worker, pt_loop *loop);
 
-/* Writes an entry for each row of one chunk. */
-void pt_list_rows(const pt_layout *layout, const pt_chunk *chunk, pt_entry *entries);
+/* Writes an entry for each of the search's rows, in the one order of results. */
+void pt_sort_rows(pt_worker *leader, pt_entry *entries);
 
-/* Orders rows by their first number, largest first, then by their lists. */
-void pt_sort_rows(pt_worker *worker, pt_entry *entries, int64_t n_entries);
+/* Moves the reader on to its next batch. False if memory runs out. */
+bool pt_cut_batch(pt_search *search);
+
+/* `pt_for_ranges` for the reader, which is no worker. The body must not use the one it is given. */
+void pt_for_ranges_here(int32_t threads, pt_range_body *body, void *context, int64_t n,
+                        int64_t grain);
 
 #endif

@@ -1,176 +1,228 @@
-/* The one order of results: a radix sort on successive 64-bit keys of each row.
- *
- * Rows that tie on one key are sorted on the next, so a row is read only as far as it takes to
- * tell it from the others.
- */
-#include "runtime/search.h"
+#include "runtime/sort.h"
+#include "runtime/parallel.h"
 
-enum { FEW = 24, TICK_ROWS = 1 << 16 };
+enum {
+    FEW = 24,            /* up to here, insertion beats counting digits */
+    IN_CACHE = 1 << 15,  /* entries that one worker sorts, with their copy, within its own cache */
+    DIGIT_BITS = 8,      /* for those */
+    WIDE_DIGIT_BITS = 10, /* for the rest: more streams of writes than this miss the TLB */
+    N_WIDE_DIGITS = 1 << WIDE_DIGIT_BITS,
+    GRAIN = 1 << 16, /* entries for each item of a loop, whose counts are then small beside them */
+    KEY_WORK = 15,   /* for an entry: making its key, */
+    MOVE_WORK = 3    /* and a pass that counts or moves it */
+};
 
-/* Rows that agree before `position` of list `column`. Column -1 is the first number. */
+/* Entries that agree before `place`. */
 typedef struct {
     int64_t start, end;
-    int32_t column;
-    uint32_t position;
+    uint64_t place;
 } run;
 
-typedef struct {
-    pt_worker *worker;
-    const pt_layout *layout;
-    int id_bits[PT_MAX_LISTS];
-    pt_entry *spare;
-} sorter;
-
-static uint32_t reversed(uint32_t bits) {
-    bits = (bits >> 1 & 0x55555555) | (bits & 0x55555555) << 1;
-    bits = (bits >> 2 & 0x33333333) | (bits & 0x33333333) << 2;
-    bits = (bits >> 4 & 0x0f0f0f0f) | (bits & 0x0f0f0f0f) << 4;
-    return pt_swap_bytes(bits);
+/* The shift that brings the highest digit in which keys differ to the bottom. */
+static int digit_shift(uint64_t differing, int digit_bits) {
+    int shift = 64 - pt_leading_zeros(differing) - digit_bits;
+    return shift > 0 ? shift : 0;
 }
 
-/* Sets compare as sorted lists. At the first id that only one holds, that one comes first, unless
- * the other has ended. So the key marks the ids skipped before the last one; sets that skip the
- * same ids are prefixes of each other, and the size in the final key tells them apart. */
-static uint64_t bitmap_key(const uint32_t *bitmap, uint32_t n_words, uint32_t length,
-                           uint32_t position) {
-    uint32_t bits = bitmap[position], later = position + 1;
-    while (later < n_words && !bitmap[later])
-        later++;
-    uint32_t before_last = later < n_words ? UINT32_MAX
-                           : bits          ? UINT32_MAX >> pt_leading_zeros32(bits)
-                                           : 0;
-    return (uint64_t)reversed(~bits & before_last) << 32 | (position + 1 == n_words ? length : 0);
-}
-
-/* As many ids as fit, each plus one, so that a list that has ended comes first. */
-static uint64_t ids_key(const uint32_t *ids, uint32_t length, uint32_t position, int id_bits) {
-    uint64_t key = 0;
-    for (int shift = 64 - id_bits; shift >= 0 && position < length; shift -= id_bits)
-        key |= (uint64_t)(ids[position++] + 1) << shift;
-    return key;
-}
-
-static uint64_t key_of(const sorter *s, const uint32_t *row, run at) {
-    if (at.column < 0)
-        return (uint64_t)INT64_MAX - (uint64_t)pt_row_number(row, 0);
-    const uint32_t *list = pt_row_list(s->layout, row, at.column);
-    uint32_t length = pt_row_lengths(s->layout, row)[at.column];
-    uint32_t n_words = (uint32_t)s->layout->bitmap_words[at.column];
-    return n_words ? bitmap_key(list, n_words, length, at.position)
-                   : ids_key(list, length, at.position, s->id_bits[at.column]);
-}
-
-/* The place of the next key, for rows that tie with this one. */
-static run advanced(const sorter *s, const uint32_t *row, run at) {
-    if (at.column >= 0) {
-        uint32_t n_words = (uint32_t)s->layout->bitmap_words[at.column];
-        at.position += n_words ? 1 : 64 / (uint32_t)s->id_bits[at.column];
-        if (n_words ? at.position < n_words
-                    : at.position <= pt_row_lengths(s->layout, row)[at.column])
-            return at;
-    }
-    return (run){at.start, at.end, at.column + 1, 0};
-}
-
-/* Sets that share a word compare as the rest of them do. Skipping such words keeps `bitmap_key`
- * from scanning one long stretch of zeros again at each word of it. */
-static run past_shared_words(const sorter *s, const pt_entry *entries, run at) {
-    uint32_t n_words = at.column < 0 ? 0 : (uint32_t)s->layout->bitmap_words[at.column];
-    for (; at.position + 1 < n_words; at.position++) {
-        uint32_t word = pt_row_list(s->layout, entries[at.start].row, at.column)[at.position];
-        for (int64_t i = at.start + 1; i < at.end; i++)
-            if (pt_row_list(s->layout, entries[i].row, at.column)[at.position] != word)
-                return at;
-        pt_tick(s->worker, 2 * (at.end - at.start));
-    }
-    return at;
-}
-
-static void tick_now_and_then(const sorter *s, int64_t i) {
-    if (i % TICK_ROWS == TICK_ROWS - 1)
-        pt_tick(s->worker, 5 * TICK_ROWS);
-}
-
-static void insertion_sort(pt_entry *entries, int64_t n) {
-    for (int64_t i = 1; i < n; i++) {
-        pt_entry entry = entries[i];
-        int64_t j = i;
-        for (; j > 0 && entries[j - 1].key > entry.key; j--)
-            entries[j] = entries[j - 1];
-        entries[j] = entry;
-    }
-}
-
-static void sort_by_key(const sorter *s, pt_entry *entries, int64_t n) {
-    if (n <= FEW) {
-        insertion_sort(entries, n);
-        return;
-    }
+static uint64_t differing_bits(const pt_entry *entries, int64_t n, uint64_t key) {
     uint64_t differing = 0;
-    for (int64_t i = 1; i < n; i++)
-        differing |= entries[i].key ^ entries[0].key;
-    if (!differing)
-        return;
-    int digit_bits = n < 256 ? 6 : 8, shift = 64 - pt_leading_zeros(differing) - digit_bits;
-    if (shift < 0)
-        shift = 0;
-    uint64_t mask = ((uint64_t)1 << digit_bits) - 1;
-    int64_t ends[257];
-    memset(ends, 0, (mask + 2) * sizeof *ends);
     for (int64_t i = 0; i < n; i++)
-        ends[(entries[i].key >> shift & mask) + 1]++;
+        differing |= entries[i].key ^ key;
+    return differing;
+}
+
+/* ---- One worker, in its cache ---- */
+
+static void insertion_sort(const pt_entry *from, pt_entry *to, int32_t n) {
+    for (int32_t i = 0; i < n; i++) {
+        pt_entry entry = from[i];
+        int32_t j = i;
+        for (; j > 0 && to[j - 1].key > entry.key; j--)
+            to[j] = to[j - 1];
+        to[j] = entry;
+    }
+}
+
+/* Leaves the entries of `from` in order in `to`, which is either `from` or `other`. */
+static void sort_by_key(pt_entry *from, pt_entry *other, pt_entry *to, int32_t n) {
+    uint64_t differing = n > FEW ? differing_bits(from, n, from->key) : 0;
+    if (!differing) {
+        insertion_sort(from, to, n);
+        return;
+    }
+    int digit_bits = n < 1 << DIGIT_BITS ? 32 - pt_leading_zeros32((uint32_t)n) : DIGIT_BITS;
+    int shift = digit_shift(differing, digit_bits);
+    uint64_t mask = ((uint64_t)1 << digit_bits) - 1;
+    int32_t ends[(1 << DIGIT_BITS) + 1];
+    memset(ends, 0, (mask + 2) * sizeof *ends);
+    for (int32_t i = 0; i < n; i++)
+        ends[(from[i].key >> shift & mask) + 1]++;
     for (uint64_t digit = 0; digit < mask; digit++)
         ends[digit + 1] += ends[digit];
-    for (int64_t i = 0; i < n; i++) {
-        s->spare[ends[entries[i].key >> shift & mask]++] = entries[i];
-        tick_now_and_then(s, i);
+    for (int32_t i = 0; i < n; i++)
+        other[ends[from[i].key >> shift & mask]++] = from[i];
+    /* A stretch of small buckets takes one insertion sort, in which no entry moves far. */
+    int32_t done = 0;
+    for (int32_t digit = 0, start = 0; start < n; start = ends[digit++]) {
+        if (ends[digit] - start <= FEW)
+            continue;
+        insertion_sort(other + done, to + done, start - done);
+        sort_by_key(other + start, from + start, to + start, ends[digit] - start);
+        done = ends[digit];
     }
-    for (int64_t digit = 0, start = 0; start < n; start = ends[digit++])
-        memcpy(entries + start, s->spare + start, (size_t)(ends[digit] - start) * sizeof *entries);
-    pt_tick(s->worker, 5 * n);
-    for (int64_t digit = 0, start = 0; start < n; start = ends[digit++])
-        if (ends[digit] - start > 1)
-            sort_by_key(s, entries + start, ends[digit] - start);
+    insertion_sort(other + done, to + done, n - done);
 }
 
-static void measure_ids(sorter *s, const pt_entry *entries, int64_t n) {
-    for (int c = 0; c < s->layout->n_lists; c++) {
-        uint32_t any = 1;
-        for (int64_t i = 0; i < n && !s->layout->bitmap_words[c]; i++) {
-            const uint32_t *ids = pt_row_list(s->layout, entries[i].row, c);
-            uint32_t length = pt_row_lengths(s->layout, entries[i].row)[c];
-            for (uint32_t k = 0; k < length; k++)
-                any |= ids[k] + 1;
-            pt_tick(s->worker, 5 + length);
-        }
-        s->id_bits[c] = 32 - pt_leading_zeros32(any);
-    }
-}
-
-void pt_sort_rows(pt_worker *worker, pt_entry *entries, int64_t n) {
-    sorter s = {worker, &worker->problem->layout, {0}, PT_TAKE(&worker->arena, pt_entry, n)};
-    measure_ids(&s, entries, n);
-    run *pending = PT_TAKE(&worker->arena, run, n / 2 + 1); /* disjoint, two rows or more each */
-    int64_t n_pending = 0;
-    pending[n_pending++] = (run){0, n, -1, 0};
-    while (n_pending) {
-        run at = past_shared_words(&s, entries, pending[--n_pending]);
-        for (int64_t i = at.start; i < at.end; i++) {
-            if (i + 8 < at.end)
-                pt_prefetch(entries[i + 8].row);
-            entries[i].key = key_of(&s, entries[i].row, at);
-            pt_tick(worker, 10);
-        }
-        sort_by_key(&s, entries + at.start, at.end - at.start);
-        for (run tie = at; tie.start < at.end; tie.start = tie.end) {
+static void sort_in_cache(pt_worker *worker, const pt_order *order, pt_entry *entries, int32_t n,
+                          uint64_t place) {
+    pt_entry *spare = PT_TAKE(&worker->arena, pt_entry, n);
+    run *pending = PT_TAKE(&worker->arena, run, n / 2 + 1); /* disjoint, two entries or more each */
+    int32_t n_pending = 0;
+    for (run at = {0, n, place};;) {
+        pt_entry *first = entries + at.start;
+        sort_by_key(first, spare, first, (int32_t)(at.end - at.start));
+        pt_tick(worker, (KEY_WORK + 4 * MOVE_WORK) * (at.end - at.start));
+        for (run tie = at; order->advance && tie.start < at.end; tie.start = tie.end) {
             tie.end = tie.start + 1;
             while (tie.end < at.end && entries[tie.end].key == entries[tie.start].key)
-                tie.end++;
-            if (tie.end - tie.start == 1)
-                continue;
-            run next = advanced(&s, entries[tie.start].row, tie);
-            if (next.column < s.layout->n_lists)
-                pending[n_pending++] = next;
+                pt_prefetch(entries[tie.end++].item);
+            if (tie.end - tie.start > 1) {
+                pt_prefetch(entries[tie.start].item);
+                pending[n_pending++] = tie;
+            }
+        }
+        do {
+            if (!n_pending)
+                return;
+            at = pending[--n_pending];
+        } while (!order->advance(worker, order, entries + at.start, at.end - at.start, &at.place));
+        order->set_keys(order, entries + at.start, at.end - at.start, at.place);
+    }
+}
+
+/* ---- All workers, on what no cache holds ---- */
+
+/* A run on its way from one of the two arrays to the other. */
+typedef struct {
+    const pt_order *order;
+    pt_entry *from, *other, *result;
+    int64_t n;
+    uint64_t place;
+    _Atomic uint64_t differing;
+    int shift;
+    int64_t (*next)[N_WIDE_DIGITS]; /* by range and digit: a count, then where its entries go */
+    int64_t *starts;                /* by digit */
+} split;
+
+static void set_keys(pt_worker *worker, void *context, int64_t start, int64_t end) {
+    split *s = context;
+    s->order->set_keys(s->order, s->from + start, end - start, s->place);
+    pt_tick(worker, KEY_WORK * (end - start));
+}
+
+static void compare_keys(pt_worker *worker, void *context, int64_t start, int64_t end) {
+    split *s = context;
+    atomic_fetch_or(&s->differing, differing_bits(s->from + start, end - start, s->from->key));
+    pt_tick(worker, MOVE_WORK * (end - start));
+}
+
+static void count_digits(pt_worker *worker, void *context, int64_t start, int64_t end) {
+    const split *s = context;
+    int64_t *counts = memset(s->next[start / GRAIN], 0, sizeof *s->next);
+    int shift = s->shift;
+    for (const pt_entry *entry = s->from + start, *last = s->from + end; entry < last; entry++)
+        counts[(entry->key >> shift) % N_WIDE_DIGITS]++;
+    pt_tick(worker, MOVE_WORK * (end - start));
+}
+
+static void scatter(pt_worker *worker, void *context, int64_t start, int64_t end) {
+    const split *s = context;
+    int64_t *next = s->next[start / GRAIN];
+    int shift = s->shift;
+    pt_entry *other = s->other;
+    for (const pt_entry *entry = s->from + start, *last = s->from + end; entry < last; entry++)
+        other[next[(entry->key >> shift) % N_WIDE_DIGITS]++] = *entry;
+    pt_tick(worker, MOVE_WORK * (end - start));
+}
+
+static void sort_small_bucket(pt_worker *worker, void *context, int32_t digit) {
+    const split *s = context;
+    int64_t start = s->starts[digit], n = s->starts[digit + 1] - start;
+    if (!n || n > IN_CACHE)
+        return;
+    if (s->other != s->result)
+        memcpy(s->result + start, s->other + start, (size_t)n * sizeof(pt_entry));
+    sort_in_cache(worker, s->order, s->result + start, (int32_t)n, s->place);
+}
+
+/* Moves on to a place at which keys differ. False if the entries are all equal. */
+static bool find_difference(pt_worker *leader, split *s) {
+    for (;;) {
+        pt_for_ranges(leader, compare_keys, s, s->n, GRAIN);
+        if (s->differing)
+            return true;
+        if (!s->order->advance || !s->order->advance(leader, s->order, s->from, s->n, &s->place))
+            return false;
+        pt_for_ranges(leader, set_keys, s, s->n, GRAIN);
+    }
+}
+
+static void split_by_digit(pt_worker *leader, split *s) {
+    s->shift = digit_shift(s->differing, WIDE_DIGIT_BITS);
+    pt_for_ranges(leader, count_digits, s, s->n, GRAIN);
+    int64_t total = 0;
+    for (int digit = 0; digit < N_WIDE_DIGITS; digit++) {
+        s->starts[digit] = total;
+        for (int64_t range = 0; range * GRAIN < s->n; range++) {
+            int64_t count = s->next[range][digit];
+            s->next[range][digit] = total;
+            total += count;
         }
     }
+    assert(total == s->n);
+    s->starts[N_WIDE_DIGITS] = total;
+    pt_for_ranges(leader, scatter, s, s->n, GRAIN);
+}
+
+void pt_sort(pt_worker *leader, const pt_order *order, pt_entry *entries, int64_t n) {
+    pt_arena *arena = &leader->arena;
+    pt_mark mark = pt_arena_mark(arena);
+    if (n <= IN_CACHE) {
+        sort_in_cache(leader, order, entries, (int32_t)n, 0);
+        pt_arena_release(arena, mark);
+        return;
+    }
+    pt_entry *arrays[2] = {entries, PT_TAKE(arena, pt_entry, n)};
+    void *next = PT_TAKE(arena, int64_t, (n / GRAIN + 1) * N_WIDE_DIGITS);
+    int64_t *starts = PT_TAKE(arena, int64_t, N_WIDE_DIGITS + 1);
+    typedef struct {
+        run at;
+        int array;
+    } large_run;
+    large_run *pending = PT_TAKE(arena, large_run, n / IN_CACHE);
+    int64_t n_pending = 0;
+    pending[n_pending++] = (large_run){{0, n, 0}, 0};
+    while (n_pending) {
+        large_run taken = pending[--n_pending];
+        int64_t start = taken.at.start;
+        split s = {.order = order,
+                   .from = arrays[taken.array] + start,
+                   .other = arrays[!taken.array] + start,
+                   .result = entries + start,
+                   .n = taken.at.end - start,
+                   .place = taken.at.place,
+                   .next = next,
+                   .starts = starts};
+        if (!find_difference(leader, &s)) {
+            memmove(s.result, s.from, (size_t)s.n * sizeof *entries);
+            continue;
+        }
+        split_by_digit(leader, &s);
+        pt_for_each(leader, sort_small_bucket, &s, N_WIDE_DIGITS);
+        for (int digit = 0; digit < N_WIDE_DIGITS; digit++)
+            if (starts[digit + 1] - starts[digit] > IN_CACHE)
+                pending[n_pending++] = (large_run){
+                    {start + starts[digit], start + starts[digit + 1], s.place}, !taken.array};
+    }
+    pt_arena_release(arena, mark);
 }

@@ -244,7 +244,8 @@ void pt_start_miner(pt_worker *worker) {
 static void run_task(pt_worker *worker, void *task) {
     pt_start_miner(worker);
     pt_mark mark = pt_arena_mark(&worker->arena);
-    worker->problem->miner->run(worker, *(pt_task *)task);
+    if (worker->problem->miner->run)
+        worker->problem->miner->run(worker, *(pt_task *)task);
     pt_arena_release(&worker->arena, mark);
     pt_advance(worker, worker->share_left);
 }
@@ -269,13 +270,7 @@ static void sort_result(pt_worker *worker, void *unused) {
     search->sorted = pt_allocate((size_t)search->n_found * sizeof(pt_entry));
     if (!search->sorted)
         pt_fail(worker, PT_NO_MEMORY, 0);
-    pt_entry *next = search->sorted;
-    for (const pt_chunk *chunk = search->chunks; chunk; chunk = chunk->next) {
-        pt_list_rows(&search->problem->layout, chunk, next);
-        next += chunk->n_rows;
-        pt_tick(worker, 5 * chunk->n_rows);
-    }
-    pt_sort_rows(worker, search->sorted, search->n_found);
+    pt_sort_rows(worker, search->sorted);
 }
 
 /* By the last worker that is busy, which may therefore tidy up for the others. */

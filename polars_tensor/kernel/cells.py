@@ -1,7 +1,8 @@
 """A tensor of membership degrees, checked and encoded as the kernel reads it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from polars_tensor.core.errors import TensorError
 from polars_tensor.core.model import Layout, check_labels, describe_row, repeated_cell
 from polars_tensor.core.names import series
 from polars_tensor.core.spelling import either
-from polars_tensor.kernel.encoding import Ids, encode
+from polars_tensor.kernel.arrow import lend_column
+from polars_tensor.kernel.encoding import Ids, encode_all, put_in_order
 from polars_tensor.kernel.native import Loan, ffi, lib, own_problem
 from polars_tensor.kernel.problem import complete
 from polars_tensor.kernel.search import Status
@@ -31,6 +33,11 @@ class Cells:
     labels: tuple[pl.Series, ...]
     ids: tuple[Ids, ...]
     degrees: npt.NDArray[np.int32]
+
+    def in_order(self, control: Control) -> "Cells":
+        """With the labels of `unordered` dimensions sorted. The ids are used up."""
+        pairs = zip(self.ids, self.labels, strict=True)
+        return replace(self, labels=tuple(put_in_order(*pair, control) for pair in pairs))
 
     def lend(self, loan: Loan) -> Any:
         """A `pt_cells` that points into the arrays."""
@@ -52,15 +59,27 @@ def in_millionths(numbers: pl.Series) -> pl.Series:
 
 
 def encode_cells(
-    frame: pl.DataFrame, layout: Layout, control: Control, twins: Sequence[str] = ()
+    frame: pl.DataFrame,
+    layout: Layout,
+    control: Control,
+    twins: Sequence[str] = (),
+    *,
+    unordered: Collection[str] = (),
 ) -> Cells:
-    """Validate and encode a tensor. The two `twins`, if given, share one set of labels."""
+    """Validate and encode a tensor. The two `twins`, if given, share one set of labels.
+
+    The labels of `unordered` dimensions are numbered in any order, which saves sorting them.
+    """
     if frame.height > MAX_ROWS:
         raise TensorError(f"the frame has {frame.height:,} rows; the limit is {MAX_ROWS:,}")
     check_labels(frame, layout.dims)
-    encoded = {dim: encode(frame[dim]) for dim in layout.dims if dim not in twins}
+    columns = {dim: frame.get_column(dim) for dim in layout.dims if dim not in twins}
     if twins:
-        both, labels = encode(pl.concat([series(frame, dim) for dim in twins]))
+        columns[twins[0]] = series(frame, twins[0]).append(series(frame, twins[1]))
+    ordered = [dim not in unordered for dim in columns]
+    encoded = dict(zip(columns, encode_all(list(columns.values()), ordered, control), strict=True))
+    if twins:
+        both, labels = encoded[twins[0]]
         encoded[twins[0]] = both[: frame.height], labels
         encoded[twins[1]] = both[frame.height :], labels
     cells = Cells(
@@ -70,8 +89,11 @@ def encode_cells(
     )
     loan = Loan()
     values = ffi.NULL
-    if layout.value is not None:  # nulls become NaN, which the kernel refuses
-        values = loan.array("double", series(frame, layout.value).cast(pl.Float64).to_numpy())
+    if layout.value is not None:
+        numbers = frame.get_column(layout.value).cast(pl.Float64)
+        if numbers.has_nulls():
+            numbers = numbers.fill_null(math.nan)  # which the kernel refuses
+        values = loan.struct("pt_column", **lend_column(numbers, loan))
 
     def error(status: Status, row: int) -> TensorError:
         if status == Status.REPEATED_CELL:

@@ -1,76 +1,101 @@
-"""Labels to dense ids and back. Ids follow the order in which Polars sorts the labels."""
+"""Labels to dense ids, which follow the order in which Polars sorts the labels."""
 
-from types import SimpleNamespace
+from collections.abc import Sequence
 
 import numpy as np
 import numpy.typing as npt
 import polars as pl
-import pyarrow as pa
 
+from polars_tensor.core.control import Control
 from polars_tensor.core.matching import positions_in
-from polars_tensor.kernel.native import ffi, lib
+from polars_tensor.kernel.arrow import as_lists as as_lists
+from polars_tensor.kernel.arrow import decode_lists as decode_lists
+from polars_tensor.kernel.arrow import lend_column
+from polars_tensor.kernel.native import Loan, lib, own_problem
+from polars_tensor.kernel.problem import complete
 
 Ids = npt.NDArray[np.int32]
+Encoded = tuple[Ids, pl.Series]
+
+_TEXT = frozenset({pl.String, pl.Binary})
+_CATEGORIES = frozenset({pl.Categorical, pl.Enum})
+_UNSIGNED = frozenset({pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64, pl.Boolean, *_CATEGORIES})
+_SIGNED = frozenset(
+    {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Date, pl.Datetime, pl.Duration, pl.Time}
+)
+_NUMBERED_BY_KERNEL = _TEXT | _UNSIGNED | _SIGNED
+#: Sorting the labels of so few rows costs less than coming back for it.
+_FEW_ROWS = 1000
 
 
-def encode(column: pl.Series) -> tuple[Ids, pl.Series]:
+def encode(column: pl.Series, control: Control | None = None) -> Encoded:
     """Each row's id, and the distinct labels in order. The column must have no nulls."""
-    column = column.alias("label")
-    dtype = column.dtype
-    if column.is_empty():
-        return np.empty(0, np.int32), column
-    if dtype == pl.String:
-        ids, labels = encode(column.cast(pl.Categorical(pl.Categories.random())))
-        return ids, labels.cast(pl.String)
-    if _has_integer_codes(dtype):
-        integers = np.ascontiguousarray(column.to_physical().to_numpy())
-        lowest, highest = int(integers.min()), int(integers.max())
-        # A table over the range replaces hashing, as long as it is no larger than the data.
-        if highest - lowest <= 4 * len(integers) or isinstance(dtype, pl.Categorical):
-            return _encode_codes(column, integers, lowest, highest)
-    labels = column.unique().sort()
-    return positions_in(labels, column).cast(pl.Int32).to_numpy(), labels
+    return encode_all([column], [True], control or Control(pl.thread_pool_size()))[0]
 
 
-def _has_integer_codes(dtype: pl.DataType) -> bool:
-    narrow = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.Enum)
-    return dtype in narrow or dtype.is_temporal() or isinstance(dtype, pl.Categorical)
+def encode_all(
+    columns: Sequence[pl.Series], in_order: Sequence[bool], control: Control
+) -> list[Encoded]:
+    """Like `encode`. Labels that need not be `in_order` may be numbered anew on each run."""
+    loan = Loan()
+    ordered = [asked or len(c) <= _FEW_ROWS for c, asked in zip(columns, in_order, strict=True)]
+    arrays = {
+        i: (np.empty(len(column), np.int32), np.empty(len(column), np.int64))
+        for i, column in enumerate(columns)
+        if type(column.dtype) in _NUMBERED_BY_KERNEL and len(column)
+    }
+    fields = [
+        {
+            "column": lend_column(_physical(columns[i]), loan),
+            "is_signed": type(columns[i].dtype) in _SIGNED,
+            "in_order": ordered[i],
+            "ids": loan.array("int32_t", ids),
+            "labels": loan.array("int64_t", found),
+        }
+        for i, (ids, found) in arrays.items()
+    ]
+    numberings = loan.sequence("pt_numbering", fields)
+    opened = own_problem(lib.pt_numbering_new(numberings, len(fields)), loan)
+    complete(opened, control, size=sum(map(len, columns)))
+    encoded = {}
+    for numbering, (i, (ids, found)) in zip(numberings, arrays.items(), strict=True):
+        labels = _labels(columns[i], found[: numbering.n_labels])
+        if ordered[i] and isinstance(labels.dtype, pl.Categorical):  # whose codes are in no order
+            labels = put_in_order(ids, labels, control)
+        encoded[i] = ids, labels
+    return [encoded.get(i) or _by_polars(column) for i, column in enumerate(columns)]
 
 
-def _encode_codes(
-    column: pl.Series, integers: npt.NDArray[np.integer], lowest: int, highest: int
-) -> tuple[Ids, pl.Series]:
-    """Encode by a table over the range of the integers that stand for the labels."""
-    values = ffi.from_buffer(integers)
-    codes = (values, len(integers), integers.itemsize, lowest % 2**64)
-    table = np.full(highest - lowest + 1, -1, np.int32)
-    lib.pt_find_codes(codes, ffi.from_buffer("int32_t[]", table))
-    occurring = np.flatnonzero(table >= 0)
-    labels = column.gather(table[occurring])
-    if isinstance(column.dtype, pl.Categorical):  # whose codes are in no order
-        order = labels.arg_sort()
-        occurring, labels = occurring[order.to_numpy()], labels.gather(order)
-    table[occurring] = np.arange(len(occurring), dtype=np.int32)
-    ids = np.empty(len(integers), np.int32)
-    lib.pt_replace_codes(codes, *(ffi.from_buffer("int32_t[]", array) for array in (table, ids)))
-    return ids, labels
+def put_in_order(ids: Ids, labels: pl.Series, control: Control) -> pl.Series:
+    """Sort labels that were not asked for `in_order`, and renumber the ids where they stand."""
+    if type(labels.dtype) not in _NUMBERED_BY_KERNEL or labels.is_sorted():
+        return labels
+    is_category = isinstance(labels.dtype, pl.Categorical)
+    new_ids, in_order = encode(labels.cast(pl.String) if is_category else labels, control)
+    loan = Loan()
+    old, new = loan.array("int32_t", ids), loan.array("int32_t", new_ids)
+    complete(own_problem(lib.pt_renumbering_new(old, len(ids), new), loan), control, size=len(ids))
+    return in_order.cast(labels.dtype)
 
 
-def as_lists(offsets: npt.NDArray[np.int64], values: npt.NDArray[np.generic]) -> pl.Series:
-    """A List column over the buffers, without a copy."""
-    lists = pa.LargeListArray.from_arrays(_as_arrow(offsets), _as_arrow(values))
-    # Given the array itself, Polars imports pyarrow.compute, which takes longer than most searches.
-    return pl.Series(SimpleNamespace(__arrow_c_array__=lists.__arrow_c_array__))
+def _physical(column: pl.Series) -> pl.Series:
+    kind = type(column.dtype)
+    if kind in _CATEGORIES:
+        return column.to_physical()
+    return column.cast(pl.UInt8) if kind is pl.Boolean else column
 
 
-def _as_arrow(numbers: npt.NDArray[np.generic]) -> pa.Array:
-    # `pa.array` imports pandas if it is installed, which takes longer than most searches.
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(numbers))]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), buffers)
+def _labels(column: pl.Series, found: npt.NDArray[np.int64]) -> pl.Series:
+    """From the kernel's `labels`."""
+    dtype, kind = column.dtype, type(column.dtype)
+    if kind in _TEXT:
+        return column[found.astype(np.uint32)].alias("label")
+    integers = pl.Series("label", found.astype(np.uint64 if kind in _UNSIGNED else np.int64))
+    if kind in _CATEGORIES:
+        return integers.cast(column.clear().to_physical().dtype).cat.to(dtype)
+    return integers.cast(dtype)
 
 
-def decode_lists(ids: pl.Series, labels: pl.Series) -> pl.Series:
-    """Replace the ids in a List column by their labels."""
-    # A literal of the labels inside `eval` would be copied for every row.
-    gather = pl.element().map_batches(labels.gather, labels.dtype, is_elementwise=True)
-    return ids.list.eval(gather)
+def _by_polars(column: pl.Series) -> Encoded:
+    labels = column.alias("label").unique().sort()
+    return positions_in(labels, column).cast(pl.Int32).to_numpy(writable=True), labels

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_tensor.core.control import MAX_THREADS, Control
 from polars_tensor.core.errors import SearchStopped
-from polars_tensor.kernel.native import Handle
+from polars_tensor.kernel.native import Handle, lib
 from polars_tensor.kernel.search import Batch, Search, Status
 
 Explain = Callable[[Status, int], Exception]
@@ -58,14 +58,18 @@ class Problem(ABC):
 
 def check_outcome(search: Search, control: Control, explain: Explain) -> None:
     """Raise unless the search ended with its whole answer."""
-    match search.status:
+    _check(search.status, search.detail, search.n_found, control, explain)
+
+
+def _check(status: Status, detail: int, n_found: int, control: Control, explain: Explain) -> None:
+    match status:
         case Status.DONE:
             return
         case Status.STOPPED:
-            raise control.timed_out(search.n_found)
+            raise control.timed_out(n_found)
         case Status.RESULT_TOO_LARGE:
             raise SearchStopped(
-                f"the result would not fit in memory ({search.n_found:,} found so far); tighten "
+                f"the result would not fit in memory ({n_found:,} found so far); tighten "
                 "the query, or stream it to a file from a LazyFrame"
             )
         case Status.NO_MEMORY:
@@ -73,7 +77,7 @@ def check_outcome(search: Search, control: Control, explain: Explain) -> None:
         case Status.NO_THREAD:
             raise OSError("the system would not start a worker thread")
         case _:
-            raise explain(search.status, search.detail)
+            raise explain(status, detail)
 
 
 def complete(
@@ -83,7 +87,11 @@ def complete(
 
     If its time is linear in a `size`, such as its rows, give that: a small one needs no thread.
     """
-    with Search(opened, control, brief=size <= _BRIEF_SIZE) as search:
+    if size <= _BRIEF_SIZE and control.seconds_left:
+        report = lib.pt_run_briefly(opened.pointer)
+        _check(Status(report.status), report.detail, 0, control, explain)
+        return
+    with Search(opened, control) as search:
         for _ in search.batches():
             pass
         check_outcome(search, control, explain)

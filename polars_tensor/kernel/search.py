@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
@@ -11,10 +11,9 @@ import polars as pl
 
 from polars_tensor.core.control import POLL_SECONDS, Control
 from polars_tensor.core.memory import result_budget
-from polars_tensor.kernel.encoding import as_lists, decode_lists
+from polars_tensor.kernel.arrow import lists_of
 from polars_tensor.kernel.native import Handle, ffi, lib
 
-_LABELS_THE_KERNEL_WRITES = (pl.Int32, pl.UInt32, pl.Int64, pl.UInt64)
 
 
 class Status(IntEnum):
@@ -59,18 +58,15 @@ class Batch:
             return pl.Series(dtype=dtype).clear(self.n_rows)
         search = self._search.pointer
         offsets = np.empty(self.n_rows + 1, np.int64)
-        lib.pt_batch_offsets(search, column, ffi.from_buffer("int64_t[]", offsets))
-        if labels is not None and labels.dtype in _LABELS_THE_KERNEL_WRITES:
-            table = labels.to_numpy()
-            values = np.empty(offsets[-1], table.dtype)
-            lib.pt_batch_values(
-                search, column, ffi.from_buffer(table), table.itemsize, ffi.from_buffer(values)
-            )
-            return as_lists(offsets, values)
-        ids = np.empty(offsets[-1], np.int32)
-        lib.pt_batch_values(search, column, ffi.NULL, ids.itemsize, ffi.from_buffer(ids))
-        lists = as_lists(offsets, ids)
-        return lists if labels is None else decode_lists(lists, labels)
+        starts = ffi.from_buffer("int64_t[]", offsets)
+        lib.pt_batch_offsets(search, column, starts)
+
+        def look_up(table: Any, width: int) -> npt.NDArray[np.uint8]:
+            values = np.empty(starts[self.n_rows] * width, np.uint8)
+            lib.pt_batch_values(search, column, starts, table, width, ffi.from_buffer(values))
+            return values
+
+        return lists_of(offsets, labels, look_up)
 
 
 class Search:
@@ -80,7 +76,6 @@ class Search:
     hands them over sorted at the end. With a `budget` of work, one thread runs until that is spent
     and leaves the rest as tasks. With `stream_past`, an ordered search whose rows pass so many
     bytes streams them in any order. The `unread` lists are not built; with `no_lists`, none is.
-    A `brief` search, which emits no rows, runs to its end on the calling thread.
     """
 
     def __init__(
@@ -95,14 +90,13 @@ class Search:
         stream_past: int = 0,
         unread: Collection[int] = (),
         no_lists: bool = False,
-        brief: bool = False,
     ) -> None:
         self._control, self._unread = control, unread
         self.status = Status.RUNNING
         self.detail = self.n_found = self.work = self.lead_in = 0
         self.share_done = 0.0
         options = {
-            "threads": 0 if brief else control.threads,
+            "threads": control.threads,
             "ordered": ordered,
             "max_bytes": stream_past or (result_budget() if ordered else 0),
             "may_stream": stream_past > 0,

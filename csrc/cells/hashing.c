@@ -1,0 +1,287 @@
+/* Finding the distinct labels of a column through one hash table, which all workers fill at once.
+ *
+ * A slot holds half of a label's hash, and one more than the row that brought it, which is its code.
+ * Rows go in waves, each too small to fill the table, and the table grows between them.
+ */
+#include "cells/column.h"
+#include "runtime/bits.h"
+#include "runtime/sort.h"
+
+enum {
+    FIRST_SLOTS = 1 << 18, /* a wave then has work for some threads, and few labels touch little */
+    INLINE_BYTES = 12,
+    KEY_BYTES = 7, /* of a text, in a key to sort it by; the eighth says if more follow */
+    ROW_WORK = 10
+};
+
+/* Arrow's view of a text: the text itself, padded with zeros, or where to find a longer one. */
+typedef struct {
+    uint32_t length, prefix, buffer, offset;
+} view;
+
+/* A row's label. */
+typedef struct {
+    const void *value;
+    const uint8_t *const *texts;
+} label;
+
+typedef struct {
+    pt_codes *codes;
+    pt_column column;
+    _Atomic uint64_t *slots, *old_slots;
+    uint64_t n_slots;
+    int64_t wave_start;
+    _Atomic int64_t n_labels;
+} table;
+
+PT_INLINE label label_at(const pt_column *column, int64_t row) {
+    const pt_piece *piece = pt_piece_of(column, row);
+    return (label){pt_value_at(column, piece, row), piece->texts};
+}
+
+PT_INLINE uint64_t word_in(const void *bytes, size_t offset) {
+    uint64_t word;
+    memcpy(&word, (const char *)bytes + offset, sizeof word);
+    return word;
+}
+
+PT_INLINE uint32_t length_of(label text) {
+    return ((const view *)text.value)->length;
+}
+
+PT_INLINE const uint8_t *bytes_of(label text) {
+    const view *v = text.value;
+    return v->length <= INLINE_BYTES ? (const uint8_t *)v + sizeof v->length
+                                     : text.texts[v->buffer] + v->offset;
+}
+
+PT_INLINE uint32_t hash_of(label it, int32_t width) {
+    if (width != PT_VIEW_BYTES)
+        return pt_stir(pt_stir((uint64_t)pt_word_at(it.value, 0, width, false))) >> 32;
+    uint64_t hash = pt_stir(word_in(it.value, 0));
+    uint32_t length = length_of(it);
+    if (length <= INLINE_BYTES)
+        return pt_stir(pt_stir(hash ^ word_in(it.value, 8))) >> 32;
+    const uint8_t *bytes = bytes_of(it);
+    for (uint32_t at = 4; at + 8 < length; at += 8)
+        hash = pt_stir(hash ^ word_in(bytes, at));
+    return pt_stir(pt_stir(hash ^ word_in(bytes, length - 8))) >> 32;
+}
+
+PT_INLINE bool same(label a, label b, int32_t width) {
+    if (width != PT_VIEW_BYTES)
+        return pt_word_at(a.value, 0, width, false) == pt_word_at(b.value, 0, width, false);
+    if (word_in(a.value, 0) != word_in(b.value, 0))
+        return false;
+    return length_of(a) <= INLINE_BYTES ? word_in(a.value, 8) == word_in(b.value, 8)
+                                        : !memcmp(bytes_of(a), bytes_of(b), length_of(a));
+}
+
+/* Slots lie in the order of their hashes, so growing reads and writes them in sequence. */
+PT_INLINE uint64_t home_of(const table *t, uint32_t hash) {
+    return hash * t->n_slots >> 32;
+}
+
+PT_INLINE uint64_t after(const table *t, uint64_t slot) {
+    return slot + 1 == t->n_slots ? 0 : slot + 1;
+}
+
+/* The code in the first slot from here on that has this hash. An empty slot on the way gets the
+ * row. Relaxed order is enough, since all that a slot points to was written before the loop. */
+PT_INLINE uint32_t claim(const table *t, uint64_t *slot, uint32_t hash, uint32_t row) {
+    for (;; *slot = after(t, *slot)) {
+        uint64_t held = atomic_load_explicit(&t->slots[*slot], memory_order_relaxed);
+        if (!held && atomic_compare_exchange_strong_explicit(
+                         &t->slots[*slot], &held, (uint64_t)hash << 32 | (row + 1),
+                         memory_order_relaxed, memory_order_relaxed))
+            return row;
+        if (held >> 32 == hash)
+            return (uint32_t)held - 1;
+    }
+}
+
+/* For a row whose hash led to another label. */
+static uint32_t claim_further(const table *t, uint64_t slot, uint32_t hash, uint32_t row) {
+    for (;;) {
+        slot = after(t, slot);
+        uint32_t code = claim(t, &slot, hash, row);
+        if (same(label_at(&t->column, row), label_at(&t->column, code), t->column.width))
+            return code;
+    }
+}
+
+/* Each stage fetches what the next will read, so that the waits for memory overlap. */
+PT_INLINE void code_rows(const table *t, pt_rows rows, int32_t width, uint32_t *codes) {
+    uint32_t hashes[PT_BLOCK_ROWS];
+    uint64_t slots[PT_BLOCK_ROWS];
+    label others[PT_BLOCK_ROWS];
+    const char *values = pt_value_at(&t->column, rows.piece, rows.start);
+    const uint8_t *const *texts = rows.piece->texts;
+    for (int32_t i = 0; i < rows.n; i++) {
+        hashes[i] = hash_of((label){values + i * width, texts}, width);
+        slots[i] = home_of(t, hashes[i]);
+        pt_prefetch((const void *)&t->slots[slots[i]]);
+    }
+    for (int32_t i = 0; i < rows.n; i++)
+        codes[i] = claim(t, &slots[i], hashes[i], (uint32_t)(rows.start + i));
+    for (int32_t i = 0; i < rows.n; i++) {
+        others[i] = label_at(&t->column, codes[i]);
+        pt_prefetch(others[i].value);
+    }
+    for (int32_t i = 0; width == PT_VIEW_BYTES && i < rows.n; i++)
+        if (length_of((label){values + i * width, texts}) > INLINE_BYTES)
+            pt_prefetch(bytes_of(others[i]));
+    for (int32_t i = 0; i < rows.n; i++)
+        if (PT_UNLIKELY(!same((label){values + i * width, texts}, others[i], width)))
+            codes[i] = claim_further(t, slots[i], hashes[i], (uint32_t)(rows.start + i));
+}
+
+static void code_range(pt_worker *worker, void *context, int64_t start, int64_t end) {
+    table *shared = context;
+    const table t = {.column = shared->column, .slots = shared->slots, .n_slots = shared->n_slots};
+    uint32_t *codes = (uint32_t *)shared->codes->numbering->ids;
+    uint64_t *marked = shared->codes->marked;
+    start += shared->wave_start;
+    end += shared->wave_start;
+    assert(start % 64 == 0); /* so no two workers mark one word */
+    int64_t n_new = 0;
+    for (pt_rows rows = {.start = start}; pt_next_rows(&t.column, &rows, end);) {
+        if (t.column.width == PT_VIEW_BYTES)
+            code_rows(&t, rows, PT_VIEW_BYTES, codes + rows.start);
+        else
+            code_rows(&t, rows, t.column.width, codes + rows.start);
+        pt_tick(worker, ROW_WORK * rows.n);
+    }
+    for (int64_t first = start; first < end; first += 64) {
+        uint64_t bits = 0;
+        for (int64_t row = first; row < first + 64 && row < end; row++)
+            bits |= (uint64_t)(codes[row] == row) << (row - first);
+        marked[first / 64] = bits;
+        n_new += pt_count_bits(bits);
+    }
+    shared->n_labels += n_new;
+}
+
+static void move_slots(pt_worker *worker, void *context, int64_t start, int64_t end) {
+    const table *t = context;
+    for (int64_t old = start; old < end; old++) {
+        uint64_t held = atomic_load_explicit(&t->old_slots[old], memory_order_relaxed), empty = 0;
+        for (uint64_t slot = home_of(t, held >> 32); held; slot = after(t, slot), empty = 0)
+            if (atomic_compare_exchange_strong_explicit(&t->slots[slot], &empty, held,
+                                                        memory_order_relaxed, memory_order_relaxed))
+                break;
+    }
+    pt_tick(worker, 4 * (end - start));
+}
+
+/* The table moves between two arenas, since each can only give back what it gave last. */
+static void fill_table(pt_worker *leader, table *t) {
+    pt_arena *arenas[2] = {&leader->arena, &leader->problem->arena};
+    pt_mark marks[2] = {pt_arena_mark(arenas[0]), pt_arena_mark(arenas[1])};
+    int64_t n_rows = t->column.n_rows;
+    for (int turn = 0; t->wave_start < n_rows;) {
+        /* A table is at most half full before a wave, and three quarters after it. */
+        int64_t n_left = n_rows - t->wave_start, n_old = (int64_t)t->n_slots;
+        int64_t room = n_old / 4 * 3 - t->n_labels;
+        if (room < n_left && 2 * t->n_labels >= n_old) {
+            int64_t n_slots = n_old ? 2 * n_old : FIRST_SLOTS, enough = 2 * (t->n_labels + n_left) + 4;
+            t->n_slots = (uint64_t)(n_slots < enough ? n_slots : enough);
+            t->old_slots = t->slots;
+            t->slots = pt_zeros_by_all(leader, arenas[turn], t->n_slots, sizeof *t->slots);
+            pt_for_ranges(leader, move_slots, t, n_old, PT_GRAIN_ROWS);
+            turn = !turn;
+            pt_arena_release(arenas[turn], marks[turn]);
+            continue;
+        }
+        int64_t n_wave = room < n_left ? room / 64 * 64 : n_left;
+        pt_for_ranges(leader, code_range, t, n_wave, PT_GRAIN_ROWS / 4);
+        t->wave_start += n_wave;
+    }
+    pt_arena_release(arenas[0], marks[0]);
+    pt_arena_release(arenas[1], marks[1]);
+}
+
+/* ---- Putting the labels in order. An entry's item points at a label's row. ---- */
+
+typedef struct {
+    pt_order base;
+    const pt_numbering *numbering;
+    pt_entry *entries;
+} label_order;
+
+static int64_t integer_at(const pt_numbering *numbering, int64_t row) {
+    const pt_column *column = &numbering->column;
+    return pt_word_at(label_at(column, row).value, 0, column->width, numbering->is_signed);
+}
+
+static uint64_t key_at(const pt_numbering *numbering, const int64_t *row, uint64_t place) {
+    if (numbering->column.width != PT_VIEW_BYTES)
+        return (uint64_t)(integer_at(numbering, *row) ^ INT64_MIN);
+    label text = label_at(&numbering->column, *row);
+    const uint8_t *bytes = bytes_of(text) + place;
+    uint64_t n_left = length_of(text) - place, key = n_left > KEY_BYTES ? KEY_BYTES + 1 : n_left;
+    for (uint64_t i = 0; i < KEY_BYTES && i < n_left; i++)
+        key |= (uint64_t)bytes[i] << 8 * (KEY_BYTES - i);
+    return key;
+}
+
+static void set_keys(const pt_order *order, pt_entry *entries, int64_t n, uint64_t place) {
+    for (int64_t i = 0; i < n; i++)
+        entries[i].key = key_at(((const label_order *)order)->numbering, entries[i].item, place);
+}
+
+/* Labels are distinct, so those that tie are texts with more to come. */
+static bool advance(pt_worker *worker, const pt_order *order, const pt_entry *entries, int64_t n,
+                    uint64_t *place) {
+    (void)worker, (void)order, (void)entries, (void)n;
+    assert((entries->key & 0xff) > KEY_BYTES);
+    *place += KEY_BYTES;
+    return true;
+}
+
+static void list_labels(pt_worker *worker, void *context, int64_t start, int64_t end) {
+    const label_order *order = context;
+    for (int64_t rank = start; rank < end; rank++)
+        order->entries[rank].item = &order->numbering->labels[rank];
+    set_keys(&order->base, order->entries + start, end - start, 0);
+    pt_tick(worker, ROW_WORK * (end - start));
+}
+
+static void sort_labels(pt_worker *leader, pt_codes *codes) {
+    int64_t *rows = codes->numbering->labels, n = codes->numbering->n_labels;
+    int32_t *id_of_rank = PT_TAKE(&leader->arena, int32_t, n);
+    pt_mark mark = pt_arena_mark(&leader->arena);
+    label_order order = {{set_keys, advance}, codes->numbering, PT_TAKE(&leader->arena, pt_entry, n)};
+    pt_for_ranges(leader, list_labels, &order, n, PT_GRAIN_ROWS);
+    pt_sort(leader, &order.base, order.entries, n);
+    for (int64_t id = 0; id < n; id++) {
+        const int64_t *row = order.entries[id].item;
+        id_of_rank[row - rows] = (int32_t)id;
+        order.entries[id].key = (uint64_t)*row;
+        pt_tick(leader, ROW_WORK);
+    }
+    for (int64_t id = 0; id < n; id++)
+        rows[id] = (int64_t)order.entries[id].key;
+    pt_arena_release(&leader->arena, mark);
+    codes->id_of_rank = id_of_rank;
+}
+
+void pt_code_by_hash(pt_worker *leader, pt_codes *codes) {
+    pt_numbering *numbering = codes->numbering;
+    codes->n_codes = numbering->column.n_rows;
+    size_t n_words = pt_words_for((size_t)codes->n_codes);
+    codes->marked = PT_TAKE(&leader->arena, uint64_t, n_words);
+    fill_table(leader, &(table){.codes = codes, .column = numbering->column});
+    for (size_t w = 0; w < n_words; w++) {
+        for (uint64_t bits = codes->marked[w]; bits; bits &= bits - 1)
+            numbering->labels[numbering->n_labels++] = 64 * (int64_t)w + pt_lowest_bit(bits);
+        pt_tick(leader, ROW_WORK);
+    }
+    if (numbering->in_order)
+        sort_labels(leader, codes);
+    for (int64_t id = 0; numbering->column.width != PT_VIEW_BYTES && id < numbering->n_labels; id++) {
+        numbering->labels[id] =
+            pt_label_of_word(numbering, integer_at(numbering, numbering->labels[id]));
+        pt_tick(leader, ROW_WORK);
+    }
+}
