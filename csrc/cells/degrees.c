@@ -61,7 +61,8 @@ static void mark_in_bitmap(pt_worker *worker, degrees_problem *p, size_t volume)
         uint32_t places[PT_BLOCK_ROWS] = {0};
         for (int d = 0; d < cells->n_dims; d++)
             for (int64_t i = 0; i < n; i++)
-                places[i] = places[i] * (uint32_t)cells->sizes[d] + (uint32_t)cells->ids[d][start + i];
+                places[i] =
+                    places[i] * (uint32_t)cells->sizes[d] + (uint32_t)cells->ids[d][start + i];
         for (int64_t i = 0; i < n; i++) {
             if (pt_has_bit(seen, places[i]))
                 found_repeat(p, start + i);
@@ -90,8 +91,8 @@ PT_INLINE void enter_row(degrees_problem *p, uint64_t slot, uint32_t entry, uint
         } else if (held && held < entry) {
             found_repeat(p, (entry & row_bits) - 1);
             return;
-        } else if (atomic_compare_exchange_weak_explicit(&p->slots[slot], &held, entry,
-                                                         memory_order_relaxed, memory_order_relaxed)) {
+        } else if (atomic_compare_exchange_weak_explicit(
+                       &p->slots[slot], &held, entry, memory_order_relaxed, memory_order_relaxed)) {
             if (seen)
                 found_repeat(p, (seen & row_bits) - 1);
             return;

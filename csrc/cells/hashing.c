@@ -1,7 +1,7 @@
 /* Finding the distinct labels of a column through one hash table, which all workers fill at once.
  *
- * A slot holds half of a label's hash, and one more than the row that brought it, which is its code.
- * Rows go in waves, each too small to fill the table, and the table grows between them.
+ * A slot holds half of a label's hash, and one more than the row that brought it, which is its
+ * code. Rows go in waves, each too small to fill the table, and the table grows between them.
  */
 #include "cells/column.h"
 #include "runtime/bits.h"
@@ -184,7 +184,8 @@ static void fill_table(pt_worker *leader, table *t) {
         int64_t n_left = n_rows - t->wave_start, n_old = (int64_t)t->n_slots;
         int64_t room = n_old / 4 * 3 - t->n_labels;
         if (room < n_left && 2 * t->n_labels >= n_old) {
-            int64_t n_slots = n_old ? 2 * n_old : FIRST_SLOTS, enough = 2 * (t->n_labels + n_left) + 4;
+            int64_t n_slots = n_old ? 2 * n_old : FIRST_SLOTS,
+                    enough = 2 * (t->n_labels + n_left) + 4;
             t->n_slots = (uint64_t)(n_slots < enough ? n_slots : enough);
             t->old_slots = t->slots;
             t->slots = pt_zeros_by_all(leader, arenas[turn], t->n_slots, sizeof *t->slots);
@@ -251,7 +252,8 @@ static void sort_labels(pt_worker *leader, pt_codes *codes) {
     int64_t *rows = codes->numbering->labels, n = codes->numbering->n_labels;
     int32_t *id_of_rank = PT_TAKE(&leader->arena, int32_t, n);
     pt_mark mark = pt_arena_mark(&leader->arena);
-    label_order order = {{set_keys, advance}, codes->numbering, PT_TAKE(&leader->arena, pt_entry, n)};
+    label_order order = {
+        {set_keys, advance}, codes->numbering, PT_TAKE(&leader->arena, pt_entry, n)};
     pt_for_ranges(leader, list_labels, &order, n, PT_GRAIN_ROWS);
     pt_sort(leader, &order.base, order.entries, n);
     for (int64_t id = 0; id < n; id++) {
@@ -279,7 +281,8 @@ void pt_code_by_hash(pt_worker *leader, pt_codes *codes) {
     }
     if (numbering->in_order)
         sort_labels(leader, codes);
-    for (int64_t id = 0; numbering->column.width != PT_VIEW_BYTES && id < numbering->n_labels; id++) {
+    for (int64_t id = 0; numbering->column.width != PT_VIEW_BYTES && id < numbering->n_labels;
+         id++) {
         numbering->labels[id] =
             pt_label_of_word(numbering, integer_at(numbering, numbering->labels[id]));
         pt_tick(leader, ROW_WORK);

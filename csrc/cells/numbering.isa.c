@@ -8,7 +8,7 @@ enum { MOST_BITS_A_ROW = 32, ROW_WORK = 2 };
 typedef struct {
     pt_codes codes;
     int64_t *lowest, *highest; /* by worker, and then for all in the first */
-    uint64_t *marked;          /* a bitmap for each worker, since a shared one would be fought over */
+    uint64_t *marked; /* a bitmap for each worker, since a shared one would be fought over */
 } range;
 
 static void read_words(const pt_numbering *numbering, pt_rows rows, int64_t *restrict words) {
@@ -79,7 +79,7 @@ static bool code_by_offset(pt_worker *leader, pt_codes *codes) {
         return false;
     r.codes.n_codes = (int64_t)span + 1;
     size_t n_words = pt_words_for((size_t)span + 1);
-    r.codes.marked = r.marked = PT_ZEROS(&leader->arena, uint64_t, n_words * (size_t)n_workers);
+    r.codes.marked = r.marked = PT_ZEROS(&leader->arena, uint64_t, n_words *(size_t)n_workers);
     pt_for_ranges(leader, mark_offsets, &r, n_rows, PT_GRAIN_ROWS);
     for (size_t w = 0; w < n_words; w++) {
         for (size_t other = 1; other < (size_t)n_workers; other++)

@@ -59,7 +59,8 @@ bool pt_cut_batch(pt_search *search) {
     if (search->batch_start == window->start + window->n_rows && !move_window(search))
         return false;
     int64_t r = search->batch_start - window->start, n_ids = 0;
-    for (int n_lists = search->problem->layout.n_lists; r < window->n_rows && n_ids < BATCH_IDS; r++)
+    for (int n_lists = search->problem->layout.n_lists; r < window->n_rows && n_ids < BATCH_IDS;
+         r++)
         for (int c = 0; c < n_lists; c++)
             n_ids += window->lengths[c * window->n_rows + r];
     search->batch_end = window->start + r;
@@ -95,8 +96,13 @@ void pt_batch_values(const pt_search *search, int32_t column, const int64_t *off
     int64_t n_rows = search->batch_end - search->batch_start;
     if (!n_rows)
         return;
-    pt_lists lists = {&search->problem->layout, search->entries + search->batch_start,
-                      column, offsets, labels, width, values};
+    pt_lists lists = {&search->problem->layout,
+                      search->entries + search->batch_start,
+                      column,
+                      offsets,
+                      labels,
+                      width,
+                      values};
     int64_t grain = n_rows * GRAIN_IDS / (offsets[n_rows] + n_rows) + 1;
     pt_for_ranges_here(n_threads(search), write_lists, &lists, n_rows, grain);
 }

@@ -39,7 +39,8 @@ static uint32_t skipped_ids(const uint32_t *bitmap, uint32_t n_words, uint32_t p
     return reversed(~bits & before_last);
 }
 
-/* Also moves the place past the key. Ids count from 1, so that a list that has ended comes first. */
+/* Also moves the place past the key. Ids count from 1, so that a list that has ended comes first.
+ */
 PT_INLINE uint64_t key_at(const row_order *order, const uint32_t *row, uint64_t *place) {
     const pt_layout *layout = order->layout;
     int column = (int)(*place >> 32) - 1, room = 64;

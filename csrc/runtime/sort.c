@@ -2,9 +2,9 @@
 #include "runtime/parallel.h"
 
 enum {
-    FEW = 24,            /* up to here, insertion beats counting digits */
-    IN_CACHE = 1 << 15,  /* entries that one worker sorts, with their copy, within its own cache */
-    DIGIT_BITS = 8,      /* for those */
+    FEW = 24,             /* up to here, insertion beats counting digits */
+    IN_CACHE = 1 << 15,   /* entries that one worker sorts, with their copy, within its own cache */
+    DIGIT_BITS = 8,       /* for those */
     WIDE_DIGIT_BITS = 10, /* for the rest: more streams of writes than this miss the TLB */
     N_WIDE_DIGITS = 1 << WIDE_DIGIT_BITS,
     GRAIN = 1 << 16, /* entries for each item of a loop, whose counts are then small beside them */

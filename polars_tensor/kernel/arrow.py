@@ -58,7 +58,9 @@ def as_lists(offsets: npt.NDArray[np.int64], values: npt.NDArray[np.generic]) ->
     return _lists(offsets, flat)
 
 
-def lists_of(offsets: npt.NDArray[np.int64], labels: pl.Series | None, look_up: LookUp) -> pl.Series:
+def lists_of(
+    offsets: npt.NDArray[np.int64], labels: pl.Series | None, look_up: LookUp
+) -> pl.Series:
     """A List column of the labels that some ids stand for, or of the ids as Int32."""
     n_values = int(offsets[-1])
     if labels is not None and len(labels) and _is_plain(labels):

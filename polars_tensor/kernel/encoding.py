@@ -37,6 +37,7 @@ def encode_all(
     columns: Sequence[pl.Series], in_order: Sequence[bool], control: Control
 ) -> list[Encoded]:
     """Like `encode`. Labels that need not be `in_order` may be numbered anew on each run."""
+    columns = [column.alias("label") for column in columns]
     loan = Loan()
     ordered = [asked or len(c) <= _FEW_ROWS for c, asked in zip(columns, in_order, strict=True)]
     arrays = {
@@ -89,7 +90,7 @@ def _labels(column: pl.Series, found: npt.NDArray[np.int64]) -> pl.Series:
     """From the kernel's `labels`."""
     dtype, kind = column.dtype, type(column.dtype)
     if kind in _TEXT:
-        return column[found.astype(np.uint32)].alias("label")
+        return column[found.astype(np.uint32)]
     integers = pl.Series("label", found.astype(np.uint64 if kind in _UNSIGNED else np.int64))
     if kind in _CATEGORIES:
         return integers.cast(column.clear().to_physical().dtype).cat.to(dtype)
@@ -97,5 +98,5 @@ def _labels(column: pl.Series, found: npt.NDArray[np.int64]) -> pl.Series:
 
 
 def _by_polars(column: pl.Series) -> Encoded:
-    labels = column.alias("label").unique().sort()
+    labels = column.unique().sort()
     return positions_in(labels, column).cast(pl.Int32).to_numpy(writable=True), labels

@@ -15,7 +15,6 @@ from polars_tensor.kernel.arrow import lists_of
 from polars_tensor.kernel.native import Handle, ffi, lib
 
 
-
 class Status(IntEnum):
     RUNNING = lib.PT_RUNNING
     DONE = lib.PT_DONE

@@ -118,7 +118,7 @@ def test_results_hold_the_labels_of_any_dtype(kind):
     baskets = pl.DataFrame({"basket": np.arange(300) // 6, "item": items})
     ids, labels = encode(items)
     found, by_id = (
-        pt.frequent_itemsets(frame, min_count=3, value=None)
+        pt.frequent_itemsets(frame, min_count=3, value=None, dims=baskets.columns)
         for frame in (baskets, baskets.with_columns(item=ids))
     )
     assert found.schema["itemset"] == pl.List(items.dtype)
