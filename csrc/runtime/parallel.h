@@ -28,10 +28,4 @@ void *pt_zeros_by_all(pt_worker *leader, pt_arena *arena, size_t count, size_t s
 int32_t pt_n_workers(const pt_worker *worker);
 int32_t pt_worker_number(const pt_worker *worker);
 
-typedef struct {
-    char unused;
-} pt_team;
-#define pt_parallel_for(leader, team, ...) ((void)(team), pt_for_each(leader, __VA_ARGS__))
-#define pt_help(worker, team) ((void)(worker), (void)(team))
-
 #endif
