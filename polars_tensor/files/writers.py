@@ -106,8 +106,11 @@ def write_file(
     with closing(_Source(batches, schema)) as source:
         try:
             write_plan(path, source.scan(), metadata)
-        except Exception as error:
-            raise source.error or error from (source.error or error).__cause__
+        except Exception:
+            if source.error is None:
+                raise
+    if source.error is not None:
+        raise source.error
     return source.n_rows
 
 

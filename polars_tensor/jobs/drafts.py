@@ -8,6 +8,7 @@ Parquet is read from the end, that is all a reader finds. Publishing cuts the ve
 import os
 import re
 import shutil
+import uuid
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -24,7 +25,7 @@ MANIFEST = "_manifest.parquet"
 PART_BYTES = 128 << 20  # in memory
 _SYNCS_AT_ONCE = 16  # a disk serves many in the time of one
 _PART = re.compile(r"part-\d+\.parquet")
-_OLD, _TRASH = "old.folder", "trash.folder"  # which no result is called, since they have a suffix
+_OLD = "old.folder"  # which no result is called, since it has a suffix
 
 
 def part_name(number: int) -> str:
@@ -72,8 +73,7 @@ class Draft:
             folder.rename(self.output)
         system.sync_folder(self.output.parent)
         _remove(folder)
-        _remove(holder / _OLD)
-        holder.rmdir()
+        _tidy(holder)
 
     def discard(self) -> None:
         _remove(self.folder)
@@ -81,15 +81,18 @@ class Draft:
     def recover(self) -> None:
         """Put back what an interrupted `publish` had moved."""
         aside = self._aside
-        if os.path.isdir(aside) and system.is_own(aside) and not self.holder.exists():
-            aside.rename(self.holder)
+        if os.path.isdir(aside) and not aside.is_symlink() and system.is_own(aside):
+            self._restore(aside)
+            if (aside / self.output.name).exists() and not self.holder.exists():
+                aside.rename(self.holder)
         if self.holder.is_symlink() or self.holder.is_file():
             raise TensorError(f"{self.holder} is in the way of the draft; choose another path")
-        if (self.holder / _OLD).exists() and not self.output.exists():
-            (self.holder / _OLD).rename(self.output)
-        _remove(self.holder / _OLD)
-        with suppress(OSError):
-            self.holder.rmdir()
+        self._restore(self.holder)
+
+    def _restore(self, holder: Path) -> None:
+        if (holder / _OLD).exists() and not self.output.exists():
+            (holder / _OLD).rename(self.output)
+        _tidy(holder)
 
 
 @contextmanager
@@ -112,11 +115,17 @@ def _unveil(part: Path, size: int) -> None:
 
 def _remove(folder: Path) -> None:
     """Rename first, so that a half-removed folder is never taken for a whole one."""
-    trash = folder.with_name(_TRASH)
     with suppress(FileNotFoundError):
-        shutil.rmtree(trash)
-    with suppress(FileNotFoundError):
-        shutil.rmtree(folder.rename(trash))
+        folder.rename(folder.with_name(f"{uuid.uuid4().hex}.trash"))
+    for trash in folder.parent.glob("*.trash"):
+        # Some mounts keep a file while a reader has it open. A later run will remove that.
+        shutil.rmtree(trash, ignore_errors=True)
+
+
+def _tidy(holder: Path) -> None:
+    _remove(holder / _OLD)
+    with suppress(OSError):
+        holder.rmdir()
 
 
 def require_replaceable(output: Path) -> None:

@@ -13,7 +13,7 @@ import polars as pl
 
 from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.model import require_names, schema_of
-from polars_tensor.core.names import keys, keys_of, named, plain
+from polars_tensor.core.names import key, keys, keys_of, named, plain
 from polars_tensor.core.parameters import is_several
 from polars_tensor.core.spelling import spell
 from polars_tensor.files.writers import is_folder, output_path, parquet_bytes, write_plan
@@ -114,6 +114,8 @@ class _Parts:
         self._n_bytes = 0.0
         self._sizes: dict[str, int] = {}
         self._n_parts: Counter[str] = Counter()
+        self._spellings: dict[str, str] = {}
+        #: The columns that are in the files.
         self._stored: list[str] = []
         self._lock, self._closed = threading.Lock(), False
 
@@ -145,23 +147,26 @@ class _Parts:
         self._batches, self._n_bytes = [], 0
         if not self._stored:
             # pandas refuses a column that is in both the folders' names and the files.
-            left_out = [n for n, k in zip(self._by, by, strict=True) if not _is_code(rows[k])]
+            left_out = [name for name in self._by if not _is_code(rows[key(name)])]
             self._stored = [name for name in self._schema if name not in left_out]
         veil = parquet_bytes(pl.Schema({n: self._schema[n] for n in self._stored}).to_frame(), {})
         for part in rows.partition_by(by) if by else [rows]:
             if self._closed:
                 return
-            labels = (part[key].head(1).cast(pl.String).item() for key in by)
-            folders = (
-                f"{name}={_NULL if label is None else quote(label, safe='')}/"
-                for name, label in zip(self._by, labels, strict=True)
-            )
-            self._write("".join(folders), named(part[keys(self._stored)], self._stored), veil)
+            folder = "".join(f"{name}={self._spelled(part[key(name)])}/" for name in self._by)
+            self._write(folder, named(part[keys(self._stored)], self._stored), veil)
+
+    def _spelled(self, labels: pl.Series) -> str:
+        label: str | None = labels.head(1).cast(pl.String).item()
+        text = _NULL if label is None else quote(label, safe="")
+        # Some systems take `a`, `A` and `a.` for one name. Readers undo any escapes.
+        if label and self._spellings.setdefault(text.lower().rstrip("."), text.rstrip(".")) != text:
+            return "".join(f"%{byte:02X}" for byte in label.encode())
+        return text
 
     def _write(self, folder: str, rows: pl.DataFrame, veil: bytes) -> None:
-        # Counted without case, since some mounts take `a` and `A` for one folder.
-        name = folder + drafts.part_name(self._n_parts[folder.casefold()])
-        self._n_parts[folder.casefold()] += 1
+        name = folder + drafts.part_name(self._n_parts[folder])
+        self._n_parts[folder] += 1
         content = parquet_bytes(rows, file_metadata(None))
         self._draft.write(name, content, veil, sync=False)
         self._sizes[name] = len(content)

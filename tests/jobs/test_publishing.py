@@ -42,11 +42,12 @@ def test_partitions_replace_the_old_ones_and_open_everywhere(tmp_path, monkeypat
     assert os.listdir(tmp_path / "missing") == ["folders"]
 
 
-@pytest.mark.parametrize("labels", [["007", "7"], ["a", None], [1, -1], ["", "a"]])
+@pytest.mark.parametrize("labels", [["007", "7"], ["a", None], [1, -1], ["", "a"], ["a", "A"], ["a.", "a"]])
 def test_the_labels_of_partitions_read_back(tmp_path, labels):
     rows = pl.DataFrame({"^n.*$": [1, 2], "shop": labels, "year": 2024})
     pt.sink(rows, tmp_path / "out", ["shop", "year"])
     assert sorted(pl.read_parquet(tmp_path / "out").rows()) == rows.rows()
+    assert len({name.lower().rstrip(".") for name in os.listdir(tmp_path / "out")}) == 2
 
 
 @pytest.mark.parametrize(
@@ -182,6 +183,16 @@ def test_an_old_folder_that_was_moved_aside_comes_back(tmp_path, plain_mount, mo
     with pytest.raises(OSError, match="gone"):
         pt.sink(NEW, tmp_path / "out")
     assert_frame_equal(pl.read_parquet(tmp_path), OLD)
+
+
+def test_old_files_that_a_reader_holds_are_removed_later(tmp_path, monkeypatch, rows_seen):
+    pt.sink(OLD, tmp_path / "parent/out")
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "rmtree", lambda *_, **__: None)
+        pt.sink(NEW, tmp_path / "parent/out")
+    assert rows_seen(tmp_path / "parent") == {5}
+    pt.sink(NEW, tmp_path / "parent/out")
+    assert os.listdir(tmp_path) == ["parent"]
 
 
 def test_no_sink_replaces_its_own_input(tmp_path, content, monkeypatch):
