@@ -255,6 +255,8 @@ int64_t pt_count_up_to(pt_counter *counter, pt_itemset itemset, uint64_t side, i
     if (counter->all_known)
         return answer(counter, &q);
     int64_t anywhere = most < INT64_MAX ? answer(counter, &q) : -1;
+    if (anywhere >= 0 && anywhere - (counter->n_anchors - counter->fewest_windows) > most)
+        return anywhere;
     ask_window(counter, itemset, side, &q);
     if (anywhere >= 0 && (q.n == q.n_present || surely_above(counter, &q, anywhere, most)))
         return anywhere;
@@ -327,7 +329,7 @@ int64_t pt_count_windows(pt_counter *counter, pt_itemset itemset) {
     return remember(m, &known, count);
 }
 
-int64_t pt_fewest_windows(const pt_counter *counter, int32_t max_length) {
+void pt_bound_windows(pt_counter *counter, int32_t max_length) {
     const pt_item_index *index = counter->index;
     int32_t spans[PT_MAX_AXES];
     double n_offsets = 1, most = 0, total = 0;
@@ -341,7 +343,7 @@ int64_t pt_fewest_windows(const pt_counter *counter, int32_t max_length) {
         }
     double blocked = most * max_length < total * n_offsets ? most * max_length : total * n_offsets;
     int64_t boxes = count_boxes(counter, spans, false);
-    return blocked < (double)boxes ? boxes - (int64_t)blocked : 1;
+    counter->fewest_windows = blocked < (double)boxes ? boxes - (int64_t)blocked : 1;
 }
 
 int64_t *pt_list_windows(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t *n_keys) {

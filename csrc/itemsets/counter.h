@@ -25,6 +25,8 @@ typedef struct {
     struct pt_memo *memos;
     size_t n_memos;
     int64_t n_anchors;
+    /* No rule has fewer windows, or loses more of a side's occurrences than the other anchors. */
+    int64_t fewest_windows;
 } pt_counter;
 
 pt_counter pt_new_counter(pt_worker *worker, const pt_item_index *index, bool skip_unknown);
@@ -33,8 +35,8 @@ pt_counter pt_new_counter(pt_worker *worker, const pt_item_index *index, bool sk
  * `most`, any number above `most`. */
 int64_t pt_count_up_to(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t most);
 int64_t pt_count_windows(pt_counter *counter, pt_itemset itemset);
-/* No rule has fewer windows, nor loses more of an item's occurrences than the other anchors. */
-int64_t pt_fewest_windows(const pt_counter *counter, int32_t max_length);
+/* Raises `fewest_windows`, which lets more counts stop early. */
+void pt_bound_windows(pt_counter *counter, int32_t max_length);
 
 /* The keys of the origin at those windows, ascending, in the worker's arena. Needs listed keys. */
 int64_t *pt_list_windows(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t *n_keys);

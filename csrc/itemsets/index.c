@@ -6,8 +6,9 @@
 #include <stdlib.h>
 
 enum {
-    BITMAP_WORDS_PER_ROW = 2,
-    UNKNOWNS_COMPARED = 16 /* earlier tracks that a track of unknowns is compared with */
+    BITMAP_WORDS_PER_CELL = 2, /* about what a listed cell takes */
+    SOME_OF_THEM = 4,          /* the rarer items' would cost more to draw than they save */
+    UNKNOWNS_COMPARED = 16     /* earlier tracks that a track of unknowns is compared with */
 };
 
 static void measure_window(pt_item_index *index) {
@@ -20,6 +21,12 @@ static void measure_window(pt_item_index *index) {
         index->n_places *= 2 * events->axes[d].span + 1;
     }
     index->centre = index->n_places / 2;
+    uint64_t bit = 1;
+    for (int d = 0; d < events->n_axes; d++, bit *= 2) {
+        for (index->units[d] = bit; bit <= index->units[d] * 2 * (uint64_t)events->axes[d].span;)
+            bit *= 2;
+        index->guards |= bit;
+    }
     index->reach[events->n_axes] = 0;
     for (int level = events->n_axes; level-- > 0;) {
         const pt_axis *axis = pt_axis_at(index, level);
@@ -49,6 +56,7 @@ static void rank_items(pt_worker *worker, pt_item_index *index, pt_index_needs n
     for (int32_t rank = 0; rank < n; rank++) {
         int32_t label = (int32_t)(order[rank] & INT32_MAX);
         index->ranks[label] = rank;
+        index->n_cells += order[rank] >> 32;
         index->items[rank] = (pt_item){
             .label = label,
             .present = {.id = (uint32_t)rank + 1, .count = order[rank] >> 32},
@@ -79,18 +87,26 @@ static bool runs_favour_bitmaps(const pt_item_index *index) {
            n_cells * (PER_LISTED_CELL + PER_PAIR_MET * n_cells / (double)index->volume);
 }
 
+/* How many items the cells can pay a bitmap for. Any of them speeds up counting a rule's sides, but
+ * the tree has a use for those of sparse items only if all have one. */
+static int64_t count_bitmaps(const pt_item_index *index, pt_index_needs needs) {
+    int64_t n = BITMAP_WORDS_PER_CELL * index->n_cells /
+                (int64_t)(index->n_words + 2 * margin_words(index));
+    return !index->listed || n >= index->n_items ? index->n_items
+           : needs.windows                       ? n / SOME_OF_THEM
+                                                 : 0;
+}
+
 /* Gives each row's kind its track, and the most frequent items their bitmaps. */
 static pt_track **make_tracks(pt_worker *worker, pt_item_index *index, pt_index_needs needs,
                               const int32_t *n_rows_of) {
     pt_track **tracks = PT_ZEROS(&worker->arena, pt_track *, 3 * (size_t)index->events->n_items);
-    int64_t words_left = index->listed ? BITMAP_WORDS_PER_ROW * index->n_cells : INT64_MAX;
+    int64_t n_bitmaps = count_bitmaps(index, needs);
     for (int32_t rank = index->n_items; rank-- > 0;) {
         pt_item *item = &index->items[rank];
         size_t kinds = 3 * (size_t)item->label;
         tracks[kinds + PT_PRESENT] = &item->present;
-        if (words_left >= 0)
-            words_left -= (int64_t)(index->n_words + 2 * margin_words(index));
-        if (words_left >= 0 || pt_is_dense(index, &item->present))
+        if (n_bitmaps-- > 0 || pt_is_dense(index, &item->present))
             item->present.bits = new_bitmap(worker, index);
         if (!needs.unknowns || !n_rows_of[kinds + PT_UNKNOWN])
             continue;
@@ -113,20 +129,37 @@ static void draw_run(uint64_t *bits, size_t start, size_t end) {
     }
 }
 
+int64_t pt_row_keys(pt_worker *worker, const pt_events *events, int64_t start,
+                    int64_t *restrict keys) {
+    int64_t n =
+        events->n_rows - start < PT_ROWS_PER_TICK ? events->n_rows - start : PT_ROWS_PER_TICK;
+    for (int64_t i = 0; i < n; i++)
+        keys[i] = events->groups ? events->groups[start + i] * events->group_stride : 0;
+    for (const pt_axis *axis = events->axes; axis < events->axes + events->n_axes; axis++)
+        for (int64_t i = 0; i < n; i++)
+            keys[i] += axis->coordinates[axis->ids[start + i]] * axis->stride;
+    pt_tick(worker, 4 * n);
+    return n;
+}
+
+/* Rows with no bitmap all mark one spare word, which is cheaper than a branch on each. */
 static void draw_rows(pt_worker *worker, const pt_events *events, pt_track *const *tracks) {
-    for (int64_t row = 0; row < events->n_rows; row++) {
-        const pt_track *track = tracks[pt_row_kind(events, row)];
-        pt_tick_row(worker, row);
-        if (!track || !track->bits)
-            continue;
-        size_t key = (size_t)pt_row_key(events, row);
-        if (events->lengths) {
-            draw_run(track->bits, key, key + (size_t)events->lengths[row]);
-            pt_tick(worker, events->lengths[row] / 64);
-        } else {
-            pt_set_bit(track->bits, key);
+    size_t n_kinds = 3 * (size_t)events->n_items;
+    uint64_t spare = 0, **bitmaps = PT_TAKE(&worker->arena, uint64_t *, n_kinds);
+    for (size_t kind = 0; kind < n_kinds; kind++)
+        bitmaps[kind] = tracks[kind] && tracks[kind]->bits ? tracks[kind]->bits : &spare;
+    const int32_t *lengths = events->lengths;
+    for (int64_t start = 0, keys[PT_ROWS_PER_TICK]; start < events->n_rows;
+         start += PT_ROWS_PER_TICK)
+        for (int64_t i = 0, n = pt_row_keys(worker, events, start, keys); i < n; i++) {
+            uint64_t *bits = bitmaps[pt_row_kind(events, start + i)];
+            if (!lengths) {
+                pt_set_bit(bits, (size_t)keys[i] & -(size_t)(bits != &spare));
+            } else if (bits != &spare) {
+                draw_run(bits, (size_t)keys[i], (size_t)(keys[i] + lengths[start + i]));
+                pt_tick(worker, lengths[start + i] / 64);
+            }
         }
-    }
 }
 
 static void draw_extent(pt_worker *worker, pt_item_index *index, int32_t extent, int level,
@@ -179,9 +212,9 @@ void pt_build_index(pt_worker *worker, pt_item_index *index, pt_index_needs need
     measure_window(index);
     int32_t *n_rows_of = PT_ZEROS(&worker->arena, int32_t, 3 * (size_t)events->n_items);
     for (int64_t row = 0; row < events->n_rows; row++) {
-        if (events->states[row] != PT_ABSENT) /* these may overlap, and overflow */
-            n_rows_of[pt_row_kind(events, row)] += pt_row_length(events, row);
-        index->n_cells += pt_row_length(events, row);
+        /* Absent runs may overlap, and would overflow. */
+        n_rows_of[pt_row_kind(events, row)] +=
+            events->states[row] != PT_ABSENT ? pt_row_length(events, row) : 0;
         pt_tick_row(worker, row);
     }
     rank_items(worker, index, needs, n_rows_of);
@@ -213,6 +246,7 @@ pt_element pt_element_at(pt_arena *arena, const pt_item_index *index, int32_t ra
     for (int d = 0; d < events->n_axes; d++) {
         offsets[d] = place / index->place_strides[d] - events->axes[d].span;
         place %= index->place_strides[d];
+        element.packed += (uint64_t)(offsets[d] + events->axes[d].span) * index->units[d];
         element.shift += offsets[d] * events->axes[d].stride;
     }
     return element;

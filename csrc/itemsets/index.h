@@ -6,6 +6,9 @@
 #include "itemsets/vectors.h"
 #include "runtime/miner.h"
 
+enum { PT_ROWS_PER_TICK = 1024 }; /* some microseconds */
+enum { PT_RANKS_AT_ONCE = 16 };   /* most baskets, so that copying one takes no unforeseen branch */
+
 /* A set of points, as ascending keys, as a bitmap with a margin on both sides, or as both. */
 typedef struct pt_track {
     uint32_t id;
@@ -23,6 +26,7 @@ typedef struct {
     const pt_track *known;
     bool shares_known; /* with an item of lower rank */
     int32_t *points;   /* where it is present, as numbers of listed points */
+    int32_t *n_later;  /* at each of those, the items of higher rank; NULL on a grid */
 } pt_item;
 
 /* An item at an offset from some origin. */
@@ -32,15 +36,18 @@ typedef struct pt_element {
     int32_t place; /* less the centre's */
     int64_t shift; /* in keys */
     const int32_t *offsets;
+    uint64_t packed; /* the offsets plus their spans, side by side: see pt_packed_range */
 } pt_element;
 
 typedef struct {
     const pt_events *events;
     const pt_vectors *vectors;
     int64_t volume;  /* all keys are below it */
-    int64_t n_cells; /* the rows, with each run counted in full */
+    int64_t n_cells; /* at which its items are present */
     size_t n_words;
     int32_t n_places, centre, place_strides[PT_MAX_AXES];
+    uint64_t units[PT_MAX_AXES],
+        guards; /* of packed offsets: each field's 1, and the bit above each */
     int64_t
         reach[PT_MAX_AXES + 1]; /* the largest shift along this level's axis and those inside it */
 
@@ -49,7 +56,8 @@ typedef struct {
     int32_t *ranks; /* by label; negative for an item left out */
     pt_track grid;
 
-    /* Unless bitmaps serve every item: the points that hold an item, and the ranks at each. */
+    /* Unless bitmaps serve every item: the points that hold an item, and the ranks at each, highest
+     * first. Ranks may be read PT_RANKS_AT_ONCE at a time. */
     bool listed;
     int32_t n_points;
     int64_t *point_keys;
@@ -92,12 +100,8 @@ static inline int32_t pt_row_length(const pt_events *events, int64_t row) {
     return events->lengths ? events->lengths[row] : 1;
 }
 
-static inline int64_t pt_row_key(const pt_events *events, int64_t row) {
-    int64_t key = events->groups ? events->groups[row] * events->group_stride : 0;
-    for (const pt_axis *axis = events->axes; axis < events->axes + events->n_axes; axis++)
-        key += axis->coordinates[axis->ids[row]] * axis->stride;
-    return key;
-}
+/* Writes the keys of up to PT_ROWS_PER_TICK rows from `start`, and returns their number. */
+int64_t pt_row_keys(pt_worker *worker, const pt_events *events, int64_t start, int64_t *keys);
 
 /* The first position whose key is at least `key`, or n; quick if that is near `from`. */
 static inline int64_t pt_seek(const int64_t *keys, int64_t n, int64_t from, int64_t key) {
@@ -122,8 +126,8 @@ static inline int64_t pt_seek(const int64_t *keys, int64_t n, int64_t from, int6
 
 /* Ticks for a loop over rows, without a test of the fuel for each. */
 static inline void pt_tick_row(pt_worker *worker, int64_t row) {
-    if (row % 4096 == 0)
-        pt_tick(worker, 4 * 4096);
+    if (row % PT_ROWS_PER_TICK == 0)
+        pt_tick(worker, 4 * PT_ROWS_PER_TICK);
 }
 
 #endif

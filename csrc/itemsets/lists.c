@@ -133,7 +133,7 @@ void pt_branch_from_lists(pt_itemset_walker *walker, pt_itemset_node *node,
         pt_candidate candidate = {.element = parent->candidates[tags[i]].element,
                                   .tag = tags[i],
                                   .count = parent->tally[tags[i]]};
-        if (pt_fits(walker, node, &candidate))
+        if (pt_fits(node->box, walker->index->guards, &candidate))
             pt_add_candidate(node, candidate,
                              (int32_t)tags[i] > branch && (int32_t)tags[i] < parent->n_open);
     }

@@ -12,36 +12,44 @@ static void insert_item(pt_itemset_node *node, const pt_element *element) {
     node->items[i] = element;
 }
 
-static void stretch_box(pt_itemset_walker *walker, pt_itemset_node *node, const int32_t *offsets) {
-    int32_t *low = PT_TAKE(walker->arena, int32_t, 2 * walker->n_axes),
-            *high = low + walker->n_axes;
+const pt_bounds *pt_stretch_box(pt_itemset_walker *walker, const pt_bounds *box,
+                                const pt_element *element) {
+    const pt_item_index *index = walker->index;
+    pt_bounds *wider =
+        pt_arena_take(walker->arena, 1, sizeof *box + (size_t)walker->n_axes * sizeof *box->along);
+    pt_packed_range inside = {0}, fitting = {0};
+    int32_t corner = index->centre;
     for (int d = 0; d < walker->n_axes; d++) {
-        low[d] = offsets[d] < node->low[d] ? offsets[d] : node->low[d];
-        high[d] = offsets[d] > node->high[d] ? offsets[d] : node->high[d];
+        int32_t at = element->offsets[d], span = index->events->axes[d].span;
+        int32_t low = wider->along[d].low = box && box->along[d].low < at ? box->along[d].low : at;
+        int32_t high = wider->along[d].high =
+            box && box->along[d].high > at ? box->along[d].high : at;
+        inside.low += (uint64_t)(low + span) * index->units[d];
+        inside.high += (uint64_t)(high + span) * index->units[d];
+        fitting.low += (uint64_t)high * index->units[d];
+        fitting.high += (uint64_t)(low + 2 * span) * index->units[d];
+        corner += low * index->place_strides[d];
     }
-    node->low = low;
-    node->high = high;
+    wider->inside = inside;
+    wider->fitting = fitting;
+    wider->corner = (uint32_t)corner;
+    return wider;
 }
 
-bool pt_fits(const pt_itemset_walker *walker, const pt_itemset_node *node,
-             pt_candidate *candidate) {
-    const int32_t *offsets = candidate->element->offsets;
-    bool fits = true, inside = true;
-    for (int d = 0; d < walker->n_axes; d++) {
-        int32_t span = walker->index->events->axes[d].span;
-        fits &= (offsets[d] - node->low[d] <= span) & (node->high[d] - offsets[d] <= span);
-        inside &= (offsets[d] >= node->low[d]) & (offsets[d] <= node->high[d]);
-    }
-    candidate->inside = inside;
-    return fits;
+static bool has_perfect(const pt_itemset_node *node, int32_t from) {
+    bool any = false;
+    for (int32_t i = from; i < node->n_candidates; i++)
+        any |= pt_is_perfect(node, &node->candidates[i]);
+    return any;
 }
 
 /* No itemset below is closed or maximal without a perfect candidate. So an open one joins at once,
  * and an excluded one ends the subtree, for which this returns false. */
 static bool absorb_perfect(pt_itemset_node *node) {
-    for (int32_t i = node->n_open; i < node->n_candidates; i++)
-        if (pt_is_perfect(node, &node->candidates[i]))
-            return false;
+    if (!has_perfect(node, 0))
+        return true;
+    if (has_perfect(node, node->n_open))
+        return false;
     int32_t n_kept = 0, n_open = node->n_open, n = node->n_candidates;
     for (int32_t i = 0; i < n_open; i++)
         if (pt_is_perfect(node, &node->candidates[i]))
@@ -124,8 +132,8 @@ bool pt_settle(pt_itemset_walker *walker, pt_itemset_node *node) {
 
 uint64_t *pt_new_columns(pt_itemset_walker *walker, pt_itemset_node *node) {
     size_t n_words = pt_words_for((size_t)node->count), used = n_words;
-    if (n_words >= 8) /* whole vectors */
-        n_words = (n_words + 3) / 4 * 4;
+    if (n_words > PT_SPARE_WORDS / 2) /* whole vectors */
+        n_words = (n_words + PT_SPARE_WORDS - 1) / PT_SPARE_WORDS * PT_SPARE_WORDS;
     uint64_t *all = PT_TAKE(walker->arena, uint64_t, ((size_t)node->n_candidates + 1) * n_words);
     for (size_t w = 0; w < n_words; w++)
         all[w] = w < used ? UINT64_MAX : 0;
@@ -175,11 +183,13 @@ static void inherit(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
     const pt_candidate *in = parent->candidates + start;
     pt_candidate *out = node->candidates + node->n_candidates;
     int32_t n = end - start;
-    if (node->low != parent->low) {
+    if (node->box != parent->box) {
+        const pt_bounds box = *node->box;
+        uint64_t guards = walker->index->guards;
         n = 0;
         for (int32_t i = start; i < end; i++) {
             out[n] = parent->candidates[i];
-            n += pt_fits(walker, node, &out[n]);
+            n += pt_fits(&box, guards, &out[n]);
         }
         in = out;
     }
@@ -213,11 +223,22 @@ static void branch_from_columns(pt_itemset_walker *walker, pt_itemset_node *node
     bool all = walker->kind == PT_ALL;
     node->candidates =
         PT_TAKE(walker->arena, pt_candidate, all ? parent->n_open - end : parent->n_candidates);
-    inherit(walker, node, parent, end, parent->n_open);
-    node->n_open = node->n_candidates;
     if (!all) {
+        /* The excluded ones go first, since a perfect one spares counting the others. */
         inherit(walker, node, parent, 0, branch);
         inherit(walker, node, parent, parent->n_open, parent->n_candidates);
+        if (has_perfect(node, 0)) {
+            node->is_answer = false;
+            return;
+        }
+    }
+    int32_t n_excluded = node->n_candidates;
+    inherit(walker, node, parent, end, parent->n_open);
+    node->n_open = node->n_candidates - n_excluded;
+    for (int32_t i = 0; n_excluded && i < node->n_open; i++) {
+        pt_candidate open = node->candidates[n_excluded + i];
+        node->candidates[n_excluded + i] = node->candidates[i];
+        node->candidates[i] = open;
     }
     if (!pt_settle(walker, node))
         return;
@@ -239,10 +260,7 @@ void pt_open_branch(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
     for (int32_t i = branch; i < end; i++)
         insert_item(node, parent->candidates[i].element);
     node->count = added->count;
-    node->low = parent->low;
-    node->high = parent->high;
-    if (!added->inside)
-        stretch_box(walker, node, added->element->offsets);
+    node->box = added->inside ? parent->box : pt_stretch_box(walker, parent->box, added->element);
     node->is_answer = node->length >= walker->min_length;
     if (all && (node->length == walker->max_length || end == parent->n_open))
         return;

@@ -5,6 +5,8 @@
  */
 #include "itemsets/tree.h"
 
+enum { LOOKAHEAD = 16 }; /* occurrences, about as long as fetching one from memory takes */
+
 typedef struct {
     pt_itemset_walker *walker;
     uint32_t own, least; /* codes */
@@ -111,13 +113,33 @@ static void survey_occurrences(survey *s, const pt_item *item, int64_t *starts) 
     starts[0] = s->n_codes = 0;
     for (int64_t i = 0; i < item->present.count; i++) {
         int32_t point = item->points[i];
-        if (s->codes && i + 8 < item->present.count)
-            pt_prefetch(index->point_ranks + index->point_starts[item->points[i + 8]]);
+        if (s->codes && i + LOOKAHEAD < item->present.count)
+            pt_prefetch(index->point_ranks + index->point_starts[item->points[i + LOOKAHEAD]]);
         if (s->walker->n_axes)
             survey_window(s, 0, index->point_keys[point], index->centre, point);
         else
             survey_point(s, point, 0);
         starts[i + 1] = s->n_codes;
+    }
+}
+
+/* In a basket, the open codes are just the ranks that are listed before the pivot. */
+static void copy_later_ranks(pt_itemset_walker *walker, const pt_item *item, pt_lists *lists) {
+    const int32_t *ranks = walker->index->point_ranks, *starts = walker->index->point_starts;
+    int64_t n_entries = lists->starts[0] = 0;
+    for (int32_t i = 0; i < lists->n_lists; i++)
+        lists->starts[i + 1] = n_entries += item->n_later[i];
+    uint32_t *next = lists->entries =
+        PT_TAKE(walker->arena, uint32_t, n_entries + PT_RANKS_AT_ONCE);
+    for (int32_t i = 0; i < lists->n_lists; next += item->n_later[i++]) {
+        const int32_t *basket = ranks + starts[item->points[i]];
+        if (i + LOOKAHEAD < lists->n_lists)
+            pt_prefetch(ranks + starts[item->points[i + LOOKAHEAD]]);
+        int32_t n = 0;
+        do
+            memcpy(next + n, basket + n, PT_RANKS_AT_ONCE * sizeof *next);
+        while ((n += PT_RANKS_AT_ONCE) < item->n_later[i]);
+        pt_tick(walker->worker, 4 + n / 4);
     }
 }
 
@@ -151,9 +173,13 @@ static void open_from_points(pt_itemset_walker *walker, pt_itemset_node *node, i
     const pt_item_index *index = walker->index;
     survey s = survey_of(walker, rank);
     pt_lists lists = {node->count, PT_TAKE(walker->arena, int64_t, (size_t)node->count + 1), NULL};
-    survey_occurrences(&s, &index->items[rank], lists.starts);
-    lists.entries = s.codes = PT_TAKE(walker->arena, uint32_t, s.n_codes);
-    survey_occurrences(&s, &index->items[rank], lists.starts);
+    if (walker->kind == PT_ALL && !walker->n_axes) {
+        copy_later_ranks(walker, &index->items[rank], &lists);
+    } else {
+        survey_occurrences(&s, &index->items[rank], lists.starts);
+        lists.entries = s.codes = PT_TAKE(walker->arena, uint32_t, s.n_codes);
+        survey_occurrences(&s, &index->items[rank], lists.starts);
+    }
 
     size_t tally_size = (size_t)index->n_items * (size_t)index->n_places;
     const uint32_t *codes = walker->tally ? NULL : tag_codes(walker, lists, &tally_size);
@@ -186,7 +212,7 @@ void pt_open_pivot(pt_itemset_walker *walker, pt_itemset_node *node, int32_t ran
     const pt_track *track = &index->items[rank].present;
     node->items = PT_TAKE(walker->arena, const pt_element *, 1);
     node->items[0] = element_of(walker, survey_of(walker, rank).own);
-    node->low = node->high = node->items[0]->offsets;
+    node->box = pt_stretch_box(walker, NULL, node->items[0]);
     node->length = 1;
     node->count = (int32_t)track->count;
     node->is_answer = walker->min_length <= 1;

@@ -1,7 +1,7 @@
 /* The sparse form of the index: rows sorted by point, so that its size follows the rows. */
 #include "itemsets/index.h"
 
-enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS };
+enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS }; /* a sort's counters fit the first cache */
 
 typedef struct {
     int64_t n;
@@ -41,14 +41,15 @@ static keyed_rows tracked_rows(pt_worker *worker, const pt_item_index *index,
     keyed_rows kept = new_rows(worker, events->n_rows);
     bool in_order = true;
     int64_t n = 0, previous = 0;
-    for (int64_t row = 0; row < events->n_rows; row++) {
-        int64_t key = kept.keys[n] = pt_row_key(events, row);
-        kept.rows[n] = (int32_t)row;
-        n += tracks[pt_row_kind(events, row)] != NULL;
-        in_order &= key >= previous;
-        previous = key;
-        pt_tick_row(worker, row);
-    }
+    for (int64_t start = 0, keys[PT_ROWS_PER_TICK]; start < events->n_rows;
+         start += PT_ROWS_PER_TICK)
+        for (int64_t i = 0, n_keys = pt_row_keys(worker, events, start, keys); i < n_keys; i++) {
+            kept.keys[n] = keys[i];
+            kept.rows[n] = (int32_t)(start + i);
+            n += tracks[pt_row_kind(events, start + i)] != NULL;
+            in_order &= keys[i] >= previous;
+            previous = keys[i];
+        }
     kept.n = n;
     return in_order ? kept : sorted_by_key(worker, kept, index->volume);
 }
@@ -101,6 +102,27 @@ static void list_keys(pt_worker *worker, const pt_events *events, pt_track *cons
     }
 }
 
+static void list_ranks(pt_worker *worker, pt_item_index *index, int32_t n_cells) {
+    pt_arena *kept = &worker->problem->arena;
+    int32_t *ranks = index->point_ranks =
+        PT_TAKE(kept, int32_t, (size_t)n_cells + PT_RANKS_AT_ONCE);
+    int32_t *n_later = index->events->n_axes ? NULL : PT_TAKE(kept, int32_t, n_cells);
+    int32_t *n_listed = PT_ZEROS(&worker->arena, int32_t, index->n_points);
+    const int32_t *starts = index->point_starts;
+    for (int32_t rank = index->n_items; rank-- > 0;) {
+        pt_item *item = &index->items[rank];
+        item->n_later = n_later;
+        for (int64_t i = 0, n = item->present.count; i < n; i++) {
+            int32_t point = item->points[i], before = n_listed[point]++;
+            ranks[starts[point] + before] = rank;
+            if (n_later)
+                *n_later++ = before;
+            pt_tick_row(worker, i + 1);
+        }
+        pt_tick(worker, 4 * (item->present.count % PT_ROWS_PER_TICK));
+    }
+}
+
 void pt_list_points(pt_worker *worker, pt_item_index *index, pt_track *const *tracks,
                     bool with_keys) {
     const pt_events *events = index->events;
@@ -116,22 +138,18 @@ void pt_list_points(pt_worker *worker, pt_item_index *index, pt_track *const *tr
         points += index->items[rank].present.count;
     }
     int64_t most_points = sorted.n < index->volume ? sorted.n : index->volume;
-    index->point_keys = PT_TAKE(kept, int64_t, most_points);
-    index->point_starts = PT_TAKE(kept, int32_t, most_points + 1);
-    index->point_ranks = PT_TAKE(kept, int32_t, sorted.n);
-    int32_t point = -1, n_cells = 0;
-    for (int64_t i = 0; i < sorted.n; i++) {
+    int64_t *keys = index->point_keys = PT_TAKE(kept, int64_t, most_points);
+    int32_t *ends = (index->point_starts = PT_TAKE(kept, int32_t, most_points + 1)) + 1;
+    int32_t point = -1, n_cells = ends[-1] = 0;
+    for (int64_t i = 0, previous = -1; i < sorted.n; i++) {
         pt_tick_row(worker, i);
         if (events->states[sorted.rows[i]] != PT_PRESENT)
             continue;
-        if (point < 0 || index->point_keys[point] != sorted.keys[i]) {
-            index->point_keys[++point] = sorted.keys[i];
-            index->point_starts[point] = n_cells;
-        }
-        int32_t rank = index->ranks[events->items[sorted.rows[i]]];
-        index->point_ranks[n_cells++] = rank;
-        *next[rank]++ = point;
+        point += sorted.keys[i] != previous;
+        keys[point] = previous = sorted.keys[i];
+        ends[point] = ++n_cells;
+        *next[index->ranks[events->items[sorted.rows[i]]]]++ = point;
     }
     index->n_points = point + 1;
-    index->point_starts[index->n_points] = n_cells;
+    list_ranks(worker, index, n_cells);
 }

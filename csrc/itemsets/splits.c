@@ -15,26 +15,55 @@ static uint64_t bit(int i) {
     return (uint64_t)1 << i;
 }
 
-static bool may_predict(const pt_itemset_walker *walker, const pt_element *cause,
-                        const pt_element *effect) {
-    const pt_rule_options *rules = walker->problem->rules;
+static bool is_same_item(const pt_itemset_walker *walker, const pt_element *cause,
+                         const pt_element *effect) {
     const pt_item *items = walker->index->items;
-    bool may = rules->self_prediction ||
-               items[effect->rank].label - items[cause->rank].label != rules->copy_offset;
+    return items[effect->rank].label - items[cause->rank].label ==
+           walker->problem->rules->copy_offset;
+}
+
+bool pt_may_cause(const pt_itemset_walker *walker, const pt_element *cause,
+                  const pt_element *effect) {
+    const pt_rule_options *rules = walker->problem->rules;
+    bool may = pt_sides(walker, cause) & PT_IN_ANTECEDENT &&
+               pt_sides(walker, effect) & PT_IN_CONSEQUENT &&
+               (rules->self_prediction || !is_same_item(walker, cause, effect));
     for (int d = 0; d < walker->n_axes; d++)
         may &= (rules->leads[d] < 0) | (effect->offsets[d] - cause->offsets[d] >= rules->leads[d]);
     return may;
 }
 
-bool pt_may_cause(const pt_itemset_walker *walker, const pt_element *cause,
-                  const pt_element *effect) {
-    return pt_sides(walker, cause) & PT_IN_ANTECEDENT &&
-           pt_sides(walker, effect) & PT_IN_CONSEQUENT && may_predict(walker, cause, effect);
-}
-
 static void check_length(const pt_itemset_walker *walker, int32_t length) {
     if (length > PT_MAX_RULE_LENGTH)
         pt_fail(walker->worker, PT_PAST_LIMIT, PT_ITEMSET_TOO_LONG);
+}
+
+/* An element drags along those that could not predict it, and in turn what they drag. */
+static void find_drags(const pt_itemset_walker *walker, pt_itemset itemset, uint64_t *drags) {
+    const pt_rule_options *rules = walker->problem->rules;
+    int n = itemset.length, n_reasons = !rules->self_prediction;
+    for (int d = 0; d < walker->n_axes; d++) {
+        int32_t lead = rules->leads[d], at[PT_MAX_RULE_LENGTH];
+        if (lead < 0)
+            continue;
+        n_reasons += lead > 1 ? 2 : 1;
+        for (int x = 0; x < n; x++)
+            at[x] = itemset.items[x]->offsets[d];
+        for (int x = 0; x < n; x++) {
+            uint64_t too_late = 0;
+            for (int y = n; y-- > 0;)
+                too_late = 2 * too_late + (at[x] - at[y] < lead);
+            drags[x] |= too_late;
+        }
+    }
+    for (int x = 0; !rules->self_prediction && x < n; x++)
+        for (int y = 0; y < n; y++)
+            drags[x] |= (uint64_t)is_same_item(walker, itemset.items[y], itemset.items[x]) << y;
+    /* Being the same item is transitive already, and so is being no earlier on one axis. */
+    for (int via = 0; n_reasons > 1 && via < n; via++)
+        for (int x = 0; x < n; x++)
+            drags[x] |= drags[x] >> via & 1 ? drags[via] : 0;
+    pt_tick(walker->worker, n_reasons * n * n);
 }
 
 static void find_ties(const pt_itemset_walker *walker, pt_itemset itemset, ties *t) {
@@ -44,17 +73,8 @@ static void find_ties(const pt_itemset_walker *walker, pt_itemset itemset, ties 
     t->antecedent = t->consequent = 0;
     for (int x = 0; x < n; x++)
         t->drags[x] = bit(x);
-    if (walker->problem->has_lead || !walker->problem->rules->self_prediction) {
-        for (int x = 0; x < n; x++)
-            for (int y = 0; y < n; y++)
-                t->drags[x] |= (uint64_t)!may_predict(walker, itemset.items[y], itemset.items[x])
-                               << y;
-        for (int via = 0; via < n; via++)
-            for (int x = 0; x < n; x++)
-                t->drags[x] |= t->drags[x] >> via & 1 ? t->drags[via] : 0;
-        pt_tick(walker->worker, 3 * n * n);
-    }
-    for (int x = 0; walker->problem->restricted && x < n; x++) {
+    find_drags(walker, itemset, t->drags);
+    for (int x = 0; walker->problem->has_sides && x < n; x++) {
         int sides = pt_sides(walker, itemset.items[x]);
         t->antecedent |= sides & PT_IN_CONSEQUENT ? 0 : bit(x);
         t->consequent |= sides & PT_IN_ANTECEDENT ? 0 : t->drags[x];
@@ -81,7 +101,8 @@ bool pt_may_split(const pt_itemset_walker *walker, const pt_itemset_node *node,
         return false;
     bool room = true;
     for (int d = 0; d < walker->n_axes; d++) {
-        int32_t at = element->offsets[d], low = node->low[d], high = node->high[d];
+        int32_t at = element->offsets[d], low = node->box->along[d].low,
+                high = node->box->along[d].high;
         int64_t width = (at > high ? at : high) - (at < low ? at : low);
         room &= width + walker->problem->rules->leads[d] <= walker->index->events->axes[d].span;
     }
@@ -102,15 +123,15 @@ int32_t pt_mark_needed(const pt_itemset_walker *walker, pt_itemset_node *node) {
         sides |= pt_sides(walker, node->items[i]);
     int lacking = ~sides & (PT_IN_ANTECEDENT | PT_IN_CONSEQUENT);
     for (int d = 0; d < walker->n_axes; d++)
-        if (node->high[d] - node->low[d] < walker->problem->rules->leads[d])
+        if (node->box->along[d].high - node->box->along[d].low < walker->problem->rules->leads[d])
             narrow = d;
     if (!lacking && narrow < 0)
         return node->n_open;
     int32_t n_needed = 0;
     for (pt_candidate *c = node->candidates; c < node->candidates + node->n_open; c++)
         if (lacking ? pt_sides(walker, c->element) & lacking
-                    : c->element->offsets[narrow] < node->low[narrow] ||
-                          c->element->offsets[narrow] > node->high[narrow]) {
+                    : c->element->offsets[narrow] < node->box->along[narrow].low ||
+                          c->element->offsets[narrow] > node->box->along[narrow].high) {
             c->turn = 0;
             n_needed++;
         }
@@ -138,7 +159,7 @@ static void emit_rule(const splitter *s, uint64_t consequent, pt_rule_counts rul
     }
     uint32_t n_effects = (uint32_t)pt_count_bits(consequent);
     uint32_t lengths[] = {(uint32_t)itemset.length - n_effects, n_effects};
-    uint32_t corner = pt_corner(s->walker, s->node);
+    uint32_t corner = s->node->box->corner;
     uint32_t *causes = pt_emit(s->walker->worker, numbers, lengths), *effects = causes + lengths[0];
     for (int x = 0; x < itemset.length; x++)
         *(consequent >> x & 1 ? effects++ : causes++) = itemset.items[x]->id - corner;

@@ -17,10 +17,10 @@ typedef struct {
     _Atomic double bar; /* see pt_best */
     pt_itemset_kind kind;
     const pt_rule_options *rules; /* NULL when itemsets are asked for */
-    bool has_lead;
-    bool restricted;       /* some itemsets cannot be split */
-    bool one_effect;       /* only one element may stand in a consequent */
-    int64_t rarest_effect; /* the least count of an item that may */
+    bool has_sides;               /* some item may stand on one side only */
+    bool restricted;              /* some itemsets cannot be split */
+    bool one_effect;              /* only one element may stand in a consequent */
+    int64_t rarest_effect;        /* the least count of an item that may */
 } pt_itemset_problem;
 
 /* Lists of numbers, back to back. */
@@ -30,10 +30,25 @@ typedef struct {
     uint32_t *entries;
 } pt_lists;
 
+/* A range of packed offsets. Subtracting compares all axes at once: a field that is too low borrows
+ * the guard bit above it. */
+typedef struct {
+    uint64_t low, high;
+} pt_packed_range;
+
+/* The bounding box of an itemset's offsets. */
+typedef struct {
+    pt_packed_range inside, fitting; /* the box itself, and what keeps it within the spans */
+    uint32_t corner; /* what to take from an element's id to put the box at offset 0 */
+    struct {
+        int32_t low, high;
+    } along[];
+} pt_bounds;
+
 typedef struct pt_itemset_node {
     const pt_element **items; /* by id */
     int32_t length, count;
-    const int32_t *low, *high; /* the bounding box of their offsets */
+    const pt_bounds *box;
     bool is_answer;
     int32_t min_count; /* of its candidates. With top_k, it rises as the search goes on */
 
@@ -105,8 +120,9 @@ uint64_t *pt_new_columns(pt_itemset_walker *walker, pt_itemset_node *node);
 void pt_pack_columns(pt_itemset_walker *walker, pt_itemset_node *node, bool shifted);
 /* For a maximal search, once the node has its columns. */
 void pt_look_ahead(pt_itemset_walker *walker, pt_itemset_node *node);
-/* Sets `inside`, and returns false if the element would stretch the itemset past a span. */
-bool pt_fits(const pt_itemset_walker *walker, const pt_itemset_node *node, pt_candidate *candidate);
+/* The box around another, if there is one, and an element. */
+const pt_bounds *pt_stretch_box(pt_itemset_walker *walker, const pt_bounds *box,
+                                const pt_element *element);
 
 /* lists.c */
 /* The tags that are in at least min_count lists. Their counts stay in `tally`. */
@@ -176,12 +192,15 @@ static inline int pt_sides(const pt_itemset_walker *walker, const pt_element *el
     return walker->problem->rules->sides[walker->index->items[element->rank].label];
 }
 
-/* What to take from an element's id to put the corner of the node's box at offset 0. */
-static inline uint32_t pt_corner(const pt_itemset_walker *walker, const pt_itemset_node *node) {
-    int32_t place = walker->index->centre;
-    for (int d = 0; d < walker->n_axes; d++)
-        place += node->low[d] * walker->index->place_strides[d];
-    return (uint32_t)place;
+static inline bool pt_in_range(pt_packed_range range, uint64_t packed, uint64_t guards) {
+    return (((packed | guards) - range.low) & ((range.high | guards) - packed) & guards) == guards;
+}
+
+/* Sets `inside`, and returns false if the element would stretch the itemset past a span. */
+static inline bool pt_fits(const pt_bounds *box, uint64_t guards, pt_candidate *candidate) {
+    uint64_t packed = candidate->element->packed;
+    candidate->inside = pt_in_range(box->inside, packed, guards);
+    return pt_in_range(box->fitting, packed, guards);
 }
 
 #endif

@@ -19,7 +19,7 @@ static bool has_valid_items(const pt_itemset_walker *walker, const pt_itemset_no
             low = node->items[i]->offsets[d] < low ? node->items[i]->offsets[d] : low;
             high = node->items[i]->offsets[d] > high ? node->items[i]->offsets[d] : high;
         }
-        REQUIRE(low == node->low[d] && high == node->high[d]);
+        REQUIRE(low == node->box->along[d].low && high == node->box->along[d].high);
         REQUIRE(high - low <= walker->index->events->axes[d].span);
     }
     return true;
@@ -36,7 +36,8 @@ bool pt_is_valid_itemset_node(const pt_itemset_walker *walker, const pt_itemset_
     for (int32_t i = 0; node->n_branches && i < node->n_candidates; i++) {
         pt_candidate c = node->candidates[i];
         REQUIRE(node->min_count <= c.count && c.count <= node->count);
-        REQUIRE(pt_fits(walker, node, &c) && c.inside == node->candidates[i].inside);
+        REQUIRE(pt_fits(node->box, walker->index->guards, &c) &&
+                c.inside == node->candidates[i].inside);
         REQUIRE(!anchors->bits ||
                 pt_count_both(anchors->bits, c.column, anchors->n_words) == c.count);
         REQUIRE(!node->is_sorted || !i || i >= node->n_open ||

@@ -16,8 +16,38 @@ static int32_t intersect(uint64_t *out, const uint64_t *a, const uint64_t *b, si
     return (int32_t)pt_count_both(out, out, n_words);
 }
 
+/* Inlined with the common lengths as constants, so that its inner loop unrolls. */
+PT_INLINE int32_t keep_frequent_of(const uint64_t *bits, size_t n_words, const pt_candidate *in,
+                                   int32_t n, int32_t min_count, pt_candidate *out) {
+    int32_t n_kept = 0;
+    for (int32_t i = 0; i < n; i++) {
+        int32_t count = (int32_t)pt_count_both(bits, in[i].column, n_words);
+        out[n_kept] = in[i];
+        out[n_kept].count = count;
+        n_kept += count >= min_count;
+    }
+    return n_kept;
+}
+
 static int32_t keep_frequent(pt_worker *worker, pt_anchors anchors, const pt_candidate *in,
                              int32_t n, int32_t everywhere, int32_t min_count, pt_candidate *out) {
+    if (anchors.n_words <= 2 * PT_SPARE_WORDS) {
+        pt_tick(worker, (2 + (int64_t)anchors.n_words / 4) * n);
+        switch (anchors.n_words) {
+        case 1:
+            return keep_frequent_of(anchors.bits, 1, in, n, min_count, out);
+        case 2:
+            return keep_frequent_of(anchors.bits, 2, in, n, min_count, out);
+        case 3:
+            return keep_frequent_of(anchors.bits, 3, in, n, min_count, out);
+        case 4:
+            return keep_frequent_of(anchors.bits, 4, in, n, min_count, out);
+        case 8:
+            return keep_frequent_of(anchors.bits, 8, in, n, min_count, out);
+        case 16:
+            return keep_frequent_of(anchors.bits, 16, in, n, min_count, out);
+        }
+    }
     int32_t n_kept = 0;
     for (int32_t i = 0; i < n; i++) {
         int32_t count = anchors.count;

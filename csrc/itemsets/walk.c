@@ -7,6 +7,7 @@ enum {
     LEAST_TALLY = 1 << 16, /* a tally this long is cheap, however few the rows */
     TALLY_PER_ROW = 4,     /* a longer one must not outweigh the index */
     FEW_CANDIDATES = 16,   /* their subsets cannot fill the memory */
+    FEW_ITEMS = 128,       /* a bitmap of them is no longer than a usual list, and sorts faster */
     SCOUTED_NODES = 50000  /* some tens of milliseconds, which only one thread can use */
 };
 
@@ -28,7 +29,8 @@ static void start(pt_worker *worker) {
     walker->counter = pt_new_counter(worker, &p->index, p->rules->skip_unknown);
     walker->strata = pt_new_strata(&walker->counter, p->rules->n_strata, p->rules->strata);
     walker->outlook.most_windows = walker->counter.n_anchors;
-    walker->outlook.fewest_windows = pt_fewest_windows(&walker->counter, p->limits.max_length);
+    pt_bound_windows(&walker->counter, p->limits.max_length);
+    walker->outlook.fewest_windows = walker->counter.fewest_windows;
 }
 
 /* An itemset of the greatest length allowed has no superset, so it is closed and maximal. Those
@@ -96,10 +98,23 @@ static void emit_itemset(pt_itemset_walker *walker, const pt_itemset_node *node)
         (!pt_enter(&walker->best, (pt_standing){node->count, count}) || walker->scouting))
         return;
     uint32_t length = pt_lists_wanted(walker->worker) ? (uint32_t)node->length : 0;
-    uint32_t corner = pt_corner(walker, node);
-    uint32_t *ids = pt_emit(walker->worker, &count, &length);
-    for (uint32_t i = 0; i < length; i++)
-        ids[i] = node->items[i]->id - corner;
+    uint32_t *ids = pt_emit(walker->worker, &count, &length), corner = node->box->corner;
+    int32_t n_words = walker->problem->base.layout.bitmap_words[0];
+    if (!n_words) {
+        for (uint32_t i = 0; i < length; i++)
+            ids[i] = node->items[i]->id - corner;
+        return;
+    }
+    uint64_t low = 0, high = 0;
+    for (uint32_t i = 0; i < length; i++) {
+        uint32_t id = node->items[i]->id - corner;
+        low |= (uint64_t)(id < 64) << id % 64;
+        high |= (uint64_t)(id >= 64) << id % 64;
+    }
+    uint32_t words[] = {(uint32_t)low, (uint32_t)(low >> 32), (uint32_t)high,
+                        (uint32_t)(high >> 32)};
+    for (int32_t w = 0; w < n_words; w++)
+        ids[w] = words[w];
 }
 
 /* A candidate that is present wherever the itemset is, and that the itemset may predict. */
@@ -205,16 +220,16 @@ static void scout(pt_worker *worker) {
 }
 
 static void survey_sides(pt_itemset_problem *p) {
-    p->has_lead = false;
-    for (int d = 0; d < p->index.events->n_axes; d++)
-        p->has_lead |= p->rules->leads[d] >= 0;
-    p->restricted = p->has_lead;
+    p->has_sides = false;
     int64_t n_effects = 0;
     for (const pt_item *item = p->index.items; item < p->index.items + p->index.n_items; item++) {
-        p->restricted |= p->rules->sides[item->label] != (PT_IN_ANTECEDENT | PT_IN_CONSEQUENT);
+        p->has_sides |= p->rules->sides[item->label] != (PT_IN_ANTECEDENT | PT_IN_CONSEQUENT);
         if (p->rules->sides[item->label] & PT_IN_CONSEQUENT && !n_effects++)
             p->rarest_effect = item->present.count;
     }
+    p->restricted = p->has_sides;
+    for (int d = 0; d < p->index.events->n_axes; d++)
+        p->restricted |= p->rules->leads[d] >= 0;
     p->one_effect = n_effects * p->index.n_places == 1;
 }
 
@@ -255,7 +270,10 @@ static pt_itemset_problem *new_problem(const pt_events *events, const pt_itemset
 pt_problem *pt_itemsets_new(const pt_events *events, const pt_itemset_limits *limits,
                             pt_itemset_kind kind) {
     assert(limits->by == PT_BY_COUNT);
-    pt_itemset_problem *p = new_problem(events, limits, (pt_layout){.n_numbers = 1, .n_lists = 1});
+    pt_layout layout = {.n_numbers = 1, .n_lists = 1};
+    if (!events->n_axes && events->n_items <= FEW_ITEMS)
+        layout.bitmap_words[0] = (events->n_items + 31) / 32;
+    pt_itemset_problem *p = new_problem(events, limits, layout);
     if (p)
         p->kind = kind;
     return (pt_problem *)p;

@@ -34,12 +34,16 @@ RULE_NUMBERS = pl.Schema(
 
 
 def rule_numbers(batch: Batch, first_column: int, n_anchors: int) -> list[pl.Series]:
-    """The columns of `RULE_NUMBERS`. A ratio of 0 to 0 is null."""
     counts = [batch.numbers(first_column + i) for i in range(len(RULE_COUNTS))]
+    return with_ratios(counts, n_anchors)
+
+
+def with_ratios(counts: list[Integers], n_anchors: int | Integers) -> list[pl.Series]:
+    """The columns of `RULE_NUMBERS`. A ratio of 0 to 0 is null."""
     count, n_antecedent, n_consequent, n_windows = counts
     with np.errstate(invalid="ignore"):
         ratios = [
-            count / float(n_anchors),
+            count / np.asarray(n_anchors, np.float64),
             count / n_antecedent,
             count * n_windows.astype(np.float64) / (n_antecedent * n_consequent),
         ]
