@@ -6,7 +6,7 @@ import json
 import math
 import numbers
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from decimal import Decimal
 from importlib.metadata import version
 from itertools import zip_longest
@@ -76,6 +76,11 @@ class DigestedInput:
         whole = hashlib.sha256("".join(self._digests).encode()).hexdigest()
         self.digest = self._digests[0] if len(self._digests) == 1 else whole
 
+    def digest_as_released(self) -> str | None:
+        if self._query.segmenting:  # which that release did not have
+            return None
+        return digest(self._kept[0].rows, self._control, self._query.value, as_released=True)
+
     def segments(self) -> Iterator[Segment]:
         """Exactly the data that was digested, once."""
         if self._kept or not self._digests:
@@ -139,18 +144,24 @@ def _plain(value: object, control: Control) -> Any:
     return repr(value)
 
 
-def digest(frame: pl.DataFrame, control: Control, value: str | None = None) -> str:
+def digest(
+    frame: pl.DataFrame, control: Control, value: str | None = None, *, as_released: bool = False
+) -> str:
     """A hash of the names, dtypes and rows, whatever their order or chunks.
 
     Polars' own hashes may change with its version, and see a Categorical's codes. The `value`
-    column counts only as far as a miner reads it, since float sums vary from run to run.
+    column counts only as far as a miner reads it, since float sums vary from run to run. Release
+    0.1.0 counted that column's dtype too.
     """
     whole = hashlib.sha256()
     rows = np.zeros(frame.height, np.uint64)
     for column in frame.iter_columns():
         cells = series(frame, column.name)
-        codes, labels = _codes(_as_mined(cells) if column.name == value else cells)
+        if column.name == value:
+            cells = _in_steps(_as_mined, cells, control)
+        codes, labels = _codes(cells, control)
         dtype = "Categorical" if isinstance(column.dtype, pl.Categorical) else str(column.dtype)
+        dtype = "Float64" if column.name == value and not as_released else dtype
         # The text of the tuple (name, dtype, labels, nulls), which finished folders depend on.
         whole.update(f"({column.name!a}, {dtype!a}, [".encode())
         for step in _steps(len(labels), control):
@@ -171,24 +182,35 @@ def _steps(length: int, control: Control) -> Iterator[slice]:
         yield slice(start, start + _STEP)
 
 
+def _in_steps(
+    convert: Callable[[pl.Series], pl.Series], column: pl.Series, control: Control
+) -> pl.Series:
+    parts = [convert(column[step]) for step in _steps(len(column), control)]
+    return pl.concat(parts) if parts else column
+
+
+def _as_text(baskets: pl.Series) -> pl.Series:
+    """The same for any order of a basket's items."""
+    return baskets.alias("items").list.sort().to_frame().to_struct().struct.json_encode()
+
+
 def _as_mined(values: pl.Series) -> pl.Series:
     """Twice the degree as the pattern miners round it, plus 1 if it is present for rules."""
     numbers = values.cast(pl.Float64)
     return 2 * in_millionths(numbers) + (numbers != 0).cast(pl.Float64)
 
 
-def _codes(column: pl.Series) -> tuple[Words, pl.Series]:
+def _codes(column: pl.Series, control: Control) -> tuple[Words, pl.Series]:
     """A word for each row, and the labels that the words stand for."""
     known, labels = column.drop_nulls(), pl.Series()
-    if isinstance(known.dtype, pl.List | pl.Array):  # a basket, whose items come in any order
-        items = known.cast(pl.List(known.dtype.inner)).list.sort().alias("items")
-        known = items.to_frame().to_struct().struct.json_encode()
+    if isinstance(known.dtype, pl.List):
+        known = _in_steps(_as_text, known, control)
     if known.is_empty():
         words = np.empty(0, np.uint64)
     elif known.dtype.is_float():
         words = known.cast(pl.Float64).to_numpy().view(np.uint64)
     else:
-        ids, distinct = encode(known)
+        ids, distinct = encode(known, control)
         words = ids.astype(np.uint64)
         labels = distinct.to_physical() if distinct.dtype.is_temporal() else distinct
     codes = np.full(len(column), np.iinfo(np.uint64).max, np.uint64)

@@ -13,6 +13,7 @@ import polars as pl
 from polars_tensor.core.control import Control
 from polars_tensor.core.errors import SearchStopped
 from polars_tensor.core.parameters import require_choice
+from polars_tensor.core.spelling import either
 from polars_tensor.engine.loading import segments
 from polars_tensor.engine.query import Query
 from polars_tensor.engine.run import SORTED_BYTES
@@ -84,6 +85,7 @@ class _Job:
         data = DigestedInput(self.frame, query, control)
         schema = [f"{name}: {_shape(dtype)}" for name, dtype in query.schema.items()]
         wanted = Manifest(describe_query(query, control), schema, data.digest)
+        wanted.data_as_released = data.digest_as_released
         with claim(path, wanted, query.result_schema, self.overwrite) as folder:
             if isinstance(folder, Manifest):
                 return folder.n_rows
@@ -148,7 +150,8 @@ def _saving_if_stopped(
     except SearchStopped as stopped:
         harvest.commit()
         raise SearchStopped(
-            f"{stopped}; the same call resumes from {harvest.folder.draft.holder}"
+            f"{stopped}; the same {either('call', 'command')} resumes from "
+            f"{harvest.folder.draft.holder}"
         ) from stopped
 
 

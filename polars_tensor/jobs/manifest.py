@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,8 @@ class Manifest:
     #: The best rows so far of a search that chooses among its rows.
     candidates: Part | None = None
     plan: Plan = field(default_factory=Plan)
+    #: Of a job that is wanted: what `data` would be in a manifest of release 0.1.0.
+    data_as_released: Callable[[], str | None] | None = None
 
     @property
     def n_rows(self) -> int:
@@ -103,7 +106,8 @@ class Manifest:
         """What this job is, if it is not the wanted one."""
         if self.query != wanted.query:
             return f"another query ({_difference(self.query, wanted.query)})"
-        if self.data != wanted.data:
+        as_released = None if self.kernel else wanted.data_as_released
+        if self.data != wanted.data and not (as_released and self.data == as_released()):
             return "the same query on other data"
         if self.schema != wanted.schema:
             return f"another query (its columns are {self.schema})"

@@ -123,6 +123,12 @@ def test_float_dust_is_not_other_data(search, tmp_path, start):
     search.check(tmp_path / "out")
 
 
+def test_the_dtype_of_the_values_is_not_other_data(search, tmp_path, start):
+    start(search, tmp_path / "out")
+    search.sink(tmp_path / "out", search.frame.cast({"value": pl.Int8}))
+    search.check(tmp_path / "out")
+
+
 def test_degrees_and_measures_are_part_of_the_job(searches, tmp_path):
     search = searches["patterns"]
     prices = pl.DataFrame({"b": range(100), "value": 1})

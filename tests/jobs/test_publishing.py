@@ -42,7 +42,9 @@ def test_partitions_replace_the_old_ones_and_open_everywhere(tmp_path, monkeypat
     assert os.listdir(tmp_path / "missing") == ["folders"]
 
 
-@pytest.mark.parametrize("labels", [["007", "7"], ["a", None], [1, -1], ["", "a"], ["a", "A"], ["a.", "a"]])
+@pytest.mark.parametrize(
+    "labels", [["007", "7"], ["a", None], [1, -1], ["", "a"], ["a", "A"], ["a.", "a"]]
+)
 def test_the_labels_of_partitions_read_back(tmp_path, labels):
     rows = pl.DataFrame({"^n.*$": [1, 2], "shop": labels, "year": 2024})
     pt.sink(rows, tmp_path / "out", ["shop", "year"])

@@ -23,6 +23,7 @@ WEEKS = pl.DataFrame(
 )
 RULES = {"maxspan": {"day": 1}, "step": {"day": "1w"}, "min_count": 2, "min_confidence": 1}
 RULES |= {"unknown": "miss", "value": None}
+COUNTS = pl.DataFrame({"basket": [1, 2], "item": ["a", "a"], "value": [1, 3]})
 BASKET = pl.DataFrame({"basket": 1, "item": range(13)})
 ITEMSETS = {"min_count": 1, "value": None}
 
@@ -36,6 +37,7 @@ def stored(tmp_path):
     ("name", "sink", "miner", "frame", "query"),
     [
         ("patterns", pt.sink_patterns, pt.closed_patterns, CELLS, PATTERNS),
+        ("counts", pt.sink_itemsets, pt.frequent_itemsets, COUNTS, {"min_count": 1}),
         ("rules", pt.sink_rules, pt.association_rules, WEEKS, RULES),
     ],
 )
@@ -61,7 +63,7 @@ def test_a_draft_starts_again_and_is_cleared_away(stored, content):
         pt.sink_itemsets(BASKET, stored / "itemsets", **ITEMSETS)
     found = pl.read_parquet(stored / "itemsets")
     assert_frame_equal(found, pt.frequent_itemsets(BASKET, **ITEMSETS), check_row_order=False)
-    assert sorted(os.listdir(stored)) == ["itemsets", "patterns", "rules", "rules.parquet"]
+    assert not [name for name in os.listdir(stored) if "partial" in name]
 
 
 def test_a_file_of_rules_is_read_by_the_tools(stored):
