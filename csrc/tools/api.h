@@ -12,8 +12,10 @@ typedef struct {
     const int32_t *ids;
 } pt_rule_list;
 
-/* Ids are extended items. Rows: minus the rule's number, then its counts as in pt_rules_new. */
-pt_problem *pt_scores_new(const pt_events *events, const pt_rule_list *rules, bool skip_unknown);
+/* Ids are extended items. Writes the four counts of pt_rules_new, each for all the rules in turn,
+ * and then has one row. */
+pt_problem *pt_scores_new(const pt_events *events, const pt_rule_list *rules, bool skip_unknown,
+                          int64_t *counts);
 /* Rows: minus the rule's number, a window's key, and 1 if the consequent holds there; a list that
  * only serves to order them. Without `misses`, only windows that hold the whole rule. */
 pt_problem *pt_occurrences_new(const pt_events *events, const pt_rule_list *rules,
@@ -57,14 +59,14 @@ typedef struct {
 pt_problem *pt_ranking_new(pt_ranking *ranking);
 
 /* Row i puts items[i] in baskets[i], or nothing if that item is negative. Offer o is the item
- * targets[o], to each basket that lacks it and holds all of conditions[starts[o]..starts[o + 1]).
- */
+ * targets[o], to each basket that lacks it and holds all of conditions[starts[s]..starts[s + 1]),
+ * where s is sides[o]. */
 typedef struct {
     int32_t n_items, n_baskets, n_offers;
     int64_t n_rows;
     const int32_t *baskets, *items;
     const int64_t *starts;
-    const int32_t *conditions, *targets;
+    const int32_t *conditions, *sides, *targets;
     int32_t most; /* offers to one basket */
 } pt_offering;
 

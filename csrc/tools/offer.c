@@ -20,6 +20,8 @@ typedef struct {
     int32_t n_blocks;
     placement *contents; /* block by block */
     int64_t *block_ends;
+    /* Every block reads all the offers, so they lie in a row: how many conditions, and which. */
+    int32_t *script;
 } offering_problem;
 
 /* An item in the block at hand; all 0 between blocks. */
@@ -40,9 +42,24 @@ typedef struct {
     int64_t n_made, room;
 } basket_block;
 
+static void write_script(pt_worker *worker, offering_problem *p) {
+    const pt_offering *given = p->given;
+    int64_t length = 0;
+    for (const int32_t *side = given->sides; side < given->sides + given->n_offers; side++)
+        length += 1 + given->starts[*side + 1] - given->starts[*side];
+    int32_t *next = p->script = PT_TAKE(&p->base.arena, int32_t, length);
+    for (const int32_t *side = given->sides; side < given->sides + given->n_offers; side++) {
+        *next++ = (int32_t)(given->starts[*side + 1] - given->starts[*side]);
+        for (int64_t i = given->starts[*side]; i < given->starts[*side + 1]; i++)
+            *next++ = given->conditions[i];
+        pt_tick(worker, 50);
+    }
+}
+
 static void prepare(pt_worker *worker) {
     offering_problem *p = (offering_problem *)worker->problem;
     const pt_offering *given = p->given;
+    write_script(worker, p);
     int64_t *ends = p->block_ends = PT_ZEROS(&p->base.arena, int64_t, p->n_blocks + 1);
     for (int64_t row = 0; row < given->n_rows; row++) {
         assert(given->items[row] < given->n_items && given->baskets[row] < given->n_baskets);
@@ -101,9 +118,7 @@ static void record(basket_block *b, int32_t basket, int32_t offer, int32_t most)
         b->open_words &= ~((uint64_t)1 << basket / 64);
 }
 
-static void try_offer(basket_block *b, const pt_offering *given, int32_t offer) {
-    const int32_t *conditions = given->conditions + given->starts[offer];
-    int n = (int)(given->starts[offer + 1] - given->starts[offer]);
+static void try_offer(basket_block *b, const pt_offering *given, int32_t offer, const int32_t *conditions, int n) {
     block_item *target = &b->items[given->targets[offer]];
     uint64_t words = b->open_words & ~target->served_words;
     for (int i = 0; i < n; i++)
@@ -166,8 +181,9 @@ static void serve_block(pt_worker *worker, void *context, int32_t block) {
         hold(&b, p->contents[i]);
         pt_tick(worker, 5);
     }
-    for (int32_t offer = 0; offer < given->n_offers && b.open_words; offer++)
-        try_offer(&b, given, offer);
+    const int32_t *next = p->script;
+    for (int32_t offer = 0; offer < given->n_offers && b.open_words; offer++, next += 1 + *next)
+        try_offer(&b, given, offer, next + 1, *next);
     assert(is_valid(&b, given->n_items));
     emit_baskets(&b, first);
     memset(b.items, 0, (size_t)given->n_items * sizeof *b.items);

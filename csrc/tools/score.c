@@ -9,7 +9,8 @@ typedef struct {
     pt_problem base;
     pt_item_index index;
     const pt_rule_list *rules;
-    bool skip_unknown, occurrences, misses;
+    bool skip_unknown, misses;
+    int64_t *counts; /* NULL to list the occurrences instead */
 } score_problem;
 
 static void prepare(pt_worker *worker) {
@@ -27,7 +28,7 @@ static void prepare(pt_worker *worker) {
                    (pt_index_needs){.wanted = wanted,
                                     .windows = true,
                                     .unknowns = p->skip_unknown,
-                                    .keys = p->occurrences});
+                                    .keys = !p->counts});
 }
 
 static void start(pt_worker *worker) {
@@ -71,15 +72,15 @@ static void score(pt_worker *worker, const score_problem *p, int32_t rule) {
     uint64_t all = UINT64_MAX >> (64 - itemset.length);
     uint64_t antecedent =
         UINT64_MAX >> (64 - (p->rules->starts[rule + 1] - p->rules->starts[rule]));
-    if (p->occurrences) {
+    if (!p->counts) {
         emit_occurrences(counter, rule, itemset, p->misses ? antecedent : all, all);
         return;
     }
-    int64_t numbers[] = {-rule, pt_count_up_to(counter, itemset, all, INT64_MAX),
-                         pt_count_up_to(counter, itemset, antecedent, INT64_MAX),
-                         pt_count_up_to(counter, itemset, all & ~antecedent, INT64_MAX),
-                         pt_count_windows(counter, itemset)};
-    pt_emit(worker, numbers, NULL);
+    int64_t *counts = p->counts + rule, n = p->rules->n_rules;
+    counts[0] = pt_count_up_to(counter, itemset, all, INT64_MAX);
+    counts[n] = pt_count_up_to(counter, itemset, antecedent, INT64_MAX);
+    counts[2 * n] = pt_count_up_to(counter, itemset, all & ~antecedent, INT64_MAX);
+    counts[3 * n] = pt_count_windows(counter, itemset);
 }
 
 static void score_range(pt_worker *worker, void *context, int64_t first, int64_t end) {
@@ -97,6 +98,8 @@ static void run(pt_worker *worker, pt_task task) {
     (void)task;
     score_problem *p = (score_problem *)worker->problem;
     pt_for_ranges(worker, score_range, p, p->rules->n_rules, RULES_AT_ONCE);
+    if (p->counts)
+        pt_emit(worker, (int64_t[]){0}, NULL);
 }
 
 static score_problem *new_problem(const pt_events *events, const pt_rule_list *rules,
@@ -104,7 +107,7 @@ static score_problem *new_problem(const pt_events *events, const pt_rule_list *r
     static const pt_miner miner = {prepare, start, run};
     score_problem *p = pt_problem_new(sizeof *p, &miner);
     if (p) {
-        p->base.layout = (pt_layout){.n_numbers = 5};
+        p->base.layout = (pt_layout){.n_numbers = 1};
         p->index.events = events;
         p->index.vectors = PT_ISA_CHOOSE(pt_itemset_vectors);
         p->rules = rules;
@@ -113,8 +116,11 @@ static score_problem *new_problem(const pt_events *events, const pt_rule_list *r
     return p;
 }
 
-pt_problem *pt_scores_new(const pt_events *events, const pt_rule_list *rules, bool skip_unknown) {
-    return (pt_problem *)new_problem(events, rules, skip_unknown);
+pt_problem *pt_scores_new(const pt_events *events, const pt_rule_list *rules, bool skip_unknown, int64_t *counts) {
+    score_problem *p = new_problem(events, rules, skip_unknown);
+    if (p)
+        p->counts = counts;
+    return (pt_problem *)p;
 }
 
 pt_problem *pt_occurrences_new(const pt_events *events, const pt_rule_list *rules,
@@ -122,7 +128,6 @@ pt_problem *pt_occurrences_new(const pt_events *events, const pt_rule_list *rule
     score_problem *p = new_problem(events, rules, skip_unknown);
     if (p) {
         p->base.layout = (pt_layout){.n_numbers = 3, .n_lists = 1};
-        p->occurrences = true;
         p->misses = misses;
     }
     return (pt_problem *)p;

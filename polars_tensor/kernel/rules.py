@@ -11,7 +11,7 @@ import polars as pl
 from polars_tensor.core.control import Control
 from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.events import Events, Integers
-from polars_tensor.kernel.itemsets import UNBOUNDED, rule_numbers
+from polars_tensor.kernel.itemsets import RULE_COUNTS, UNBOUNDED, with_ratios
 from polars_tensor.kernel.native import Handle, Loan, ffi, lib, own_problem
 from polars_tensor.kernel.problem import Explain, Problem, complete
 from polars_tensor.kernel.search import Batch
@@ -40,27 +40,36 @@ class RuleList:
 
 
 @dataclass
-class ScoresProblem(Problem):
-    """One row of numbers for each rule, in the rules' order."""
-
+class _GivenRulesProblem(Problem):
     events: Events
     rules: RuleList
     #: What the result calls each rule.
     numbers: Integers
     skip_unknown: bool
 
+
+@dataclass
+class ScoresProblem(_GivenRulesProblem):
+    """One row of numbers for each rule, in the rules' order."""
+
+    #: For each rule, those of its own segment. At any others, its items are absent.
+    n_anchors: Integers
+
     def open(self) -> Handle:
-        loan = Loan()
+        loan, self._counts = Loan(), np.empty((len(RULE_COUNTS), len(self.numbers)), np.int64)
         events, rules = self.events.lend(loan), self.rules.lend(loan)
-        return own_problem(lib.pt_scores_new(events, rules, self.skip_unknown), loan)
+        counts = loan.array("int64_t", self._counts)
+        return own_problem(lib.pt_scores_new(events, rules, self.skip_unknown, counts), loan)
 
     def decode(self, batch: Batch) -> pl.DataFrame:
-        rule = pl.Series("rule", self.numbers[-batch.numbers(0)], pl.UInt32)
-        return pl.DataFrame([rule, *rule_numbers(batch, 1, self.events.n_anchors)])
+        *counts, n_windows = self._counts
+        counts.append(n_windows - (self.events.n_anchors - self.n_anchors))
+        numbers = pl.Series("rule", self.numbers, pl.UInt32)
+        return pl.DataFrame([numbers, *with_ratios(counts, self.n_anchors)])
 
 
 @dataclass
-class OccurrencesProblem(ScoresProblem):
+class OccurrencesProblem(_GivenRulesProblem):
     """One row for each window that holds a rule or, with `misses`, its antecedent."""
 
     misses: bool
@@ -91,6 +100,7 @@ class Offering:
     items: Ids
     starts: Integers
     conditions: Ids
+    sides: Integers
     targets: Ids
 
 
@@ -106,7 +116,7 @@ class OffersProblem(Problem):
 
     def open(self) -> Handle:
         loan, given = Loan(), self.offering
-        arrays = ("baskets", "items", "conditions", "targets")
+        arrays = ("baskets", "items", "conditions", "sides", "targets")
         offering = loan.struct(
             "pt_offering",
             n_items=given.n_items,

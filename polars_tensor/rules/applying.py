@@ -1,10 +1,10 @@
 """Given rules on a tensor of events: each segment's rules meet that segment's data."""
 
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -15,47 +15,27 @@ from polars_tensor.core.frames import collect_columns
 from polars_tensor.core.grid import StepLike
 from polars_tensor.core.matching import convert, require_comparable
 from polars_tensor.core.memory import row_bytes
-from polars_tensor.core.model import check_labels, require_names, schema_of
+from polars_tensor.core.model import Layout, check_labels, require_names, schema_of
 from polars_tensor.core.names import column
 from polars_tensor.core.parameters import rereadable
 from polars_tensor.core.settings import SETTINGS, Per, remembered_names, segment_columns
 from polars_tensor.core.spelling import spell
+from polars_tensor.engine.loading import Segment
+from polars_tensor.engine.merging import SEGMENT, first_of_each
 from polars_tensor.engine.run import collect
-from polars_tensor.kernel.encoding import Ids
-from polars_tensor.kernel.events import Events, Integers
-from polars_tensor.kernel.logs import Log
+from polars_tensor.engine.streaming import Delivery, stream
+from polars_tensor.kernel.events import Integers
 from polars_tensor.kernel.problem import Problem
+from polars_tensor.rules.meeting import SegmentRules
 from polars_tensor.rules.remembered import Reading
 from polars_tensor.rules.space import EventsQuery, Space
 from polars_tensor.rules.stack import Stack, distinct_rows
-from polars_tensor.rules.table import Elements, item_dtype, rules_schema, side_fields
-
-
-@dataclass(frozen=True)
-class SegmentRules:
-    """One segment's rules, and how they read its data."""
-
-    numbers: Integers
-    elements: Elements
-    space: Space
-    skip_unknown: bool
-
-    def paired(self, log: Log) -> tuple[Events, Ids]:
-        """A log's baskets under the ids of the rules' items, and each element's id there."""
-        elements, n = self.elements, len(self.elements.labels)
-        past = elements.ids_of(log.labels)
-        new_ids = np.concatenate([past, np.where(past < 0, past, past + n)])
-        ids = elements.items.copy()
-        ids[elements.in_antecedents :] += n
-        return log.events.renumbered(pl.concat([elements.labels] * 2), new_ids), ids
+from polars_tensor.rules.table import item_dtype, rules_schema, side_fields
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class AppliedQuery(EventsQuery):
     """`per`, `item` and the like describe the data."""
-
-    #: What to do about an answer that cannot fit in memory.
-    advice: ClassVar[str] = "pass fewer rules, or the data in parts"
 
     data: pl.DataFrame | pl.LazyFrame
     item: str
@@ -164,7 +144,13 @@ class AppliedQuery(EventsQuery):
         remembering = [SETTINGS] * (SETTINGS in stack.rules)
         kinds, firsts = distinct_rows(stack.rules, remembering)
         readings = [self.reading.of_row(stack.rules, int(row)) for row in firsts]
-        ways = [(self._space(reading), reading.unknown != "miss") for reading in readings]
+        try:
+            ways = [(self._space(reading), reading.unknown != "miss") for reading in readings]
+        except TensorError as error:
+            raise TensorError(
+                f"the data do not fit how the rules were mined: {str(error).partition(';')[0]}; "
+                "give that column the dtype that it had then"
+            ) from None
         if any(space.groups != self.outline.groups for space, _ in ways):
             raise TensorError(f"only some rules were mined {spell('within')}; pass those apart")
         labels = self._labels.rows() if self.segmenting else [()] * len(stack.members)
@@ -187,15 +173,23 @@ class AppliedQuery(EventsQuery):
         try:
             found = collect(data, query) if stack.rules.height else query.result_schema.to_frame()
         except SearchStopped as stopped:
-            raise SearchStopped(f"{str(stopped).rpartition(';')[0]}; {self.advice}") from None
+            raise SearchStopped(_advised(stopped, "memory", self.advice)) from None
         except TensorError as error:
-            if not (self.grid and spell("step") in str(error)):
+            if not self.grid:
                 raise
-            raise TensorError(
-                f"{error}. But the rules' offsets count the steps of their mining, so no other "
-                f"step will do; the default is {spell('step', {self.grid[0]: 1})}"
-            ) from None
+            advice = (
+                "the rules' offsets count the steps of their mining, so put the labels on those"
+            )
+            if SETTINGS not in rules:
+                default = spell("step", {self.grid[0]: 1})
+                advice += f", and give that {spell('step')}, which is {default} if it had none"
+            raise TensorError(_advised(error, " grid ", advice)) from None
         return collect_columns(found, list(self.answer_schema))
+
+    @property
+    def advice(self) -> str:
+        """What to do about an answer that cannot fit in memory."""
+        return "pass fewer rules"
 
     def check(self, stack: Stack) -> None:
         """Raise unless each segment is one result."""
@@ -216,13 +210,50 @@ class AppliedQuery(EventsQuery):
     def prepare_segment(
         self, labels: pl.DataFrame, frame: pl.DataFrame, control: Control
     ) -> Problem:
-        known = self._segments.get(repr(labels.row(0) if labels.width else ()))
+        known = self._segments.get(_key(labels))
         if known is None:
             known, frame = (np.empty(0, np.int64), (self.outline, True)), frame.clear()
         numbers, (space, skip_unknown) = known
         rules = SegmentRules(numbers, self.stack.elements.take(numbers), space, skip_unknown)
         return self.apply(rules, frame, control)
 
+    def answer_merged(self, segments: Sequence[Segment], control: Control) -> pl.DataFrame | None:
+        """Baskets only, since a grid or a log has an extent of its own in each segment."""
+        keys = [_key(each.labels) for each in segments]
+        known = {n: self._segments[key] for n, key in enumerate(keys) if key in self._segments}
+        ways = [way for _, way in known.values()]
+        if self.grid or self.time_names or not ways or any(way is not ways[0] for way in ways):
+            return None
+        space, skip_unknown = ways[0]
+        segment_of_rule = np.full(self.stack.rules.height, -1)
+        for n, (numbers, _) in known.items():
+            segment_of_rule[numbers] = n
+        numbers = np.flatnonzero(segment_of_rule >= 0)
+        rows = pl.concat([segments[n].rows for n in known], rechunk=True)
+        heights = [segments[n].rows.height for n in known]
+        rows = rows.hstack([pl.Series(SEGMENT, np.repeat(list(known), heights))])
+        layout = Layout((SEGMENT, *space.layout.dims), space.layout.value, rows.schema)
+        space = replace(space, layout=layout, groups=(SEGMENT, *space.groups))
+        elements = self.stack.elements.take(numbers)
+        rules = SegmentRules(numbers, elements, space, skip_unknown, segment_of_rule[numbers])
+        problem = self.apply(rules, rows, control)
+        parts = [
+            part for part in stream(problem, self, control, Delivery(ordered=True)) if part.height
+        ]
+        found = collect_columns(pl.concat(parts or [self.schema.to_frame()]), self.schema.names())
+        segment = pl.Series(SEGMENT, segment_of_rule[found["rule"].to_numpy()])
+        return first_of_each(found.hstack([segment]), None)
+
     @abstractmethod
     def apply(self, rules: SegmentRules, frame: pl.DataFrame, control: Control) -> Problem:
         """Encode one segment's data for its rules."""
+
+
+def _key(labels: pl.DataFrame) -> str:
+    return repr(labels.row(0) if labels.width else ())
+
+
+def _advised(error: Exception, topic: str, advice: str) -> str:
+    """The miners' advice on this topic would mislead someone who has the rules already."""
+    fault = str(error).partition(";")[0]
+    return f"{fault}; {advice}" if topic in fault else str(error)

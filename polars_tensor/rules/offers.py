@@ -8,12 +8,10 @@ import polars as pl
 
 from polars_tensor.core.control import Control
 from polars_tensor.core.grid import Step
-from polars_tensor.core.names import series
 from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.events import PRESENT, Axis, Events, Integers
 from polars_tensor.kernel.rules import Offering
-from polars_tensor.rules.applying import SegmentRules
-from polars_tensor.rules.space import Space
+from polars_tensor.rules.meeting import SegmentRules
 from polars_tensor.rules.stack import distinct_rows
 from polars_tensor.rules.table import Elements
 
@@ -24,18 +22,11 @@ class Offers:
 
     rules: Integers
     targets: Integers
-    #: The elements of each one's antecedent, and where they start.
-    conditions: Integers
-    starts: Integers
 
     @classmethod
     def of(cls, elements: Elements, best_first: Integers) -> "Offers":
         targets, starts = elements.of_sides(best_first + elements.n_rules)
-        rules = best_first.repeat(np.diff(starts))
-        return cls(rules, targets, *elements.of_sides(rules))
-
-    def where(self, elements: Elements, kept: np.typing.NDArray[np.bool_]) -> "Offers":
-        return Offers(self.rules[kept], self.targets[kept], *elements.of_sides(self.rules[kept]))
+        return cls(best_first.repeat(np.diff(starts)), targets)
 
 
 @dataclass(frozen=True)
@@ -49,37 +40,23 @@ class Market:
 def on_baskets(
     offers: Offers, rules: SegmentRules, frame: pl.DataFrame, control: Control
 ) -> Market:
-    elements, events = rules.elements, rules.space.encode(frame, [], control, clip=False)
-    labels = _group_labels(rules.space, frame, events)
-    events = events.renumbered(elements.labels, elements.ids_of(events.labels))
-    return _market(offers, events, elements.items, labels)
-
-
-def on_log(offers: Offers, rules: SegmentRules, frame: pl.DataFrame, control: Control) -> Market:
-    """A basket for each group's latest anchor. It has no future, so it lacks every consequent."""
-    space, log = rules.space, rules.space.encode_log(frame, control, "latest")
-    assert space.period is not None
-    groups = [frame.get_column(dim)[log.rows] for dim in space.groups]
-    deadlines = space.period.end(series(frame, space.period.dim)[log.rows])
-    return _market(offers, *rules.paired(log), [*groups, deadlines.alias(space.period.dim)])
-
-
-def _market(offers: Offers, events: Events, ids: Ids, labels: list[pl.Series]) -> Market:
+    """In a log, a group's basket is its latest anchor, which lacks every item of the future."""
+    meeting, period = rules.meet(frame, control, latest=True), rules.space.period
+    events = meeting.events
     offering = Offering(
         len(events.labels),
         events.n_groups,
         _groups(events),
         np.where(events.states == PRESENT, events.items, np.int32(-1)),
-        offers.starts,
-        ids[offers.conditions],
-        ids[offers.targets],
+        rules.elements.starts,
+        meeting.ids,
+        offers.rules,
+        meeting.ids[offers.targets],
     )
+    labels = meeting.labels_at(np.arange(events.n_groups))
+    if period:
+        labels[-1] = period.end(labels[-1].alias("time")).alias(period.dim)
     return Market(offers, offering, lambda baskets, _: [each[baskets] for each in labels])
-
-
-def _group_labels(space: Space, frame: pl.DataFrame, events: Events) -> list[pl.Series]:
-    labels = space.group_labels(frame, events)
-    return [each.alias(dim) for each, dim in zip(labels, space.groups, strict=True)]
 
 
 def _groups(events: Events) -> Ids:
@@ -102,11 +79,12 @@ def on_grid(
 
     times = elements.offsets[time]
     last = np.maximum.reduceat(times, elements.starts[:-1])[: elements.n_rules]
-    offers = offers.where(elements, times[offers.targets] >= last[offers.rules])
     ahead = times[offers.targets] - last[offers.rules]
+    offers, ahead = Offers(offers.rules[ahead >= 0], offers.targets[ahead >= 0]), ahead[ahead >= 0]
+    conditions, starts = elements.of_sides(offers.rules)
     n = len(offers.targets)
-    listed = np.concatenate([offers.targets, offers.conditions])
-    owners = np.concatenate([np.arange(n), np.arange(n).repeat(np.diff(offers.starts))])
+    listed = np.concatenate([offers.targets, conditions])
+    owners = np.concatenate([np.arange(n), np.arange(n).repeat(np.diff(starts))])
     extended = pl.DataFrame(
         {"item": elements.items[listed], "time": times[listed] - last[offers.rules[owners]]}
         | {
@@ -140,20 +118,22 @@ def on_grid(
             (low <= place) & (place <= high)
         )
     baskets, firsts_held = distinct_rows(held, ["group", *(f"place {d}" for d in others)])
-    points, group_labels = held[firsts_held], _group_labels(space, frame, events)
+    points, group_labels = held[firsts_held], space.group_labels(frame, events)
 
     def labels_of(served: Integers, made: Ids) -> list[pl.Series]:
         group = points["group"].to_numpy()[served]
         at = {d: points[f"place {d}"].to_numpy()[served] for d in others}
         at[time] = latest[group] + ahead[made]
         return [
-            *(labels[group] for labels in group_labels),
+            *(own[group].alias(dim) for own, dim in zip(group_labels, space.groups, strict=True)),
             *(_labels_at(space.steps[d], axes[d], along) for d, along in at.items()),
             pl.Series("steps_ahead", ahead[made]),
         ]
 
     contents = baskets, held["id"].cast(pl.Int32).to_numpy()
-    offering = Offering(len(firsts), points.height, *contents, offers.starts, ids[n:], ids[:n])
+    offering = Offering(
+        len(firsts), points.height, *contents, starts, ids[n:], np.arange(n), ids[:n]
+    )
     return Market(offers, offering, labels_of)
 
 

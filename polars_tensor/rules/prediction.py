@@ -11,13 +11,15 @@ from polars_tensor.core.control import Control
 from polars_tensor.core.frames import on_all_rows
 from polars_tensor.core.model import Frame, forbid_clash
 from polars_tensor.core.parameters import Piped, whole
+from polars_tensor.core.spelling import spell
 from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.events import Integers
 from polars_tensor.kernel.itemsets import UNBOUNDED
 from polars_tensor.kernel.problem import Problem
 from polars_tensor.kernel.rules import Floats, OffersProblem
-from polars_tensor.rules.applying import AppliedQuery, SegmentRules
-from polars_tensor.rules.offers import Market, Offers, on_baskets, on_grid, on_log
+from polars_tensor.rules.applying import AppliedQuery
+from polars_tensor.rules.meeting import SegmentRules
+from polars_tensor.rules.offers import Market, Offers, on_baskets, on_grid
 from polars_tensor.rules.ranking import merits
 from polars_tensor.rules.stack import Stack
 from polars_tensor.rules.table import item_dtype, rules_schema
@@ -86,7 +88,6 @@ def predict(
 class _PredictionQuery(AppliedQuery):
     miner = "predict"
     noun = "baskets"
-    advice = "keep only the best few for each basket with k, or pass the data in parts"
 
     k: int | None = None
     by: str = "confidence"
@@ -107,6 +108,10 @@ class _PredictionQuery(AppliedQuery):
     def _merits(self) -> Floats:
         return merits(self.stack.rules, self.by)
 
+    @property
+    def advice(self) -> str:
+        return f"keep only the best few for each basket, as with {spell('k', 10)}"
+
     def check(self, stack: Stack) -> None:
         stack.compare()
 
@@ -115,9 +120,7 @@ class _PredictionQuery(AppliedQuery):
 
     def apply(self, rules: SegmentRules, frame: pl.DataFrame, control: Control) -> Problem:
         offers = Offers.of(rules.elements, (-self._merits[rules.numbers]).argsort(kind="stable"))
-        if rules.space.period:
-            market = on_log(offers, rules, frame, control)
-        elif self.grid:
+        if self.grid:
             market = on_grid(offers, rules, frame, control, shared=self.extent == "shared")
         else:
             market = on_baskets(offers, rules, frame, control)

@@ -1,8 +1,8 @@
 """Given rules on a tensor of events: their counts there, and the windows in which they occur."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -18,10 +18,9 @@ from polars_tensor.kernel.events import Events, Integers
 from polars_tensor.kernel.itemsets import RULE_COUNTS, RULE_NUMBERS
 from polars_tensor.kernel.problem import Problem
 from polars_tensor.kernel.rules import OccurrencesProblem, RuleList, ScoresProblem
-from polars_tensor.rules.applying import AppliedQuery, SegmentRules
+from polars_tensor.rules.applying import AppliedQuery
 from polars_tensor.rules.interest import DERIVED
-from polars_tensor.rules.query import check_windows
-from polars_tensor.rules.space import within_limits
+from polars_tensor.rules.meeting import Meeting, SegmentRules
 
 
 def score_rules(
@@ -78,6 +77,7 @@ def score_rules(
     arguments = dict(locals())
     del arguments["suffix"]
     query = _ScoresQuery.between(**arguments)
+    query.outline.require_baskets()
     schema = frame.collect_schema()
     if not isinstance(suffix, str):
         raise TensorError(f"{spell('suffix')} must be a string, got {suffix!r}")
@@ -146,6 +146,7 @@ def rule_occurrences(
     [(0, 1, True), (0, 3, False)]
     """
     query = _OccurrencesQuery.between(**locals())
+    query.outline.require_baskets()
     return on_all_rows(frame, query.answer, query.answer_schema)
 
 
@@ -159,15 +160,14 @@ class _ScoresQuery(AppliedQuery):
         return pl.Schema({"rule": pl.UInt32(), **RULE_NUMBERS})
 
     def apply(self, rules: SegmentRules, frame: pl.DataFrame, control: Control) -> Problem:
-        events, listed, _ = _encode(rules, frame, control)
-        return ScoresProblem(events, listed, rules.numbers, rules.skip_unknown)
+        meeting = rules.meet(frame, control)
+        return ScoresProblem(*_counted(rules, meeting), meeting.n_anchors)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _OccurrencesQuery(AppliedQuery):
     miner = "rule_occurrences"
     noun = "occurrences"
-    advice = "pass fewer rules, such as their top_rules"
 
     misses: bool = False
 
@@ -177,34 +177,11 @@ class _OccurrencesQuery(AppliedQuery):
         return pl.Schema({"rule": pl.UInt32(), **self.anchor_schema, "held": pl.Boolean()})
 
     def apply(self, rules: SegmentRules, frame: pl.DataFrame, control: Control) -> Problem:
-        events, listed, labels_at = _encode(rules, frame, control)
-        counted = events, listed, rules.numbers, rules.skip_unknown
-        return OccurrencesProblem(*counted, bool(self.misses), labels_at, self.row_bytes)
+        meeting = rules.meet(frame, control)
+        counted = _counted(rules, meeting)
+        return OccurrencesProblem(*counted, bool(self.misses), meeting.labels_at, self.row_bytes)
 
 
-def _encode(
-    rules: SegmentRules, frame: pl.DataFrame, control: Control
-) -> tuple[Events, RuleList, Callable[[Integers], list[pl.Series]]]:
-    """The events of the rules' items, the rules in their ids, and the labels at windows' keys."""
-    elements, space = rules.elements, rules.space
-    space.require_baskets()
-    if space.period:
-        log = space.encode_log(frame, control, "inside" if rules.skip_unknown else "all")
-        events, ids = rules.paired(log)
-        dims = [*space.groups, space.period.dim]
-        return (
-            events,
-            RuleList(elements.starts, ids),
-            lambda keys: [frame.get_column(dim)[log.rows[keys]] for dim in dims],
-        )
-    offsets = elements.offsets_from_zero()
-    spans = [int(along.max(initial=0)) for along in offsets]
-    events = space.encode(frame, spans, control, clip=False)
-    check_windows(events)
-    events = within_limits(events.renumbered(elements.labels, elements.ids_of(events.labels)))
-    groups = cache(partial(space.group_labels, frame, events))
-    return (
-        events,
-        RuleList(elements.starts, events.extended_ids(elements.items, offsets)),
-        lambda keys: space.anchor_labels(events, groups(), keys),
-    )
+def _counted(rules: SegmentRules, meeting: Meeting) -> tuple[Events, RuleList, Integers, bool]:
+    listed = RuleList(rules.elements.starts, meeting.ids)
+    return meeting.events, listed, rules.numbers, rules.skip_unknown

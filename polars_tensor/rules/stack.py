@@ -11,12 +11,13 @@ import polars as pl
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.frames import collect_columns
 from polars_tensor.core.model import describe_row
-from polars_tensor.core.names import keys, named
+from polars_tensor.core.names import series
 from polars_tensor.core.settings import SETTINGS
-from polars_tensor.core.spelling import spell
-from polars_tensor.kernel.encoding import Ids
+from polars_tensor.core.spelling import either, spell
+from polars_tensor.kernel.encoding import Ids, encode
 from polars_tensor.kernel.events import Integers
 from polars_tensor.kernel.rules import Floats, RuleList, RuleTable
+from polars_tensor.rules.entries import combined
 from polars_tensor.rules.table import SIDES, Elements, side_fields
 
 
@@ -57,7 +58,7 @@ class Stack:
 
         def repeated(_: object, row: int) -> TensorError:
             sides = ", ".join(f"{side}={self.rules[side][row].to_list()}" for side in SIDES)
-            unique = "if the rows are mere copies, keep one of each with unique()"
+            unique = "if the rows are mere copies, keep one of each"
             return self._pooled(f"hold the rule ({sides}) twice", row, unique)
 
         return self.table.compare(confidences, margin, repeated)
@@ -80,7 +81,8 @@ class Stack:
             exact = (count / n_anchors == support) & (n_anchors < _EXACT_ANCHORS)
         if (exact | ~counted).all():  # or else the supports were rounded, and tell nothing
             fault = "were counted on different data"
-            advice = "to weigh them together, first count them all on one data set with score_rules"
+            scoring = either("score_rules", "the score command")
+            advice = f"to weigh them together, first count them on one data set with {scoring}"
             self._require_one(n_anchors, self.segments, fault, advice, counted)
             if not side_fields(schema["antecedent"]):
                 self._require_one(n_consequent, families, fault, advice, n_windows == n_anchors)
@@ -128,14 +130,18 @@ _EXACT_ANCHORS = 2**50
 
 def distinct_rows(frame: pl.DataFrame, names: Sequence[str]) -> tuple[Ids, Integers]:
     """Each row's rank among the distinct rows of these columns, and the first row of each rank."""
-    columns = named(collect_columns(frame, names), keys(names))
-    if all(column.eq_missing(column.head(1)).all() for column in columns):
+    encoded = []
+    for column in (series(frame, name) for name in names):
+        if not column.eq_missing(column.head(1)).all():
+            plain = not (column.has_nulls() or column.dtype.is_nested())
+            ids, labels = encode(column if plain else column.rank("dense").fill_null(0))
+            encoded.append((ids, len(labels)))
+    ranks, n_ranks = combined(encoded)
+    if ranks is None:
         return np.zeros(frame.height, np.int32), np.arange(min(frame.height, 1))
-    rows = columns.with_row_index("row").with_columns(pl.col("row").min().over(keys(names)))
-    firsts = rows.filter(pl.col("row") == pl.int_range(pl.len())).sort(keys(names))["row"]
-    numbers = np.empty(frame.height, np.int32)
-    numbers[firsts.to_numpy()] = np.arange(len(firsts))
-    return numbers[rows["row"].to_numpy()], firsts.to_numpy().astype(np.int64)
+    firsts = np.full(n_ranks, frame.height)
+    np.minimum.at(firsts, ranks, np.arange(frame.height))
+    return ranks, firsts
 
 
 def members_of(numbers: Ids) -> list[Integers]:

@@ -10,6 +10,7 @@ import polars as pl
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.matching import convert, is_text, positions_in
 from polars_tensor.core.names import keys
+from polars_tensor.core.spelling import either
 from polars_tensor.kernel.encoding import Ids, encode
 from polars_tensor.kernel.events import Integers
 from polars_tensor.kernel.itemsets import MAX_RULE_LENGTH
@@ -30,7 +31,7 @@ def rules_schema(rules: object, numbers: Sequence[str] = ()) -> pl.Schema:
         if name not in schema:
             raise TensorError(
                 f"the rules have no column {name!r}, only {schema.names()}; "
-                "pass a result of association_rules"
+                f"pass a result of {either('association_rules', 'the rules command')}"
             )
     if (
         not isinstance(schema["antecedent"], pl.List)

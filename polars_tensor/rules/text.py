@@ -15,6 +15,7 @@ from polars_tensor.core.names import keys
 from polars_tensor.core.parameters import Piped, by_dimension, exact
 from polars_tensor.core.settings import SETTINGS, per_columns, remembered_names
 from polars_tensor.core.spelling import spell_entry
+from polars_tensor.findings.text import has_findings, with_findings_text
 from polars_tensor.kernel.encoding import as_lists, decode_lists
 from polars_tensor.rules.period import Lengths
 from polars_tensor.rules.remembered import Reading
@@ -46,11 +47,11 @@ def with_text(
     name: str = "text",
     per: str | Sequence[str] | None = None,
 ) -> Frame:
-    """Add a column that spells out each rule, or each itemset.
+    """Add a column that spells out each rule, itemset or hotspot.
 
     Items come in the order of their offsets, which count from the earliest item. A dimension named
     for a unit of time reads "2 days later", and any other "at lon+2". A rule on an event log reads
-    "a and b => c within 5 minutes".
+    "a and b => c within 5 minutes", and a hotspot "bitrate 2000 and p2p 1: 3.1 times the expected".
 
     Parameters
     ----------
@@ -73,10 +74,13 @@ def with_text(
     >>> rules.tensor.with_text()["text"].to_list()
     ['rain => sun 1 day later', 'sun => rain 1 day later']
     """
-    if name in schema_of(frame):
+    schema = schema_of(frame)
+    if name in schema:
         raise TensorError(f"there is a column {name!r} already; drop it, or pass another name")
-    per_columns(frame.collect_schema(), per)
-    return _with_words(frame, name, _Wording.of(frame.collect_schema(), step, within, units))
+    per_columns(schema, per)
+    if has_findings(schema) and not {"itemset", *SIDES} & set(schema):
+        return with_findings_text(frame, name)
+    return _with_words(frame, name, _Wording.of(schema, step, within, units))
 
 
 def _with_words(frame: Frame, name: str, wording: "_Wording") -> Frame:
@@ -205,7 +209,8 @@ def _side(sides: pl.Series, scales: list[_Scale]) -> pl.Series:
     spelled = flat[firsts].struct.unnest().select(*offsets, text=text)
     ranks, firsts = distinct_rows(spelled, spelled.columns)
     ordered = as_lists(starts_of(sides.list.len().fill_null(0).to_numpy()), ranks[ids])
-    return decode_lists(ordered.list.sort(), spelled["text"][firsts]).list.join(", and ")
+    words = decode_lists(ordered.list.sort(), spelled["text"][firsts]).list.join(", and ")
+    return words.set(sides.is_null(), None)
 
 
 def _label(item: pl.Expr, dtype: pl.DataType) -> pl.Expr:

@@ -231,3 +231,16 @@ def test_the_data_must_have_the_segments():
         pt.score_rules(rules, events(0))
     with pytest.raises(pt.TensorError, match="lost the column"):
         pt.top_rules(rules.drop("region"))
+
+
+def test_data_that_do_not_fit_the_mining_get_advice_that_keeps_to_it():
+    rules = pt.association_rules(events(0).with_columns(pl.col("t") // 2), **ANY, **NEXT)
+    with pytest.raises(pt.TensorError, match=r"steps of their mining.*step=\{'t': 1\}") as error:
+        pt.score_rules(rules, events(0))
+    assert "2" not in str(error.value)
+    assert pt.score_rules(rules, events(0), step={"t": 1})["count"].sum() == 0
+
+    timed = events(0).with_columns(pl.from_epoch("t"))
+    rules = pt.association_rules(timed, within={"t": "4s"}, **ANY)
+    with pytest.raises(pt.TensorError, match="dtype that it had"):
+        pt.predict(rules, events(0))

@@ -268,3 +268,8 @@ def test_other_frames_are_refused(tool):
 def test_bad_input(call, message):
     with pytest.raises(pt.TensorError, match=message):
         call()
+
+
+def test_text_of_hotspots():
+    found = pl.DataFrame({"cdn": [["x"]], "observed": 3.0, "expected": 1.0})
+    assert pt.with_text(found.lazy()).collect()["text"].item().startswith("cdn x: 3")
