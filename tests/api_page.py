@@ -13,8 +13,8 @@ WIDTH = 96
 
 TOPICS = {
     "Read a table": "scan from_numpy from_sparse from_xarray from_arrow",
-    "Turn events into a tensor": "tally project count sel complete itemize describe",
-    "Turn numbers into degrees": "ramp logistic step vectorize baseline shrink relative_to normalize",
+    "Turn events into a tensor": "tally project count sel complete normalize itemize describe",
+    "Turn numbers into degrees": "ramp logistic step vectorize baseline shrink relative_to",
     "Find every pattern": "closed_patterns preview why_empty Diagnosis",
     "Say which patterns are wanted": "size cover total lowest highest Measure Condition",
     "Find the few that matter": "summarize hotspots score_patterns",

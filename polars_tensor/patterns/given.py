@@ -76,8 +76,12 @@ class GivenPatterns:
             starts.append(np.append(0, lengths.cumsum(dtype=np.int64)))
             flat = listed.explode().drop_nulls()
             matched = flat.to_frame().select(convert_given(pl.nth(0), flat.dtype, known.dtype))
-            ids.append(positions_in(known, matched.to_series()).cast(pl.Int32).fill_null(-1))
-        return Boxes(starts, [each.to_numpy() for each in ids])
+            places = positions_in(known, matched.to_series()).cast(pl.Int32).fill_null(-1)
+            # Two spellings of one Float32 label are next to each other in a sorted list.
+            repeats = (places == places.shift()).fill_null(False).to_numpy(writable=True)
+            repeats[starts[-1][:-1][lengths > 0]] = False
+            ids.append(np.where(repeats, np.int32(-1), places.to_numpy()))
+        return Boxes(starts, ids)
 
     def refuse_stacked(self, found: pl.DataFrame) -> None:
         """Raise if a column of the patterns seems to say which rows of the table each is about."""
