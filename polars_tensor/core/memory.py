@@ -9,6 +9,7 @@ import polars as pl
 import psutil
 
 from polars_tensor.core.errors import SearchStopped, TensorError
+from polars_tensor.core.spelling import either
 from polars_tensor.core.system import free_memory
 
 _GUARD_SECONDS = 0.02
@@ -63,8 +64,8 @@ def growth_guard() -> Callable[[], None]:
         due = time.monotonic() + _GUARD_SECONDS
         if process.memory_info().rss - start > max(2 * result_budget(), _STREAMING_BYTES):
             raise SearchStopped(
-                "the result would not fit in memory; tighten the query, or stream it to a file "
-                "with sink_parquet or one of the miners' sinks"
+                "the result would not fit in memory; tighten the query"
+                + either(", or stream it to a file with .tensor.sink", "")
             )
 
     return check

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.names import series
-from polars_tensor.core.spelling import either, spell, spell_any
+from polars_tensor.core.spelling import either, spell, spell_any, with_flag
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
@@ -64,7 +64,7 @@ def layout_of(
             if schema[name].is_float():
                 raise TensorError(
                     f"column {name!r} holds floats, which are usually a measure; "
-                    f"drop it, or name it in {spell_any('dims')} to use it as a dimension"
+                    f"drop it, or list the dimensions in {spell_any('dims')}, with it or without"
                 )
     else:
         several = isinstance(dims, Iterable) and not isinstance(dims, str)
@@ -78,7 +78,8 @@ def layout_of(
         if isinstance(schema[name], pl.List | pl.Array | pl.Object):
             raise TensorError(
                 f"column {name!r} has dtype {schema[name]}, which cannot be a label; "
-                f"explode it, or leave it out with {spell_any('dims')}"
+                f"leave it out with {spell_any('dims')}, or explode it"
+                + with_flag("derive", "{1}=unnest({0})", name)
             )
     return Layout(names, value, schema)
 
@@ -87,11 +88,15 @@ def _check_value(schema: pl.Schema, value: str) -> None:
     if not isinstance(value, str) or value not in schema:
         raise TensorError(
             f"there is no value column {value!r} among {schema.names()}; "
-            f"name it with {spell_any('value')}, or pass {spell('value', None)} if every row is a 1"
+            f"name it with {spell_any('value')}, or pass {spell('value', None)} if every row is "
+            "a 1 and no column is a measure"
         )
     dtype = schema[value]
     if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
-        raise TensorError(f"the value column {value!r} has dtype {dtype}; cast it to a number")
+        raise TensorError(
+            f"the value column {value!r} has dtype {dtype}; cast it to a number"
+            + with_flag("derive", "{1}={0}::double", value)
+        )
 
 
 def require_names(
@@ -110,7 +115,10 @@ def forbid_clash(names: Iterable[str], result_columns: Sequence[str]) -> None:
     """Raise if a column to keep has the name of one that the result adds."""
     for name in names:
         if name in result_columns:
-            raise TensorError(f"the result has its own column {name!r}; rename your {name!r} first")
+            how = with_flag("derive", "new_name={0}", name) + either("", ", and list --dims")
+            raise TensorError(
+                f"the result has its own column {name!r}; rename your {name!r} first{how}"
+            )
 
 
 def describe_row(frame: pl.DataFrame, row: int) -> str:
@@ -128,7 +136,7 @@ def check_labels(frame: pl.DataFrame, dims: Iterable[str]) -> None:
             row = describe_row(frame, labels.is_null().arg_true()[0])
             raise TensorError(
                 f"dimension {dim!r} has a null or NaN label, in the row ({row}); "
-                "drop such rows, or fill in a label"
+                "fill in a label, or drop such rows" + with_flag("filter", "{0} is not null", dim)
             )
 
 

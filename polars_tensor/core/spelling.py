@@ -47,3 +47,10 @@ def spell_entry(parameter: str, dim: str) -> str:
 def spell_any(parameter: str) -> str:
     """A parameter whose value is for the reader to fill in."""
     return either(f"{parameter}={'[...]' if parameter == 'dims' else '...'}", spell(parameter))
+
+
+def with_flag(parameter: str, sql: str, column: str) -> str:
+    """On the command line, the flag that follows a piece of advice. In `sql`, `{0}` is the
+    column as SQL names it, and `{1}` its plain name."""
+    quoted = column if column.isidentifier() else '"{}"'.format(column.replace('"', '""'))
+    return either("", f", as in {spell(parameter, sql.format(quoted, column))}")

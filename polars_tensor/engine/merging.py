@@ -18,7 +18,8 @@ from polars_tensor.core.names import series
 from polars_tensor.engine.loading import Segment
 from polars_tensor.engine.query import Query
 from polars_tensor.engine.streaming import Delivery, stream
-from polars_tensor.kernel.encoding import decode_lists, encode
+from polars_tensor.kernel.arrow import decode_lists
+from polars_tensor.kernel.encoding import encode
 
 SEGMENT = "segment number"
 
@@ -37,7 +38,7 @@ class Merged:
         self.labels: dict[str, pl.Series] = {}
         columns = rows.to_dict()
         for group in [twins] * bool(twins) + [[d] for d in query.layout.dims if d not in twins]:
-            ids, labels = encode(pl.concat([series(rows, dim) for dim in group]))
+            ids, labels = encode(pl.concat([series(rows, dim) for dim in group]), control)
             for dim, own in zip(group, np.split(ids, len(group)), strict=True):
                 columns[dim] = pl.Series(self.segment_of_row * len(labels) + own)
                 self.labels[dim] = labels

@@ -12,7 +12,7 @@ from polars_tensor.core.matching import as_labels, positions_in, require_compara
 from polars_tensor.core.model import check_labels, describe_row, repeated_cell, require_names
 from polars_tensor.core.names import key, keys_of, plain, series
 from polars_tensor.core.parameters import rereadable, whole
-from polars_tensor.core.spelling import either, spell
+from polars_tensor.core.spelling import either, spell, with_flag
 from polars_tensor.kernel.goal import MAX_MEASURES, MAX_STACK, EncodedMeasure, Goal, Program
 from polars_tensor.patterns.measures import Condition, Measure, OfDimension, Term, Total
 
@@ -73,6 +73,7 @@ class GoalQuery:
             raise TensorError(
                 f"{measure.kind}() needs numeric labels, but {measure.dim!r} has dtype "
                 f"{self._dtypes[measure.dim]}; cast it to a number"
+                + with_flag("derive", "{1}={0}::double", measure.dim)
             )
 
     def encode(self, labels: dict[str, pl.Series]) -> Goal:

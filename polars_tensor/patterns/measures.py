@@ -11,6 +11,7 @@ from polars_tensor.core.errors import TensorError
 from polars_tensor.core.matching import label_series
 from polars_tensor.core.model import layout_of
 from polars_tensor.core.parameters import exact
+from polars_tensor.core.spelling import either
 
 MAX_STEPS = 4096
 
@@ -75,7 +76,7 @@ class Condition:
 def _refuse_logic(symbol: str) -> NoReturn:
     raise TensorError(
         f"{symbol} takes comparisons of measures; put each one in parentheses, as in "
-        "(pt.size('a') >= 2) & (pt.size('b') >= 3)"
+        + either("(pt.size('a') >= 2) & (pt.size('b') >= 3)", "(size(a) >= 2) & (size(b) >= 3)")
     )
 
 
@@ -161,7 +162,9 @@ class Measure:
         _refuse_logic("~")
 
     def __bool__(self) -> NoReturn:
-        raise TensorError("a measure has no truth value; compare it, as in pt.size('a') >= 2")
+        raise TensorError(
+            f"a measure has no truth value; compare it, as in {either('pt.', '')}size('a') >= 2"
+        )
 
 
 def _named(dim: object) -> str:

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.core.names import named
+from polars_tensor.kernel.arrow import decode_lists
 from polars_tensor.kernel.cells import FULL_DEGREE
 from polars_tensor.kernel.cover import Boxes, Slices
-from polars_tensor.kernel.encoding import decode_lists
 from polars_tensor.kernel.patterns import PatternsProblem
 from polars_tensor.kernel.search import Batch
 from polars_tensor.patterns.exact import holds, ranks, unbeaten

@@ -78,11 +78,11 @@ class PatternsQuery(DegreesQuery):
 
     def prepare(self, frame: pl.DataFrame, control: Control) -> JudgedPatterns:
         dims = self.layout.dims
-        whole_tensor, skipped = self.encode(frame, control)
+        whole_tensor, skipped = self.encode(frame, control, in_order=False)
         unknown = None if skipped is None else [ids[skipped] for ids in whole_tensor.ids]
         every_label = whole_tensor.labels
         limits = self._limits_for([len(labels) for labels in every_label])
-        cells = peel(whole_tensor, limits, control)
+        cells = peel(whole_tensor, limits, control).in_order(control)
         del whole_tensor
         included = [
             _included_ids([self._included[n] for n in self.alike(dim) if n in self._included], own)
@@ -128,8 +128,10 @@ class PatternsQuery(DegreesQuery):
             )
 
     def notice_no_rows(self) -> None:
-        tool = either("why_empty, with the same arguments,", "polars_tensor.why_empty")
-        notify(f"no pattern meets the query; {tool} says what to loosen")
+        python = "why_empty, with the same arguments, says what to loosen"
+        notify(
+            f"no pattern meets the query; {either(python, 'raise --epsilon or lower --min-size')}"
+        )
 
     def _limits_for(self, sizes: list[int]) -> Limits:
         """An epsilon that no slice can reach is no limit, which keeps the kernel's sums narrow."""

@@ -105,7 +105,9 @@ class DegreesQuery(ShapedQuery):
         require_choice("unknown", self.unknown, (None, "skip", "miss"))
         return self.unknown == "skip"
 
-    def encode(self, frame: pl.DataFrame, control: Control) -> tuple[Cells, Ids | None]:
+    def encode(
+        self, frame: pl.DataFrame, control: Control, *, in_order: bool = True
+    ) -> tuple[Cells, Ids | None]:
         """All the cells and, if they are skipped, the rows of the unknown ones.
 
         A skipped cell has degree 1, which is no noise. A self-loop is never unknown.
@@ -118,7 +120,8 @@ class DegreesQuery(ShapedQuery):
         if self.undirected:
             frame = in_both_directions(frame, self.layout, self.twins)
         frame, nulls = self._filled(frame)
-        cells = encode_cells(frame, self.layout, control, self.twins)
+        unordered = () if in_order else self.layout.dims
+        cells = encode_cells(frame, self.layout, control, self.twins, unordered=unordered)
         ends = [cells.ids[self.layout.dims.index(dim)] for dim in self.twins]
         if ends and not self.undirected:
             notice_one_direction(*ends)
