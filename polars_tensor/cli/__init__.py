@@ -1,5 +1,6 @@
 """The `polars-tensor` command: it runs a subcommand, and turns failures into exit codes."""
 
+import functools
 import signal
 import sys
 import warnings
@@ -28,7 +29,8 @@ def run(arguments: Sequence[str]) -> int:
     """Run the command line, and return its exit code."""
     try:
         with spelled_as_flags(), warnings.catch_warnings(action="always", category=TensorNotice):
-            warnings.showwarning = lambda message, *_, **__: _say(f"note: {message}")
+            note = functools.cache(_say)  # once, though many files or segments may give the same
+            warnings.showwarning = lambda message, *_, **__: note(f"note: {message}")
             return commands.main(arguments, "polars-tensor", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()

@@ -3,13 +3,13 @@
 import click
 
 from polars_tensor.cli.demo import main as show_demo
-from polars_tensor.cli.pattern_commands import patterns, summarize
+from polars_tensor.cli.pattern_commands import hotspots, patterns, summarize
 from polars_tensor.cli.rule_commands import itemsets, predict, rules, score
 from polars_tensor.cli.running import EXIT_CODES
 
 
 @click.group(
-    commands=[patterns, summarize, itemsets, rules, score, predict],
+    commands=[patterns, summarize, hotspots, itemsets, rules, score, predict],
     epilog=EXIT_CODES,
     context_settings={"help_option_names": ["-h", "--help"]},
 )

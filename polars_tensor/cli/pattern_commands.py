@@ -4,14 +4,17 @@ from dataclasses import replace
 
 from polars_tensor.cli import values
 from polars_tensor.cli.conditions import MeasureReader, measured_dims
-from polars_tensor.cli.flags import flags_of
+from polars_tensor.cli.flags import Flag, flags_of
 from polars_tensor.cli.running import Run, command, job_flags
 from polars_tensor.core.errors import TensorError
 from polars_tensor.files.source import Roles
 from polars_tensor.files.writers import is_folder, output_path
 from polars_tensor.findings import summary
+from polars_tensor.findings.hotspots import HotspotsQuery
+from polars_tensor.findings.hotspots import hotspots as find_hotspots
 from polars_tensor.patterns.closed import closed_patterns
 from polars_tensor.patterns.query import PatternsQuery
+from polars_tensor.rules.text import with_text
 
 _SPELLING = ("decimal", "date_format")
 
@@ -52,6 +55,21 @@ def summarize(run: Run) -> None:
     if path := run.flags.get("patterns"):
         run.flags["patterns"] = run.load_result(path, rows.collect_schema())
     run.mine(summary.SummaryQuery, rows)
+
+
+@command(
+    flags_of(find_hotspots), Flag("Spell out each finding, as by default.", bool).option("text")
+)
+def hotspots(run: Run) -> None:
+    """Find the sub-tensors whose values are further from what is expected than chance allows.
+
+    \b
+    polars-tensor hotspots in.csv out.csv --value stalls \\
+        --expected forecast --trials plays
+    """
+    tools = [with_text] if run.flags.pop("text", True) else []
+    _require_file(run)
+    run.mine(HotspotsQuery, run.load(), tools)
 
 
 def _require_file(run: Run) -> None:

@@ -69,7 +69,9 @@ def combined(rows: pl.LazyFrame, roles: Roles, agg: str | None, all_named: bool)
 
 def _aggregate(values: pl.Expr, dtype: pl.DataType, agg: str) -> pl.Expr:
     numbers = values.cast(pl.Float64)
-    if agg in ("min", "max"):
+    if agg != "mean" and (dtype.is_integer() or dtype == pl.Boolean):
+        result: pl.Expr = getattr(values.cast(pl.Int128), agg)().cast(pl.Int64)
+    elif agg in ("min", "max"):
         result = numbers.nan_min() if agg == "min" else numbers.nan_max()
     else:
         if dtype == pl.Float32:  # as the decimals that they print as
@@ -89,12 +91,23 @@ def refuse_matrix(rows: pl.LazyFrame, roles: Roles) -> None:
     """Mined as it stands, a matrix would have a dimension for each column, and no error."""
     schema = rows.collect_schema()
     first, *rest = schema.dtypes()
-    holds_values = [dtype.is_numeric() or dtype == pl.Boolean for dtype in rest]
-    if len(rest) < 3 or not all(holds_values) or set(roles.named) & set(schema):
+    if len(rest) < 3 or set(roles.named) & set(schema) or any(t.is_nested() for t in rest):
         return
-    few = plain(rows, keys_of(schema)).head(_SAMPLE_ROWS).collect()
-    is_one_hot = few[:, 1:].select(pl.all_horizontal(pl.all().cast(float).is_in([0.0, 1.0])).all())
-    if is_one_hot.item() or (first == pl.String and few.to_series().is_unique().all()):
+    keyed = plain(rows, keys_of(schema))
+    few = keyed.head(_SAMPLE_ROWS).collect()
+    truths = (
+        cells.cast(pl.String).str.contains(r"(?i)^([01](\.0)?|true|false)$") for cells in few[:, 1:]
+    )
+    is_one_hot = (
+        all(t.is_numeric() or t in (pl.Boolean, pl.String) for t in rest)
+        and few.height
+        and all(each.all() for each in truths)
+    )
+    is_keyed = pl.first().is_unique().all()
+    has_own_rows = first == pl.String and all(dtype.is_numeric() for dtype in rest)
+    if is_one_hot or (
+        has_own_rows and few.select(is_keyed).item() and keyed.select(is_keyed).collect().item()
+    ):
         raise TensorError(
             f"the input looks like a matrix, with the columns {schema.names()[:6]}; give --format "
             "matrix, or if each column is a dimension name them all with --dims"

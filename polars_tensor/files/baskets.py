@@ -77,7 +77,9 @@ def _named_records(text: TextFile) -> Records:
                 FIELDS.list.eval(pl.element().str.contains("\n", literal=True)).list.any(),
                 lambda line, _: f"a quote on line {line} runs on past its end; {either_reading()}",
             )
-        if unsure:
+        if unsure and re.fullmatch("sep=.", text.sample[0]):  # Excel's way to name the separator
+            batch = batch[1:]
+        if unsure and batch.height:
             _question_first_row(batch)
             unsure = False
         yield batch
@@ -89,7 +91,7 @@ def _question_first_row(batch: pl.DataFrame) -> None:
     numbered = [re.fullmatch(r"(.*?)(\d+)", cell) for cell in row[-3:]]
     places = {(each[1], int(each[2]) - at) if each else None for at, each in enumerate(numbered)}
     is_header = len(row) > 1 and len(places) == 1 and None not in places
-    is_remark = bool(row and re.match(f"{COMMENT}|sep=", row[0]))
+    is_remark = bool(row and re.match(COMMENT, row[0]))
     if (is_header or is_remark) and not batch["fields"][1:].explode().is_in(row[-3:]).any():
         raise TensorError(
             f"its first row, {row[:6]}, may be a header or a comment; leave it out with "

@@ -88,7 +88,7 @@ def read_table(text: TextFile, roles: Roles) -> Iterator[pl.DataFrame]:
     spelling = {name.casefold(): name for name in roles.named if name not in header}
     names = [spelling.get(name.casefold(), name) for name in header]
     if not set(names) & set(roles.named):
-        _question_header(text, top.lines[at], header, below)
+        _question_header(top.lines[at], header, below)
     if _INDEX_NAME.fullmatch(names[0]) and _is_row_number([row[0] for row in below]):
         return _columns(top.body(header, at + 1), header, [None, *names[1:]], roles)
     return _columns(top.body(header, at + 1), header, names, roles)
@@ -129,7 +129,7 @@ def _without_comments(text: TextFile, separator: str, wanted: Sequence[str]) -> 
 
     It is alone on its line, or else the file starts with one and it names no wanted column.
     """
-    opening = text.sample[0] if text.sample else ""
+    opening = text.sample[0]
     is_comment = pl.lit(False)
     if separator in "".join(text.sample):
         is_comment |= _FIRST.str.contains("^[#%]") & (FIELDS.list.len() == 1)
@@ -190,7 +190,7 @@ def _without_header(
     return _columns(top.body(list(names), int(is_header), whose), list(names), names, roles)
 
 
-def _question_header(text: TextFile, line: int, header: Row, below: Sequence[Row]) -> None:
+def _question_header(line: int, header: Row, below: Sequence[Row]) -> None:
     """A row of data that passed for the header would be lost."""
     fix = f"name the columns with {spell('columns')}, or confirm the header with {spell('dims')}"
     figures = [
@@ -202,7 +202,7 @@ def _question_header(text: TextFile, line: int, header: Row, below: Sequence[Row
             f"numbers per label, give {spell('format', 'matrix')}"
         )
     if below and not _heads_figures(header, below):
-        notify(f"{text.name}: took {_shown(header)} as the header; if that row is data, {fix}")
+        notify(f"took {_shown(header)} as the header; if that row is data, {fix}")
 
 
 def _by_column(row: Row, below: Sequence[Row]) -> Iterator[tuple[str, Row]]:

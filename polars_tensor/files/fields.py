@@ -4,7 +4,7 @@ A column may be too long for memory, so its type is chosen by asking for the fir
 not fit each type in turn, which most often is in the first batch.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import polars as pl
@@ -20,6 +20,7 @@ NUMBER = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
 UNKNOWN = r"(?i)na|n/a|#n/a|null|none|\\n"
 TEXT = pl.col("text")
 
+_COUNT = r"-?\d{1,15}"
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
 _TIME_OF_DAY = r"\d\d?:\d\d(:\d\d)?"
 _ISO_TIME = rf"{_ISO_DATE}[T ]\d\d:\d\d(:\d\d(\.\d{{1,6}}0*)?)?"
@@ -70,9 +71,12 @@ def column_of(table: Spool, names: Iterable[str], source: Source) -> TextColumn:
     return TextColumn(names[0], pieces, source)
 
 
-def readings(table: Spool, roles: Roles, source: Source) -> dict[str, pl.Expr]:
+def readings(
+    table: Spool, roles: Roles, source: Source, among: Container[str | None] | None = None
+) -> dict[str, pl.Expr]:
     """For each column of text, an expression on `TEXT` that gives it its type."""
     texts = [name for name, dtype in table.schema.items() if dtype == pl.String]
+    texts = texts if among is None else [name for name in texts if name in among]
     twins = [name for name in roles.twins if name in texts]
     chosen = {}
     for name in texts:
@@ -94,12 +98,16 @@ def converted(table: Spool, chosen: Mapping[str, pl.Expr]) -> Iterator[pl.DataFr
 
 
 def amounts(column: TextColumn) -> pl.Expr:
-    """Floats, from numbers, truth values and the words for unknown."""
-    if column.all(matches(r"\d{1,15}")):
-        return TEXT.cast(pl.Float64)
+    """From numbers, truth values and the words for unknown. Counts stay integers."""
+    if column.all(matches(_COUNT)):
+        return TEXT.cast(pl.Int64)
     words = pl.when(matches("(?i)true")).then(pl.lit("1")).when(matches("(?i)false"))
     text = words.then(pl.lit("0")).when(~matches(UNKNOWN)).then(TEXT)
-    return _numbers(column, TEXT if column.all(matches(NUMBER)) else text)
+    numbers = _numbers(column, TEXT if column.all(matches(NUMBER)) else text)
+    thousands = {"point": ",", "comma": r"\."}.get(column.source.decimal or "")
+    grouped = rf"|-?\d{{1,3}}({thousands}\d{{3}}){{1,4}}" if thousands else ""
+    is_whole = column.all(matches(f"{_COUNT}{grouped}|{UNKNOWN}|true|false"))
+    return numbers.cast(pl.Int64) if is_whole else numbers
 
 
 def labels(column: TextColumn, roles: Roles) -> pl.Expr:

@@ -2,54 +2,58 @@
 
 import gzip
 import io
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
-from polars_tensor.core.errors import TensorError
+from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.names import named
 from polars_tensor.core.spelling import spell
 from polars_tensor.files.delimited import Top, dimension_names, is_figure
 from polars_tensor.files.fields import NUMBER, UNKNOWN
 from polars_tensor.files.listing import open_bytes
-from polars_tensor.files.records import FIELDS, TextFile
+from polars_tensor.files.records import TextFile
 from polars_tensor.files.source import Roles, Source
 
 _TRUTH = r"(?i)[01]([.,]0*)?|true|false"
 _TICKS = {"yes": "1", "y": "1", "t": "1", "x": "1", "no": "0", "n": "0", "f": "0", "?": None}
+_VALUE = f"{NUMBER}|{_TRUTH}|{UNKNOWN}|nan"
+_TOTAL = r"(?i)^((grand )?totals?|sum|all)$"
+_SAMPLE_ROWS = 1000
 
 
 def read_matrix(text: TextFile, roles: Roles) -> Iterator[pl.DataFrame]:
     """The header labels the columns. The first column labels the rows, unless it holds values."""
     top = Top.of(text, text.separator())
     header, *below = top.rows
-    if below and len(below[0]) == len(header) + 1 and below[0][-1]:
+    if below and len(below[0]) == len(header) + 1 and below[0][-1] and len(header) > 1:
         header = ["", *header]  # R leaves out the corner
-    while len(header) > 1 and not header[-1]:
+    while not header[-1] and not any(row[len(header) - 1 : len(header)] > [""] for row in below):
         header = header[:-1]
+    _check_header(header, below, text.source)
     first = pl.Series([row[0] for row in below], dtype=pl.String)
     rest = pl.Series([cell for row in below for cell in row[1:]], dtype=pl.String)
     is_labelled = _labels_rows(header[0], first, rest, text.source)
-    columns = _column_labels(header[is_labelled:], text.source)
+    columns = pl.Series(header[is_labelled:], dtype=pl.String)
     names = _names(header[0] if is_labelled else None, text.source, roles)
     # A table of ticks leaves absent cells empty. One that writes its zeros does not know them.
-    ticks = rest.str.to_lowercase().replace(_TICKS)
-    empty = "0" if _all(ticks, r"1([.,]0*)?|true") else None
-    n_rows = 0
+    empty = "0" if _all(_unticked(rest), r"(?i)1([.,]0*)?|true") else None
+    n_rows, last = 0, ""
     for batch in top.body(header, 1):
-        numbers = pl.int_range(n_rows + 1, (n_rows := n_rows + batch.height) + 1)
-        rows = batch.select(FIELDS.list.first() if is_labelled else numbers).to_series()
+        rows = pl.int_range(n_rows + 1, (n_rows := n_rows + batch.height) + 1, eager=True)
+        if is_labelled:
+            rows = batch["fields"].list.first().replace("", None)
+            last = (rows[-1] if len(rows) else last) or ""
         cells = batch["fields"].list.slice(int(is_labelled), len(columns)).explode()
-        positions = np.arange(len(cells))
-        values = cells if _all(cells, NUMBER) else cells.str.to_lowercase().replace(_TICKS)
-        long = [rows[positions // len(columns)], columns[positions % len(columns)], values]
-        long = [
-            long[0].replace("", None) if is_labelled else long[0],
-            long[1],
-            values.replace("", empty),
-        ]
+        at_row, at_column = np.divmod(np.arange(len(cells)), len(columns))
+        long = rows[at_row], columns[at_column], _unticked(cells).replace("", empty)
         yield pl.DataFrame(dict(zip(names, long, strict=True)))
+    for label in {label for label in (last, header[-1]) if re.match(_TOTAL, label)}:
+        notify(
+            f"the matrix ends in {label!r}, which is read as a label; leave it out if it is a sum"
+        )
 
 
 def unpivoted(table: pl.LazyFrame, source: Source, roles: Roles) -> pl.LazyFrame:
@@ -62,16 +66,16 @@ def unpivoted(table: pl.LazyFrame, source: Source, roles: Roles) -> pl.LazyFrame
     if len(words) > 1:
         raise TensorError(f"a matrix has one column of labels, not {[header[at] for at in words]}")
     if not words:
-        few = wide.head(1000).select(pl.all().cast(pl.String)).collect()
+        few = wide.head(_SAMPLE_ROWS).select(pl.all().cast(pl.String)).collect()
         rest = pl.concat([pl.Series(dtype=pl.String), *few.get_columns()[1:]])
         words = [0] * _labels_rows(header[0], few.to_series(), rest, source)
     corner = header[words[0]] if words else None
     names = _names("" if corner and corner.startswith("__index_level") else corner, source, roles)
     columns = {str(at): name for at, name in enumerate(header) if at not in words}
     row = pl.col(str(words[0])) if words else pl.row_index().cast(pl.Int64) + 1
-    long = wide.select(row.alias("row"), pl.col(list(columns)).cast(pl.Float64)).unpivot(
-        index="row"
-    )
+    is_whole = all(schema[n].is_integer() or schema[n] == pl.Boolean for n in columns.values())
+    values = pl.col(list(columns)).cast(pl.Int64 if is_whole else pl.Float64)
+    long = wide.select(row.alias("row"), values).unpivot(index="row")
     long = long.with_columns(pl.col("variable").replace_strict(columns))
     return long.rename(dict(zip(("row", "variable", "value"), names, strict=True)))
 
@@ -95,19 +99,46 @@ def read_matrix_market(file: str, source: Source, roles: Roles) -> pl.DataFrame:
     return named(pl.DataFrame([*(at.astype(np.int64) + 1 for at in positions), values]), names)
 
 
+def _check_header(header: Sequence[str], below: Sequence[Sequence[str]], source: Source) -> None:
+    labels, shown = header[1:], list(header[:12])
+    is_numeric = bool(labels) and all(re.fullmatch(NUMBER, label) for label in labels)
+    is_short = any(len(row) > len(header) and row[-1] for row in below[:1])
+    if "" in labels or len(set(header)) < len(header) or not any(header) or is_short:
+        fix = "add such a row" if is_numeric else f"mend it, or give {spell('skip_rows')}"
+        raise TensorError(
+            f"its first row, {shown}, must give each column a label of its own; {fix}"
+        )
+    # Years, doses and wavelengths come in order.
+    numbers = [float(label.replace(",", ".")) for label in labels] if is_numeric else []
+    in_order = numbers in (sorted(numbers), sorted(numbers, reverse=True))
+    if (
+        is_numeric
+        and header[0]
+        and source.skip_rows is None
+        and (not in_order or (is_figure(header[0]) and header[0] != "0"))
+    ):
+        raise TensorError(
+            f"its first row, {shown}, looks like data; add a row of labels, or confirm that it is "
+            f"one with {spell('skip_rows', 0)}"
+        )
+
+
 def _labels_rows(corner: str, first: pl.Series, rest: pl.Series, source: Source) -> bool:
     """Whether the first column holds labels, from a sample of it and of the other cells."""
-    if not corner or not _all(
-        first.str.to_lowercase().replace(_TICKS), f"{NUMBER}|{_TRUTH}|{UNKNOWN}"
-    ):
+    if not _all(rest, _VALUE):
+        first, rest = _unticked(first), _unticked(rest)
+    # One word among numbers is a spoiled value, for the typing to name.
+    n_words = (~first.str.contains(f"^(?:{_VALUE}|)$")).sum()
+    if not corner or 2 * n_words >= max(len(first), 1) or (source.columns or [""])[0] == corner:
         return True
-    if source.columns:
-        return corner == source.columns[0]
-    if _all(first.str.to_lowercase().replace(_TICKS), _TRUTH) or not _all(first, r"\d+"):
+    if source.columns or _all(first, f"{_TRUTH}|{UNKNOWN}"):
         return False
-    if _all(rest, _TRUTH) and first.is_unique().all():
+    is_whole, is_distinct = _all(first, r"\d+"), first.is_unique().all()
+    if is_whole and is_distinct and _all(rest, _TRUTH):
         return True
-    if first.is_unique().all() or _all(rest, _TRUTH):
+    numbers = first.str.replace(",", ".").cast(pl.Float64, strict=False)
+    is_scale = len(first) > 4 and (numbers.is_sorted() or numbers.is_sorted(descending=True))
+    if (is_distinct and (is_whole or is_scale)) or (is_whole and _all(rest, _TRUTH)):
         numbered = ["line" if corner == "row" else "row", "item"]
         raise TensorError(
             f"its first column, {corner!r}, may hold labels or values; give "
@@ -117,15 +148,10 @@ def _labels_rows(corner: str, first: pl.Series, rest: pl.Series, source: Source)
     return False
 
 
-def _column_labels(header: Sequence[str], source: Source) -> pl.Series:
-    labels = pl.Series(header, dtype=pl.String)
-    if labels.is_empty() or "" in header or labels.is_duplicated().any():
-        no_header = all(map(is_figure, header))
-        raise TensorError(
-            f"its first row, {list(header[:12])}, must give each column a label of its own; "
-            + ("add such a row" if no_header else f"mend it, or give {spell('skip_rows')}")
-        )
-    return labels
+def _unticked(cells: pl.Series) -> pl.Series:
+    if _all(cells, NUMBER):
+        return cells
+    return cells.str.to_lowercase().replace_strict(_TICKS, default=cells, return_dtype=pl.String)
 
 
 def _names(corner: str | None, source: Source, roles: Roles) -> list[str]:

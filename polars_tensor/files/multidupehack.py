@@ -2,6 +2,7 @@
 
 import configparser
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -20,7 +21,7 @@ _BYTES_PER_LABEL = 32
 def read_tensor(text: TextFile, roles: Roles) -> Iterator[pl.DataFrame]:
     """With no value column, every field is a dimension."""
     between_fields, between_labels = _separators(f"{text.name}.opt")
-    has_comments = pl.select(pl.lit("".join(text.sample[:1])).str.contains(COMMENT)).item()
+    has_comments = bool(re.match(COMMENT, text.sample[0]))
     names: list[str] = []
     for lines in text.lines():
         lines = lines.filter(~(pl.col("text").str.contains(COMMENT) & has_comments))

@@ -19,6 +19,7 @@ from polars_tensor.files.fields import (
     dates,
     labels,
     matches,
+    readings,
 )
 from polars_tensor.files.records import TextFile
 from polars_tensor.files.source import Roles, Source
@@ -26,6 +27,7 @@ from polars_tensor.files.spool import Spool
 from polars_tensor.files.writers import unguarded
 
 _RESULTS = ({"itemset", "count"}, {"antecedent", "consequent"}, {"n_cells"})
+_OBJECT = "/"  # a name that no folder can give
 _PREDICTIONS = {"confidence", "lift", "rule"}
 _SIDES = ("itemset", "antecedent", "consequent")
 
@@ -33,15 +35,24 @@ _SIDES = ("itemset", "antecedent", "consequent")
 def read_json_lines(text: TextFile, roles: Roles) -> Iterator[pl.DataFrame]:
     """The objects as text, since their fields' types are known only after the last."""
     for lines in text.lines():
-        yield lines.filter(TEXT.str.strip_chars() != "").select("text")
+        yield lines.filter(TEXT.str.strip_chars() != "").select(TEXT.alias(_OBJECT))
 
 
 def decoded_objects(objects: Spool, roles: Roles, source: Source) -> Spool:
-    decoding = _json(column_of(objects, ["text"], source))
+    """A column for each key, and then those of the files' folders."""
+    decoding = _json(column_of(objects, [_OBJECT], source))
     if not isinstance(_dtype(decoding), pl.Struct):
         raise TensorError(f"{source.path} must hold one JSON object on each line")
-    batches = converted(objects, {"text": decoding})
-    table = Spool((rows.to_series().struct.unnest() for rows in batches), source.check)
+    folders = readings(objects, roles, source, objects.schema.names()[1:])
+
+    def unnested(rows: pl.DataFrame) -> pl.DataFrame:
+        own = rows.to_series().struct.unnest()
+        return own.hstack([cells for cells in rows[:, 1:] if cells.name not in own])
+
+    table = Spool(map(unnested, converted(objects, folders | {_OBJECT: decoding})), source.check)
+    # Text stays text, unless it is put to use as a number.
+    if measured := readings(table, roles, source, [*roles.ordered, *roles.numbers, roles.value]):
+        table = Spool(converted(table, measured), source.check)
     return _with_dates(table, table.schema.names(), roles, source)
 
 

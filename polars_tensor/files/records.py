@@ -44,7 +44,7 @@ class TextFile:
         self._chunk = self._next_chunk()
         if not self._chunk.strip():
             raise TensorError("the file is empty")
-        lines = self._chunk.lstrip("\n").split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+        lines = re.sub(r"\A\s*\n", "", self._chunk).split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
         #: The first lines, from which to tell how the file is written.
         self.sample = [line for line in lines if line.strip()]
 
@@ -130,7 +130,7 @@ class TextFile:
         lines = [line for line in self.sample if line[0] not in "#%"] or self.sample
         if re.search(r"\.(tsv|tab)(\.gz)?$", self.name.lower()) and any("\t" in n for n in lines):
             return "\t"
-        if declared := re.fullmatch(r"sep=(.)", self.sample[0] if self.sample else ""):
+        if declared := re.fullmatch(r"sep=(.)", self.sample[0]):
             return declared[1]
         wanted = {name.casefold() for name in names}
 

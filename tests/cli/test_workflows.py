@@ -132,6 +132,20 @@ def test_following_the_advice_for_a_matrix_mines_its_ones(capsys):
     assert found.rows() == [(["gA", "gB"], ["s1", "s2"], 4, 1)]
 
 
+def test_hotspots_take_counts_from_text_and_come_in_words():
+    cells = pl.DataFrame([(c, b) for c in "abcd" for b in (1, 2, 3)], ["cdn", "rate"], orient="row")
+    cells = cells.with_columns(n=pl.when(cdn="b").then(60).otherwise(10), usual=10.0, plays=500)
+    pl.concat([cells, cells]).write_csv("in.csv")
+    found = answer("hotspots", "in.csv", "--value n --expected usual --trials plays --agg sum")
+    assert found.select("cdn", "observed", "expected").rows() == [(["b"], 360, 60)]
+    assert found["text"].item().startswith("cdn b: 6")
+    cells.drop("plays").write_csv("in.csv")
+    expected = pt.hotspots(cells.drop("plays"), value="n", expected="usual")
+    assert_frame_equal(
+        answer("hotspots", "in.csv", "--value n --expected usual --no-text"), expected
+    )
+
+
 def test_reading_obeys_the_timeout(capsys):
     assert run(["patterns", "log.csv", "out.csv", "--no-value", "--timeout", "0"]) == 3
     (said,) = capsys.readouterr().err.splitlines()

@@ -15,9 +15,12 @@ TENSOR = pl.DataFrame({"store": ["a", "a", "b"], "item": ["x", "y", "x"], "value
 def save(path, rows=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     rows = pl.DataFrame({"value": [0.5]}) if rows is None else rows
-    getattr(rows, {".csv": "write_csv", ".arrow": "write_ipc"}.get(path.suffix, "write_parquet"))(
-        path
-    )
+    getattr(
+        rows,
+        {".csv": "write_csv", ".jsonl": "write_ndjson", ".arrow": "write_ipc"}.get(
+            path.suffix, "write_parquet"
+        ),
+    )(path)
 
 
 def test_binary_files_globs_and_partitions(tmp_path):
@@ -46,7 +49,7 @@ def test_binary_files_globs_and_partitions(tmp_path):
         pt.scan(tmp_path / "a.*")
 
 
-@pytest.mark.parametrize("suffix", ["parquet", "arrow", "csv"])
+@pytest.mark.parametrize("suffix", ["parquet", "arrow", "csv", "jsonl"])
 def test_partitions_keep_their_labels(tmp_path, suffix):
     for folder in ("store=007/day=1", "store=7/day=2", "store=a%2Fb/day=2"):
         save(tmp_path / folder / f"0.{suffix}")

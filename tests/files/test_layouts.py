@@ -49,6 +49,7 @@ def test_empty_baskets_count_across_batches(read_text, small_batches):
         ("in.dat", None, "@CONVERTED_FROM_TEXT\n@ITEM=1=oat milk\n@ITEM=2=tea\n#x\n1 2\n% y\n2\n"),
         ("in.csv", "baskets", "oat milk,tea\ntea\n"),
         ("in.csv", "baskets", '\ufeff"oat milk"; tea ;tea;\r\n;tea;;\r\n;;;\r\n'),
+        ("in.csv", "baskets", "sep=;\noat milk;tea\ntea\n"),
         ("in.tsv", "baskets", "oat milk\ttea\ntea\t\n"),
     ],
 )
@@ -64,6 +65,7 @@ def test_baskets(read_text, name, format, text):
         ("oat milk,tea\nx,x\n,x\n", "basket", [1, 2]),
         ("oat milk,tea\nyes,yes\nno,yes\n", "basket", [1, 2]),
         ("id,oat milk,tea\n7,1,1\n9,0,1\n", "id", [7, 9]),
+        ("id,oat milk,tea,\nx,1,1,\ny,0,1,\n", "id", ["x", "y"]),
         (",oat milk,tea\n0,1.0,1.0\n1,0.0,1.0\n", "row", [0, 1]),
         ('"oat milk"\t"tea"\n"a"\t1\t1\n"b"\t0\t1\n', "row", ["a", "b"]),
     ],
@@ -159,6 +161,9 @@ def test_a_column_of_lists_as_pandas_saves_it(read_text):
         ("in.csv", {"format": "matrix"}, "1,0,1\n0,1,1\n", "a label of its own"),
         ("in.csv", {"format": "matrix"}, "g,a,b\nx,1,2\ny,1\n", "line 3"),
         ("in.csv", {"format": "matrix"}, "g,a,b\nx,1,high\n", "'high', which is not a number"),
+        ("in.csv", {"format": "matrix"}, "a,b\n0,1\n#N/V,1\n1,0\n", "'#N/V', which is not"),
+        ("in.csv", {"format": "matrix"}, "Report,,\ng,a,b\nx,1,2\n", "'Report'.*skip_rows"),
+        ("in.csv", {"format": "matrix"}, "gA,2.5,3.1,0.1\ngB,1,2,3\n", "looks like data"),
         ("in.tns", {}, "1 1 1\n1 2\n", "line 2"),
         ("in.edges", {}, "1 2 1 999\n", "columns"),
         (

@@ -156,6 +156,12 @@ def test_an_empty_value_is_unknown(read_text):
     assert read_text("a,value\nx,\ny,NA\nz,0\n")["value"].to_list() == [None, None, 0]
 
 
+def test_counts_stay_integers(read_text):
+    assert read_text("a,value\nx,3\ny,NA\n")["value"].dtype == pl.Int64
+    assert read_text("a;value\nx;3\ny;1.200\n", decimal="comma")["value"].dtype == pl.Int64
+    assert read_text("a,value\nx,3\ny,2.0\n")["value"].dtype == pl.Float64
+
+
 def test_a_two_digit_year_needs_its_own_format(read_text):
     with pytest.raises(pt.TensorError, match="two digits"):
         read_text("day,value\n31/12/99,1\n", date_format="%d/%m/%Y")
