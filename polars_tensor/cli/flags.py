@@ -26,7 +26,7 @@ class Flag:
 
     def option(self, name: str, default: object = None) -> Decorator:
         flag, kind = f"--{name.replace('_', '-')}", self.kind
-        shown = isinstance(default, str | int | float) and kind is not bool and default != ""
+        shown = type(default) in (str, int, float) and default != ""
         help = f"{self.help}  [default: {default}]" if shown else self.help
         how: dict[str, Any] = {"type": click.Choice(kind) if isinstance(kind, tuple) else kind}
         if kind is bool:

@@ -8,6 +8,7 @@ import polars as pl
 from polars_tensor.cli import values
 from polars_tensor.cli.flags import Flag, declared, flags_of
 from polars_tensor.cli.running import Run, Tool, command, job_flags
+from polars_tensor.core.errors import TensorError
 from polars_tensor.core.settings import remembered_names
 from polars_tensor.rules import prediction
 from polars_tensor.rules.mining import association_rules, frequent_itemsets
@@ -85,7 +86,10 @@ def _tools(run: Run) -> list[Tool]:
 
 def _rules_and_data(run: Run) -> tuple[pl.DataFrame, pl.LazyFrame]:
     """The data's text is typed as the rules' labels are, and for the use that they make of it."""
-    found = run.load_result(run.flags.pop("rules"), {})
+    path = run.flags.pop("rules")
+    found = run.load_result(path, {})
+    if found.is_empty() and path.lower().endswith(".csv"):
+        raise TensorError(f"{path} has no rules, and so no settings; Parquet would keep those")
     schema = rules_schema(found)
     item, *grid = side_fields(schema["antecedent"]) or ["item"]
     item = run.flags.setdefault("item", item)

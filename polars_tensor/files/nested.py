@@ -68,14 +68,14 @@ def decoded_result(table: Spool, roles: Roles, source: Source) -> Spool:
     """A result that was written as CSV, with its lists, its numbers and its labels as they were."""
     names = pl.DataFrame({"text": table.schema.names()}).select(unguarded(TEXT)).to_series()
     bare = converted(table, dict.fromkeys(table.schema, unguarded(TEXT)))
-    table = Spool((named(rows, names) for rows in bare), source.check)
+    # With no row to hold them, the settings are lost.
+    kept = (named(rows, names).drop([] if rows.height else SETTINGS, strict=False) for rows in bare)
+    table = Spool(kept, source.check)
     chosen, nested = {}, list[str]()
     for name in table.schema:
         column = column_of(table, [name], source)
         if column.is_empty():
-            chosen[name] = TEXT.cast(pl.Null).cast(
-                pl.List(pl.Null) if name in _SIDES else pl.Float64
-            )
+            chosen[name] = TEXT.str.split(",") if name in _SIDES else TEXT.cast(pl.Float64)
         elif column.all(matches(r"(?s)\[.*\]|\{.*\}")) and name != "text":
             chosen[name] = _json(column)
             nested.append(name)

@@ -13,6 +13,7 @@ from polars.io.plugins import register_io_source
 from polars_tensor.core.names import key, keys, named
 
 MEMORY_BYTES = 128 << 20
+LEAST_ROWS = 10_000  # in a batch, since each costs some calls in every pass
 _CELL_BYTES = 16  # a string's view, which Polars' estimate of a size leaves out
 
 
@@ -25,7 +26,7 @@ class Spool:
         self._spans: list[tuple[int, int]] = []
         self._lock = threading.Lock()
         n_bytes = 0.0
-        for batch in batches:
+        for batch in _gathered(batches):
             check()
             if not self._held:
                 self.schema = batch.schema
@@ -74,3 +75,14 @@ class Spool:
 
         scan = register_io_source(source, schema=schema, is_pure=True, explain_name="text")
         return scan.rename({key(name): name for name in self.schema})
+
+
+def _gathered(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    waiting, n_rows = [], 0
+    for batch in batches:
+        waiting.append(batch)
+        if (n_rows := n_rows + batch.height) >= LEAST_ROWS:
+            yield pl.concat(waiting)
+            waiting, n_rows = [], 0
+    if waiting:
+        yield pl.concat(waiting).rechunk()

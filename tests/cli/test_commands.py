@@ -259,7 +259,9 @@ def test_a_timeout_gives_exit_3(capsys):
     assert not Path("out.csv").exists()
 
 
-@pytest.mark.parametrize("command", ["patterns", "summarize", "itemsets", "rules"])
+@pytest.mark.parametrize("command", ["patterns", "summarize", "hotspots", "itemsets", "rules"])
 def test_help_shows_an_example(command, capsys):
     assert run([command, "--help"]) == 0
-    assert f"polars-tensor {command} in." in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert f"polars-tensor {command} in." in said
+    assert "False" not in said

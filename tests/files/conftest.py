@@ -19,3 +19,4 @@ def small_batches(monkeypatch):
     """So that a short file is read as a large one is: in many batches, kept on disk."""
     monkeypatch.setattr(records, "BATCH_CHARACTERS", 200)
     monkeypatch.setattr(spool, "MEMORY_BYTES", 1000)
+    monkeypatch.setattr(spool, "LEAST_ROWS", 1)
