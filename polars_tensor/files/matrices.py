@@ -11,8 +11,9 @@ import polars as pl
 from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.names import named
 from polars_tensor.core.spelling import spell
-from polars_tensor.files.delimited import Top, dimension_names, is_figure
+from polars_tensor.files.delimited import Top, dimension_names
 from polars_tensor.files.fields import NUMBER, UNKNOWN
+from polars_tensor.files.headers import is_figure
 from polars_tensor.files.listing import open_bytes
 from polars_tensor.files.records import TextFile
 from polars_tensor.files.source import Roles, Source
@@ -26,7 +27,7 @@ _SAMPLE_ROWS = 1000
 
 def read_matrix(text: TextFile, roles: Roles) -> Iterator[pl.DataFrame]:
     """The header labels the columns. The first column labels the rows, unless it holds values."""
-    top = Top.of(text, text.separator())
+    top = Top.of(text, text.separator(), wanted=())
     header, *below = top.rows
     if below and len(below[0]) == len(header) + 1 and below[0][-1] and len(header) > 1:
         header = ["", *header]  # R leaves out the corner

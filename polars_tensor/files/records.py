@@ -29,7 +29,7 @@ BATCH_CHARACTERS = 2 << 20
 _MOST_IN_QUOTES = 64 << 20
 _PADDING = " \t\r\n\0\x1a\xa0"
 _BYTE_ORDER_MARK = "\ufeff"
-_SEPARATORS = "\t;|,"  # a comma is last, since labels and numbers hold it most often
+_SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 200
 
 Records = Iterator[pl.DataFrame]
@@ -106,7 +106,7 @@ class TextFile:
                 rows.append(_BYTE_ORDER_MARK.join(row))
                 starts.append(start)
                 if reader.line_num - start > 1 and self.source.quote is None:
-                    _refuse_fused(written[start : reader.line_num], separator, first + start)
+                    _refuse_fused(written[start : reader.line_num], separator, row, first + start)
                 if (start := reader.line_num) >= n_lines:
                     break
         except csv.Error as error:
@@ -123,8 +123,8 @@ class TextFile:
             fields = fields.list.filter(IS_FILLED)
         return pl.DataFrame({"line": pl.Series(starts) + first, "fields": fields})
 
-    def separator(self, names: Sequence[str] = (), ragged: bool = False) -> str:
-        """The one that is given, or else the one that shows `names` and gives even rows."""
+    def separator(self, names: Sequence[str] = (), width: int = 0, ragged: bool = False) -> str:
+        """The one that is given, or else the one that shows `names`, and gives even rows."""
         if given := self.source.separator:
             return "\t" if given in ("\\t", "tab") else given
         lines = [line for line in self.sample if line[0] not in "#%"] or self.sample
@@ -134,16 +134,21 @@ class TextFile:
             return declared[1]
         wanted = {name.casefold() for name in names}
 
-        def merit(separator: str) -> tuple[int, int]:
+        def merit(separator: str) -> tuple[int, bool, int]:
             rows = [_loosely(line, separator) for line in lines]
             widths = Counter(2 if ragged else len(row) for row in rows if len(row) > 1)
             shown = (len(wanted & {cell.strip().casefold() for cell in row}) for row in rows)
-            return max(shown, default=0) if widths else 0, max(widths.values(), default=0)
+            return max(shown) if widths else 0, width in widths, max(widths.values(), default=0)
 
-        best = max(_SEPARATORS, key=merit)
-        if merit(best)[1] or ragged:
-            return best if merit(best)[1] else ","
-        return SPACES if merit(SPACES)[1] == len(lines) else ","
+        merits = {separator: merit(separator) for separator in _SEPARATORS}
+        best, second, *_ = sorted(merits, key=merits.__getitem__, reverse=True)
+        if not merits[best][-1]:
+            return SPACES if not ragged and merit(SPACES)[-1] == len(lines) else ","
+        if merits[best] == merits[second] and best != "\t":  # which labels seldom hold
+            raise TensorError(
+                f"its fields may be split at {best!r} or at {second!r}; give {spell('separator')}"
+            )
+        return best
 
 
 @contextmanager
@@ -198,9 +203,10 @@ def _loosely(line: str, separator: str) -> list[str]:
     return bare.split(None if separator == SPACES else separator)
 
 
-def _refuse_fused(lines: Sequence[str], separator: str, number: int) -> None:
-    """Two stray quotes look like one field. That is likely when each line is a whole row."""
-    if len({line.count(separator) for line in lines if line.strip()}) == 1:
+def _refuse_fused(lines: Sequence[str], separator: str, row: list[str], number: int) -> None:
+    """Two stray quotes look like one field. That is likely when most lines are whole rows."""
+    are_whole = [line.count(separator) == len(row) - 1 for line in lines if line.strip()]
+    if 2 * sum(are_whole) > len(are_whole):
         raise TensorError(
             f"a quote on line {number} runs on to line {number + len(lines) - 1}, over lines that "
             f"look like rows of their own; {either_reading()}"

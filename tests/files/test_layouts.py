@@ -113,6 +113,7 @@ def test_a_matrix_in_parquet(tmp_path, labels, rows):
         ("in.txt", {"format": "edges"}, "# Nodes: 3, Edges: 2\n# From\tTo\n1\t2\n# more\n2\t3\n"),
         ("in.txt", {"columns": ["source", "target"]}, "# Directed graph\n# From\tTo\n1\t2\n2\t3\n"),
         ("in.txt", {"columns": ["source", "target"]}, "# a b\n1 2\n2 3\n"),
+        ("in.edges", {}, "#Nodes 3\n1 2\n2 3\n"),
         ("in.csv", {"format": "edges"}, "Source,Target\n1,2\n2,3\n"),
     ],
 )

@@ -43,6 +43,8 @@ SEMICOLONS = "store;item;value\n007;Café;0,5\n007;#1 O'Hare;1\n012;Dallas,TX;0,
         "# made by hand, today, in haste\n" + CLEAN.replace("012", "# a, b, c\n#d\n012"),
         ",store,item,value\n"
         + "".join(f"{n * 3},{x}\n" for n, x in enumerate(CLEAN.split("\n")[1:4])),
+        "# columns: store,item,value\n" + CLEAN.replace("012", "Store,Item,VALUE\n012"),
+        CLEAN.replace("012", "# late, added, by hand\n012"),
         CLEAN.replace("007", '"007"').replace("value", '"value"'),
         CLEAN.replace("012", "store,item,value\n012"),
     ],
@@ -81,6 +83,8 @@ def test_options_settle_what_the_file_cannot(read_text):
         ("x,1\ny,1\na,value\nx,1\n", "line 1.* above the header"),
         ('a,value\n"big" nail,1\n', "line 2 .* text after a closing"),
         ('a,value\n"big,1\ntea,1\nnail 2",1\n', "line 2 runs on to line 4"),
+        ('a,value\n"big,1\ntea\njam,1\nnail 2",1\n', "line 2 runs on to line 5"),
+        ("a,b,value\nx,y,1\nb,a,value\ny,x,1\n", "line 3 repeats the header in another order"),
         ('a,value\nx,1\ny,"1', "line 3 has an open quote"),
         ("a,value\n" + "x,1\n" * 5000 + '"x,1\n' + "y,1\n" * 5000, "line 5002 has an open quote"),
         ("x,y,0.5\nx,z,1\n", "no column 'value' in the header .*columns"),
@@ -175,6 +179,16 @@ def test_the_advice_on_quotes_gives_each_reading(read_text):
     assert read_text(text, "in.tsv", quote='"')["a"].to_list() == ["big\t1\nnail 2"]
 
 
+def test_a_label_may_span_lines(read_text):
+    assert read_text('a,b,value\nx,"y\nz",1\n').row(0) == ("x", "y\nz", 1)
+
+
+def test_two_separators_that_fit_alike_are_a_question(read_text):
+    with pytest.raises(pt.TensorError, match=r"'\|' or at ','"):
+        read_text("1,a|b\n2,a|c\n", roles=Roles(None), columns=["u", "v"])
+    assert read_text("x;y;0,5\n", columns=["u", "v", "value"]).row(0) == ("x", "y", 0.5)
+
+
 def test_a_tsv_is_split_at_tabs(read_text):
     frame = read_text("a,b,c\td\nx,y,z\t1\nu,v,w\t2\n", "in.tsv", Roles(None))
     assert frame.to_dict(as_series=False) == {"a,b,c": ["x,y,z", "u,v,w"], "d": [1, 2]}
@@ -194,8 +208,9 @@ def test_given_names_do_not_turn_a_header_into_data(read_text):
 
 
 def test_a_label_that_starts_as_a_comment_does_is_kept(read_text):
-    frame = read_text("a,value\n#tag,1\n% share,1\n# 1,1\n")
-    assert frame["a"].to_list() == ["#tag", "% share", "# 1"]
+    with pytest.warns(pt.TensorNotice, match=r"line 4.*if it is a comment"):
+        frame = read_text("a,value\n#tag,1\n% share,1\n# of cats,1\n")
+    assert frame["a"].to_list() == ["#tag", "% share", "# of cats"]
 
 
 @pytest.mark.parametrize("seed", range(8))
