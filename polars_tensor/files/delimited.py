@@ -119,10 +119,12 @@ def _without_comments(text: TextFile, separator: str, wanted: Sequence[str] | No
     """A label may start as a comment does, so a comment must differ from a row in some way more.
 
     It is alone on its line, or stands among numbers, or the file starts with one. `wanted` names
-    the columns by which to know a header that is written as a comment, and is None if there is none.
+    the columns by which to know a header that is written as a comment. It is None with no header.
     """
     opening = text.sample[0]
-    starts = [line.split(separator.strip(" ") or None)[0] for line in text.sample if line[0] not in "#%"]
+    starts = [
+        line.split(separator.strip(" ") or None)[0] for line in text.sample if line[0] not in "#%"
+    ]
     is_numbered = len(starts) > 1 and all(is_figure(start.strip(' "')) for start in starts[1:])
     is_marked, is_comment = _FIRST.str.contains("^[#%]"), pl.lit(False)
     if separator in "".join(text.sample):
@@ -130,7 +132,7 @@ def _without_comments(text: TextFile, separator: str, wanted: Sequence[str] | No
     if re.fullmatch("sep=.", opening):  # Excel's way to name the separator
         is_comment |= _FIRST == "sep="
     if is_numbered and wanted is None:
-        is_comment |= is_marked
+        is_comment |= is_marked & ~_FIRST.str.contains("^#[A-Z0-9/]+[!?]?$")  # #12 and #N/A
     elif re.match(COMMENT, opening):
         names = [name.lower() for name in wanted or () if separator != SPACES]
         is_header = FIELDS.list.eval(pl.element().str.to_lowercase().is_in(names)).list.any()
@@ -142,7 +144,11 @@ def _without_comments(text: TextFile, separator: str, wanted: Sequence[str] | No
         if odd.height:
             blank = (FIELDS.list.join("") == "") | is_comment
             batch = _less(batch, odd.filter(blank))
-            for line, row in odd.filter(~blank, _FIRST.str.contains("^# [^0-9]"), pl.col("line") > 1).head(1).rows():
+            for line, row in (
+                odd.filter(~blank, _FIRST.str.contains("^# [^0-9]"), pl.col("line") > 1)
+                .head(1)
+                .rows()
+            ):
                 notify(f"line {line}, {shown(row)}, is read as a row; remove it if it is a comment")
         yield batch
 
@@ -180,5 +186,3 @@ def _columns(
                     f"labels the rows of a matrix, give {spell('format', 'matrix')}"
                 )
         yield pl.DataFrame({name: table[str(at)] for at, name in read.items() if name})
-
-

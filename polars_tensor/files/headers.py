@@ -35,7 +35,9 @@ def find_header(
     return at, [None if is_index else first, *names]
 
 
-def first_data_row(rows: Sequence[Row], lines: Sequence[int], names: Sequence[str], sure: bool) -> int:
+def first_data_row(
+    rows: Sequence[Row], lines: Sequence[int], names: Sequence[str], sure: bool
+) -> int:
     """For a table that is said to have no header. One that repeats the names is left out."""
     first, *below = rows
     if [cell.casefold() for cell in first] == [name.casefold() for name in names]:
@@ -120,5 +122,3 @@ def _is_like(row: Row, below: Sequence[Row]) -> bool:
 def _is_row_number(cells: Row) -> bool:
     """pandas and R save an index that has no name."""
     return all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)
-
-
