@@ -39,6 +39,20 @@ pt_problem *pt_numbering_new(pt_numbering *numberings, int32_t n_numberings);
 /* Replaces each id by new_ids[id]. */
 pt_problem *pt_renumbering_new(int32_t *ids, int64_t n_rows, const int32_t *new_ids);
 
+/* ---- Sketches of labels and cells that pass by in batches ---- */
+
+typedef struct {
+    const uint64_t *values;
+    int64_t n;
+} pt_hashes;
+
+/* Adds each row's weight to its label's slot. A sum that is full stays so. */
+void pt_add_weights(uint16_t *sums, uint32_t n_slots, pt_hashes labels, const uint8_t *weights);
+/* Clears the flag of each row whose label's slot is not marked in the bitmap. */
+void pt_keep_marked(const uint8_t *marks, uint32_t n_slots, pt_hashes labels, uint8_t *kept);
+/* Flags each cell that the filter may hold, and then adds it if asked to. */
+void pt_filter_cells(uint64_t *words, uint32_t n_words, pt_hashes cells, bool add, uint8_t *found);
+
 /* ---- Tensors of degrees ---- */
 
 enum { PT_MAX_DIMS = 16, PT_FULL_DEGREE = 1000000 };

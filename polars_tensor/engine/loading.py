@@ -12,7 +12,8 @@ from polars_tensor.core.memory import result_budget, row_bytes
 from polars_tensor.core.model import check_labels
 from polars_tensor.core.names import keys, keys_of, named, plain
 from polars_tensor.engine.query import Query
-from polars_tensor.kernel.problem import Problem
+from polars_tensor.engine.reading import collect
+from polars_tensor.engine.thinning import thinned
 
 #: Sorting and encoding hold about this many copies of the rows at once.
 _COPIES = 4
@@ -25,20 +26,31 @@ class Segment:
     rows: pl.DataFrame
 
 
-def load(frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control) -> pl.DataFrame:
-    """The columns that the query reads, in memory."""
-    return collect_columns(frame, [*query.segmenting, *query.layout.columns])
+def load(
+    frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control, *, thin: bool = False
+) -> pl.DataFrame:
+    """The columns that the query reads, in memory. With `thin`, maybe only the rows that matter."""
+    names = [*query.segmenting, *query.layout.columns]
+    if isinstance(frame, pl.DataFrame):
+        return collect_columns(frame, names)
+    rows = plain(frame, keys_of(names))
+    if thin and (sieve := query.sieve()):
+        return named(thinned(rows, query.layout, sieve, control), names)
+    return named(collect(rows, control), names)
 
 
 def segments(
-    frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control
+    frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control, *, thin: bool = False
 ) -> Iterator[Segment]:
-    """In the order of their labels. With no `per`, the whole input is one."""
+    """In the order of their labels. With no `per`, the whole input is one, and may be thinned.
+
+    Which rows that leaves depends on their order, so a job that digests them must not ask for it.
+    """
     per = query.segmenting
     if not per:
-        yield Segment(pl.DataFrame(), load(frame, query, control))
+        yield Segment(pl.DataFrame(), load(frame, query, control, thin=thin))
         return
-    for part in _parts_that_fit(frame, query):
+    for part in _parts_that_fit(frame, query, control):
         rows = load(part, query, control)
         check_labels(rows, per)
         ordered = named(rows, keys(rows.columns)).sort(keys(per), maintain_order=True)
@@ -50,7 +62,7 @@ def segments(
 
 
 def _parts_that_fit(
-    frame: pl.DataFrame | pl.LazyFrame, query: Query
+    frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control
 ) -> Iterator[pl.DataFrame | pl.LazyFrame]:
     """A lazy input is counted, and then read once for each run of segments that fits in memory."""
     if isinstance(frame, pl.DataFrame):
@@ -58,7 +70,7 @@ def _parts_that_fit(
         return
     names, per = [*query.segmenting, *query.layout.columns], keys(query.segmenting)
     rows = plain(frame, keys_of(names))
-    sizes = rows.group_by(per).len().sort(per).collect(engine="streaming")
+    sizes = collect(rows.group_by(per).len().sort(per), control)
     most = max(result_budget() // (_COPIES * row_bytes(query.input[n] for n in names)), 1)
     runs = sizes.drop_in_place("len").to_numpy().cumsum(dtype=np.int64) // most
     if not runs.any():
@@ -67,8 +79,3 @@ def _parts_that_fit(
     for run in np.unique(runs):
         part = rows.join(sizes.filter(runs == run).lazy(), per, "semi", nulls_equal=True)
         yield part.rename(dict(zip(keys(names), names, strict=True)))
-
-
-def prepare(frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control) -> Problem:
-    """Read and encode the input of a query that has no segments."""
-    return query.prepare(load(frame, query, control), control)

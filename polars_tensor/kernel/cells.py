@@ -23,7 +23,7 @@ from polars_tensor.kernel.search import Status
 MAX_DIMS: int = lib.PT_MAX_DIMS
 MAX_ROWS = 2**31 - 1
 FULL_DEGREE: int = lib.PT_FULL_DEGREE
-_DUST: float = 1 / lib.PT_DUST_PER_UNIT
+DUST: float = 1 / lib.PT_DUST_PER_UNIT
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def in_millionths(numbers: pl.Series) -> pl.Series:
     """Floats rounded as `encode_cells` rounds degrees, but of any size, and unchecked."""
     scaled = numbers * FULL_DEGREE
     whole = scaled.floor()
-    return whole + (scaled - whole >= _DUST).cast(pl.Float64)
+    return whole + (scaled - whole >= DUST).cast(pl.Float64)
 
 
 def encode_cells(

@@ -1,0 +1,238 @@
+"""Loading only those rows of a large lazy input that can matter, by streaming passes over it.
+
+The first pass sums weights by label, and notes the cells that may be repeated. Each later one keeps
+the rows whose labels had enough, and sums again in case those are still too many. What is kept are
+true rows of the input, bad ones included, so the miner finds the same answer or the same fault.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from polars_tensor.core.control import Control
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.memory import row_bytes
+from polars_tensor.core.model import Layout
+from polars_tensor.core.names import key, keys
+from polars_tensor.engine.reading import collect, each_batch
+from polars_tensor.engine.sieve import Sieve
+from polars_tensor.kernel.sketches import CellFilter, Flags, Hashes, Tally
+
+#: An input up to this size is read once, as it is.
+SMALL_BYTES = 256 << 20
+#: Of a far larger one, so many bytes for each row may survive: as much as a tally takes.
+_BYTES_KEPT_A_ROW = 2
+#: Another pass is made only if the last one kept less than this share of what it could have.
+_WORTH_A_PASS = 0.75
+_SLOTS_A_LABEL = 4
+_SAMPLE_ROWS = 1 << 20
+_ODD = 0x9E3779B97F4A7C15
+
+#: The node nearest to a plan's result that reads, joins or holds rows.
+_TRUNK = re.compile(
+    r'^\s*(?:(AGGREGATE|SORT BY|UNIQUE|OPAQUE_PYTHON|DF \[")|.*(?:JOIN|SCAN))', re.M
+)
+
+
+class _GiveUp(Exception):
+    """The input must be loaded whole."""
+
+
+def thinned(rows: pl.LazyFrame, layout: Layout, sieve: Sieve, control: Control) -> pl.DataFrame:
+    """Rows that give the same answer as all of them, in the columns of the layout by their keys."""
+    trunk = _TRUNK.search(rows.explain())
+    if trunk and trunk[1]:  # the plan holds all the rows itself, so passes would save nothing
+        return collect(rows, control)
+    width = row_bytes(layout.schema[name] for name in layout.columns)
+    head = collect(rows.head(SMALL_BYTES // width + 1), control)
+    if head.height <= SMALL_BYTES // width:
+        return head
+    sample = head.head(_SAMPLE_ROWS)
+    del head
+    if sieve.needs or sample.select((sieve.weight > 0).mean()).item() < _WORTH_A_PASS:
+        n_rows = collect(rows.select(pl.len()), control).item()
+        passes = _Passes(rows, layout, sieve, control, sample, n_rows)
+        del sample
+        try:
+            return passes.survivors(max(SMALL_BYTES, _BYTES_KEPT_A_ROW * n_rows) // width)
+        except _GiveUp:
+            del passes
+    return _not_used_up(collect(rows, control))
+
+
+def _not_used_up(rows: pl.DataFrame) -> pl.DataFrame:
+    if rows.is_empty():
+        raise TensorError(
+            "a large lazy input is read several times, but this one gave its rows only once; "
+            "collect it, or write it to a file and scan that"
+        )
+    return rows
+
+
+def _hash_of(dim: str) -> pl.Expr:
+    return pl.col(f"hash {dim}")
+
+
+def _joint_hash(dims: Sequence[str], alike: Sequence[str] = ()) -> pl.Expr:
+    """Labels may change places among the dimensions that are `alike`."""
+    places = [dims.index(alike[0] if dim in alike else dim) for dim in dims]
+    factors = (pl.lit(pow(_ODD, place, 2**64), pl.UInt64) for place in places)
+    terms = [_hash_of(dim) * factor for dim, factor in zip(dims, factors, strict=True)]
+    return sum(terms[1:], terms[0])
+
+
+def _hashes(batch: pl.DataFrame, name: str) -> Hashes:
+    return batch.get_column(name).to_numpy()
+
+
+class _Passes:
+    def __init__(
+        self,
+        rows: pl.LazyFrame,
+        layout: Layout,
+        sieve: Sieve,
+        control: Control,
+        sample: pl.DataFrame,
+        n_rows: int,
+    ) -> None:
+        self._sieve, self._control, self._n_rows = sieve, control, n_rows
+        self._columns = keys(layout.columns)
+        self._may_repeat = layout.value is None
+        self._faults = [*(_is_missing(d, layout.schema[d]) for d in layout.dims), *sieve.faults]
+        dims = layout.dims
+        hashes = [pl.col(key(dim)).hash().alias(f"hash {dim}") for dim in dims]
+        # A suspect is loaded with its reverse, so that links do not seem to go one way only.
+        derived = {"link": _joint_hash(dims, sieve.twins), "weight": sieve.weight}
+        derived["cell"] = derived["link"] if sieve.undirected else _joint_hash(dims)
+        if sieve.points:
+            derived["point"] = _joint_hash(sieve.points)
+        self._plan = rows.with_columns(hashes).with_columns(**derived)
+        sample = sample.with_columns(hashes).with_columns(**derived)
+
+        def tally(name: str) -> Tally:
+            share = sample[name].approx_n_unique() / sample.height
+            return Tally(int(min(_SLOTS_A_LABEL * share, 1) * n_rows) + 1)
+
+        self._tallies = [(need, tally(f"hash {need.dims[0]}")) for need in sieve.needs]
+        self._points = tally("point") if sieve.points else None
+        self._fingerprint: tuple[int, int] | None = None
+
+    def survivors(self, most_rows: int) -> pl.DataFrame:
+        suspects = self._first_pass()
+        n_points = self._points.n_labels if self._points else 0
+        self._points, share = None, 1.0
+        plan = self._plan.with_columns(faulty=pl.any_horizontal(self._faults))
+        while True:
+            for need, tally in self._tallies:
+                tally.end_round(need.least(n_points))
+            held = _Held(self._sieve.witnesses, most_rows, _WORTH_A_PASS * share)
+            self._run(plan, partial(self._sift, suspects, held))
+            if held.is_whole:
+                self._tallies.clear()
+                return held.rows()
+            share = held.share
+
+    def _run(self, plan: pl.LazyFrame, take: Callable[[pl.DataFrame], None]) -> None:
+        n_rows = total = 0
+
+        def fingerprinted(batch: pl.DataFrame) -> None:
+            nonlocal n_rows, total
+            n_rows += batch.height
+            total += int(_hashes(batch, "cell").dot(batch["weight"].to_numpy() + np.uint64(1)))
+            take(batch)
+
+        each_batch(plan, fingerprinted, self._control)
+        # A plan that samples, or a file that is being written, gives other rows each time.
+        if not n_rows or self._fingerprint not in (None, (n_rows, total % 2**64)):
+            raise _GiveUp
+        self._fingerprint = n_rows, total % 2**64
+
+    def _first_pass(self) -> CellFilter | None:
+        """Gives the links that may be listed twice, if that is a fault."""
+        seen = None if self._may_repeat else CellFilter(self._n_rows)
+        found: list[Hashes] = []
+        self._run(self._plan.drop(self._columns), partial(self._survey, seen, found))
+        if seen is None:
+            return None
+        del seen
+        links = np.concatenate(found)
+        suspects = CellFilter(4 * len(links))
+        suspects.holds(links, add=True)
+        return suspects
+
+    def _survey(self, seen: CellFilter | None, found: list[Hashes], batch: pl.DataFrame) -> None:
+        self._add_weights(batch, slice(None))
+        if self._points:
+            self._points.add(_hashes(batch, "point"), np.ones(batch.height, np.uint8))
+        if seen:
+            found.append(_hashes(batch, "link")[seen.holds(_hashes(batch, "cell"), add=True)])
+
+    def _add_weights(self, batch: pl.DataFrame, rows: slice | Flags) -> None:
+        weights = batch["weight"].to_numpy()[rows]
+        for need, tally in self._tallies:
+            for dim in need.dims:
+                tally.add(_hashes(batch, f"hash {dim}")[rows], weights)
+
+    def _sift(self, suspects: CellFilter | None, held: "_Held", batch: pl.DataFrame) -> None:
+        kept = batch["weight"].to_numpy() > 0
+        for need, tally in self._tallies:
+            for dim in need.dims:
+                tally.keep_marked(_hashes(batch, f"hash {dim}"), kept)
+        self._add_weights(batch, kept)
+        if suspects:
+            kept |= suspects.holds(_hashes(batch, "link"))
+        if batch["faulty"].any():  # an error names only the first of its kind
+            kinds = (fault.fill_null(False) for fault in self._faults)
+            firsts = pl.any_horizontal(kind & kind.is_first_distinct() for kind in kinds)
+            kept |= batch.select(firsts).to_series().to_numpy()
+        held.add(batch[self._columns], pl.Series(kept))
+
+
+def _is_missing(dim: str, dtype: pl.DataType) -> pl.Expr:
+    label = pl.col(key(dim))
+    return (label.fill_nan(None) if dtype.is_float() else label).is_null()
+
+
+class _Held:
+    """The rows of one pass, unless they pass `most_rows` at under the `hopeless` share of all."""
+
+    def __init__(self, witnesses: pl.Expr | None, most_rows: int, hopeless: float) -> None:
+        self._witnesses, self._most_rows, self._hopeless = witnesses, most_rows, hopeless
+        self._kept: list[pl.DataFrame] = []
+        self._shown: list[pl.DataFrame] = []
+        self._n_seen = self._n_kept = self._n_shown = 0
+        self._most_shown = most_rows // 2
+        self.is_whole = True
+
+    @property
+    def share(self) -> float:
+        return self._n_kept / max(self._n_seen, 1)
+
+    def add(self, batch: pl.DataFrame, kept: pl.Series) -> None:
+        fitted = self._n_kept <= self._most_rows
+        self._n_seen += batch.height
+        self._n_kept += int(kept.sum())
+        if fitted and self._n_kept > self._most_rows and self.share < self._hopeless:
+            self._kept, self._shown, self.is_whole = [], [], False
+        if not self.is_whole:
+            return
+        self._kept.append(_detached(batch.filter(kept)))
+        if self._witnesses is None:
+            return
+        self._shown.append(_detached(batch.filter(~kept).filter(self._witnesses)))
+        self._n_shown += self._shown[-1].height
+        if self._n_shown > self._most_shown:
+            self._shown = [pl.concat(self._shown).filter(self._witnesses)]
+            self._n_shown = self._shown[0].height
+            self._most_shown = max(self._most_shown, 2 * self._n_shown)
+
+    def rows(self) -> pl.DataFrame:
+        return pl.concat([*self._kept, *self._shown])
+
+
+def _detached(rows: pl.DataFrame) -> pl.DataFrame:
+    """With copies of their texts, which would otherwise keep all of their batch's in memory."""
+    return rows.with_columns(pl.col(pl.String) + "")

@@ -1,0 +1,46 @@
+"""The rows that itemsets and rules can do without: those of items that are too rare."""
+
+import polars as pl
+
+from polars_tensor.core.names import key, keys
+from polars_tensor.engine.sieve import Need, Sieve
+from polars_tensor.rules.space import Space
+from polars_tensor.rules.thresholds import Thresholds
+
+
+def events_sieve(space: Space, thresholds: Thresholds, *, names_items: bool) -> Sieve | None:
+    """Sound since each occurrence of an itemset takes another row of each of its items.
+
+    With `names_items`, every item stays known, so that none is said to be missing.
+    """
+    if space.has_lists or space.period:  # an event of a log can be in many windows
+        return None
+    weight, faults = pl.lit(1, pl.UInt8), []
+    if space.layout.value is not None:
+        value = pl.col(key(space.layout.value))
+        if space.layout.schema[space.layout.value].is_numeric():
+            faults = [value < 0, value.cast(pl.Float64).is_nan()]
+            value = value != 0
+        weight = value.cast(pl.UInt8).fill_null(1)  # an unknown cell must stay if its item does
+    is_bounded = thresholds.min_support > 0 or thresholds.min_count > 1
+    needs = [Need([space.item], thresholds.least_count)] * is_bounded
+    if not needs and space.layout.value is None:
+        return None
+    # Each point that has a row is an anchor.
+    points = [*space.groups, *space.grid] if thresholds.min_support else []
+    return Sieve(needs, weight, faults, _witnesses(space, names_items), points)
+
+
+def _witnesses(space: Space, names_items: bool) -> pl.Expr:
+    """Rows that show each group, each label of the grid, and each group's ends along it."""
+    shown = [
+        pl.col(key(dim)).is_first_distinct() for dim in space.grid + [space.item] * names_items
+    ]
+    if groups := keys(space.groups):
+        first = (pl.struct(groups) if groups[1:] else pl.col(groups)).is_first_distinct()
+        shown += [first, first.is_first_distinct()]  # and that some group has two rows
+        for dim in space.grid if space.extent != "shared" else ():
+            label = pl.col(key(dim))
+            is_end = (label == label.min().over(groups)) | (label == label.max().over(groups))
+            shown.append(is_end & pl.struct(*groups, label).is_first_distinct())
+    return pl.any_horizontal(shown)
