@@ -22,6 +22,7 @@ from polars_tensor.core.names import series
 from polars_tensor.core.parameters import exact
 from polars_tensor.engine.loading import Segment, segments
 from polars_tensor.engine.query import Query
+from polars_tensor.engine.reading import collect
 from polars_tensor.kernel.cells import in_millionths
 from polars_tensor.kernel.encoding import encode
 from polars_tensor.kernel.native import fingerprint
@@ -129,7 +130,7 @@ def _plain(value: object, control: Control) -> Any:
             return int(number)
         return float(number) if exact("a parameter", float(number)) == number else str(number)
     if isinstance(value, pl.DataFrame | pl.LazyFrame):
-        return f"a frame with the digest {digest(value.lazy().collect(), control)}"
+        return f"a frame with the digest {digest(collect(value.lazy(), control), control)}"
     if dataclasses.is_dataclass(value):
         fields = {
             f.name: _plain(getattr(value, f.name), control) for f in dataclasses.fields(value)
