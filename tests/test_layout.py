@@ -22,6 +22,7 @@ MINERS = {
     "frequent_itemsets": ("itemsets", "sink_itemsets"),
     "association_rules": ("rules", "sink_rules"),
     "summarize": ("summarize", None),
+    "hotspots": ("hotspots", None),
 }
 
 

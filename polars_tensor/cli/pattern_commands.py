@@ -1,7 +1,6 @@
 """The commands that find sub-tensors: `patterns`, `summarize` and `hotspots`."""
 
 from dataclasses import replace
-from functools import partial
 
 from polars_tensor.cli import values
 from polars_tensor.cli.conditions import MeasureReader, measured_dims
@@ -13,9 +12,9 @@ from polars_tensor.files.writers import is_folder, output_path
 from polars_tensor.findings import summary
 from polars_tensor.findings.hotspots import HotspotsQuery
 from polars_tensor.findings.hotspots import hotspots as find_hotspots
-from polars_tensor.findings.text import with_findings_text
 from polars_tensor.patterns.closed import closed_patterns
 from polars_tensor.patterns.query import PatternsQuery
+from polars_tensor.rules.text import with_text
 
 _SPELLING = ("decimal", "date_format")
 
@@ -68,7 +67,7 @@ def hotspots(run: Run) -> None:
     polars-tensor hotspots in.csv out.csv --value stalls \\
         --expected forecast --trials plays
     """
-    tools = [partial(with_findings_text, name="text")] if run.flags.pop("text", True) else []
+    tools = [with_text] if run.flags.pop("text", True) else []
     _require_file(run)
     run.mine(HotspotsQuery, run.load(), tools)
 

@@ -82,8 +82,8 @@ class Top:
 
 def read_table(text: TextFile, roles: Roles) -> Iterator[pl.DataFrame]:
     """Text under the file's header, or under the given names. Empty cells are null."""
-    if names := text.source.columns:
-        return _without_header(text, Top.of(text, text.separator(width=len(names))), names, roles)
+    if given := text.source.columns:
+        return _without_header(text, Top.of(text, text.separator(width=len(given))), given, roles)
     top = Top.of(text, text.separator(roles.named), roles.named)
     at, names = find_header(top.rows, top.lines, roles)
     return _columns(top.body(top.rows[at], at + 1), top.rows[at], names, roles)

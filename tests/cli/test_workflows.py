@@ -133,7 +133,9 @@ def test_following_the_advice_for_a_matrix_mines_its_ones(capsys):
 
 
 def test_hotspots_take_counts_from_text_and_come_in_words():
-    cells = pl.DataFrame([(c, b) for c in "abcd" for b in (1, 2, 3)], ["cdn", "rate"], orient="row")
+    cells = pl.DataFrame(
+        [(c, b) for c in "abcdefgh" for b in (1, 2, 3)], ["cdn", "rate"], orient="row"
+    )
     cells = cells.with_columns(n=pl.when(cdn="b").then(60).otherwise(10), usual=10.0, plays=500)
     pl.concat([cells, cells]).write_csv("in.csv")
     found = answer("hotspots", "in.csv", "--value n --expected usual --trials plays --agg sum")
@@ -141,6 +143,7 @@ def test_hotspots_take_counts_from_text_and_come_in_words():
     assert found["text"].item().startswith("cdn b: 6")
     cells.drop("plays").write_csv("in.csv")
     expected = pt.hotspots(cells.drop("plays"), value="n", expected="usual")
+    assert expected["mined_with"].item()["model"] == "poisson"
     assert_frame_equal(
         answer("hotspots", "in.csv", "--value n --expected usual --no-text"), expected
     )
