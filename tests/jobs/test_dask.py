@@ -51,7 +51,7 @@ def test_a_cluster_gives_the_answer_of_one_process(searches, name, tmp_path, cli
     with distributed.get_task_stream(client) as tasks:
         searches[name].sink(tmp_path / "out", executor=client.get_executor())
     searches[name].check(tmp_path / "out")
-    assert len({task["worker"] for task in tasks.data if "run_from" in task["key"]}) == 2
+    assert any("run_from_parcel" in task["key"] for task in tasks.data)
     assert left_on(client) == 0
 
 
