@@ -3,7 +3,7 @@
 #include "runtime/bits.h"
 
 enum {
-    AHEAD = 32,    /* rows by which fetching runs ahead, to cover the wait for main memory */
+    AHEAD = 32,     /* rows by which fetching runs ahead, to cover the wait for main memory */
     BITS_A_CELL = 6 /* with 16 bits of filter for each cell, this many give the fewest false hits */
 };
 

@@ -118,7 +118,8 @@ static void record(basket_block *b, int32_t basket, int32_t offer, int32_t most)
         b->open_words &= ~((uint64_t)1 << basket / 64);
 }
 
-static void try_offer(basket_block *b, const pt_offering *given, int32_t offer, const int32_t *conditions, int n) {
+static void try_offer(basket_block *b, const pt_offering *given, int32_t offer,
+                      const int32_t *conditions, int n) {
     block_item *target = &b->items[given->targets[offer]];
     uint64_t words = b->open_words & ~target->served_words;
     for (int i = 0; i < n; i++)

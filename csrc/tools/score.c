@@ -24,11 +24,10 @@ static void prepare(pt_worker *worker) {
         wanted[p->rules->ids[i] / n_places] = true;
         pt_tick_row(worker, i);
     }
-    pt_build_index(worker, &p->index,
-                   (pt_index_needs){.wanted = wanted,
-                                    .windows = true,
-                                    .unknowns = p->skip_unknown,
-                                    .keys = !p->counts});
+    pt_build_index(
+        worker, &p->index,
+        (pt_index_needs){
+            .wanted = wanted, .windows = true, .unknowns = p->skip_unknown, .keys = !p->counts});
 }
 
 static void start(pt_worker *worker) {
@@ -116,7 +115,8 @@ static score_problem *new_problem(const pt_events *events, const pt_rule_list *r
     return p;
 }
 
-pt_problem *pt_scores_new(const pt_events *events, const pt_rule_list *rules, bool skip_unknown, int64_t *counts) {
+pt_problem *pt_scores_new(const pt_events *events, const pt_rule_list *rules, bool skip_unknown,
+                          int64_t *counts) {
     score_problem *p = new_problem(events, rules, skip_unknown);
     if (p)
         p->counts = counts;

@@ -13,6 +13,7 @@ from polars_tensor.core.control import Control
 from polars_tensor.core.model import Layout, forbid_clash, layout_of, schema_of
 from polars_tensor.core.parameters import is_several, rereadable
 from polars_tensor.core.settings import Per, Settings, per_columns, settings_row
+from polars_tensor.engine.sieve import Sieve
 from polars_tensor.kernel.problem import Problem
 
 if TYPE_CHECKING:
@@ -113,6 +114,10 @@ class Query(ABC):
     @abstractmethod
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
         """Validate and encode the data."""
+
+    def sieve(self) -> Sieve | None:
+        """Which rows of a large lazy input need not be loaded, if the miner can tell."""
+        return None
 
     def prepare_segment(
         self, labels: pl.DataFrame, frame: pl.DataFrame, control: Control

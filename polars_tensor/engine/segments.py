@@ -45,7 +45,7 @@ def answer(
 def _parts(
     frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control, delivery: Delivery
 ) -> Parts:
-    for run in runs(segments(frame, query, control), bool(query.segmenting)):
+    for run in runs(segments(frame, query, control, thin=True), bool(query.segmenting)):
         if len(run) > 1 and (rows := merged(run, query, control)) is not None:
             yield rows
             continue

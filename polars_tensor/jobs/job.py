@@ -74,7 +74,8 @@ class _Job:
     def _from_shards(self, control: Control) -> Batches:
         query, empty = self.query, self.query.result_schema.to_frame()
         search = ShardedSearch(query, control, Plan())
-        found = search.rows(segments(self.frame, query, control), self.executor, not query.per)
+        each = segments(self.frame, query, control, thin=True)
+        found = search.rows(each, self.executor, not query.per)
         with closing(found):
             yield from (empty if rows is None else rows for rows in found)
 

@@ -15,6 +15,7 @@ from polars_tensor.core.parameters import by_dimension, exact, one_or_by_dimensi
 from polars_tensor.core.spelling import either, spell, spell_entry
 from polars_tensor.engine.loading import Segment
 from polars_tensor.engine.merging import Merged, first_of_each
+from polars_tensor.engine.sieve import Sieve
 from polars_tensor.kernel.cells import FULL_DEGREE
 from polars_tensor.kernel.cover import Slices
 from polars_tensor.kernel.encoding import Ids
@@ -30,6 +31,7 @@ from polars_tensor.patterns.lists import lists_schema
 from polars_tensor.patterns.measures import Condition, Measure
 from polars_tensor.patterns.problem import JudgedPatterns
 from polars_tensor.patterns.shape import DegreesQuery
+from polars_tensor.patterns.thinning import patterns_sieve
 
 MAX_EPSILON = 10**12
 _MEASURES = {"n_cells": pl.Int64(), "density": pl.Float64()}
@@ -75,6 +77,9 @@ class PatternsQuery(DegreesQuery):
     @property
     def numbers_need_lists(self) -> bool:
         return self.skips_unknown
+
+    def sieve(self) -> Sieve | None:
+        return patterns_sieve(self, self.limits)
 
     def prepare(self, frame: pl.DataFrame, control: Control) -> JudgedPatterns:
         dims = self.layout.dims
