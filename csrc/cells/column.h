@@ -7,7 +7,8 @@
 #include "runtime/parallel.h"
 
 enum {
-    PT_BLOCK_ROWS = 512,    /* handled stage by stage, within the first cache */
+    PT_BLOCK_ROWS = 512, /* handled stage by stage, within the first cache */
+    PT_FETCH_AHEAD = 32, /* rows that cover the wait for main memory; many more would be dropped */
     PT_GRAIN_ROWS = 1 << 15 /* an item of a parallel loop: about a tenth of a millisecond */
 };
 

@@ -79,6 +79,10 @@ static bool same_cell(const pt_cells *cells, int64_t a, int64_t b) {
     return true;
 }
 
+static uint64_t home_of(const degrees_problem *p, uint64_t hash) {
+    return (hash >> 32) * p->n_slots >> 32;
+}
+
 /* A slot holds one more than its cell's first row so far, and some of its hash in the bits left. */
 PT_INLINE void enter_row(degrees_problem *p, uint64_t slot, uint32_t entry, uint32_t row_bits) {
     uint32_t held = atomic_load_explicit(&p->slots[slot], memory_order_relaxed);
@@ -110,11 +114,13 @@ static void mark_in_table(pt_worker *worker, void *context, int64_t start, int64
         for (int d = 0; d < cells->n_dims; d++)
             for (int64_t i = 0; i < n; i++)
                 hashes[i] = pt_mix(hashes[i], (uint32_t)cells->ids[d][start + i]);
-        for (int64_t i = 0; i < n; i++)
-            pt_prefetch((const void *)&p->slots[(hashes[i] >> 32) * p->n_slots >> 32]);
-        for (int64_t i = 0; i < n; i++)
-            enter_row(p, (hashes[i] >> 32) * p->n_slots >> 32,
-                      ((uint32_t)hashes[i] & ~row_bits) | (uint32_t)(start + i + 1), row_bits);
+        for (int64_t i = -PT_FETCH_AHEAD; i < n; i++) {
+            if (i + PT_FETCH_AHEAD < n)
+                pt_prefetch((const void *)&p->slots[home_of(p, hashes[i + PT_FETCH_AHEAD])]);
+            if (i >= 0)
+                enter_row(p, home_of(p, hashes[i]),
+                          ((uint32_t)hashes[i] & ~row_bits) | (uint32_t)(start + i + 1), row_bits);
+        }
         pt_tick(worker, 2 * ROW_WORK * n);
     }
 }

@@ -10,7 +10,8 @@
 enum {
     FIRST_SLOTS = 1 << 18, /* a wave then has work for some threads, and few labels touch little */
     INLINE_BYTES = 12,
-    KEY_BYTES = 7, /* of a text, in a key to sort it by; the eighth says if more follow */
+    STRETCHES_A_PIECE = 32, /* so that few stretches lie in two */
+    KEY_BYTES = 7,          /* of a text, in a key to sort it by; the eighth says if more follow */
     ROW_WORK = 10
 };
 
@@ -28,15 +29,28 @@ typedef struct {
 typedef struct {
     pt_codes *codes;
     pt_column column;
+    /* The piece in which each stretch of 2^shift rows starts, since a search would cost more. */
+    const pt_piece **pieces;
+    int shift;
     _Atomic uint64_t *slots, *old_slots;
     uint64_t n_slots;
     int64_t wave_start;
     _Atomic int64_t n_labels;
 } table;
 
-PT_INLINE label label_at(const pt_column *column, int64_t row) {
-    const pt_piece *piece = pt_piece_of(column, row);
-    return (label){pt_value_at(column, piece, row), piece->texts};
+static void index_pieces(pt_worker *leader, table *t) {
+    while (t->column.n_rows >> t->shift > (int64_t)STRETCHES_A_PIECE * t->column.n_pieces)
+        t->shift++;
+    t->pieces = PT_TAKE(&leader->arena, const pt_piece *, (t->column.n_rows >> t->shift) + 1);
+    for (int64_t i = 0; i << t->shift < t->column.n_rows; i++)
+        t->pieces[i] = pt_piece_of(&t->column, i << t->shift);
+}
+
+PT_INLINE label label_at(const table *t, int64_t row) {
+    const pt_piece *piece = t->pieces[row >> t->shift];
+    while (PT_UNLIKELY(row >= piece->end))
+        piece++;
+    return (label){pt_value_at(&t->column, piece, row), piece->texts};
 }
 
 PT_INLINE uint64_t word_in(const void *bytes, size_t offset) {
@@ -105,7 +119,7 @@ static uint32_t claim_further(const table *t, uint64_t slot, uint32_t hash, uint
     for (;;) {
         slot = after(t, slot);
         uint32_t code = claim(t, &slot, hash, row);
-        if (same(label_at(&t->column, row), label_at(&t->column, code), t->column.width))
+        if (same(label_at(t, row), label_at(t, code), t->column.width))
             return code;
     }
 }
@@ -120,12 +134,14 @@ PT_INLINE void code_rows(const table *t, pt_rows rows, int32_t width, uint32_t *
     for (int32_t i = 0; i < rows.n; i++) {
         hashes[i] = hash_of((label){values + i * width, texts}, width);
         slots[i] = home_of(t, hashes[i]);
-        pt_prefetch((const void *)&t->slots[slots[i]]);
     }
-    for (int32_t i = 0; i < rows.n; i++)
+    for (int32_t i = -PT_FETCH_AHEAD; i < rows.n; i++) {
+        if (i + PT_FETCH_AHEAD < rows.n)
+            pt_prefetch((const void *)&t->slots[slots[i + PT_FETCH_AHEAD]]);
+        if (i < 0)
+            continue;
         codes[i] = claim(t, &slots[i], hashes[i], (uint32_t)(rows.start + i));
-    for (int32_t i = 0; i < rows.n; i++) {
-        others[i] = label_at(&t->column, codes[i]);
+        others[i] = label_at(t, codes[i]);
         pt_prefetch(others[i].value);
     }
     for (int32_t i = 0; width == PT_VIEW_BYTES && i < rows.n; i++)
@@ -138,7 +154,11 @@ PT_INLINE void code_rows(const table *t, pt_rows rows, int32_t width, uint32_t *
 
 static void code_range(pt_worker *worker, void *context, int64_t start, int64_t end) {
     table *shared = context;
-    const table t = {.column = shared->column, .slots = shared->slots, .n_slots = shared->n_slots};
+    const table t = {.column = shared->column,
+                     .pieces = shared->pieces,
+                     .shift = shared->shift,
+                     .slots = shared->slots,
+                     .n_slots = shared->n_slots};
     uint32_t *codes = (uint32_t *)shared->codes->numbering->ids;
     uint64_t *marked = shared->codes->marked;
     start += shared->wave_start;
@@ -206,19 +226,18 @@ static void fill_table(pt_worker *leader, table *t) {
 
 typedef struct {
     pt_order base;
-    const pt_numbering *numbering;
+    const table *table;
     pt_entry *entries;
 } label_order;
 
-static int64_t integer_at(const pt_numbering *numbering, int64_t row) {
-    const pt_column *column = &numbering->column;
-    return pt_word_at(label_at(column, row).value, 0, column->width, numbering->is_signed);
+static int64_t integer_at(const table *t, int64_t row) {
+    return pt_word_at(label_at(t, row).value, 0, t->column.width, t->codes->numbering->is_signed);
 }
 
-static uint64_t key_at(const pt_numbering *numbering, const int64_t *row, uint64_t place) {
-    if (numbering->column.width != PT_VIEW_BYTES)
-        return (uint64_t)(integer_at(numbering, *row) ^ INT64_MIN);
-    label text = label_at(&numbering->column, *row);
+static uint64_t key_at(const table *t, const int64_t *row, uint64_t place) {
+    if (t->column.width != PT_VIEW_BYTES)
+        return (uint64_t)(integer_at(t, *row) ^ INT64_MIN);
+    label text = label_at(t, *row);
     const uint8_t *bytes = bytes_of(text) + place;
     uint64_t n_left = length_of(text) - place, key = n_left > KEY_BYTES ? KEY_BYTES + 1 : n_left;
     for (uint64_t i = 0; i < KEY_BYTES && i < n_left; i++)
@@ -228,7 +247,7 @@ static uint64_t key_at(const pt_numbering *numbering, const int64_t *row, uint64
 
 static void set_keys(const pt_order *order, pt_entry *entries, int64_t n, uint64_t place) {
     for (int64_t i = 0; i < n; i++)
-        entries[i].key = key_at(((const label_order *)order)->numbering, entries[i].item, place);
+        entries[i].key = key_at(((const label_order *)order)->table, entries[i].item, place);
 }
 
 /* Labels are distinct, so those that tie are texts with more to come. */
@@ -243,17 +262,17 @@ static bool advance(pt_worker *worker, const pt_order *order, const pt_entry *en
 static void list_labels(pt_worker *worker, void *context, int64_t start, int64_t end) {
     const label_order *order = context;
     for (int64_t rank = start; rank < end; rank++)
-        order->entries[rank].item = &order->numbering->labels[rank];
+        order->entries[rank].item = &order->table->codes->numbering->labels[rank];
     set_keys(&order->base, order->entries + start, end - start, 0);
     pt_tick(worker, ROW_WORK * (end - start));
 }
 
-static void sort_labels(pt_worker *leader, pt_codes *codes) {
+static void sort_labels(pt_worker *leader, const table *t) {
+    pt_codes *codes = t->codes;
     int64_t *rows = codes->numbering->labels, n = codes->numbering->n_labels;
     int32_t *id_of_rank = PT_TAKE(&leader->arena, int32_t, n);
     pt_mark mark = pt_arena_mark(&leader->arena);
-    label_order order = {
-        {set_keys, advance}, codes->numbering, PT_TAKE(&leader->arena, pt_entry, n)};
+    label_order order = {{set_keys, advance}, t, PT_TAKE(&leader->arena, pt_entry, n)};
     pt_for_ranges(leader, list_labels, &order, n, PT_GRAIN_ROWS);
     pt_sort(leader, &order.base, order.entries, n);
     for (int64_t id = 0; id < n; id++) {
@@ -273,18 +292,19 @@ void pt_code_by_hash(pt_worker *leader, pt_codes *codes) {
     codes->n_codes = numbering->column.n_rows;
     size_t n_words = pt_words_for((size_t)codes->n_codes);
     codes->marked = PT_TAKE(&leader->arena, uint64_t, n_words);
-    fill_table(leader, &(table){.codes = codes, .column = numbering->column});
+    table t = {.codes = codes, .column = numbering->column};
+    index_pieces(leader, &t);
+    fill_table(leader, &t);
     for (size_t w = 0; w < n_words; w++) {
         for (uint64_t bits = codes->marked[w]; bits; bits &= bits - 1)
             numbering->labels[numbering->n_labels++] = 64 * (int64_t)w + pt_lowest_bit(bits);
         pt_tick(leader, ROW_WORK);
     }
     if (numbering->in_order)
-        sort_labels(leader, codes);
+        sort_labels(leader, &t);
     for (int64_t id = 0; numbering->column.width != PT_VIEW_BYTES && id < numbering->n_labels;
          id++) {
-        numbering->labels[id] =
-            pt_label_of_word(numbering, integer_at(numbering, numbering->labels[id]));
+        numbering->labels[id] = pt_label_of_word(numbering, integer_at(&t, numbering->labels[id]));
         pt_tick(leader, ROW_WORK);
     }
 }

@@ -3,14 +3,17 @@
     python tests/benchmarks/scale.py [NAME ...]
 
 Each run is a fresh process that reads a Parquet file, and the fastest of three counts. It needs
-12 GB of memory and 3 GB of disk.
+12 GB of memory and 3 GB of disk. Runs named "lazy" scan one small file many times over, each time
+with other users, and run once.
 """
 
 import multiprocessing
+import os
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,18 +22,36 @@ import polars as pl
 import polars_tensor as pt
 
 
-def scattered(shape, n_rows, sizes, n_planted=100):
-    """Random cells of degree 0.5 to 1, and planted boxes that do not depend on their number."""
-    hidden = np.random.default_rng(0)
-    parts = []
+BLOCK_ROWS = 5_000_000
+BLOCK_SHAPE = {"user": BLOCK_ROWS // 5, "product": 1000, "week": 52}
+
+
+def planted(shape, sizes, n_planted=100):
+    rng, parts = np.random.default_rng(0), []
     for _ in range(n_planted):
-        sides = [hidden.choice(n, k, False) for n, k in zip(shape.values(), sizes, strict=True)]
+        sides = [rng.choice(n, k, False) for n, k in zip(shape.values(), sizes, strict=True)]
         cells = np.stack(np.meshgrid(*sides, indexing="ij")).reshape(len(shape), -1)
         parts.append(pl.DataFrame(dict(zip(shape, cells, strict=True))).with_columns(value=0.99))
+    return pl.concat(parts).unique(list(shape))
+
+
+def scattered(shape, n_rows, sizes=None):
+    """Random cells of degree 0.5 to 1, and planted boxes that do not depend on their number."""
     rng = np.random.default_rng(1)
     columns = {dim: rng.integers(0, n, n_rows) for dim, n in shape.items()}
-    parts.append(pl.DataFrame({**columns, "value": rng.integers(50, 101, n_rows) / 100}))
+    cells = pl.DataFrame({**columns, "value": rng.integers(50, 101, n_rows) / 100})
+    parts = [planted(shape, sizes), cells] if sizes else [cells]
     return pl.concat(parts).unique(list(shape), keep="first")
+
+
+def block():
+    return scattered(BLOCK_SHAPE, BLOCK_ROWS), {"epsilon": 1, "min_size": 4}
+
+
+def text_labels(n_rows):
+    shape = {"user": n_rows // 5, "product": 50_000, "day": 365}
+    frame = scattered(shape, n_rows, (8, 5, 4)).with_columns(user=pl.format("u{}", "user"))
+    return frame, {"epsilon": 1, "min_size": 4}
 
 
 def many_labels(n_rows):
@@ -61,15 +82,37 @@ def one_large_subtree():
     return frame, {"epsilon": {"a": 2.3, "b": 2.3, "c": 12}, "min_size": {"a": 5, "b": 5}}
 
 
-#: By name: what makes the frame and the query, the threads, and whether to stream to a file.
+def in_memory(path, query):
+    return pl.read_parquet(path).tensor.closed_patterns(**query).height
+
+
+def streamed(path, query):
+    out = path.with_name("out.parquet")
+    pl.scan_parquet(path).tensor.closed_patterns(**query).sink_parquet(out)
+    return pl.scan_parquet(out).select(pl.len()).collect().item()
+
+
+def repeated(n_rows, path, query):
+    height = pl.scan_parquet(path).select(pl.len()).collect().item()
+    copies = pl.scan_parquet([path] * (n_rows // BLOCK_ROWS), row_index_name="row")
+    first_user = (pl.col("row") // height + 1).cast(pl.Int64) * BLOCK_SHAPE["user"]
+    rows = copies.with_columns(pl.col("user") + first_user).drop("row")
+    rows = pl.concat([rows, planted(BLOCK_SHAPE, (8, 5, 4)).lazy()])
+    return rows.tensor.closed_patterns(**query).collect().height
+
+
+#: By name: what makes the frame and the query, the threads, and how the file is mined.
 RUNS = {
-    "5M rows, 500,000 users": (lambda: many_labels(5_000_000), [2], False),
-    "50M rows, 5M users": (lambda: many_labels(50_000_000), [2], False),
-    "100,000 x 100,000 x 50, 5M rows": (lambda: wide_and_sparse(5_000_000), [2], False),
-    "100,000 x 100,000 x 50, 50M rows": (lambda: wide_and_sparse(50_000_000), [1, 2], False),
-    "67M patterns streamed to Parquet": (lambda: halves(26), [2], True),
-    "a noisy matrix": (noisy_matrix, [1, 2], False),
-    "one large subtree": (one_large_subtree, [1, 2], False),
+    "5M rows, 500,000 users": (lambda: many_labels(5_000_000), [2], in_memory),
+    "50M rows, 5M users": (lambda: many_labels(50_000_000), [1, 2], in_memory),
+    "40M rows, 8M users as text": (lambda: text_labels(40_000_000), [2], in_memory),
+    "100,000 x 100,000 x 50, 5M rows": (lambda: wide_and_sparse(5_000_000), [2], in_memory),
+    "100,000 x 100,000 x 50, 50M rows": (lambda: wide_and_sparse(50_000_000), [1, 2], in_memory),
+    "lazy, 100M rows, 20M users": (block, [2], partial(repeated, 10**8)),
+    "lazy, a billion rows, 200M users": (block, [2], partial(repeated, 10**9)),
+    "67M patterns streamed to Parquet": (lambda: halves(26), [2], streamed),
+    "a noisy matrix": (noisy_matrix, [1, 2], in_memory),
+    "one large subtree": (one_large_subtree, [1, 2], in_memory),
 }
 
 
@@ -79,14 +122,9 @@ def write(name, path):
     return query
 
 
-def mine(path, query, threads, streamed):
+def mine(name, path, query):
     start = time.perf_counter()
-    if streamed:
-        out = path.with_name("out.parquet")
-        pl.scan_parquet(path).tensor.closed_patterns(**query, threads=threads).sink_parquet(out)
-        n_found = pl.scan_parquet(out).select(pl.len()).collect().item()
-    else:
-        n_found = pl.read_parquet(path).tensor.closed_patterns(**query, threads=threads).height
+    n_found = RUNS[name][2](path, query)
     seconds = time.perf_counter() - start
     peak_kilobytes = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
     return n_found, seconds, peak_kilobytes * 1024 / 1e9
@@ -99,14 +137,16 @@ def in_fresh_process(job, *args):
 
 def main():
     print("| Tensor | Threads | Patterns | Seconds | Peak GB |\n|---|--:|--:|--:|--:|")
-    for name, (_, thread_counts, streamed) in RUNS.items():
+    for name, (_, thread_counts, _) in RUNS.items():
         if sys.argv[1:] and not any(part in name for part in sys.argv[1:]):
             continue
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "in.parquet")
             query = in_fresh_process(write, name, path)
             for threads in thread_counts:
-                runs = [in_fresh_process(mine, path, query, threads, streamed) for _ in range(3)]
+                os.environ["POLARS_MAX_THREADS"] = str(threads)  # for reading too
+                n_runs = 1 if name.startswith("lazy") else 3
+                runs = [in_fresh_process(mine, name, path, query) for _ in range(n_runs)]
                 n_found, seconds, peak = min(runs)
                 print(
                     f"| {name} | {threads} | {n_found:,} | {seconds:.2f} | {peak:.2f} |", flush=True
