@@ -3,6 +3,9 @@
 
 #include "itemsets/index.h"
 
+/* A group's times lie far apart in the tables of all times. So many entries hide a cache miss. */
+enum { FETCH_AHEAD = 12 };
+
 typedef struct {
     pt_problem base;
     const pt_log *log;
@@ -12,6 +15,7 @@ typedef struct {
 typedef struct {
     int32_t row, time, item;
     int32_t anchor; /* counting all of the log's, chosen or not */
+    uint8_t state;
 } log_entry;
 
 typedef struct {
@@ -63,7 +67,7 @@ static const int32_t *sort_entries(log_sweep *s) {
     for (int32_t i = 0; i < log->n_rows; i++) {
         int32_t row = by_time[i];
         s->entries[next_of_group[log->groups ? log->groups[row] : 0]++] =
-            (log_entry){.row = row, .time = log->times[row], .item = log->items[row]};
+            (log_entry){row, log->times[row], log->items[row], 0, log->states[row]};
         pt_tick_row(s->worker, i);
     }
     return next_of_group;
@@ -78,12 +82,12 @@ static log_range new_range(log_sweep *s, int32_t first_id) {
 static void count_entry(log_sweep *s, log_range *range, int32_t at, int32_t change) {
     const log_entry *entry = &s->entries[at];
     item_tally *tally = &range->tallies[entry->item];
-    tally->n_rows[s->log->states[entry->row]] += change;
-    assert(tally->n_rows[s->log->states[entry->row]] >= 0);
+    tally->n_rows[entry->state] += change;
+    assert(tally->n_rows[entry->state] >= 0);
     if (!tally->touched)
         range->touched[range->n_touched++] = entry->item;
     tally->touched = true;
-    pt_tick(s->worker, 8);
+    pt_tick_row(s->worker, at);
 }
 
 static void write_run(pt_log_baskets *out, int32_t id, const item_tally *tally) {
@@ -161,6 +165,10 @@ static void sweep_group(log_sweep *s, int32_t group, int32_t start, int32_t end)
     for (int32_t i = start; i < end; i++) {
         int32_t time = entries[i].time;
         pt_tick_row(s->worker, i);
+        if (end - i > FETCH_AHEAD) {
+            pt_prefetch(&log->starts[entries[i + FETCH_AHEAD].time]);
+            pt_prefetch(&log->ends[entries[i + FETCH_AHEAD].time]);
+        }
         if ((i + 1 < end && entries[i + 1].time == time) ||
             !is_chosen(log, time, entries[start].time, entries[end - 1].time))
             continue;
@@ -176,6 +184,21 @@ static void sweep_group(log_sweep *s, int32_t group, int32_t start, int32_t end)
     move_range(s, &s->future, end, end);
 }
 
+#ifndef NDEBUG
+/* Runs lie within the baskets, and those of one item ascend without overlap. */
+static bool runs_are_valid(pt_worker *worker, const pt_log *log, const pt_log_baskets *out) {
+    int32_t *ends = PT_ZEROS(&worker->arena, int32_t, 2 * (size_t)log->n_items);
+    for (int64_t run = 0; run < out->n_runs && run < out->capacity; run++) {
+        int32_t *end = &ends[out->items[run]];
+        if (out->baskets[run] < *end || out->lengths[run] < 1 || out->states[run] == PT_ABSENT)
+            return false;
+        if ((*end = out->baskets[run] + out->lengths[run]) > out->n_baskets)
+            return false;
+    }
+    return out->n_baskets <= out->n_anchors && out->n_anchors <= log->n_rows;
+}
+#endif
+
 static void run(pt_worker *worker, pt_task task) {
     (void)task;
     const baskets_problem *p = (const baskets_problem *)worker->problem;
@@ -186,6 +209,7 @@ static void run(pt_worker *worker, pt_task task) {
     const int32_t *ends = sort_entries(&s);
     for (int32_t group = 0; group < p->log->n_groups; group++)
         sweep_group(&s, group, group ? ends[group - 1] : 0, ends[group]);
+    assert(runs_are_valid(worker, p->log, p->out));
 }
 
 pt_problem *pt_log_baskets_new(const pt_log *log, pt_log_baskets *baskets) {
