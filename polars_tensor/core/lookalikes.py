@@ -14,7 +14,7 @@ import polars as pl
 
 from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.grid import DAY, OBSERVED, Step, spacing_of, tick_of
-from polars_tensor.core.spelling import spell
+from polars_tensor.core.spelling import either, spell
 
 Numbers = npt.NDArray[np.int64]
 
@@ -159,8 +159,10 @@ _PACKINGS = (
 
 
 def packed_dates(dim: str, labels: pl.Series) -> str | None:
-    """What to say if sorted integers are dates or times, written as in 20240131."""
-    if not (labels.dtype.is_integer() and len(labels) > 1 and 0 <= labels[0] < labels[-1] < 10**14):
+    """What to say if sorted numbers are dates or times, written as in 20240131."""
+    if not (labels.dtype.is_numeric() and len(labels) > 1 and 0 <= labels[0] < labels[-1] < 10**14):
+        return None
+    if not labels.dtype.is_integer() and (labels != labels.floor()).any():
         return None
     numbers = labels.cast(pl.Int64).to_numpy()
     ends = numbers[:: max(len(numbers) // 64, 1)]  # which most plain numbers fail at no cost
@@ -170,7 +172,11 @@ def packed_dates(dim: str, labels: pl.Series) -> str | None:
             continue
         if (len(ends) == len(numbers) or packing.fits(ends)) and packing.fits(numbers):
             parse = "to_datetime" if "h" in packing.spelling else "to_date"
-            how = f", as with pl.col({dim!r}).cast(pl.String).str.{parse}({packing.format!r})"
+            text = ".cast(pl.Int64)" * (not labels.dtype.is_integer()) + ".cast(pl.String)"
+            how = either(
+                f", as with pl.col({dim!r}){text}.str.{parse}({packing.format!r})",
+                f" by the format {packing.format!r}",
+            )
             return (
                 f"the labels of dimension {dim!r}, such as {labels[-1]}, look like "
                 f"{packing.spelling}, and as numbers they jump where time does not; turn them "
