@@ -1,6 +1,6 @@
 """What a frame says of its items, checked and encoded: an entry for each row or listed item."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from polars_tensor.core.control import Control
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.model import Layout, check_labels, describe_row, layout_of, repeated_cell
 from polars_tensor.core.names import series
+from polars_tensor.core.spelling import either, with_flag
 from polars_tensor.kernel.cells import encode_cells
 from polars_tensor.kernel.encoding import Ids, encode
 from polars_tensor.kernel.events import ABSENT, PRESENT, UNKNOWN
@@ -29,9 +30,11 @@ class Entries:
     rows: Ids | None = None
 
 
-def read_rows(frame: pl.DataFrame, layout: Layout, control: Control) -> Entries:
-    """From one item a row."""
-    cells = encode_cells(frame, replace(layout, value=None), control)
+def read_rows(
+    frame: pl.DataFrame, layout: Layout, control: Control, unordered: Collection[str] = ()
+) -> Entries:
+    """From one item a row. The labels of `unordered` dimensions are numbered in any order."""
+    cells = encode_cells(frame, replace(layout, value=None), control, unordered=unordered)
     first_of_cell = cells.degrees
     if layout.value is None:
         states = np.where(first_of_cell, np.uint8(PRESENT), np.uint8(ABSENT))
@@ -60,13 +63,14 @@ def read_lists(
         missing = items.fill_nan(None) if items.dtype.is_float() else items
         raise TensorError(
             f"a list of {item!r} holds a null or NaN, in the row "
-            f"({describe_row(frame, int(filled[missing.is_null().arg_true()[0]]))}); drop those, "
-            "as with list.drop_nulls()"
+            f"({describe_row(frame, int(filled[missing.is_null().arg_true()[0]]))}); drop those"
+            + either(", as with list.drop_nulls()", "")
+            + with_flag("derive", "{1}=array_filter({0}, lambda x: x is not null)", item)
         )
-    encoded = {dim: encode(series(frame, dim)) for dim in others}
+    encoded = {dim: encode(series(frame, dim), control) for dim in others}
     points = filled
     if not apart:
-        ids, _ = combined([(ids, len(labels)) for ids, labels in encoded.values()])
+        ids, _ = combined([(ids, len(labels)) for ids, labels in encoded.values()], control)
         points = filled if ids is None else ids[filled]
     cells = pl.DataFrame({"point": points, "item": items})
     found = read_rows(cells, layout_of(cells, None, cells.columns), control)
@@ -90,13 +94,15 @@ def list_rows(frame: pl.DataFrame, item: str) -> Ids:
     return np.concatenate([rows.repeat(lengths), rows[lengths == 0]])
 
 
-def combined(columns: list[tuple[Ids, int]]) -> tuple[Ids | None, int]:
+def combined(
+    columns: list[tuple[Ids, int]], control: Control | None = None
+) -> tuple[Ids | None, int]:
     """From ids and their number for several dimensions, those of the combinations that occur."""
     if not columns:
         return None, 1
     groups, n_groups = columns[0]
     for ids, n_labels in columns[1:]:
-        groups, pairs = encode(pl.Series(groups.astype(np.int64) * n_labels + ids))
+        groups, pairs = encode(pl.Series(groups.astype(np.int64) * n_labels + ids), control)
         n_groups = len(pairs)
     return groups, n_groups
 
@@ -107,7 +113,9 @@ def _lists(frame: pl.DataFrame, item: str) -> pl.Series:
         raise TensorError(
             f"column {item!r} has a null in place of a list, in the row "
             f"({describe_row(frame, lists.is_null().arg_true()[0])}); drop such rows if nobody "
-            "knows their items, or use fill_null([]) if they have none"
+            "knows their items; if they have none, make it empty"
+            + either(", as with fill_null([])", "")
+            + with_flag("derive", "{1}=coalesce({0}, [])", item)
         )
     return lists.arr.to_list() if isinstance(lists.dtype, pl.Array) else lists
 
@@ -131,15 +139,18 @@ def _states(frame: pl.DataFrame, value: str) -> States:
         raise TensorError(
             f"column {value!r} has a NaN, in the row "
             f"({describe_row(frame, values.is_nan().arg_true()[0])}); use 0 for an absent item, or "
-            "null for an unknown one, for example with fill_nan(None)"
+            "null for an unknown one"
+            + either(", as with fill_nan(None)", "")
+            + with_flag("derive", "{1}=nullif({0}, 'NaN'::double)", value)
         )
     if values.dtype.is_numeric():
         if (values < 0).any():
             raise TensorError(
                 f"column {value!r} has a negative value, in the row "
                 f"({describe_row(frame, (values < 0).arg_true()[0])}), which would count as "
-                "present; if such rows are returns or refunds, drop them, and if the values are "
-                "measurements, bin them with itemize"
+                "present; if the values are measurements, bin them with itemize, and if such rows "
+                "are returns or refunds, filter them out"
+                + with_flag("filter", "{0} >= 0 or {0} is null", value)
             )
         values = values > 0
     return values.cast(pl.UInt8).fill_null(UNKNOWN).to_numpy()

@@ -14,13 +14,14 @@ import polars as pl
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.grid import DAY, StepLike, as_number, as_text, parse_duration, tick_of
 from polars_tensor.core.parameters import by_dimension, exact
-from polars_tensor.core.spelling import spell, spell_entry
+from polars_tensor.core.spelling import either, spell, spell_entry, with_flag
 from polars_tensor.kernel.events import Integers
 
 Lengths = Mapping[str, StepLike] | None
 
 _DECIMAL_DIGITS = 38
-_LONGEST_DAYS = 100 * 366  # on a calendar, which is of use for far less, and has an end
+_LARGEST_TICK = 2**125  # so that 128 bits hold it once it is moved across the whole log
+_LONGEST_DAYS = 100 * 12 * 31  # so that moving a time does not leave the calendar
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ class Period:
         if not (dims[dim].is_numeric() or dims[dim].is_temporal()):
             raise TensorError(
                 f"{spell('within')} needs numbers, dates or times, but {dim!r} has dtype "
-                f"{dims[dim]}; parse it first, as with str.to_datetime()"
+                f"{dims[dim]}; parse it first"
+                + either(", as with str.to_datetime()", "")
+                + with_flag("derive", "{1}={0}::timestamp", dim)
             )
         length = _length(spell_entry("within", dim), dims[dim], given)
         in_ticks = dims[dim].is_integer() or dims[dim].is_temporal()
@@ -106,6 +109,8 @@ class Period:
         if length.amount == 0 or times.is_empty():
             return 2 * np.arange(len(times), dtype=np.int64)
         first, last = ticks[0], ticks[-1]
+        if max(-first, last) > _LARGEST_TICK:
+            raise TensorError(f"the times in {self.dim!r} are too large; subtract the first one")
         distance = sign * min(length.amount / unit, last - first + 1)
         if length.on_calendar:
             moved = times.dt.offset_by("-" * (sign < 0) + length.on_calendar).to_physical()
@@ -126,13 +131,15 @@ class Period:
 
 def _length(parameter: str, dtype: pl.DataType, given: StepLike) -> _Length:
     number = as_number(given)
+    if isinstance(given, timedelta) and given < timedelta(0):
+        raise TensorError(f"{parameter} must not be negative, got {given!r}")
     if number == 0 or as_text(given) == "0":
         return _Length(Fraction(0))
     if dtype.is_numeric() or (dtype == pl.Date and number is not None):
         if number is None and isinstance(given, str | timedelta):
             raise TensorError(
                 f"{parameter} is {given!r}, but the labels are plain numbers; give a number in "
-                "their unit, or turn them into times, as with pl.from_epoch"
+                "their unit" + either(", or turn them into times, as with pl.from_epoch", "")
             )
         if (amount := exact(parameter, given) if number is None else number) < 0:
             raise TensorError(f"{parameter} must not be negative, got {given!r}")
@@ -145,7 +152,7 @@ def _length(parameter: str, dtype: pl.DataType, given: StepLike) -> _Length:
     if not (months or (days and getattr(dtype, "time_zone", None))):
         return _Length(amount)
     if amount * tick_of(dtype) > _LONGEST_DAYS * DAY:
-        raise TensorError(f"{parameter} is {given!r}, which is too long; the limit is 98 years")
+        raise TensorError(f"{parameter} is {given!r}, which is too long; the limit is 100 years")
     return _Length(amount, f"{months}mo{days}d{nanoseconds}ns")
 
 

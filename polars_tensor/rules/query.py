@@ -16,6 +16,7 @@ from polars_tensor.core.settings import Settings
 from polars_tensor.core.spelling import spell, spell_entry
 from polars_tensor.engine.loading import Segment
 from polars_tensor.engine.merging import Merged
+from polars_tensor.engine.sieve import Sieve
 from polars_tensor.kernel.events import Events
 from polars_tensor.kernel.itemsets import IN_ANTECEDENT, IN_CONSEQUENT, KINDS, Shape
 from polars_tensor.kernel.problem import Problem
@@ -25,6 +26,7 @@ from polars_tensor.rules.period import Lengths
 from polars_tensor.rules.problem import itemsets_problem, rule_columns, rules_problem
 from polars_tensor.rules.space import UNKNOWNS, EventsQuery, Space, by_grid_dimension, within_limits
 from polars_tensor.rules.table import SIDES
+from polars_tensor.rules.thinning import events_sieve
 from polars_tensor.rules.thresholds import Best, Thresholds
 
 #: With fewer rows, it is no surprise that no two share a basket.
@@ -69,8 +71,16 @@ class _FrequentQuery(EventsQuery):
         }
         return {**super().settings(), **({"step": steps} if steps else {})}
 
-    def encode(self, frame: pl.DataFrame, thresholds: Thresholds, control: Control) -> Events:
-        events = self.space.encode(frame, list(self.spans.values()), control, clip=True)
+    def encode(
+        self,
+        frame: pl.DataFrame,
+        thresholds: Thresholds,
+        control: Control,
+        *,
+        in_order: bool = False,
+    ) -> Events:
+        spans = list(self.spans.values())
+        events = self.space.encode(frame, spans, control, clip=True, in_order=in_order)
         self._notice_lone_rows(events.n_groups, frame)
         return within_limits(events, thresholds.least_count(events.n_anchors))
 
@@ -108,6 +118,9 @@ class ItemsetsQuery(_FrequentQuery):
             min_length=self.min_length,
             max_length=self.max_length,
         )
+
+    def sieve(self) -> Sieve | None:
+        return events_sieve(self.space, self.thresholds, names_items=False)
 
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
         events = self.encode(frame, self.thresholds, control)
@@ -208,6 +221,10 @@ class RulesQuery(_FrequentQuery):
         given = self.max_consequent
         return None if given is None else whole("max_consequent", given, 1)
 
+    def sieve(self) -> Sieve | None:
+        names_items = any(side is not None for side in self._sides)
+        return events_sieve(self.space, self.thresholds, names_items=names_items)
+
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
         skip, timeline = self.unknown == "skip", None
         if self.space.period:
@@ -216,7 +233,8 @@ class RulesQuery(_FrequentQuery):
             self._notice_no_windows(log.events)
             events, labels, timeline = log.events, log.labels, Timeline(log.starts, log.reaches)
         else:
-            events = self.encode(frame, self.thresholds, control)
+            # A seed must give the same shuffles of the same baskets.
+            events = self.encode(frame, self.thresholds, control, in_order=bool(self._chance))
             labels = events.labels
             check_windows(events)
         sides = IN_ANTECEDENT * _allowed("antecedent", self._sides[0], labels)

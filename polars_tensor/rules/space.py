@@ -16,7 +16,7 @@ from polars_tensor.core.lookalikes import check_order, notice_gaps, packed_dates
 from polars_tensor.core.model import Layout, layout_of, require_names
 from polars_tensor.core.names import series
 from polars_tensor.core.parameters import by_dimension, is_several, require_choice
-from polars_tensor.core.spelling import spell
+from polars_tensor.core.spelling import either, spell, with_flag
 from polars_tensor.engine.query import Query
 from polars_tensor.kernel.cells import MAX_DIMS
 from polars_tensor.kernel.encoding import Ids
@@ -63,6 +63,10 @@ class EventsQuery(Query):
         if is_several(dims):
             dims = [dim for dim in dims if dim not in self.segmenting]
         return replace(layout_of(roles, self.value, dims), schema=self.source)
+
+
+def _leave_out() -> str:
+    return either("drop it", "leave it out with --dims")
 
 
 def _holds_lists(dtype: pl.DataType) -> bool:
@@ -114,13 +118,13 @@ class Space:
         if space.items_dtype.is_nested() or space.items_dtype == pl.Object:
             raise TensorError(  # a result would read as one with offsets
                 f"the items in {item!r} are structs, lists or objects; make each one a text, as "
-                "with pl.concat_str and a separator"
+                "with " + either("pl.concat_str and a separator", "--derive and concat_ws")
             )
         if len(groups) > 1 and query.dims is None and not space._rows_are_baskets:
             raise TensorError(
                 f"the columns {list(groups)} would all split the data into groups. If one is a "
-                f"quantity, pass it as {spell('value')}; if one only describes the item, drop it; "
-                f"and if it takes them all to tell baskets or groups apart, pass "
+                f"quantity, pass it as {spell('value')}; if one only describes the item, "
+                f"{_leave_out()}; and if it takes them all to tell baskets or groups apart, pass "
                 f"{spell('dims', [*groups, *ordered, item])}"
             )
         return space
@@ -159,15 +163,27 @@ class Space:
         if len(self.layout.dims) == 1 and not self.has_lists:
             raise TensorError(
                 f"no dimension but {self.item!r} says which basket a row belongs to; keep that "
-                f"column, also in {spell('dims')} if it is given, or hold each basket in a list, "
-                "as with str.split"
+                f"column, also in {spell('dims')} if it is given, or "
+                + either(
+                    "hold each basket in a list, as with str.split",
+                    "read ragged rows with --format baskets",
+                )
             )
 
     def encode(
-        self, frame: pl.DataFrame, spans: Sequence[int], control: Control, *, clip: bool
+        self,
+        frame: pl.DataFrame,
+        spans: Sequence[int],
+        control: Control,
+        *,
+        clip: bool,
+        in_order: bool = True,
     ) -> Events:
-        """Validate and encode the data. With `clip`, no span is left longer than its grid."""
-        entries, events = self._read(frame, control)
+        """Validate and encode the data. With `clip`, no span is left longer than its grid.
+
+        Groups that need not be `in_order` are numbered in any, which saves sorting their labels.
+        """
+        entries, events = self._read(frame, control, in_order)
         axes = tuple(
             self._axis(step, entries, span, clip, events)
             for step, span in zip(self.steps, spans, strict=True)
@@ -198,15 +214,17 @@ class Space:
         log = as_baskets(events, entries.ids[dim], self.period.ranges(times), choice, control)
         return log if entries.rows is None else replace(log, rows=entries.rows[log.rows])
 
-    def _read(self, frame: pl.DataFrame, control: Control) -> tuple[Entries, Events]:
+    def _read(
+        self, frame: pl.DataFrame, control: Control, in_order: bool = True
+    ) -> tuple[Entries, Events]:
         """The entries, and the events that they would be with no grid."""
         if self.has_lists:
             apart = self._rows_are_baskets
             entries = read_lists(frame, self.layout, self.item, control, apart=apart)
         else:
-            entries = read_rows(frame, self.layout, control)
+            entries = read_rows(frame, self.layout, control, () if in_order else self.groups)
         ids, labels = entries.ids, entries.labels
-        groups, n_groups = combined([(ids[dim], len(labels[dim])) for dim in self.groups])
+        groups, n_groups = combined([(ids[dim], len(labels[dim])) for dim in self.groups], control)
         n_groups = min(n_groups, frame.height)
         if self._rows_are_baskets and n_groups < frame.height:
             groups, n_groups = entries.rows, frame.height
@@ -214,6 +232,7 @@ class Space:
                 notify(
                     f"each row's list is a basket, though rows share their {list(self.groups)}; "
                     f"to join such rows, explode {self.item!r} first"
+                    + with_flag("derive", "{1}=unnest({0})", self.item)
                 )
         item = self.item
         events = Events(
@@ -284,7 +303,7 @@ class Space:
                 f"the groups of {list(self.groups)} differ in their first or last label of "
                 f"{dim!r}; pass {spell('extent', 'shared')} if all were watched all along, or "
                 f"{spell('extent', 'group')} if each was watched only over its own range. Nothing "
-                "is matched across groups, so drop a column that is not meant to make them"
+                f"is matched across groups; if a column is not meant to make them, {_leave_out()}"
             )
         return lowest, highest
 
