@@ -13,6 +13,9 @@ from oracles.brute_rules import COUNTS
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
+from polars_tensor.core.control import Control
+from polars_tensor.kernel.search import WHOLE_SEARCH, Search
+from polars_tensor.rules.query import RulesQuery
 
 ANY = {"min_count": 1, "min_confidence": 0}
 SCHEMA = ["device", "time", "item", "value"]
@@ -273,3 +276,24 @@ NUMBERS, STAMPS = log([1, 2], "ab"), log([datetime(2024, 1, 1), datetime(2024, 1
 def test_bad_input(frame, options, message):
     with pytest.raises(pt.TensorError, match=message):
         pt.association_rules(frame, **options, **ANY)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("timed", [{"max_length": 3}, WITHIN | {"within": {"time": 5000}}])
+def test_tasks_mean_the_same_on_rows_in_another_order(alarms, timed):
+    """With no `within`, a device's hours are baskets, whose labels are numbered in any order."""
+    rows = alarms.with_columns(pl.col("item") + 6 * (pl.col("time") % 3))
+    if "within" not in timed:
+        rows = rows.select(
+            "item", "value", basket=pl.format("{} {}", "device", pl.col("time") // 3600)
+        )
+        rows = rows.unique()
+    query, control = RulesQuery.of(rows, **timed, **ANY), Control(threads=1)
+    tasks, parts, n_shards = list(WHOLE_SEARCH), [], 0
+    while tasks:
+        problem = query.prepare(rows.sample(fraction=1, shuffle=True, seed=n_shards), control)
+        with Search(problem.open(), control, tasks=tasks, budget=30_000) as search:
+            parts += [problem.decode(batch) for batch in search.batches() if batch.n_rows]
+            tasks, n_shards = search.leftovers(), n_shards + 1
+    assert n_shards > 1
+    assert counts_of(pl.concat(parts)) == counts_of(pt.association_rules(rows, **timed, **ANY))
