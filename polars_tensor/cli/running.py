@@ -1,10 +1,10 @@
 """One run of a command: its paths, its clock, and the writing of its answer."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import wraps
 from typing import Any
 
 import click
@@ -99,10 +99,12 @@ class Run:
                 "--drop-redundant or --partition-by; leave it out, or them"
             )
         else:
-            found = run(rows, query)
-            for tool in tools:
-                found = tool(found)
-            self.write(found)
+
+            def chain(control: Control) -> None:
+                found = run(rows, replace(query, control=control))
+                self.write(functools.reduce(lambda frame, tool: tool(frame), tools, found))
+
+            run_sheltered(chain, self.control)
 
     def apply(self, tool: Callable[..., Any], *frames: pl.DataFrame | pl.LazyFrame) -> None:
         """Write what a tool makes of these frames, under the remaining flags."""
@@ -122,7 +124,7 @@ def command(
     paths += [click.argument("input", metavar="IN"), click.argument("output", metavar="OUT")]
 
     def decorate(body: Callable[[Run], None]) -> click.Command:
-        @wraps(body)
+        @functools.wraps(body)
         def invoke(**given: Any) -> None:
             try:
                 body(Run(given))

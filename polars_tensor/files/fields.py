@@ -4,6 +4,7 @@ A column may be too long for memory, so its type is chosen by asking for the fir
 not fit each type in turn, which most often is in the first batch.
 """
 
+import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -135,8 +136,9 @@ def dates(column: TextColumn, text: pl.Expr = TEXT) -> pl.Expr | None:
     if form and _fits(column, form):
         times, read = _datetimes(TEXT, form), _datetimes(text, form)
         return read.dt.date() if column.all(times == times.dt.truncate("1d")) else read
+    cell = column.first(TEXT.is_not_null()) or ""
     for pattern, reading in _ISO_READINGS.items():
-        if column.all(matches(pattern)):
+        if re.fullmatch(pattern, cell) and column.all(matches(pattern)):
             return reading(text) if column.all(reading(TEXT).is_not_null()) else None
     return None
 

@@ -46,11 +46,13 @@ def wait_until(condition, process):
         time.sleep(0.002)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_leaves_the_old_file_and_no_litter(tmp_path, number):
+@pytest.mark.parametrize(
+    ("number", "flags"), [(signal.SIGINT, []), (signal.SIGTERM, []), (signal.SIGTERM, ["--text"])]
+)
+def test_a_signal_leaves_the_old_file_and_no_litter(tmp_path, number, flags):
     (tmp_path / "out.parquet").write_text("old")
     heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    with started([*ENDLESS, "out.parquet"], heed) as process:
+    with started([*ENDLESS, "out.parquet", *flags], heed) as process:
         wait_until((tmp_path / ".out.parquet.lock").exists, process)
         process.send_signal(number)
         assert process.communicate(timeout=60)[1].strip() == "polars-tensor: stopped: interrupted"
@@ -93,3 +95,17 @@ def test_repeated_kills_lose_and_repeat_nothing(tmp_path, capsys):
     assert run(command) == 0
     expected = baskets.tensor.frequent_itemsets(min_count=12, value=None)
     assert_frame_equal(pl.read_parquet("out"), expected, check_row_order=False)
+
+
+def test_a_signal_stops_the_reading_of_a_stream_that_never_ends():
+    heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    os.mkfifo("in.csv")
+    with started(["patterns", "in.csv", "out.csv"], heed) as process:
+        with suppress(BrokenPipeError), open("in.csv", "w") as pipe:
+            pipe.write("a,b,value\n" + "x,y,1\n" * 100_000)
+            process.send_signal(signal.SIGINT)
+            for _ in range(500):
+                pipe.write("x,y,1\n" * 100_000)
+            pytest.fail("it read on")
+        assert process.communicate(timeout=60)[1].strip() == "polars-tensor: stopped: interrupted"
+    assert process.returncode == 3
