@@ -1,9 +1,10 @@
 """One run of a command: its paths, its clock, and the writing of its answer."""
 
 import functools
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, Executor, Future, InvalidStateError, wait
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ import polars as pl
 from polars_tensor.cli import values
 from polars_tensor.cli.flags import Decorator, Flag, declared, together
 from polars_tensor.cli.inputs import input_flags, load, source_of
-from polars_tensor.core.control import Control
+from polars_tensor.core.control import POLL_SECONDS, Control
 from polars_tensor.core.errors import SearchStopped, TensorError
 from polars_tensor.engine.query import Query
 from polars_tensor.engine.run import run
@@ -29,6 +30,8 @@ _PATHS = """\b
 IN is a file, a quoted glob or a partitioned folder, local or in s3://.
 OUT ends in .parquet, .csv or .jsonl, and appears whole or not at all.
 With no suffix it is a folder of Parquet parts."""
+
+_BATCH_SECONDS = 1  # ample for a reader to finish the batch that it has in hand
 
 Tool = Callable[[pl.LazyFrame], pl.LazyFrame]
 
@@ -72,17 +75,7 @@ class Run:
         return self.load_other(path, Roles(None, like=like))
 
     def _read(self, source: Source, roles: Roles) -> Table:
-        def reading(control: Control) -> Table:
-            def check() -> None:
-                if not control.seconds_left:
-                    raise SearchStopped(
-                        f"the timeout of {control.timeout:g} s passed while reading {source.path}; "
-                        "allow more time with --timeout"
-                    )
-
-            return read(replace(source, check=check), roles)
-
-        table = run_sheltered(reading, self.control)
+        table = _read_in_time(source, roles, self.control)
         forbid_own_input(output_path(self.output), table.rows)
         return table
 
@@ -136,6 +129,36 @@ def command(
         return click.command(epilog=f"{_PATHS}\n\n{EXIT_CODES}")(declared)
 
     return decorate
+
+
+def _read_in_time(source: Source, roles: Roles, control: Control) -> Table:
+    """On a thread that can be left behind, since a pipe or a store may stall between batches."""
+    answer: Future[Table] = Future()
+
+    def check() -> None:
+        if answer.cancelled():
+            raise CancelledError
+
+    def work() -> None:
+        with suppress(InvalidStateError):  # nobody waits any more
+            try:
+                answer.set_result(read(replace(source, check=check), roles))
+            except BaseException as error:
+                answer.set_exception(error)
+
+    thread = threading.Thread(target=work, name="polars-tensor reader", daemon=True)
+    thread.start()
+    try:
+        while control.seconds_left:
+            if wait([answer], POLL_SECONDS).done:
+                return answer.result()
+    finally:
+        answer.cancel()
+        thread.join(_BATCH_SECONDS)  # Python should not exit under a call of Polars
+    raise SearchStopped(
+        f"the timeout of {control.timeout:g} s passed while reading {source.path}; allow more time "
+        "with --timeout"
+    )
 
 
 @contextmanager
