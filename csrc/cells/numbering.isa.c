@@ -79,7 +79,7 @@ static bool code_by_offset(pt_worker *leader, pt_codes *codes) {
         return false;
     r.codes.n_codes = (int64_t)span + 1;
     size_t n_words = pt_words_for((size_t)span + 1);
-    r.codes.marked = r.marked = PT_ZEROS(&leader->arena, uint64_t, n_words * (size_t)n_workers);
+    r.codes.marked = r.marked = PT_ZEROS(&leader->arena, uint64_t, n_words *(size_t)n_workers);
     pt_for_ranges(leader, mark_offsets, &r, n_rows, PT_GRAIN_ROWS);
     for (size_t w = 0; w < n_words; w++) {
         for (size_t other = 1; other < (size_t)n_workers; other++)

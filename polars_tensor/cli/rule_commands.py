@@ -9,13 +9,14 @@ from polars_tensor.cli import values
 from polars_tensor.cli.flags import Flag, declared, flags_of
 from polars_tensor.cli.running import Run, Tool, command, job_flags
 from polars_tensor.core.errors import TensorError
+from polars_tensor.core.names import column
 from polars_tensor.core.settings import remembered_names
 from polars_tensor.rules import prediction
 from polars_tensor.rules.mining import association_rules, frequent_itemsets
 from polars_tensor.rules.query import ItemsetsQuery, RulesQuery
 from polars_tensor.rules.redundancy import drop_redundant
 from polars_tensor.rules.scoring import score_rules
-from polars_tensor.rules.table import item_dtype, rules_schema, side_fields
+from polars_tensor.rules.table import SIDES, item_dtype, rules_schema, side_fields
 from polars_tensor.rules.text import with_text
 
 _text_flag = declared(text=Flag("Add a column that spells out each row.", bool))
@@ -95,6 +96,15 @@ def _rules_and_data(run: Run) -> tuple[pl.DataFrame, pl.LazyFrame]:
     item = run.flags.setdefault("item", item)
     per = remembered_names(schema, "per")
     like = {item: item_dtype(schema["antecedent"]), **{n: schema[n] for n in per if n in schema}}
-    return found, run.load(
-        labels=per, ordered=[*grid, *remembered_names(schema, "within")], like=like
-    )
+    ordered = [*grid, *remembered_names(schema, "within")]
+    # Among numerals, one new code such as 7A or 007 makes a column text, and the rules follow it.
+    numerals = [name for name, dtype in like.items() if dtype.is_integer()]
+    like = {name: dtype for name, dtype in like.items() if name not in numerals}
+    rows = run.load(labels=per, ordered=ordered, like=like)
+    texts = {name: pl.String() for name in numerals if rows.collect_schema().get(name) == pl.String}
+    if text := texts.pop(item, None):
+        elements = pl.Series(dtype=schema["antecedent"]).explode().dtype
+        if grid and isinstance(elements, pl.Struct):
+            elements = pl.Struct({**elements.to_schema(), elements.fields[0].name: text})
+        found = found.cast(dict.fromkeys(SIDES, pl.List(elements if grid else text)))
+    return found.with_columns(column(schema, n).cast(t) for n, t in texts.items()), rows

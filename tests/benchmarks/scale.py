@@ -21,7 +21,6 @@ import polars as pl
 
 import polars_tensor as pt
 
-
 BLOCK_ROWS = 5_000_000
 BLOCK_SHAPE = {"user": BLOCK_ROWS // 5, "product": 1000, "week": 52}
 

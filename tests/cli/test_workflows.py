@@ -97,6 +97,16 @@ def test_sql_buckets_timestamps_and_filters_rows(flags):
     ]
 
 
+@pytest.mark.parametrize("grid", ["", "--maxspan day=1 --lead day=1"])
+def test_rules_on_numerals_apply_to_data_with_other_codes(grid):
+    Path("old.csv").write_text("shop,day,item\n5,1,7\n5,1,8\n5,2,8\n")
+    Path("new.csv").write_text("shop,day,item\n5,1,007\n5,2,7\nX,1,007\nX,2,007\n")
+    query = f"--no-value --per shop --min-count 1 --min-confidence 1 --antecedent 7 {grid}"
+    answer("rules", "old.csv", query, "rules.csv")
+    found = answer("predict", "rules.csv new.csv", "--no-value")
+    assert found.select("shop", "day", "item").rows() == [("5", 3 if grid else 2, "8")]
+
+
 def test_a_column_that_stays_beside_its_buckets_is_pointed_out(capsys):
     answer("patterns", "log.csv", "--no-value --derive day=time::date")
     assert "['time'] stay dimensions" in capsys.readouterr().err
