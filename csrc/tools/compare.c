@@ -140,7 +140,8 @@ static inline uint64_t bit_of(int32_t id) {
     return (uint64_t)1 << ((uint32_t)id * 0x9e3779b1 >> 26);
 }
 
-static inline bool is_valid(const trie *t) {
+#ifndef NDEBUG
+static bool is_valid(const trie *t) {
     for (size_t at = 0; at < t->edges.n_slots; at++) {
         pair_slot edge = t->edges.slots[at];
         trie_node node = t->nodes[edge.number];
@@ -150,6 +151,7 @@ static inline bool is_valid(const trie *t) {
     }
     return true;
 }
+#endif
 
 /* False if the trie has that antecedent already. */
 static bool add_antecedent(trie *t, const int32_t *ids, int n, double confidence) {

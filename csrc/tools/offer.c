@@ -83,7 +83,8 @@ static void start(pt_worker *worker) {
     worker->state = PT_ZEROS(&worker->arena, block_item, p->given->n_items);
 }
 
-static inline bool is_valid(const basket_block *b, int32_t n_items) {
+#ifndef NDEBUG
+static bool is_valid(const basket_block *b, int32_t n_items) {
     for (const block_item *item = b->items; item < b->items + n_items; item++)
         for (int w = 0; w < b->n_words; w++) {
             uint64_t held = item->held ? item->held[w] : 0;
@@ -94,6 +95,7 @@ static inline bool is_valid(const basket_block *b, int32_t n_items) {
         }
     return true;
 }
+#endif
 
 static uint64_t *new_bitmap(const basket_block *b) {
     return PT_ZEROS(&b->worker->arena, uint64_t, b->n_words);

@@ -46,12 +46,14 @@ static bool precedes(const pt_rule_table *table, const contender *a, const conte
     return order ? order < 0 : a->rule < b->rule;
 }
 
-static inline bool is_heap(const pt_rule_table *table, const contender *heap, int32_t n) {
+#ifndef NDEBUG
+static bool is_heap(const pt_rule_table *table, const contender *heap, int32_t n) {
     for (int32_t child = 1; child < n; child++)
         if (precedes(table, &heap[(child - 1) / 2], &heap[child]))
             return false;
     return true;
 }
+#endif
 
 /* Puts the contender in the place of the top. */
 static void sink(pt_worker *worker, const pt_rule_table *table, contender *heap, int32_t n,

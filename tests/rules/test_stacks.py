@@ -244,3 +244,11 @@ def test_data_that_do_not_fit_the_mining_get_advice_that_keeps_to_it():
     rules = pt.association_rules(timed, within={"t": "4s"}, **ANY)
     with pytest.raises(pt.TensorError, match="dtype that it had"):
         pt.predict(rules, events(0))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("tool", ["score", "occurrences", "predict"])
+def test_a_segment_without_rules_changes_nothing(tool, kind):
+    parts = [events(n).with_columns(x=n // 2, y=n % 2) for n in range(4)]
+    rules = pt.association_rules(pl.concat(parts[:3]), per=["x", "y"], **ANY, **KINDS[kind])
+    same(TOOLS[tool](rules, pl.concat(parts)), TOOLS[tool](rules, pl.concat(parts[:3])))
