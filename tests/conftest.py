@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from polars_tensor.kernel.native import instruction_sets, use_instruction_set
@@ -9,3 +11,8 @@ def instruction_set(request):
     use_instruction_set(request.param)
     yield request.param
     use_instruction_set(instruction_sets()[-1])
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("posix") and sys.platform == "win32":
+        pytest.skip("Windows has no fork, file modes, size limits, FIFOs or signals to send")

@@ -51,12 +51,12 @@ def segment_columns(result: pl.Schema, per: Per) -> list[str]:
     given, mined = per_columns(result, per), remembered_names(result, "per")
     if lost := [name for name in mined if name not in result]:
         raise TensorError(
-            f"the result was mined per {mined}, but has lost the column {lost[0]!r}; keep that "
-            f"column, or drop {SETTINGS!r} too if the rows are all of one segment"
+            f"the result was mined per {mined}, but has lost the column {lost[0]!r}; put it "
+            "back. One partition of a folder lacks it, so read the whole folder and filter that"
         )
     if given and not set(mined) <= set(given):
         raise TensorError(
             f"the result was mined per {mined}, which {spell('per', given)} contradicts; "
-            "leave it out"
+            f"leave it out, or pass {spell('per', list(dict.fromkeys([*mined, *given])))}"
         )
     return given or mined

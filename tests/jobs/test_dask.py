@@ -1,9 +1,9 @@
 import logging
 import os
-import signal
 import time
 
 import polars as pl
+import psutil
 import pytest
 
 import polars_tensor as pt
@@ -114,7 +114,7 @@ def test_a_worker_killed_in_mid_run_loses_nothing(searches, tmp_path, client, af
     def kill(plan):
         if plan.n_done == 4:
             pending.append(len(plan.queue))
-            os.kill(victim, signal.SIGKILL)
+            psutil.Process(victim).kill()
 
     search = searches["patterns"]
     victim, pending = min(client.run(os.getpid).values()), []

@@ -1,11 +1,11 @@
 import multiprocessing
 import os
 import pickle
-import signal
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -61,13 +61,14 @@ def test_any_executor_gets_the_problem_once_and_may_retry(each_search, tmp_path)
 def test_a_broken_pool_stops_the_job_which_then_resumes(search, tmp_path, after_shard):
     with ProcessPoolExecutor(1, SPAWN) as pool:
         worker = pool.submit(os.getpid).result()
-        after_shard(lambda plan: plan.n_done == 2 and os.kill(worker, signal.SIGKILL))
+        after_shard(lambda plan: plan.n_done == 2 and psutil.Process(worker).kill())
         with pytest.raises(pt.SearchStopped, match=r"executor broke down.*resumes"):
             search.sink(tmp_path / "out", executor=pool)
     search.sink(tmp_path / "out")
     search.check(tmp_path / "out")
 
 
+@pytest.mark.posix
 def test_a_pool_that_forks_does_not_hang(search, tmp_path):
     pool = ProcessPoolExecutor(2, multiprocessing.get_context("fork"))
     with pool, pytest.warns(pt.TensorNotice, match="spawn"):

@@ -72,7 +72,7 @@ def test_ctrl_c_leaves_no_answer_and_no_thread(tmp_path, name, left):
                 for file in tmp_path.rglob("*")
             ):
                 ended.wait(0.1)
-                return os.kill(os.getpid(), signal.SIGINT)
+                return signal.raise_signal(signal.SIGINT)
 
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # as in a shell's background job
         signal.signal(signal.SIGINT, signal.default_int_handler)

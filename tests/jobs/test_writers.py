@@ -86,6 +86,7 @@ for path in sys.argv[1:]:
 """
 
 
+@pytest.mark.posix
 def test_a_full_disk_leaves_the_old_file_and_no_litter(tmp_path):
     paths = [tmp_path / f"out{suffix}" for suffix in SUFFIXES]
     for path in paths:
@@ -105,6 +106,7 @@ def test_a_second_writer_is_refused_and_a_dead_one_is_cleaned_up(tmp_path):
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {"out.csv": "first"}
 
 
+@pytest.mark.posix
 def test_links_and_permissions_are_kept(tmp_path):
     target, link = tmp_path / "target.jsonl", tmp_path / "link.jsonl"
     target.touch(0o600)
