@@ -56,8 +56,8 @@ def layout_of(
     elif dims is None and "value" in schema:
         raise TensorError(
             f"{spell('value', None)} makes every row a 1, but there is a column named 'value'; "
-            f"leave {spell('value', None)} out, so that a 0 means absent. If each row is to count, whatever "
-            f"its value, name the dimensions with {spell_any('dims')}"
+            f"leave {spell('value', None)} out, so that a 0 means absent. If each row "
+            f"counts, whatever its value, name the dimensions with {spell_any('dims')}"
         )
     if dims is None:
         names = tuple(name for name in schema if name != value)
