@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.core.control import Control
-from polars_tensor.core.errors import SearchStopped, TensorError
+from polars_tensor.core.errors import SearchStopped, TensorError, notify
 from polars_tensor.core.frames import collect_columns
 from polars_tensor.core.grid import StepLike
-from polars_tensor.core.matching import convert, require_comparable
+from polars_tensor.core.matching import convert, positions_in, require_comparable
 from polars_tensor.core.memory import row_bytes
 from polars_tensor.core.model import Layout, check_labels, require_names, schema_of
 from polars_tensor.core.names import column
@@ -184,7 +184,23 @@ class AppliedQuery(EventsQuery):
                 default = spell("step", {self.grid[0]: 1})
                 advice += f", and give that {spell('step')}, which is {default} if it had none"
             raise TensorError(_advised(error, " grid ", advice)) from None
+        matched = found["n_antecedent"].sum() if "n_antecedent" in self.schema else found.height
+        if stack.rules.height and not matched:
+            self._notice_strangers(data, stack.elements.labels)
         return collect_columns(found, list(self.answer_schema))
+
+    def _notice_strangers(self, data: pl.DataFrame | pl.LazyFrame, ours: pl.Series) -> None:
+        """Say so if the data have none of the rules' items, which is rarely meant."""
+        items = column(data.collect_schema(), self.item).alias("item")
+        items = items.explode() if self.outline.has_lists else items
+        theirs = data.lazy().select(items.drop_nulls().unique()).collect()
+        comparable = theirs.select(convert(pl.col("item"), theirs.dtypes[0], ours.dtype))
+        if positions_in(ours, comparable.to_series()).is_null().all():
+            where = f" in any of their segments of {self.segmenting}" * bool(self.segmenting)
+            notify(
+                f"the data have none of the rules' items{where}; check how labels are spelled. The "
+                f"rules have {ours.head(3).to_list()}, and the data {theirs['item'][:3].to_list()}"
+            )
 
     @property
     def advice(self) -> str:

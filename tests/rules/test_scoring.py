@@ -138,3 +138,12 @@ def test_bad_input(rules):
     lagged = pl.DataFrame({side: [[{"item": "a", "day": 0}]] for side in rules.columns[:2]})
     with pytest.raises(pt.TensorError, match="'day', which is not a dimension of the data"):
         lagged.tensor.score_rules(baskets("ab"))
+
+
+@pytest.mark.parametrize("tool", [pt.score_rules, pt.rule_occurrences, pt.predict])
+@pytest.mark.parametrize("column", ["item", "shop"])
+def test_data_that_shares_no_label_with_the_rules_is_questioned(tool, column):
+    sold = pl.DataFrame({"shop": "x", "basket": [1, 1, 2], "item": ["jam", "tea", "jam"]})
+    rules = sold.tensor.association_rules(per="shop", min_count=1, min_confidence=0, value=None)
+    with pytest.warns(pt.TensorNotice, match="none of the rules' items"):
+        tool(rules, sold.with_columns(pl.col(column).str.to_uppercase()), value=None)
