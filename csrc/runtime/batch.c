@@ -1,7 +1,8 @@
 /* From packed rows to columns.
  *
  * Sorted rows lie all over memory. So one pass copies the numbers and lengths of a *window* of them
- * into columns, from which batches are cut, and only their lists are fetched again.
+ * into columns, from which batches are cut, and only lists that are not short bitmaps are
+ * fetched again.
  */
 #include "runtime/labels.h"
 #include "runtime/search.h"
@@ -10,6 +11,7 @@ enum {
     WINDOW_ROWS = 1 << 19, /* a batch is decoded between two looks at Ctrl-C, */
     BATCH_IDS = 1 << 22,   /* however long its lists are */
     GRAIN_ROWS = 1 << 13,  /* these pay for a thread's start several times over */
+    SHORT_ROW_WORDS = 24,  /* copying so many costs less than fetching them twice */
     GRAIN_IDS = 1 << 17
 };
 
@@ -23,15 +25,26 @@ static void fill_window(pt_worker *unused, void *context, int64_t start, int64_t
     const pt_search *search = context;
     const pt_layout layout = search->problem->layout;
     const pt_window window = search->window;
-    const pt_entry *entries = search->entries + window.start;
+    pt_entry *entries = search->entries + window.start;
     for (int64_t r = start; r < end; r++) {
         if (r + PT_ROWS_AHEAD < end)
-            pt_prefetch(entries[r + PT_ROWS_AHEAD].item);
+            pt_prefetch_row(entries[r + PT_ROWS_AHEAD].item);
         for (int c = 0; c < layout.n_numbers; c++)
             window.numbers[c * window.n_rows + r] = pt_row_number(entries[r].item, c);
         for (int c = 0; c < layout.n_lists; c++)
             window.lengths[c * window.n_rows + r] = pt_row_lengths(&layout, entries[r].item)[c];
+        if (window.row_words)
+            entries[r].item = memcpy(window.rows + r * window.row_words, entries[r].item,
+                                     (size_t)window.row_words * sizeof(uint32_t));
     }
+}
+
+/* The words of every row, if they are the same and few, or else 0. */
+static int64_t short_row_words(const pt_layout *layout) {
+    int64_t n_words = 2 * layout->n_numbers + layout->n_lists;
+    for (int c = 0; c < layout->n_lists; c++)
+        n_words += layout->bitmap_words[c] ? layout->bitmap_words[c] : SHORT_ROW_WORDS;
+    return n_words <= SHORT_ROW_WORDS ? n_words : 0;
 }
 
 static bool move_window(pt_search *search) {
@@ -40,13 +53,14 @@ static bool move_window(pt_search *search) {
     int64_t n_left = search->n_entries - search->batch_start;
     window->start = search->batch_start;
     window->n_rows = n_left < WINDOW_ROWS ? n_left : WINDOW_ROWS;
-    size_t row_bytes =
-        (size_t)layout->n_numbers * sizeof(int64_t) + (size_t)layout->n_lists * sizeof(uint32_t);
+    window->row_words = search->has_sorted ? short_row_words(layout) : 0;
+    size_t row_bytes = 4 * (size_t)(2 * layout->n_numbers + layout->n_lists + window->row_words);
     if (!window->numbers) /* no later window of these entries is larger */
         window->numbers = pt_allocate((size_t)window->n_rows * row_bytes);
     if (!window->numbers)
         return false;
     window->lengths = (uint32_t *)(window->numbers + layout->n_numbers * window->n_rows);
+    window->rows = window->lengths + layout->n_lists * window->n_rows;
     pt_for_ranges_here(n_threads(search), fill_window, search, window->n_rows, GRAIN_ROWS);
     return true;
 }

@@ -40,6 +40,22 @@ static inline char *put_nibble(char *out, const char *labels, size_t width, uint
     return kept;
 }
 
+#ifdef __AVX512F__
+/* Writes the labels that 32 bits pick, with no branch. Masks keep it within both arrays. */
+PT_INLINE char *put_word(char *out, const char *labels, size_t width, uint32_t bits) {
+    uint64_t lanes = width == 4 ? bits : 3 * _pdep_u64(bits, 0x5555555555555555);
+    for (size_t v = 0; v < width / 2; v++, lanes >>= 16) {
+        __mmask16 picked = (__mmask16)lanes;
+        __m512i all = _mm512_maskz_loadu_epi32(picked, labels + 64 * v);
+        int n = pt_count_bits(picked);
+        _mm512_mask_storeu_epi32(out, (__mmask16)((1u << n) - 1),
+                                 _mm512_maskz_compress_epi32(picked, all));
+        out += 4 * n;
+    }
+    return out;
+}
+#endif
+
 /* Inlined with a constant width, so that each copy is one move. */
 PT_INLINE void put_list(const uint32_t *list, uint32_t length, uint32_t bitmap_words,
                         const char *labels, size_t width, char *out) {
@@ -48,6 +64,12 @@ PT_INLINE void put_list(const uint32_t *list, uint32_t length, uint32_t bitmap_w
         out = put_label(out, labels, width, list[i]);
     for (uint32_t w = 0; w < bitmap_words; w++) {
         uint32_t bits = list[w];
+#ifdef __AVX512F__
+        if (labels && width <= 8 && (bits || bitmap_words <= 4)) { /* few words: spare the branch */
+            out = put_word(out, labels + 32 * width * w, width, bits);
+            continue;
+        }
+#endif
         if (!bits)
             continue;
         if (labels && bits == UINT32_MAX)

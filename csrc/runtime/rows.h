@@ -42,8 +42,9 @@ static inline const uint32_t *pt_row_list(const pt_layout *layout, const uint32_
 /* A loop over sorted rows fetches them this early, which covers the wait for main memory. */
 enum { PT_ROWS_AHEAD = 24 };
 
-/* Most rows lie across two cache lines. */
-static inline void pt_prefetch_row(const void *row) {
+/* Most rows lie across two cache lines. GCC drops a call that only fetches, unless it is inlined.
+ */
+PT_INLINE void pt_prefetch_row(const void *row) {
     pt_prefetch(row);
     pt_prefetch((const void *)((uintptr_t)row + 60));
 }

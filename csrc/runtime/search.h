@@ -2,6 +2,7 @@
 #ifndef PT_SEARCH_H
 #define PT_SEARCH_H
 
+#include "runtime/isa.h"
 #include "runtime/parallel.h"
 #include "runtime/sort.h"
 
@@ -22,6 +23,8 @@ typedef struct {
     int64_t start, n_rows;
     int64_t *numbers;
     uint32_t *lengths;
+    uint32_t *rows; /* copies, if all rows have the same few `row_words` */
+    int64_t row_words;
 } pt_window;
 
 /* A parallel loop that is open, on its leader's stack. */
@@ -95,7 +98,8 @@ int64_t pt_items_left(const pt_loop *loop);
 void pt_join_loop(pt_worker *worker, pt_loop *loop);
 
 /* Writes an entry for each of the search's rows, in the one order of results. */
-void pt_sort_rows(pt_worker *leader, pt_entry *entries);
+typedef void pt_row_sorter(pt_worker *leader, pt_entry *entries);
+PT_ISA_DECLARE(pt_row_sorter, pt_sort_rows);
 
 /* Moves the reader on to its next batch. False if memory runs out. */
 bool pt_cut_batch(pt_search *search);

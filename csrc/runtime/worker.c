@@ -270,7 +270,8 @@ static void sort_result(pt_worker *worker, void *unused) {
     search->sorted = pt_allocate((size_t)search->n_found * sizeof(pt_entry));
     if (!search->sorted)
         pt_fail(worker, PT_NO_MEMORY, 0);
-    pt_sort_rows(worker, search->sorted);
+    pt_row_sorter *sort_rows = PT_ISA_CHOOSE(pt_sort_rows);
+    sort_rows(worker, search->sorted);
 }
 
 /* By the last worker that is busy, which may therefore tidy up for the others. */

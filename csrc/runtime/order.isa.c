@@ -3,15 +3,20 @@
  * A row reads as a string of fields, each as narrow as the result allows, and a key holds as many
  * of them as fit. Rows that tie on a key have read the same fields, so they go on from one place.
  */
+#include "runtime/bits.h"
 #include "runtime/search.h"
 
-enum { WORD_BITS = 32, ROW_WORK = 10 };
+enum {
+    SURVEYED_WORDS = 4, /* of a bitmap, whose fields leave out the ids that no row has */
+    ROW_WORK = 10
+};
 
 typedef struct {
     pt_order base;
     const pt_layout *layout;
     int64_t highest;
     int number_bits, id_bits[PT_MAX_LISTS];
+    uint32_t used[PT_MAX_LISTS][SURVEYED_WORDS];
 } row_order;
 
 /* Part 0 is the number, and the lists follow. */
@@ -19,7 +24,7 @@ static uint64_t place_of(int part, uint32_t position) {
     return (uint64_t)part << 32 | position;
 }
 
-static uint32_t reversed(uint32_t bits) {
+PT_INLINE uint32_t reversed(uint32_t bits) {
     bits = (bits >> 1 & 0x55555555) | (bits & 0x55555555) << 1;
     bits = (bits >> 2 & 0x33333333) | (bits & 0x33333333) << 2;
     bits = (bits >> 4 & 0x0f0f0f0f) | (bits & 0x0f0f0f0f) << 4;
@@ -29,14 +34,32 @@ static uint32_t reversed(uint32_t bits) {
 /* Sets compare as sorted lists. At the first id that only one holds, that one comes first, unless
  * the other has ended. So a field marks the ids skipped before the last one; sets that skip the
  * same ids are prefixes of each other, and a final field with their size tells them apart. */
-static uint32_t skipped_ids(const uint32_t *bitmap, uint32_t n_words, uint32_t position) {
+PT_INLINE uint32_t skipped_ids(const uint32_t *bitmap, uint32_t n_words, uint32_t position) {
     uint32_t bits = bitmap[position], later = position + 1;
     while (later < n_words && !bitmap[later])
         later++;
     uint32_t before_last = later < n_words ? UINT32_MAX
                            : bits          ? UINT32_MAX >> pt_leading_zeros32(bits)
                                            : 0;
-    return reversed(~bits & before_last);
+    return ~bits & before_last;
+}
+
+/* Without an instruction that packs bits, only the unused ones at the top are left out. */
+PT_INLINE uint32_t packable(uint32_t used) {
+#ifdef __BMI2__
+    return used | 1;
+#else
+    return UINT32_MAX >> pt_leading_zeros32(used | 1);
+#endif
+}
+
+/* The used bits, from the lowest down, at the top of a key. */
+PT_INLINE uint64_t field_of(uint32_t bits, uint32_t used) {
+#ifdef __BMI2__
+    return (uint64_t)reversed(_pext_u32(bits, used)) << 32;
+#else
+    return (uint64_t)reversed(bits & used) << 32;
+#endif
 }
 
 /* Also moves the place past the key. Ids count from 1, so that a list that has ended comes first.
@@ -57,8 +80,14 @@ PT_INLINE uint64_t key_at(const row_order *order, const uint32_t *row, uint64_t 
         uint32_t n_words = (uint32_t)layout->bitmap_words[column];
         int bits = order->id_bits[column];
         if (n_words) {
-            for (; position < n_words && room >= WORD_BITS; position++)
-                key |= (uint64_t)skipped_ids(list, n_words, position) << (room -= WORD_BITS);
+            for (; position < n_words; position++) {
+                uint32_t used =
+                    position < SURVEYED_WORDS ? order->used[column][position] : UINT32_MAX;
+                if (room < pt_count_bits(used))
+                    break;
+                key |= field_of(skipped_ids(list, n_words, position), used) >> (64 - room);
+                room -= pt_count_bits(used);
+            }
         } else {
             for (; position < length && room >= bits; position++)
                 key |= (uint64_t)(list[position] + 1) << (room -= bits);
@@ -113,6 +142,7 @@ typedef struct {
     pt_entry *entries;
     int64_t lowest, highest;
     uint32_t id_bits[PT_MAX_LISTS]; /* or those of a bitmap's size */
+    uint32_t used[PT_MAX_LISTS][SURVEYED_WORDS];
 } survey;
 
 typedef struct {
@@ -136,6 +166,8 @@ static void survey_chunk(pt_worker *worker, void *context, int32_t item) {
             for (uint32_t i = 0; !layout->bitmap_words[c] && i < lengths[c]; i++)
                 bits |= row[i] + 1;
             found.id_bits[c] |= bits;
+            for (int32_t w = 0; w < layout->bitmap_words[c] && w < SURVEYED_WORDS; w++)
+                found.used[c][w] |= row[w];
             row += pt_list_words(layout, c, lengths[c]);
         }
     }
@@ -160,23 +192,60 @@ static void fit_fields(row_order *order, const survey *surveys, int32_t n_chunks
     for (const survey *found = surveys; found < surveys + n_chunks; found++) {
         all.lowest = found->lowest < all.lowest ? found->lowest : all.lowest;
         all.highest = found->highest > all.highest ? found->highest : all.highest;
-        for (int c = 0; c < PT_MAX_LISTS; c++)
+        for (int c = 0; c < order->layout->n_lists; c++) {
             all.id_bits[c] |= found->id_bits[c];
+            for (int w = 0; w < SURVEYED_WORDS; w++)
+                all.used[c][w] |= found->used[c][w];
+        }
     }
     order->highest = all.highest;
     order->number_bits = 64 - pt_leading_zeros(((uint64_t)all.highest - (uint64_t)all.lowest) | 1);
-    for (int c = 0; c < PT_MAX_LISTS; c++)
+    for (int c = 0; c < order->layout->n_lists; c++) {
         order->id_bits[c] = 32 - pt_leading_zeros32(all.id_bits[c] | 1);
+        for (int w = 0; w < SURVEYED_WORDS; w++)
+            order->used[c][w] = packable(all.used[c][w]);
+    }
 }
 
-void pt_sort_rows(pt_worker *leader, pt_entry *entries) {
+#ifndef NDEBUG
+/* The id of a list that follows the one at `*at`, or -1 at its end. Start from 0. */
+static int64_t next_id(const pt_layout *layout, const uint32_t *row, int column, uint32_t *at) {
+    const uint32_t *list = pt_row_list(layout, row, column);
+    uint32_t n_bits = 32 * (uint32_t)layout->bitmap_words[column];
+    if (!n_bits)
+        return *at < pt_row_lengths(layout, row)[column] ? (int64_t)list[(*at)++] : -1;
+    while (*at < n_bits && !(list[*at / 32] >> *at % 32 & 1))
+        ++*at;
+    return *at < n_bits ? (int64_t)(*at)++ : -1;
+}
+
+/* Compares each row with the next, without keys. */
+static bool are_in_order(const pt_layout *layout, const pt_entry *entries, int64_t n) {
+    for (int64_t r = 1; r < n; r++) {
+        const uint32_t *row = entries[r - 1].item, *next = entries[r].item;
+        int64_t ours = pt_row_number(next, 0), theirs = pt_row_number(row, 0);
+        for (int c = 0; c < layout->n_lists && ours == theirs; c++) {
+            uint32_t here = 0, there = 0;
+            do {
+                ours = next_id(layout, row, c, &here);
+                theirs = next_id(layout, next, c, &there);
+            } while (ours == theirs && ours >= 0);
+        }
+        if (ours > theirs)
+            return false;
+    }
+    return true;
+}
+#endif
+
+void PT_ISA_NAME(pt_sort_rows)(pt_worker *leader, pt_entry *entries) {
     const pt_search *search = leader->search;
     int32_t n_chunks = 0;
     listing all = {{.base = {set_keys, advance}, .layout = &search->problem->layout},
                    PT_TAKE(&leader->arena, survey, search->n_chunks)};
     pt_entry *next = entries;
     for (const pt_chunk *chunk = search->chunks; chunk; chunk = chunk->next) {
-        all.surveys[n_chunks++] = (survey){chunk, next, INT64_MAX, INT64_MIN, {0}};
+        all.surveys[n_chunks++] = (survey){chunk, next, .lowest = INT64_MAX, .highest = INT64_MIN};
         next += chunk->n_rows;
     }
     assert(n_chunks == search->n_chunks && next - entries == search->n_found);
@@ -184,4 +253,5 @@ void pt_sort_rows(pt_worker *leader, pt_entry *entries) {
     fit_fields(&all.order, all.surveys, n_chunks);
     pt_for_each(leader, list_chunk, &all, n_chunks);
     pt_sort(leader, &all.order.base, entries, search->n_found);
+    assert(are_in_order(all.order.layout, entries, search->n_found));
 }
