@@ -16,6 +16,7 @@ AGGREGATES = ("sum", "mean", "min", "max")
 _SURE_DIGITS = 14
 _MOST_EXACT_POWER = 22  # of ten, in a float
 _SAMPLE_ROWS = 1000
+_COMPARED_WITH_DATE = r"""(?i)(?:"([^"]+)"|(\w+))\s*(?:[<>=!]+|between)\s*'\d{4}-\d\d-\d\d"""
 
 
 def selected(
@@ -28,8 +29,22 @@ def selected(
         columns = f"* REPLACE ({made})" if name in rows.collect_schema() else f"*, {made}"
         rows = _sql(rows, f"SELECT {columns} FROM self", f"--derive {name}={formula}")
     for condition in conditions:
+        _refuse_dates_as_text(rows, condition)
         rows = _sql(rows, f"SELECT * FROM self WHERE ({condition}\n)", f"--filter {condition}")
     return rows
+
+
+def _refuse_dates_as_text(rows: pl.LazyFrame, condition: str) -> None:
+    """As text, 31/12/2023 comes after 2024-01-01."""
+    schema = rows.collect_schema()
+    for quoted, bare in re.findall(_COMPARED_WITH_DATE, condition):
+        if schema.get(name := quoted or bare) == pl.String:
+            few = plain(rows, {name: "text"}).head(_SAMPLE_ROWS).collect().to_series()
+            if len(odd := few.filter(~few.str.contains(r"^\d{4}-\d\d"))):
+                raise TensorError(
+                    f"--filter would compare {name!r} as text, since it has {odd[0]!r}; read it as "
+                    "dates with --date-format, or with strptime in --derive"
+                )
 
 
 def _sql(rows: pl.LazyFrame, query: str, flag: str) -> pl.LazyFrame:

@@ -68,9 +68,15 @@ def _fimi_records(text: TextFile, is_numbered: bool) -> Records:
 
 
 def _named_records(text: TextFile) -> Records:
-    unsure = text.source.skip_rows is None
+    unsure, spacers = text.source.skip_rows is None, None
     for batch in text.records(text.separator(ragged=True)):
         batch = batch.with_columns(FIELDS.list.filter(IS_FILLED))
+        if spacers is None:  # as Python's csv writer leaves on Windows, after every row
+            between = batch["fields"][1::2].list.len()
+            spacers = len(between) > 1 and not between.sum()
+        if spacers:
+            parity = (text.source.skip_rows or 0) % 2
+            batch = batch.filter((FIELDS.list.len() > 0) | (pl.col("line") % 2 != parity))
         if text.source.quote is None:
             refuse_first(
                 batch,

@@ -107,6 +107,15 @@ def test_rules_on_numerals_apply_to_data_with_other_codes(grid):
     assert found.select("shop", "day", "item").rows() == [("5", 3 if grid else 2, "8")]
 
 
+def test_a_filter_does_not_compare_dates_as_text(capsys):
+    Path("in.csv").write_text("day,item\n31/12/2023,old\n02/01/2024,new\n")
+    flags = "--no-value --filter \"day >= '2024-01-01'\""
+    assert run(["patterns", "in.csv", "out.csv", *shlex.split(flags)]) == 2
+    assert "--date-format" in capsys.readouterr().err
+    for fix in ("--date-format %d/%m/%Y", "--derive \"day=strptime(day, '%d/%m/%Y')\""):
+        assert answer("patterns", "in.csv", f"{flags} {fix}")["item"].to_list() == [["new"]]
+
+
 def test_a_column_that_stays_beside_its_buckets_is_pointed_out(capsys):
     answer("patterns", "log.csv", "--no-value --derive day=time::date")
     assert "['time'] stay dimensions" in capsys.readouterr().err

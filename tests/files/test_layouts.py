@@ -50,6 +50,7 @@ def test_empty_baskets_count_across_batches(read_text, small_batches):
         ("in.csv", "baskets", "oat milk,tea\ntea\n"),
         ("in.csv", "baskets", '\ufeff"oat milk"; tea ;tea;\r\n;tea;;\r\n;;;\r\n'),
         ("in.csv", "baskets", "sep=;\noat milk;tea\ntea\n"),
+        ("in.csv", "baskets", "oat milk,tea\r\r\ntea\r\r\n"),
         ("in.tsv", "baskets", "oat milk\ttea\ntea\t\n"),
     ],
 )
