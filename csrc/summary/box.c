@@ -113,6 +113,11 @@ void sm_store_all(pt_arena *arena, sm_boxes *to, const sm_boxes *from) {
         sm_insert(arena, to, to->n, &from->at[to->n]);
 }
 
+void sm_outdate(sm_boxes *boxes) {
+    for (int32_t b = 0; b < boxes->n; b++)
+        boxes->at[b].stale = true;
+}
+
 int32_t sm_find(const sm_boxes *boxes, const sm_box *box) {
     for (int32_t b = 0; b < boxes->n; b++)
         if (sm_same(&boxes->at[b], box))

@@ -13,7 +13,9 @@ typedef struct {
     double gain;
     sm_effect effect; /* with the height, as it was when the box joined the model */
     double height;
-    bool stale; /* a box that it meets has changed since it last climbed */
+    bool stale;    /* a box that it meets has changed since it last climbed */
+    bool pinned;   /* it stays as it joined the model */
+    int64_t round; /* in which it was found */
 } sm_box;
 
 double sm_cells(const sm_box *box);
@@ -41,6 +43,8 @@ typedef struct {
 void sm_insert(pt_arena *arena, sm_boxes *boxes, int32_t place, const sm_box *box);
 void sm_remove(sm_boxes *boxes, int32_t place);
 void sm_store_all(pt_arena *arena, sm_boxes *to, const sm_boxes *from);
+/* Makes all of them stale. */
+void sm_outdate(sm_boxes *boxes);
 /* The place of a box with the same labels, or -1. */
 int32_t sm_find(const sm_boxes *boxes, const sm_box *box);
 

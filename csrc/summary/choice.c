@@ -10,14 +10,6 @@ enum {
 /* A label pays from about half of the box's height. One under this share of it needs no trial. */
 static const double LOW_SHARE = 0.3;
 
-double sm_naming(const sm_climber *climber, int but) {
-    const sm_price *price = &climber->tensor->price;
-    double naming = price->toll;
-    for (int d = 0; price->law != PT_DEGREES && d < climber->box.n_dims; d++)
-        naming += d == but ? 0 : price->naming[d][climber->box.sizes[d]];
-    return naming;
-}
-
 bool sm_obeys(const sm_climber *climber, int dim) {
     const pt_outline *outline = climber->tensor->outline;
     const int32_t *labels = climber->box.labels[dim], *reach = outline->reach[dim];
@@ -138,7 +130,7 @@ static void gather(sm_climber *climber, int dim, const int32_t *among, int32_t n
 typedef struct {
     sm_climber *climber;
     int dim;
-    double naming; /* of the other dimensions */
+    sm_terms terms;
     const int32_t *labels;
     int32_t n;
     sm_slice total;
@@ -146,12 +138,12 @@ typedef struct {
 } contest;
 
 static inline double score(const contest *c, const sm_slice *total, int32_t n) {
-    const double *costs = c->climber->tensor->price.naming[c->dim];
-    return sm_score(c->climber, total, costs ? c->naming + costs[n] : 0);
+    return sm_score(c->climber, total, &c->terms, n);
 }
 
 static contest open_contest(sm_climber *climber, int dim, bool own_may_win) {
-    contest c = {climber, dim, sm_naming(climber, dim), NULL, 0, climber->box.total, -INFINITY};
+    contest c = {climber,  dim, sm_terms_along(climber, dim), NULL, 0, climber->box.total,
+                 -INFINITY};
     if (own_may_win)
         c.gain = score(&c, &c.total, climber->box.sizes[dim]);
     return c;
@@ -249,26 +241,32 @@ static void enter_sets(contest *c, measure m, int32_t n_tried, int32_t fewest, i
                        most);
 }
 
-/* All labels are cheap to name. This takes the cells of unlisted ones for open. */
-static bool prefers_all(contest *c) {
-    sm_climber *climber = c->climber;
+bool sm_may_hold_all(sm_climber *climber, int dim, sm_slice *total) {
     const sm_tensor *tensor = climber->tensor;
-    int32_t n = tensor->cells->sizes[c->dim];
-    if (n > tensor->outline->most[c->dim] || n == climber->box.sizes[c->dim])
+    if (!tensor->price.allows_all[dim] || tensor->cells->sizes[dim] == climber->box.sizes[dim])
         return false;
-    sm_slice total = {.size = climber->area * tensor->weight_sums[c->dim]};
+    sm_slice all = {.size = climber->area * tensor->weight_sums[dim]};
     for (int32_t i = 0; i < climber->n_listed; i++) {
-        total = sm_plus(total, 1, climber->slices[climber->listed[i]]);
-        total.size -= climber->area * sm_weight(tensor, c->dim, climber->listed[i]);
+        all = sm_plus(all, 1, climber->slices[climber->listed[i]]);
+        all.size -= climber->area * sm_weight(tensor, dim, climber->listed[i]);
     }
     sm_spend(climber, 3 * (int64_t)climber->n_listed);
-    if (!sm_beats(&tensor->price, score(c, &total, n), c->gain))
+    *total = all;
+    return true;
+}
+
+/* All labels are cheap to name, so they may win although some of them promise nothing. */
+static bool take_all(const contest *c) {
+    sm_climber *climber = c->climber;
+    int32_t n = climber->tensor->cells->sizes[c->dim];
+    /* Where nothing gains they always would, and from then on each step would read all rows. */
+    double to_beat = n <= SM_FEW_LABELS ? c->gain : fmax(c->gain, 0);
+    sm_slice all;
+    if (!sm_may_hold_all(climber, c->dim, &all) ||
+        !sm_beats(&climber->tensor->price, score(c, &all, n), to_beat))
         return false;
-    const int32_t *reach = tensor->outline->reach[c->dim];
-    for (int32_t label = 0; reach && label + 1 < n; label++)
-        if (reach[label] == label)
-            return false;
-    climber->box.total = total;
+    sm_hold_all(climber, c->dim);
+    climber->box.total = all;
     return true;
 }
 
@@ -280,7 +278,7 @@ static bool toggle(sm_climber *climber, int dim, int32_t n_tried) {
     int32_t n = climber->box.sizes[dim];
     int32_t fewest = tensor->outline->fewest[dim], most = tensor->outline->most[dim];
     sm_slice total = climber->box.total;
-    double best = sm_score(climber, &total, 0);
+    double best = sm_score_degrees(climber, &total);
     for (int pass = 0, moved = total.all_size > 0; moved && pass < MAX_PASSES; pass++) {
         moved = false;
         double background =
@@ -292,7 +290,7 @@ static bool toggle(sm_climber *climber, int dim, int32_t n_tried) {
             if (sign > 0 ? slice->sum < low * slice->size || n >= most : n <= fewest)
                 continue;
             sm_slice tried = sm_plus(total, sign, *slice);
-            double gain = sm_score(climber, &tried, 0);
+            double gain = sm_score_degrees(climber, &tried);
             if (sm_beats(&tensor->price, gain, best)) {
                 holds[label] = sign > 0;
                 n += sign;
@@ -323,10 +321,7 @@ bool sm_choose(sm_climber *climber, int dim, int32_t n_tried) {
         enter_sets(&c, measure_of(climber, 1), n_tried, fewest, most);
         if (tensor->price.min_density > 0)
             enter_sets(&c, measure_of_density(climber), n_tried, fewest, most);
-        if ((changed = !of_degrees && prefers_all(&c)))
-            sm_hold_all(climber, dim);
-        else
-            changed = take_winner(&c);
+        changed = take_all(&c) || take_winner(&c);
     }
     if (of_degrees && !has_gap)
         changed |= toggle(climber, dim, n_tried);

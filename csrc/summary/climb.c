@@ -18,6 +18,7 @@ void sm_load(sm_climber *climber, const sm_box *box) {
         if (climber->tensor->outline->twin[d] >= d)
             sm_hold(climber, d, box->labels[d], box->sizes[d]);
     climber->box.total = box->total;
+    climber->box.pinned = false;
     climber->ignored = SM_NONE;
     climber->rest = climber->model->rest;
     climber->sign = price->direction ? price->direction : box->total.sum < box->total.size ? -1 : 1;
@@ -27,7 +28,7 @@ static double gain_now(const sm_climber *climber) {
     for (int d = 0; d < climber->box.n_dims; d++)
         if (!sm_obeys(climber, d))
             return -INFINITY;
-    return sm_score(climber, &climber->box.total, sm_naming(climber, SM_NONE));
+    return sm_own_score(climber);
 }
 
 void sm_load_member(sm_climber *climber, int32_t place) {

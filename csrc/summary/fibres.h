@@ -45,6 +45,14 @@ static inline bool sm_has_twin(const sm_tensor *tensor, int dim) {
     return tensor->outline->twin[dim] != dim;
 }
 
+/* The number of cells, less self-loops. */
+static inline double sm_volume(const sm_tensor *tensor) {
+    double volume = 1;
+    for (int d = 0; d < tensor->cells->n_dims; d++)
+        volume *= tensor->cells->sizes[d] - (d == tensor->twin);
+    return volume;
+}
+
 /* Builds the trees, in the problem's arena, with no values at their leaves. */
 void sm_index(pt_worker *leader, sm_tensor *tensor);
 

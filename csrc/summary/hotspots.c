@@ -2,7 +2,27 @@
 #include "summary/levels.h"
 #include "summary/search.h"
 
-enum { SCORED_AT_ONCE = 256 };
+#include "summary/plain.h"
+
+enum {
+    /* The work of the first round. A table of a few rows has few boxes. Past some size, the work
+     * follows the rows at about the cost of reading them. */
+    BASE_WORK = 1000000,
+    EARLY_ROWS = 100000,
+    WORK_PER_EARLY_ROW = 500,
+    WORK_PER_ROW = 100,
+    /* A seed that screens cells gets one part in so many of a round's work. Where few cells have
+     * rows, the rows of a small box are rare, and a start that hits one is cheap and sure. */
+    DENSE_PARTS = 128,
+    SPARSE_PARTS = 24,
+    CELLS_PER_SPARSE_ROW = 16,
+    /* The first findings move the levels most. Doing as much for all would take k squared. */
+    CAREFUL_BOXES = 5,
+    SCORED_AT_ONCE = 256 /* boxes, so that a thread takes the lock seldom */
+};
+
+/* Under this share of its evidence, a box adds little to those around it. */
+static const double RESTATED_SHARE = 0.5;
 
 typedef struct {
     sm_search search;
@@ -25,41 +45,90 @@ static double evidence(sm_climber *climber) {
     sm_box *box = &climber->box;
     climber->sign = 1; /* which lists no more labels than it must */
     sm_judge(climber);
-    double naming = price->toll;
+    sm_terms terms = sm_terms_along(climber, 0);
     for (int d = 0; d < box->n_dims; d++)
-        naming += sm_obeys(climber, d) ? price->naming[d][box->sizes[d]]
-                                       : sm_cost_of_subset(tensor->cells->sizes[d], box->sizes[d]);
+        if (!sm_obeys(climber, d)) /* the lower cost under a gap is not for it */
+            terms.naming += sm_cost_of_subset(tensor->cells->sizes[d], box->sizes[d]) -
+                            price->naming[d][box->sizes[d]];
     const sm_slice *total = &box->total;
-    if (price->direction * (total->sum - total->size) < 0)
-        return -naming;
     double trials = total->trials + (tensor->complete ? sm_cells(box) : 0);
-    return sm_log_ratio(price->law, total->sum, total->size, trials) / price->spread - naming;
+    bool agrees = price->direction * (total->sum - total->size) >= 0;
+    double ratio = agrees ? sm_log_ratio(price->law, total->sum, total->size, trials) : 0;
+    return sm_evidence(&terms, ratio, box->sizes[0]);
 }
 
-static void emit(pt_worker *leader, bool final, int32_t rank, double merit) {
-    const sm_box *box = &((sm_climber *)leader->state)->box;
-    sm_emit(leader, box, final, rank, box->total.sum, box->total.size, merit);
+static double full_work(const sm_tensor *tensor) {
+    return BASE_WORK + WORK_PER_EARLY_ROW * fmin(tensor->n_rows, EARLY_ROWS) +
+           (double)WORK_PER_ROW * tensor->n_rows;
 }
 
-static void find(hotspots_problem *p) {
+static const sm_box *nominate(sm_search *search, double work) {
+    const sm_tensor *tensor = &search->tensor;
+    bool sparse = sm_volume(tensor) > (double)CELLS_PER_SPARSE_ROW * tensor->n_rows;
+    search->selection.pool.seeds.screening =
+        (int64_t)(work / (sparse ? SPARSE_PARTS : DENSE_PARTS));
+    return sm_nominate(&search->selection, (int64_t)work);
+}
+
+/* Adds the best box to the model; false if none is significant, given those that it has. */
+static bool add_finding(hotspots_problem *p, int64_t round) {
     sm_selection *s = &p->search.selection;
-    double n_rows = p->search.tensor.n_rows;
-    double work = 3e6 + 1000 * fmin(n_rows, 1e5) + 200 * n_rows;
-    s->pool.seeds.screening = (int64_t)(work / 256);
-    sm_weigh(s->leader, &s->pool.seeds, &s->model, 0, true);
-    for (int64_t round = 0; s->model.boxes.n < p->search.k && round < 2 * (int64_t)p->search.k;
-         round++) {
-        const sm_box *box = sm_nominate(s, (int64_t)(work / (2 + 2 * round)));
-        if (!box)
-            box = sm_nominate(s, (int64_t)(work / 2));
-        if (!box)
-            return;
-        sm_extend(s, box);
-        sm_refit(s->leader, &p->levels);
-        for (int32_t b = 0; p->levels.of[0] && b < s->pool.boxes.n; b++)
-            s->pool.boxes.at[b].stale = true;
-        sm_polish(s);
-        pt_advance(s->leader, 0.5 / p->search.k);
+    sm_climber *climber = s->leader->state;
+    double work = full_work(&p->search.tensor);
+    /* Early seeds stay in the pool, and so serve later rounds too. Only giving up needs as many. */
+    const sm_box *best = nominate(&p->search, work / (double)(round + 1));
+    if (!best && !(best = nominate(&p->search, work)))
+        return false;
+    sm_load(climber, best);
+    sm_climb(climber, 0, INFINITY, 0);
+    if (!p->levels.observations->expected)
+        sm_prefer_small_corner(climber);
+    sm_make_plain(climber);
+    climber->box.round = round;
+    sm_extend(s, &climber->box);
+    bool careful = s->model.boxes.n <= CAREFUL_BOXES;
+    if (sm_refit(s->leader, &p->levels)) {
+        sm_outdate(&s->pool.boxes);
+        if (careful)
+            sm_outdate(&s->model.boxes);
+    }
+    sm_polish(s);
+    if (careful)
+        sm_level_within(s->leader, &p->levels);
+    return true;
+}
+
+/* True if the box owes most of its evidence to an earlier one that was made plain, and has more
+ * than that. It is then the detail that was given up. */
+static bool restates(const sm_boxes *found, const double *evidences, int32_t b) {
+    const sm_box *box = &found->at[b];
+    for (const sm_box *other = found->at; other < found->at + found->n; other++)
+        if (other->pinned && other->round < box->round &&
+            evidences[other - found->at] < evidences[b] &&
+            box->gain < RESTATED_SHARE * evidences[b] && sm_meet(other, box))
+            return true;
+    return false;
+}
+
+/* Each box is judged on its own against the first fit, as any other pattern would be. */
+static void report(hotspots_problem *p) {
+    sm_selection *s = &p->search.selection;
+    sm_climber *climber = s->leader->state;
+    sm_boxes *found = &s->saved;
+    sm_store_all(&p->search.base.arena, found, &s->model.boxes);
+    sm_model_set(s->leader, &s->model, &(sm_boxes){0}, (sm_rest){0});
+    sm_unfit(s->leader, &p->levels);
+    double *evidences = PT_TAKE(&s->leader->arena, double, found->n);
+    for (int32_t b = 0; b < found->n; b++) {
+        sm_load(climber, &found->at[b]);
+        evidences[b] = evidence(climber);
+        found->at[b].total = climber->box.total;
+    }
+    for (int32_t b = 0; b < found->n; b++) {
+        const sm_box *box = &found->at[b];
+        if (evidences[b] >= p->least_evidence && sm_find(found, box) == b &&
+            !restates(found, evidences, b))
+            sm_emit(s->leader, box, true, b, box->total.sum, box->total.size, evidences[b]);
     }
 }
 
@@ -71,18 +140,15 @@ static void lead_search(sm_search *search) {
     if (isinf(price->spread) || !sm_can_obey(&search->tensor))
         return;
     double toll = price->toll;
-    price->toll += p->least_evidence;
-    find(p);
+    price->toll += p->least_evidence; /* so that a box gains only if it is significant */
+    sm_weigh(s->leader, &s->pool.seeds, &s->model, 0, true);
+    /* A finding may make an earlier one needless, so there can be more rounds than findings. */
+    for (int64_t round = 0;
+         s->model.boxes.n < search->k && round < 2 * (int64_t)search->k && add_finding(p, round);
+         round++)
+        pt_advance(s->leader, 1 / ((double)(round + 1) * (double)(round + 2)));
     price->toll = toll;
-    sm_store_all(&search->base.arena, &s->saved, &s->model.boxes);
-    sm_model_set(s->leader, &s->model, &(sm_boxes){0}, (sm_rest){0});
-    sm_unfit(s->leader, &p->levels);
-    for (int32_t b = 0; b < s->saved.n; b++) {
-        sm_load(s->leader->state, &s->saved.at[b]);
-        double found = evidence(s->leader->state);
-        if (found >= p->least_evidence)
-            emit(s->leader, true, b, found);
-    }
+    report(p);
 }
 
 static void score_some(pt_worker *worker, void *context, int64_t start, int64_t end) {

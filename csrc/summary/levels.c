@@ -4,13 +4,22 @@
 #include "summary/spread.h"
 
 enum {
-    MAX_SWEEPS = 200, /* a complete table needs one, and a ragged one a few dozen */
-    REFIT_SWEEPS = 2  /* the next finding brings more */
+    LIFTED_SWEEPS = 2, /* from levels that are nearly right */
+    MAX_SWEEPS = 200,  /* a complete table needs one, and a ragged one a few dozen */
+    REFIT_SWEEPS = 10  /* the next finding brings more */
 };
 
 /* The fit has settled once a sweep gains no more nats than this, far less than any finding needs.
  */
 static const double SETTLED = 1e-4;
+
+/* A refit ends once the levels are off by too few nats to make a finding, or a sweep removes too
+ * little of that: a label that lies mostly in boxes is held back on purpose. */
+static const double REFITTED = 3, STALLED = 0.7;
+
+/* A box that dominates its labels puts all their cells off, which passes for spread. After each of
+ * the first few, a spread that turns out so many times too high is replaced. */
+enum { DOMINANT_BOXES = 3, INFLATED = 3 };
 
 /* Odds stay within this factor of even, so that those of two labels never make 0 times infinity. */
 static const double MAX_ODDS = 1e12;
@@ -105,8 +114,9 @@ static double adjusted(pt_law law, double level, const sm_slice *slice, double i
     return fmin(fmax(level, 1 / MAX_ODDS), MAX_ODDS);
 }
 
-/* Fits each dimension in turn to the cells in no box, and returns the log-likelihood gained. */
-static double sweep(pt_worker *leader, sm_levels *levels, double inertia) {
+/* Fits each dimension in turn by such tallies, and returns the log-likelihood gained. */
+static double sweep(pt_worker *leader, sm_levels *levels, void (*tally)(sm_climber *, int),
+                    double inertia) {
     sm_climber *climber = leader->state;
     const sm_tensor *tensor = levels->tensor;
     pt_law law = tensor->complete ? PT_POISSON : tensor->price.law;
@@ -116,9 +126,10 @@ static double sweep(pt_worker *leader, sm_levels *levels, double inertia) {
         sm_hold_all(climber, d);
     for (int d = 0; d < tensor->cells->n_dims; d++) {
         predict_along(leader, levels, d);
-        sm_tally_rest(climber, d);
+        tally(climber, d);
         for (int32_t label = 0; label < tensor->cells->sizes[d]; label++) {
-            const sm_slice *slice = &climber->slices[label];
+            sm_slice *slice = &climber->slices[label];
+            slice->size += slice->credit;
             gain += sm_log_ratio(law, slice->sum, slice->size, slice->trials);
             levels->of[d][label] = adjusted(law, levels->of[d][label], slice, inertia);
         }
@@ -139,9 +150,10 @@ static void fit_levels(pt_worker *leader, sm_levels *levels) {
             levels->of[d][label] = !adds;
         tensor->weights[d] = tensor->complete ? levels->of[d] : NULL;
     }
+    tensor->price.balanced = adds && sm_volume(tensor) == tensor->n_rows;
     bool exact = tensor->complete && !tensor->along[0].expected;
     for (int n = 0; n < (exact ? 1 : MAX_SWEEPS); n++) {
-        double gain = sweep(leader, levels, 0);
+        double gain = sweep(leader, levels, sm_tally_rest, 0);
         predict_along(leader, levels, 0);
         if (gain <= SETTLED * (adds ? sm_mean_square(leader, tensor) : 1))
             break;
@@ -157,14 +169,37 @@ void sm_fit(pt_worker *leader, sm_levels *levels) {
         fill_leaves(leader, levels, &tensor->along[d]);
     if (!levels->observations->expected)
         fit_levels(leader, levels);
-    tensor->price.spread = sm_spread(leader, tensor, levels->of[0]);
+    tensor->price.spread = sm_spread(leader, ((sm_climber *)leader->state)->model, levels->of[0]);
 }
 
-void sm_refit(pt_worker *leader, sm_levels *levels) {
+bool sm_refit(pt_worker *leader, sm_levels *levels) {
     if (!levels->of[0])
+        return false;
+    double last = INFINITY;
+    for (int n = 0; n < REFIT_SWEEPS; n++) {
+        double left = sweep(leader, levels, sm_tally_rest, INERTIA) / levels->tensor->price.spread;
+        if (left < REFITTED || left > STALLED * last)
+            break;
+        last = left;
+    }
+    predict_all(leader, levels);
+    const sm_model *model = ((sm_climber *)leader->state)->model;
+    sm_price *price = &levels->tensor->price;
+    if (model->boxes.n <= DOMINANT_BOXES && (price->law == PT_NORMAL || price->spread > INFLATED)) {
+        double spread = sm_spread(leader, model, true);
+        if (INFLATED * spread < price->spread) {
+            price->spread = spread;
+            sm_refit(leader, levels); /* more of what is left of the misfit now counts */
+        }
+    }
+    return true;
+}
+
+void sm_level_within(pt_worker *leader, sm_levels *levels) {
+    if (!levels->of[0] || levels->tensor->price.law != PT_POISSON)
         return;
-    for (int n = 0; n < REFIT_SWEEPS; n++)
-        sweep(leader, levels, INERTIA);
+    for (int n = 0; n < LIFTED_SWEEPS; n++)
+        sweep(leader, levels, sm_tally_lifted, INERTIA);
     predict_all(leader, levels);
 }
 

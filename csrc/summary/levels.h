@@ -17,8 +17,13 @@ typedef struct {
 void sm_fit(pt_worker *leader, sm_levels *levels);
 
 /* A box pulls up the levels of its labels, and then the cells that share none with it look high
- * too. This moves the levels toward those of the cells in no box, if they were fitted. */
-void sm_refit(pt_worker *leader, sm_levels *levels);
+ * too. This moves the levels toward those of the cells in no box, and returns whether there are
+ * any. */
+bool sm_refit(pt_worker *leader, sm_levels *levels);
+
+/* A box of counts multiplies the errors of levels fitted around it, and its parts then look uneven.
+ * This lets its own cells speak too, at its effect, which must be up to date. */
+void sm_level_within(pt_worker *leader, sm_levels *levels);
 
 /* Goes back to the levels of `sm_fit`. */
 void sm_unfit(pt_worker *leader, sm_levels *levels);

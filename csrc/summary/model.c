@@ -49,6 +49,7 @@ static void mark(pt_worker *leader, sm_model *model, int32_t from) {
         from = 0;
     }
     toggle(leader, model, from);
+    model->n_changes++;
     assert(is_valid(model));
 }
 

@@ -13,6 +13,7 @@ typedef struct {
     const sm_tensor *tensor;
     sm_boxes boxes; /* highest first */
     sm_rest rest;
+    int64_t n_changes;
     int32_t n_words;              /* of a mask */
     uint64_t *masks[PT_MAX_DIMS]; /* by label */
 } sm_model;

@@ -2,6 +2,10 @@
 
 static const double LN_2 = 0.6931471805599453;
 
+/* A box that is nearly a label's whole slice keeps almost none of its variance. Dividing by less
+ * than this share would magnify what a refit leaves over. */
+static const double LEAST_VARIANCE = 0.2;
+
 /* Sums of floats leave dust where they should cancel. */
 static double count_ratio(double observed, double expected) {
     if (expected <= 0)
@@ -59,14 +63,40 @@ double sm_cost_of_subset(int32_t n, int32_t k) {
     return log_factorial(n) - log_factorial(k) - log_factorial(n - k) + cost_of_size(k);
 }
 
+/* Fitted levels take up a part of any box's sum, and of its variance. Where the table is balanced
+ * that part is known from the box's shares f of the labels: sum(prod(f but one)) - (D - 1) prod(f).
+ * Elsewhere it is ignored, which errs on the safe side. */
+sm_terms sm_terms_of(const sm_price *price, const pt_cells *cells, const int32_t *sizes, int dim,
+                     bool in_fit) {
+    sm_terms terms = {price->naming[dim], price->toll, price->spread, 0,
+                      LEAST_VARIANCE * price->spread};
+    double all = 1, all_but_one = 0; /* of the other dimensions */
+    for (int d = 0; price->law != PT_DEGREES && d < cells->n_dims; d++)
+        if (d != dim) {
+            double share = (double)sizes[d] / cells->sizes[d];
+            terms.naming += price->naming[d][sizes[d]];
+            all_but_one = all_but_one * share + all;
+            all *= share;
+        }
+    if (price->balanced && in_fit) {
+        terms.spread *= 1 - all;
+        terms.spread_per_label =
+            price->spread * ((cells->n_dims - 1) * all - all_but_one) / cells->sizes[dim];
+    }
+    return terms;
+}
+
 void sm_set_naming(pt_worker *leader, sm_price *price, const pt_observations *observations) {
     const pt_cells *cells = observations->cells;
     price->toll += observations->direction ? 0 : LN_2;
     for (int d = 0; d < cells->n_dims; d++) {
         const int32_t *reach = observations->outline->reach[d];
         int32_t n = cells->sizes[d], n_next = 1;
-        for (int32_t label = 0; reach && label < n; label++)
+        price->allows_all[d] = n <= observations->outline->most[d];
+        for (int32_t label = 0; reach && label + 1 < n; label++) {
             n_next = reach[label] - label > n_next ? reach[label] - label : n_next;
+            price->allows_all[d] &= reach[label] > label;
+        }
         double *costs = price->naming[d] = PT_TAKE(&leader->problem->arena, double, (int64_t)n + 1);
         for (int64_t size = 0; size <= n; size++) {
             int32_t k = (int32_t)size;

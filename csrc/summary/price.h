@@ -59,9 +59,11 @@ typedef struct {
     double min_density;
 
     int32_t direction;
-    double spread;               /* the variance, over that of the law */
-    double toll;                 /* the evidence that any box must have */
-    double *naming[PT_MAX_DIMS]; /* by the number of labels */
+    double spread; /* the variance, over that of the law */
+    bool balanced; /* normal values in every cell, against levels that were fitted to them */
+    double toll;   /* the evidence that any box must have */
+    double *naming[PT_MAX_DIMS];  /* by the number of labels */
+    bool allows_all[PT_MAX_DIMS]; /* the outline has room for all labels */
 } sm_price;
 
 /* True if a gain beats another by more than rounding could explain. */
@@ -112,7 +114,35 @@ double sm_log_ratio(pt_law law, double sum, double size, double trials);
 /* The effect that has this ratio. */
 sm_effect sm_effect_of_sums(pt_law law, double sum, double size, double trials);
 
-/* Fills `naming` and `toll`, in the problem's arena. */
+/* What an effect gains on one cell. Where successes are likely, a box may have multiplied their
+ * odds rather than their chance, and a part of it must not pass for news on that account. */
+static inline double sm_credit(const sm_price *price, sm_effect effect, double sum, double size,
+                               double trials) {
+    double credit = sm_apply(effect, sum, size, trials);
+    if (price->law != PT_BINOMIAL || effect.per_sum == 0 || size <= 0)
+        return credit;
+    return fmax(credit,
+                sum * effect.per_sum - trials * log1p(size / trials * expm1(effect.per_sum)));
+}
+
+/* What a box's evidence depends on besides its sums, by its size in one dimension. */
+typedef struct {
+    const double *costs;
+    double naming; /* of the other dimensions, with the toll */
+    double spread, spread_per_label, least_spread;
+} sm_terms;
+
+/* `in_fit` says that the box's cells took part in fitting the levels. */
+sm_terms sm_terms_of(const sm_price *price, const pt_cells *cells, const int32_t *sizes, int dim,
+                     bool in_fit);
+
+static inline double sm_evidence(const sm_terms *terms, double log_ratio, int32_t n) {
+    double spread = terms->spread + terms->spread_per_label * n;
+    return log_ratio / (spread > terms->least_spread ? spread : terms->least_spread) -
+           terms->naming - terms->costs[n];
+}
+
+/* Fills `naming` and `allows_all`, and adds to the `toll`, in the problem's arena. */
 void sm_set_naming(pt_worker *leader, sm_price *price, const pt_observations *observations);
 
 /* The cost of naming k of n labels, wherever they lie. */

@@ -10,7 +10,8 @@ enum {
     SPARSE_MEAN = PT_FULL_DEGREE / 16,
     BUSY_EVERY = 8,
     MAX_NARROW = 9, /* labels of a short climb: enough to pay for their naming in a dense box */
-    FEW_LABELS = 64 /* a dimension of no more is cheap to start from as a whole */
+    BROAD_WORK_PER_ROW =
+        40 /* of a broad start, for each row of its labels: a few tallies and sorts */
 };
 
 /* A cell counts for no more nats than this, or one outlier would draw all the seeds. */
@@ -42,7 +43,7 @@ static double cell_gain(const sm_model *model, int32_t leaf) {
         return least;
     double ratio = sm_log_ratio(price->law, cell.sum, cell.size, cell.trials);
     if (holder)
-        ratio -= fmax(sm_apply(holder->effect, cell.sum, cell.size, cell.trials), 0);
+        ratio -= fmax(sm_credit(price, holder->effect, cell.sum, cell.size, cell.trials), 0);
     ratio /= price->spread;
     return ratio < least ? least : ratio < MAX_CELL_EVIDENCE ? ratio : MAX_CELL_EVIDENCE;
 }
@@ -69,7 +70,10 @@ void sm_weigh(pt_worker *leader, sm_seeds *seeds, const sm_model *model, int64_t
     if (seeds->fragments) {
         if (force)
             forget_fragments(leader, seeds);
-    } else if (force || work - seeds->weighed_at > REWEIGH_AFTER * (int64_t)model->tensor->n_rows) {
+    } else if (!seeds->weights || (seeds->n_changes != model->n_changes &&
+                                   (force || work - seeds->weighed_at >
+                                                 REWEIGH_AFTER * (int64_t)model->tensor->n_rows))) {
+        seeds->n_changes = model->n_changes;
         weigh_cells(leader, seeds, model);
         seeds->weighed_at = work;
     }
@@ -182,14 +186,14 @@ static void take_whole(sm_climber *climber, int32_t *sizes, uint64_t *state) {
     double odds = draw_share(state) - 0.25;
     for (int d = 0; d < climber->box.n_dims; d++) {
         int32_t n = tensor->cells->sizes[d];
-        if (n <= FEW_LABELS && n <= tensor->outline->most[d] && draw_share(state) < odds) {
+        if (n <= SM_FEW_LABELS && n <= tensor->outline->most[d] && draw_share(state) < odds) {
             sm_hold_all(climber, d);
             sizes[d] = 0;
         }
     }
 }
 
-/* A start for a box of any size, up to half of the labels. */
+/* A start for a box of any size, up to half of the labels. A climb may grow it further. */
 static bool load_broad(sm_climber *climber, const sm_seeds *seeds, uint64_t *state) {
     const sm_tensor *tensor = climber->tensor;
     int n_dims = climber->box.n_dims;
@@ -199,9 +203,12 @@ static bool load_broad(sm_climber *climber, const sm_seeds *seeds, uint64_t *sta
         climber->sign = -1;
     int32_t sizes[PT_MAX_DIMS];
     double scale = draw_share(state);
-    for (int d = 0; d < n_dims; d++)
-        sizes[d] =
-            (int32_t)(2 * pow(tensor->cells->sizes[d] / 4.0, (scale + draw_share(state)) / 2)) + 1;
+    for (int d = 0; d < n_dims; d++) {
+        double n = tensor->cells->sizes[d];
+        double affordable = (double)seeds->screening / BROAD_WORK_PER_ROW * n / tensor->n_rows;
+        double most = fmin(n / 2, fmax(affordable, SM_FEW_LABELS));
+        sizes[d] = (int32_t)(2 * pow(most / 2, (scale + draw_share(state)) / 2)) + 1;
+    }
     take_whole(climber, sizes, state);
     climb_at(climber, sizes, (int)(sm_random(state) % 4 ? 2 * n_dims : 1), state);
     return true;
@@ -220,7 +227,7 @@ static bool load_narrow(sm_climber *climber, const sm_seeds *seeds, uint64_t *st
         if (n_dims > 2)
             take_whole(climber, sizes, state);
         climb_at(climber, sizes, n_dims + 1, state);
-        climber->box.gain = sm_score(climber, &climber->box.total, sm_naming(climber, SM_NONE));
+        climber->box.gain = sm_own_score(climber);
         if (climber->box.gain > best.gain)
             sm_store(&climber->worker->arena, &best, &climber->box);
     } while (climber->work < seeds->screening);

@@ -12,6 +12,7 @@ typedef struct {
     double *weights;               /* by leaf: the running total of what each would gain alone */
     int64_t screening;             /* the work that a seed may spend on choosing where to start */
     int64_t weighed_at;            /* the search's work at the time */
+    int64_t n_changes;             /* and the model's */
 } sm_seeds;
 
 /* A well-mixed function of a counter, which stands in for chance. */

@@ -72,13 +72,18 @@ static bool settle(sm_selection *s, int32_t place, bool may_move) {
     box->total = climber->box.total;
     box->gain = climber->box.gain;
     box->stale = false;
-    if (may_move)
+    climber->box.round = box->round;
+    climber->box.pinned = box->pinned;
+    if (may_move && !box->pinned)
         sm_climb(climber, 0, INFINITY, POLISH_SLACK);
     s->pool.work += sm_take_work(climber);
     bool gains = sm_beats(price, climber->box.gain, 0);
     bool drifted =
         may_move && fabs(sm_height(price, &box->total) - box->height) > HEIGHT_DRIFT * box->height;
-    if (gains && !drifted && sm_same(box, &climber->box))
+    /* A pinned box keeps the height that its densest parts gave it, unless its labels' levels fell.
+     */
+    if (box->pinned ? !drifted || !gains || sm_height(price, &box->total) < box->height
+                    : gains && !drifted && sm_same(box, &climber->box))
         return false;
     drop(s, place);
     if (gains)

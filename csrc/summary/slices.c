@@ -73,8 +73,8 @@ typedef struct {
     sm_climber *climber;
     const sm_tree *tree;
     int along, last_level;
-    const cover *covers; /* by place, from SM_NONE, so that the loops over cells need no branch */
-    uint64_t *holders;   /* for each level, the boxes that hold the path down to it */
+    cover *covers;     /* by place, from SM_NONE, so that the loops over cells need no branch */
+    uint64_t *holders; /* for each level, the boxes that hold the path down to it */
 } walk;
 
 /* The model's boxes that meet the climber's in every dimension but one; NULL if there is none. */
@@ -192,7 +192,7 @@ PT_INLINE void add_observations(const walk *w, int32_t start, int32_t end,
         double open = 1;
         if (holders) {
             const cover *first = cover_of(w, holders, labels[i]);
-            slice->credit += sm_apply(first->credit, sum, size, trials);
+            slice->credit += sm_credit(&climber->tensor->price, first->credit, sum, size, trials);
             open -= first->closed;
         }
         listed[n_listed] = labels[i];
@@ -396,34 +396,48 @@ static void tally(const walk *w) {
     finish(climber, w->along);
 }
 
-/* If the box turns out to be on the other side of a neighbour, `may_repeat` tallies again. */
-static void tally_at(sm_climber *climber, int along, double height, bool may_repeat) {
+/* Takes its memory from the worker's arena. */
+static walk start_walk(sm_climber *climber, int along, double height) {
     const sm_model *model = climber->model;
-    pt_arena *arena = &climber->worker->arena;
     assert(sm_box_is_valid(&climber->box, climber->tensor->cells));
-    pt_mark mark = pt_arena_mark(arena);
-    cover *covers = PT_TAKE(arena, cover, model->boxes.n + 1) - SM_NONE;
-    covers[SM_NONE] = (cover){0};
     walk w = {.climber = climber,
               .along = along,
               .last_level = climber->box.n_dims - 1,
-              .covers = covers,
+              .covers = PT_TAKE(&climber->worker->arena, cover, model->boxes.n + 1) - SM_NONE,
               .holders = neighbours(climber, along)};
+    w.covers[SM_NONE] = (cover){0};
     if (w.holders)
-        set_covers(covers, model, w.holders, height, true);
-    tally(&w);
-    if (w.holders && may_repeat) {
-        double found = sm_height(&climber->tensor->price, &climber->box.total);
-        if (found != height && set_covers(covers, model, w.holders, found, false))
-            tally(&w);
-    }
-    pt_arena_release(arena, mark);
+        set_covers(w.covers, model, w.holders, height, true);
+    return w;
 }
 
 void sm_tally(sm_climber *climber, int along) {
-    tally_at(climber, along, sm_height(&climber->tensor->price, &climber->box.total), true);
+    const sm_price *price = &climber->tensor->price;
+    pt_mark mark = pt_arena_mark(&climber->worker->arena);
+    double guess = sm_height(price, &climber->box.total);
+    walk w = start_walk(climber, along, guess);
+    tally(&w);
+    /* The box may turn out to be on the other side of a neighbour. */
+    double height = w.holders ? sm_height(price, &climber->box.total) : guess;
+    if (height != guess && set_covers(w.covers, climber->model, w.holders, height, false))
+        tally(&w);
+    pt_arena_release(&climber->worker->arena, mark);
 }
 
 void sm_tally_rest(sm_climber *climber, int along) {
-    tally_at(climber, along, -INFINITY, false);
+    pt_mark mark = pt_arena_mark(&climber->worker->arena);
+    walk w = start_walk(climber, along, -INFINITY);
+    tally(&w);
+    pt_arena_release(&climber->worker->arena, mark);
+}
+
+void sm_tally_lifted(sm_climber *climber, int along) {
+    const sm_boxes *boxes = &climber->model->boxes;
+    assert(climber->tensor->price.law == PT_POISSON);
+    pt_mark mark = pt_arena_mark(&climber->worker->arena);
+    walk w = start_walk(climber, along, INFINITY);
+    for (int32_t place = 0; place < boxes->n; place++)
+        w.covers[place] = (cover){.credit.per_size = -boxes->at[place].effect.per_size};
+    tally(&w);
+    pt_arena_release(&climber->worker->arena, mark);
 }

@@ -62,4 +62,8 @@ void sm_tally(sm_climber *climber, int along);
 /* The same, with only the cells that no box of the model holds as open. */
 void sm_tally_rest(sm_climber *climber, int along);
 
+/* The same for counts, with all cells open, and as `credit` what the model's boxes add to `size`.
+ */
+void sm_tally_lifted(sm_climber *climber, int along);
+
 #endif

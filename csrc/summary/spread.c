@@ -2,11 +2,19 @@
 
 #include "summary/levels.h"
 
-enum { MAX_ROUNDS = 30 }; /* of clipping, which settles in a few unless most residuals are 0 */
+enum { MAX_ROUNDS = 100 }; /* of clipping, which settles in a few unless most residuals are 0 */
 
-/* Huber's second proposal: a residual counts for at most this many squared deviations, which keeps
- * this share of a normal variance. Up to a sixth of the cells can then be findings. */
-static const double CLIP = 6.25, KEPT_BY_CLIP = 0.9776;
+/* Huber's second proposal: a square counts for at most `limit` times the mean, which keeps the
+ * share `kept` of a normal variance. The light clip is the more precise. The hard one allows up to
+ * half of the cells to be findings, and is believed where it is lower by more than its `margin`. */
+typedef struct {
+    double limit, kept, margin;
+} clip;
+
+static const clip LIGHT = {6.25, 0.9776, 1}, HARD = {1, 0.5161, 1.25};
+
+/* A count with less variance is nearly always 0, and tells nothing about its spread. */
+static const double TELLING_VARIANCE = 0.3;
 
 /* Residuals under this share of the values are rounding. */
 static const double DUST = 1e-13;
@@ -34,58 +42,130 @@ static double square(const sm_tensor *tensor, sm_slice cell) {
     } else if (tensor->complete || tensor->price.law == PT_BINOMIAL) {
         return -1;
     }
-    return variance >= 1 ? (cell.sum - mean) * (cell.sum - mean) / variance : -1;
+    return variance >= TELLING_VARIANCE ? (cell.sum - mean) * (cell.sum - mean) / variance : -1;
 }
 
-static double clipped_mean(pt_worker *worker, const double *squares, int32_t n, double limit) {
-    double sum = 0;
-    for (int32_t i = 0; i < n; i++)
-        sum += squares[i] < limit ? squares[i] : limit;
-    pt_tick(worker, n);
-    return sum / n;
+typedef struct {
+    double *squares, *weights; /* NULL weights are 1 */
+    int32_t n;
+} sample;
+
+static double clipped_mean(pt_worker *worker, const sample *s, double limit) {
+    double sum = 0, total = 0;
+    for (int32_t i = 0; i < s->n; i++) {
+        double weight = s->weights ? s->weights[i] : 1;
+        sum += weight * (s->squares[i] < limit ? s->squares[i] : limit);
+        total += weight;
+    }
+    pt_tick(worker, s->n);
+    return s->n ? sum / total : 0;
 }
 
-static double robust_mean(pt_worker *worker, const double *squares, int32_t n, double least) {
-    double plain = clipped_mean(worker, squares, n, INFINITY), mean = plain;
-    for (int round = 0; round < MAX_ROUNDS && mean > least; round++) {
-        double next = clipped_mean(worker, squares, n, CLIP * mean) / KEPT_BY_CLIP;
+/* Stops early once it is under `least`. */
+static double robust_mean(pt_worker *worker, const sample *s, clip by, double least) {
+    double mean = clipped_mean(worker, s, INFINITY);
+    for (int round = 0; round < MAX_ROUNDS && mean * by.margin > least; round++) {
+        double next = clipped_mean(worker, s, by.limit * mean) / by.kept;
         if (next > 0.999 * mean)
-            return next;
+            return next * by.margin;
         mean = next;
     }
-    return mean;
+    return mean * by.margin;
+}
+
+/* The cells on one `side` of their expectation, each weighing as much as that; or, with 0, all. */
+static void gather(pt_worker *worker, const sm_model *model, int side, sample *s) {
+    const sm_tensor *tensor = model->tensor;
+    s->n = 0;
+    for (int32_t leaf = 0; leaf < tensor->n_rows; leaf++) {
+        if (sm_holder(model, tensor->along[0].rows[leaf]))
+            continue;
+        sm_slice cell = sm_observation(tensor, leaf);
+        s->squares[s->n] = square(tensor, cell);
+        if (side)
+            s->weights[s->n] = cell.size;
+        s->n += s->squares[s->n] >= 0 && side * (cell.sum - cell.size) >= 0;
+        pt_tick(worker, 20);
+    }
+}
+
+/* Real counts scatter the more the larger they are, and findings rest mostly on the large ones.
+ * This weighs cells by their size, and takes the calmer side, since findings lie on the other. Few
+ * cells may carry the weight, so it is taken one standard error lower. */
+static double spread_of_large_counts(pt_worker *worker, const sm_model *model, sample s,
+                                     double least) {
+    s.weights = PT_TAKE(&worker->arena, double, model->tensor->n_rows);
+    double calmer = INFINITY;
+    for (int side = -1; side <= 1 && calmer > least; side += 2) {
+        gather(worker, model, side, &s);
+        double sum = 0, sum_of_squares = 0;
+        for (int32_t i = 0; i < s.n; i++) {
+            sum += s.weights[i];
+            sum_of_squares += s.weights[i] * s.weights[i];
+        }
+        double error = s.n ? sqrt(2 * sum_of_squares) / sum : 0;
+        calmer = fmin(calmer, robust_mean(worker, &s, HARD, least) / (1 + error));
+    }
+    return calmer;
+}
+
+static double largest_value(const sm_tensor *tensor) {
+    double largest = 0;
+    for (int32_t i = 0; i < tensor->n_rows; i++)
+        largest = fabs(tensor->along[0].observed[i]) > largest ? fabs(tensor->along[0].observed[i])
+                                                               : largest;
+    return largest;
+}
+
+/* True if over half of the cells have one value (Boyer and Moore), or are just as expected. */
+static bool has_many_ties(pt_worker *worker, const sm_tensor *tensor) {
+    const sm_tree *tree = &tensor->along[0];
+    double commonest = 0;
+    int32_t lead = 0, n_common = 0, n_exact = 0;
+    for (int32_t i = 0; i < tensor->n_rows; i++) {
+        commonest = lead ? commonest : tree->observed[i];
+        lead += tree->observed[i] == commonest ? 1 : -1;
+    }
+    for (int32_t i = 0; i < tensor->n_rows; i++) {
+        n_common += tree->observed[i] == commonest;
+        n_exact += tree->observed[i] == tree->expected[i];
+    }
+    pt_tick(worker, tensor->n_rows);
+    return n_common > tensor->n_rows / 2 || n_exact > tensor->n_rows / 2;
 }
 
 /* The share of the observations that the levels have not used up. */
 static double freedom(const sm_tensor *tensor) {
-    double n_levels = 1, n_cells = 1;
-    for (int d = 0; d < tensor->cells->n_dims; d++) {
+    double n_levels = 1;
+    for (int d = 0; d < tensor->cells->n_dims; d++)
         n_levels += tensor->cells->sizes[d] - 1;
-        n_cells *= tensor->cells->sizes[d];
-    }
-    return 1 - n_levels / (tensor->complete ? n_cells : tensor->n_rows);
+    return 1 - n_levels / (tensor->complete ? sm_volume(tensor) : tensor->n_rows);
 }
 
-double sm_spread(pt_worker *worker, const sm_tensor *tensor, bool fitted) {
+double sm_spread(pt_worker *worker, const sm_model *model, bool fitted) {
+    const sm_tensor *tensor = model->tensor;
     bool normal = tensor->price.law == PT_NORMAL;
-    double free = fitted ? freedom(tensor) : 1, largest = 0;
+    double free = fitted ? freedom(tensor) : 1;
     if (free <= 0 || !tensor->n_rows)
         return normal ? INFINITY : 1;
-    pt_mark mark = pt_arena_mark(&worker->arena);
-    double *squares = PT_TAKE(&worker->arena, double, tensor->n_rows);
-    int32_t n = 0;
-    for (int32_t leaf = 0; leaf < tensor->n_rows; leaf++) {
-        sm_slice cell = sm_observation(tensor, leaf);
-        squares[n] = square(tensor, cell);
-        n += squares[n] >= 0;
-        largest = fabs(cell.sum) > largest ? fabs(cell.sum) : largest;
-        pt_tick(worker, 20);
-    }
-    double least = normal ? DUST * largest * DUST * largest : free;
+    double least = normal ? pow(DUST * largest_value(tensor), 2) : free;
     if (normal && sm_mean_square(worker, tensor) <= least)
         pt_fail(worker, PT_BAD_VALUE, 0);
-    double spread = n ? fmax(robust_mean(worker, squares, n, least), least) / free : 1;
+    pt_mark mark = pt_arena_mark(&worker->arena);
+    sample s = {.squares = PT_TAKE(&worker->arena, double, tensor->n_rows)};
+    gather(worker, model, 0, &s);
+    double spread =
+        fmin(robust_mean(worker, &s, LIGHT, least), robust_mean(worker, &s, HARD, least));
+    if (normal) {
+        /* Where many cells are alike, as in sparse or rounded data, clipping would leave only them.
+         */
+        if (has_many_ties(worker, tensor))
+            spread = sm_mean_square(worker, tensor);
+        /* An estimate from few cells may be too low, so it is taken one standard error higher. */
+        spread = s.n ? spread * (1 + sqrt(2 / (s.n * free))) : INFINITY;
+    } else if (s.n) {
+        spread = fmax(spread, spread_of_large_counts(worker, model, s, fmax(spread, least)));
+    }
     pt_arena_release(&worker->arena, mark);
-    /* An estimate from few cells may be too low, so take it one standard error higher. */
-    return normal ? spread * (1 + sqrt(2 / (n * free))) : spread;
+    return fmax(spread, least) / free;
 }

@@ -37,9 +37,7 @@ static void fill_leaves(pt_worker *worker, void *context, int32_t along) {
 /* Sets the mean and its error, and returns the number of known cells. */
 static double measure(sm_tensor *tensor) {
     const int32_t *degrees = tensor->along[0].degrees;
-    double volume = 1, sum = 0, n_unknown = 0;
-    for (int d = 0; d < tensor->cells->n_dims; d++)
-        volume *= tensor->cells->sizes[d] - (d == tensor->twin);
+    double volume = sm_volume(tensor), sum = 0, n_unknown = 0;
     for (int32_t i = 0; i < tensor->n_rows; i++)
         *(degrees[i] == PT_UNKNOWN_DEGREE ? &n_unknown : &sum) += abs(degrees[i]);
     tensor->has_unknown = n_unknown > 0;
@@ -86,8 +84,7 @@ static void divide(summary_problem *p) {
 
 static void trade(summary_problem *p) {
     sm_selection *s = &p->search.selection;
-    for (int32_t b = 0; b < s->pool.boxes.n; b++)
-        s->pool.boxes.at[b].stale = true;
+    sm_outdate(&s->pool.boxes);
     double budget = later_work(p), share = 0;
     double patience = p->effort * (BASE_PATIENCE + (double)PATIENCE_PER_BOX * s->model.boxes.n);
     int64_t start = s->pool.work;

@@ -131,6 +131,11 @@ class HotspotsQuery(ObservationsQuery):
         """Nothing, since the column depends on the data and so is in the rows."""
         return pl.DataFrame()
 
+    def result(self, rows: pl.DataFrame, segment: pl.DataFrame) -> pl.DataFrame:
+        if segment.height == 1:
+            segment = segment[[0] * rows.height]
+        return pl.DataFrame({column.name: column for column in (*segment, *rows)})
+
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
         observations = self.observe(frame, control)
         memory = self._memory([len(labels) for labels in observations.cells.labels])

@@ -169,6 +169,7 @@ def test_lazy_reads_nothing_before_collect():
     [
         (TWO_BLOCKS, {"k": 0}, "k must be"),
         (TWO_BLOCKS, {"k": 1.5}, "k must be"),
+        (TWO_BLOCKS, {"min_density": 1.5}, "min_density must"),
         (TWO_BLOCKS, {"effort": 0}, "effort must"),
         (TWO_BLOCKS, {"dims": ["row"]}, "2 to 16 dimensions"),
         (TWO_BLOCKS, {"patterns": [1]}, "patterns must be"),
@@ -187,8 +188,11 @@ def test_bad_input(frame, options, message):
 def test_a_timeout_leaves_an_exact_draft():
     array = np.random.default_rng(6).random((300, 300)).round(2)
     with no_leak():
-        with pytest.raises(pt.SearchStopped, match="timeout") as stopped:
-            as_frame(array).tensor.summarize(10**6, timeout=0.5, threads=3)
+        for timeout in (0.2, 1, 5, 25):  # on a busy machine, the first draft may be late
+            with pytest.raises(pt.SearchStopped, match="timeout") as stopped:
+                as_frame(array).tensor.summarize(10**6, timeout=timeout, threads=3)
+            if stopped.value.partial.height:
+                break
         assert_exact(array, stopped.value.partial)
 
 
@@ -222,3 +226,87 @@ def test_ctrl_c_ends_the_search_and_frees_it():
         interrupt.start()
         frame.tensor.summarize(10**6, effort=10**6, threads=2)
     interrupt.join()
+
+
+def test_a_perfect_cover_explains_everything():
+    array = np.ones((10, 10))
+    array[7:, 7:] = 0
+    assert as_frame(array).tensor.summarize(2)["explained"][-1] == 1
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_rows_obey_any_shape_and_skip_unknown_cells(seed):
+    rng = np.random.default_rng(seed)
+    n_dims, symmetric = 2 + seed % 3, seed % 2
+    shape = rng.integers(4, 4 + 16 // n_dims, n_dims)
+    shape[-1] = shape[0] if symmetric else shape[-1]
+    array = rng.random(shape).round(rng.integers(0, 3)) * (rng.random(shape) < rng.uniform(0.4, 1))
+    array[rng.random(shape) < rng.choice([0, 0.2])] = np.nan
+    fewest, most, gap = (
+        int(rng.integers(1 + symmetric, 4)),
+        int(rng.integers(3, 9)),
+        int(rng.integers(1, 3)),
+    )
+    options = {"min_size": {"d0": fewest}, "max_size": most, "min_density": rng.choice([0, 0, 0.5])}
+    gapped = [d for d in range(n_dims) if rng.random() < 0.3]
+    summary = (
+        as_frame(array)
+        .fill_nan(None)
+        .tensor.summarize(
+            6,
+            symmetric=("d0", f"d{n_dims - 1}") if symmetric else None,
+            max_gap={f"d{d}": gap for d in gapped},
+            unknown="skip",
+            effort=0.05,
+            **options,
+        )
+    )
+    boxes = boxes_of(summary.drop("n_unknown"))
+    assert boxes or options["min_density"] or gapped
+    loops = np.equal(*np.indices(shape)[[0, -1]]) & bool(symmetric)
+    explained = [row[2] for row in figures(np.where(loops, np.nan, array), boxes)]
+    np.testing.assert_allclose(summary["explained"], explained, atol=1e-9)
+    for box, density, n_unknown in zip(
+        boxes, summary["density"], summary["n_unknown"], strict=True
+    ):
+        cells = np.where(loops, 1, array)[np.ix_(*box)]
+        assert (density, n_unknown) == (pytest.approx(np.nanmean(cells)), np.isnan(cells).sum())
+        assert density >= options["min_density"]
+        assert len(box[0]) >= fewest and max(map(len, box)) <= most
+        assert all(np.diff(box[d]).max(initial=0) <= gap for d in gapped)
+        assert box[0] == box[-1] or not symmetric
+
+
+def test_an_unknown_cell_may_count_as_a_miss():
+    holed = TWO_BLOCKS.with_columns(pl.when(pl.col("row") != 2).then("value"))
+    assert_frame_equal(
+        holed.tensor.summarize(unknown="miss"), holed.fill_null(0).tensor.summarize()
+    )
+
+
+@pytest.mark.parametrize("min_density", [0, 1])
+def test_communities_of_an_undirected_graph(min_density):
+    cliques = [[*range(12)], [*range(9, 18)], [*range(30, 36)]]
+    links = {pair for clique in cliques for pair in itertools.combinations(clique, 2)}
+    links |= {(node, node + 41) for node in range(0, 300, 3)}
+    summary = pl.DataFrame(sorted(links), ["a", "b"], orient="row").tensor.summarize(
+        3, value=None, symmetric=("a", "b"), undirected=True, min_density=min_density
+    )
+    assert summary["a"].to_list() == summary["b"].to_list() == cliques
+
+
+def test_fragments_merge_into_the_shape_that_was_asked_for():
+    frame = pl.concat(
+        [block([*range(10, 30), *range(500, 520)], "abc"), block(range(900), "z", 0.0)]
+    )
+    fragments = pl.DataFrame({"row": [[11, 12], [20], [505]], "column": [["a"], ["b"], ["c"]]})
+    for patterns in (None, fragments):
+        summary = frame.tensor.summarize(2, patterns=patterns, max_gap={"row": 1})
+        assert sorted(summary["row"].to_list()) == [[*range(10, 30)], [*range(500, 520)]]
+
+
+def test_each_segment_starts_from_its_own_fragments():
+    frame = pl.concat(TWO_BLOCKS.with_columns(site=site) for site in (1, 2, 3))
+    fragments = pl.DataFrame({"site": [2, 1], "row": [[0], [6]], "column": [["a"], ["v"]]})
+    summary = frame.tensor.summarize(patterns=fragments, per="site")
+    assert summary.select("site", "n_cells").rows() == [(1, 12), (2, 30)]
