@@ -20,6 +20,8 @@ MAX_EXTENDED_ITEMS = 2**31 - 1
 ABSENT: int = lib.PT_ABSENT
 PRESENT: int = lib.PT_PRESENT
 UNKNOWN: int = lib.PT_UNKNOWN
+#: A table of so many extended items is made sooner than Polars starts to evaluate a list.
+_FEW_IDS = 4096
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,9 @@ class Events:
         """One of the batch's lists, as items or extended items."""
         if not self.axes:
             return batch.lists(column, self.labels)
+        if (n_ids := len(self.labels) * self.n_places) <= max(_FEW_IDS, batch.n_rows):
+            ids = pl.Series(np.arange(n_ids, dtype=np.int32))
+            return batch.lists(column, self._extended_items(ids))
         dtype = self._extended_items(pl.Series(dtype=pl.Int32)).dtype
         decode = pl.element().map_batches(self._extended_items, dtype, is_elementwise=True)
         return batch.lists(column).list.eval(decode)
