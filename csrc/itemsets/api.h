@@ -37,7 +37,11 @@ typedef struct {
 
 typedef enum { PT_ALL, PT_CLOSED, PT_MAXIMAL } pt_itemset_kind;
 enum { PT_IN_ANTECEDENT = 1, PT_IN_CONSEQUENT = 2 };
-enum { PT_ITEMSET_TOO_LONG, PT_BAD_ITEMSET_TASK }; /* the details of PT_PAST_LIMIT */
+enum {
+    PT_ITEMSET_TOO_LONG,
+    PT_BAD_ITEMSET_TASK,
+    PT_TOO_MANY_TIES
+}; /* the details of PT_PAST_LIMIT */
 
 /* A higher score is better. That of a p-value is minus its logarithm. */
 typedef enum {

@@ -58,6 +58,7 @@ static void raise_bar(pt_best *best, pt_standing bar) {
     if (pt_is_below(best->bar, bar)) {
         best->bar = bar;
         best->bar_has_risen = true;
+        best->n_ties = 0;
     }
 }
 
@@ -94,6 +95,7 @@ bool pt_enter(pt_best *best, pt_standing row) {
         return false;
     if (!best->k)
         return true;
+    best->n_ties += !pt_is_below(best->bar, row);
     add_to_heap(best, row);
     if (best->n == best->k) {
         raise_bar(best, best->heap[0]);

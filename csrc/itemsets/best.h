@@ -28,6 +28,7 @@ typedef struct {
     int64_t k, n;
     pt_standing *heap; /* the worst on top */
     pt_standing bar;   /* k have reached it, so nothing below it is wanted */
+    int64_t n_ties;    /* rows entered at the bar since it last rose */
     /* The highest score that any worker has had as its bar, which is a fact about the problem. */
     _Atomic double *shared;
 

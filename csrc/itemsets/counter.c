@@ -93,7 +93,7 @@ int64_t *pt_sift(pt_counter *counter, const pt_question *q, int64_t *n_keys) {
             continue;
         int64_t n_kept = 0, near = 0;
         for (int64_t start = 0, end; start < n; start = end) {
-            end = n - start < 4096 ? n : start + 4096;
+            end = n - start < PT_ROWS_PER_TICK ? n : start + PT_ROWS_PER_TICK;
             n_kept +=
                 keep_holding(counter->index, t, keys + start, end - start, keys + n_kept, &near);
             pt_tick(counter->worker, (t->track->bits ? 2 : 20) * (end - start));

@@ -76,14 +76,18 @@ static uint64_t *new_bitmap(pt_worker *worker, const pt_item_index *index) {
     return PT_ZEROS(&worker->problem->arena, uint64_t, index->n_words + 2 * margin) + margin;
 }
 
-/* Compares the nanoseconds that counting all pairs of items would take. Runs are drawn 64 cells at
- * a time, but listed cell by cell, so long ones are better left unlisted even if some are rare. */
-static bool runs_favour_bitmaps(const pt_item_index *index) {
-    const double PER_WORD = 0.25, PER_LISTED_CELL = 25, PER_PAIR_MET = 2;
-    double n = index->n_items, n_cells = 0;
-    for (int32_t rank = 0; rank < index->n_items; rank++)
-        n_cells += (double)index->items[rank].present.count;
-    return PER_WORD * n * n / 2 * (double)(index->n_words + margin_words(index)) <
+/* Compares the nanoseconds that counting each antecedent item with each consequent item would take.
+ * Runs are drawn 64 cells at a time, but listed cell by cell, so long ones are better left unlisted
+ * even if some are rare. */
+static bool runs_favour_bitmaps(const pt_item_index *index, const uint8_t *sides) {
+    const double PER_WORD_DRAWN = 3, PER_WORD_MET = 0.25, PER_LISTED_CELL = 25, PER_PAIR_MET = 1;
+    double n = index->n_items, n_cells = 0, n_causes = 0;
+    for (const pt_item *item = index->items; item < index->items + index->n_items; item++) {
+        n_cells += (double)item->present.count;
+        n_causes += sides ? sides[item->label] == PT_IN_ANTECEDENT : 0.5;
+    }
+    double per_word = PER_WORD_DRAWN * n + PER_WORD_MET * n_causes * (n - n_causes);
+    return per_word * (double)(index->n_words + margin_words(index)) <
            n_cells * (PER_LISTED_CELL + PER_PAIR_MET * n_cells / (double)index->volume);
 }
 
@@ -221,7 +225,7 @@ void pt_build_index(pt_worker *worker, pt_item_index *index, pt_index_needs need
     if (!index->n_items)
         return;
     index->listed = needs.keys || !(pt_is_dense(index, &index->items[0].present) ||
-                                    (events->lengths && runs_favour_bitmaps(index)));
+                                    (events->lengths && runs_favour_bitmaps(index, needs.wanted)));
     pt_track **tracks = make_tracks(worker, index, needs, n_rows_of);
     if (index->items[index->n_items - 1].present.bits) {
         draw_rows(worker, events, tracks);
@@ -232,6 +236,7 @@ void pt_build_index(pt_worker *worker, pt_item_index *index, pt_index_needs need
     }
     if (index->listed)
         pt_list_points(worker, index, tracks, needs.windows);
+    assert(pt_is_valid_item_index(index));
 }
 
 pt_element pt_element_at(pt_arena *arena, const pt_item_index *index, int32_t rank, int32_t place) {

@@ -6,6 +6,7 @@
 #include "itemsets/vectors.h"
 #include "runtime/miner.h"
 
+enum { PT_DENSE_FROM = 32 }; /* from one point in so many, whole bitmaps are faster than lists */
 enum { PT_ROWS_PER_TICK = 1024 }; /* some microseconds */
 enum { PT_RANKS_AT_ONCE = 16 };   /* most baskets, so that copying one takes no unforeseen branch */
 
@@ -80,15 +81,15 @@ void pt_list_points(pt_worker *worker, pt_item_index *index, pt_track *const *tr
                     bool with_keys);
 
 pt_element pt_element_at(pt_arena *arena, const pt_item_index *index, int32_t rank, int32_t place);
+bool pt_is_valid_item_index(const pt_item_index *index);
 bool pt_on_grid(const pt_item_index *index, int64_t key);
 
 static inline const pt_axis *pt_axis_at(const pt_item_index *index, int level) {
     return &index->events->axes[index->events->nesting[level]];
 }
 
-/* From this share of the points up, whole bitmaps are faster than lists. */
 static inline bool pt_is_dense(const pt_item_index *index, const pt_track *track) {
-    return track->count > index->volume / 32;
+    return track->count > index->volume / PT_DENSE_FROM;
 }
 
 /* The number by which `tracks_of_rows` knows a row's item and state. */

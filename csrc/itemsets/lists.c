@@ -3,13 +3,18 @@
 
 #include "runtime/bits.h"
 
+enum {
+    ENTRIES_PER_TICK = 1 << 16, /* a fraction of a millisecond */
+    CLEARED_AT_ONCE = 16        /* counts in a row that take as long to zero as one at random */
+};
+
 uint32_t *pt_frequent_tags(pt_itemset_walker *walker, pt_lists lists, int32_t min_count,
                            int32_t *tally, int32_t *n_tags) {
     int64_t n_entries = lists.starts[lists.n_lists];
     int32_t n = 0;
     uint32_t *tags = PT_TAKE(walker->arena, uint32_t, n_entries / min_count + 1);
     for (int64_t start = 0, end; start < n_entries; start = end) {
-        end = n_entries - start < 65536 ? n_entries : start + 65536;
+        end = n_entries - start < ENTRIES_PER_TICK ? n_entries : start + ENTRIES_PER_TICK;
         for (int64_t i = start; i < end; i++) {
             tags[n] = lists.entries[i];
             n += ++tally[lists.entries[i]] == min_count;
@@ -23,8 +28,10 @@ uint32_t *pt_frequent_tags(pt_itemset_walker *walker, pt_lists lists, int32_t mi
 /* Keeps the entries that are candidates, as their positions in the node. */
 static void renumber(pt_itemset_walker *walker, const pt_itemset_node *node, pt_lists lists,
                      int32_t *tally) {
-    for (int32_t i = 0; i < node->n_candidates; i++)
+    for (int32_t i = 0; i < node->n_candidates; i++) {
+        assert(!tally[node->candidates[i].tag]);
         tally[node->candidates[i].tag] = i + 1;
+    }
     int64_t n_kept = 0, i = 0;
     for (int32_t anchor = 0; anchor < lists.n_lists; anchor++) {
         int64_t end = lists.starts[anchor + 1];
@@ -77,15 +84,17 @@ static void keep_lists(pt_itemset_walker *walker, pt_itemset_node *node, pt_list
 /* Compares the nanoseconds that the children would take. Bitsets try every pair of candidates,
  * while lists meet only the pairs that occur. */
 static bool lists_are_faster(const pt_itemset_node *node, pt_lists lists) {
+    const double PER_PAIR_MET = 4, PER_ENTRY = 10, PER_LIST = 100;
+    const double PER_PAIR_TRIED = 3, PER_BIT = 1.0 / 256;
     double n_entries = (double)lists.starts[lists.n_lists], n = node->n_candidates;
-    double by_lists = 4 * n_entries * n_entries / node->count + 10 * n_entries + 100 * n;
-    return by_lists < n * n / 2 * (node->count / 256.0 + 3);
+    return n_entries * (PER_PAIR_MET * n_entries / node->count + PER_ENTRY) + PER_LIST * n <
+           n * n / 2 * (PER_PAIR_TRIED + PER_BIT * node->count);
 }
 
 void pt_settle_from_lists(pt_itemset_walker *walker, pt_itemset_node *node, pt_lists lists,
                           int32_t *tally, size_t tally_size) {
     int64_t n_entries = lists.starts[lists.n_lists];
-    if (tally_size < 16 * (size_t)n_entries)
+    if (tally_size < CLEARED_AT_ONCE * (size_t)n_entries)
         memset(tally, 0, tally_size * sizeof *tally);
     else
         for (int64_t i = 0; i < n_entries; i++)

@@ -3,7 +3,8 @@
 
 #include "runtime/bits.h"
 
-enum { LATER_TURN = 1, INSIDE_TURN = 2 };
+enum { LATER_TURN = 1, INSIDE_TURN = 2 }; /* turn 0 is for those that a rule needs */
+enum { FEW_TO_SORT = 16 };                /* plain insertion is fastest for so many */
 
 static void insert_item(pt_itemset_node *node, const pt_element *element) {
     int32_t i = node->length++;
@@ -86,7 +87,7 @@ static void drop_unsplittable(const pt_itemset_walker *walker, pt_itemset_node *
 /* Shell sort: candidates are usually few, and come nearly in order from the parent. */
 static void sort_candidates(pt_worker *worker, pt_candidate *candidates, int32_t n) {
     int32_t gap = 1;
-    while (gap < n / 16)
+    while (gap < n / FEW_TO_SORT)
         gap = 3 * gap + 1;
     for (; gap > 0; gap /= 3) {
         for (int32_t i = gap; i < n; i++) {
@@ -197,13 +198,14 @@ static void inherit(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
         walker->worker, node->anchors, in, n, parent->count, node->min_count, out);
 }
 
-/* Packing a column costs about as much as counting it five times, and shortens every later count.
- */
+/* Packing a column shortens every later count of it. */
 static bool packing_pays(const pt_itemset_walker *walker, const pt_itemset_node *node) {
+    const double COST_IN_COUNTS = 5, LEAST_SAVED = 0.25; /* less is lost again to whole vectors */
+    /* How often a branch counts a column, with and without levels below it. */
+    const double DEEP_COUNTS = 1.5, SHALLOW_COUNTS = 0.4;
     double saved = 1 - (double)pt_words_for((size_t)node->count) / (double)node->anchors.n_words;
-    double counts_per_column =
-        node->n_branches * (walker->max_length - node->length > 2 ? 1.5 : 0.4);
-    return saved > 0.25 && saved * counts_per_column > 5;
+    double n_counts = walker->max_length - node->length > 2 ? DEEP_COUNTS : SHALLOW_COUNTS;
+    return saved > LEAST_SAVED && saved * n_counts * node->n_branches > COST_IN_COUNTS;
 }
 
 static void branch_from_columns(pt_itemset_walker *walker, pt_itemset_node *node,
@@ -249,6 +251,7 @@ static void branch_from_columns(pt_itemset_walker *walker, pt_itemset_node *node
 
 void pt_open_branch(pt_itemset_walker *walker, pt_itemset_node *node, const pt_itemset_node *parent,
                     int32_t branch) {
+    assert(branch < parent->n_branches);
     const pt_candidate *added = &parent->candidates[branch];
     bool all = walker->kind == PT_ALL;
     int32_t end =

@@ -40,6 +40,23 @@ static void add(const survey *s, pt_itemset_node *node, uint32_t code, pt_candid
     pt_add_candidate(node, candidate, code > s->own);
 }
 
+enum { PICKED_WORD_COST = 4 }; /* in words that are read in a row */
+
+/* The words in which a pivot of runs has a bit; NULL unless reading those alone is faster. */
+static const uint32_t *few_filled_words(pt_itemset_walker *walker, const uint64_t *bits,
+                                        size_t *n) {
+    const pt_item_index *index = walker->index;
+    if (!index->events->lengths)
+        return NULL;
+    uint32_t *words = PT_TAKE(walker->arena, uint32_t, index->n_words);
+    *n = 0;
+    for (uint32_t w = 0; w < index->n_words; w++) {
+        words[*n] = w;
+        *n += bits[w] != 0;
+    }
+    return *n * PICKED_WORD_COST < index->n_words ? words : NULL;
+}
+
 static void open_from_bitmaps(pt_itemset_walker *walker, pt_itemset_node *node, int32_t rank) {
     const pt_item_index *index = walker->index;
     survey s = survey_of(walker, rank);
@@ -52,11 +69,28 @@ static void open_from_bitmaps(pt_itemset_walker *walker, pt_itemset_node *node, 
     uint32_t n_places = (uint32_t)index->n_places, end = (uint32_t)index->n_items * n_places;
     reserve(walker, node, (int32_t)(end - s.least));
     pt_shifted pair[2] = {{index->items[rank].present.bits, 0}};
-    for (uint32_t code = s.least; code < end; code++) {
-        pair[1] = (pt_shifted){index->items[code / n_places].present.bits, shifts[code % n_places]};
-        int64_t count = index->vectors->count_common(walker->worker, pair, 2, index->n_words);
-        if (count >= node->min_count && code != s.own)
-            add(&s, node, code, (pt_candidate){.column = pair[1].bits, .count = (int32_t)count});
+    size_t n_filled = 0;
+    const uint32_t *filled = few_filled_words(walker, pair[0].bits, &n_filled);
+    /* A rule needs an item for the side on which the pivot may not stand. The other items are of
+     * use only if one of those is frequent, and there is room for both. */
+    const pt_rule_options *rules = walker->problem->rules;
+    int lacking =
+        rules ? ~pt_sides(walker, node->items[0]) & (PT_IN_ANTECEDENT | PT_IN_CONSEQUENT) : 0;
+    for (int round = 0; round < 1 + (lacking && node->n_open && walker->max_length > 2); round++) {
+        for (uint32_t code = s.least; code < end; code++) {
+            const pt_item *item = &index->items[code / n_places];
+            if (code == s.own ||
+                (lacking && (rules->sides[item->label] & lacking ? 0 : 1) != round))
+                continue;
+            pair[1] = (pt_shifted){item->present.bits, shifts[code % n_places]};
+            int64_t count =
+                filled ? index->vectors->count_in_words(walker->worker, pair[0].bits, pair[1].bits,
+                                                        filled, n_filled)
+                       : index->vectors->count_common(walker->worker, pair, 2, index->n_words);
+            if (count >= node->min_count)
+                add(&s, node, code,
+                    (pt_candidate){.column = pair[1].bits, .count = (int32_t)count});
+        }
     }
     if (!pt_settle(walker, node))
         return;

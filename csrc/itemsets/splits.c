@@ -172,7 +172,7 @@ static void offer_rule(const splitter *s, uint64_t consequent, pt_rule_counts ru
     if (by_evidence)
         excess = pt_excess_of(&walker->strata, s->ties.itemset, consequent, rule);
     double score = by_evidence ? excess.evidence : pt_score(walker->worker, walker->best.by, rule);
-    if (!pt_enter(&walker->best, (pt_standing){score, rule.count}) || walker->scouting)
+    if (!pt_is_wanted_row(walker, (pt_standing){score, rule.count}))
         return;
     if (walker->strata.n && !by_evidence)
         excess = pt_excess_of(&walker->strata, s->ties.itemset, consequent, rule);
@@ -206,6 +206,9 @@ static bool try_rule(splitter *s, uint64_t consequent) {
     if (is_hopeless(s, rule))
         return false;
     rule.n_consequent = pt_count_up_to(counter, itemset, consequent, INT64_MAX);
+    assert(rule.count <= rule.n_antecedent && rule.count <= rule.n_consequent);
+    assert(rule.n_antecedent + rule.n_consequent - rule.count <= rule.n_windows);
+    assert(rule.n_windows >= counter->fewest_windows);
     if (pt_lift(rule) >= s->walker->problem->limits.min_lift)
         offer_rule(s, consequent, rule);
     return true;

@@ -100,6 +100,9 @@ void pt_open_branch(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
 pt_itemset_node *pt_descend(pt_itemset_walker *walker, pt_itemset_node *parent, int32_t branch,
                             int32_t min_count);
 
+/* Records a row that passes the thresholds, and says whether to emit it. */
+bool pt_is_wanted_row(pt_itemset_walker *walker, pt_standing row);
+
 /* tasks.c */
 /* Gives away unvisited branches on the path from `top` to `bottom`, as long as they are wanted. */
 void pt_share_branches(pt_itemset_walker *walker, pt_itemset_node *top,

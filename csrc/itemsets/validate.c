@@ -9,6 +9,44 @@
             return false;                                                                          \
     } while (0)
 
+static bool is_valid_track(const pt_item_index *index, const pt_track *track) {
+    REQUIRE(!track->bits ||
+            pt_count_both(track->bits, track->bits, index->n_words) == track->count);
+    for (int64_t i = 0; track->keys && i < track->count; i++) {
+        REQUIRE(track->keys[i] > (i ? track->keys[i - 1] : -1) && track->keys[i] < index->volume);
+        REQUIRE(!track->bits || pt_has_bit(track->bits, (size_t)track->keys[i]));
+    }
+    return true;
+}
+
+/* Points ascend, and each lists its ranks once, highest first. */
+static bool has_valid_points(const pt_item_index *index) {
+    const int32_t *starts = index->point_starts;
+    REQUIRE(starts[0] == 0 && starts[index->n_points] == index->n_cells);
+    for (int32_t point = 0; point < index->n_points; point++) {
+        REQUIRE(!point || index->point_keys[point - 1] < index->point_keys[point]);
+        REQUIRE(starts[point] < starts[point + 1]);
+        for (int32_t i = starts[point] + 1; i < starts[point + 1]; i++)
+            REQUIRE(index->point_ranks[i - 1] > index->point_ranks[i]);
+    }
+    return true;
+}
+
+bool pt_is_valid_item_index(const pt_item_index *index) {
+    for (int32_t rank = 0; rank < index->n_items; rank++) {
+        const pt_item *item = &index->items[rank];
+        REQUIRE(index->ranks[item->label] == rank && is_valid_track(index, &item->present));
+        REQUIRE(!item->known->unknown || is_valid_track(index, item->known->unknown));
+        REQUIRE(item->present.bits || (index->listed && !pt_is_dense(index, &item->present)));
+        REQUIRE(!rank || (item[-1].present.count <= item->present.count &&
+                          (item->present.bits || !item[-1].present.bits)));
+        for (int64_t i = 0; item->n_later && i < item->present.count; i++)
+            REQUIRE(index->point_ranks[index->point_starts[item->points[i]] + item->n_later[i]] ==
+                    rank);
+    }
+    return !index->listed || has_valid_points(index);
+}
+
 /* The elements ascend, and the box is the smallest around them and within the spans. */
 static bool has_valid_items(const pt_itemset_walker *walker, const pt_itemset_node *node) {
     for (int32_t i = 1; i < node->length; i++)

@@ -45,6 +45,9 @@ typedef struct {
     /* The same, for each range of bits from starts[r] up to starts[r + 1]. */
     void (*count_in_ranges)(pt_worker *worker, const pt_shifted *columns, int n,
                             const int64_t *starts, int32_t n_ranges, int32_t *counts);
+    /* The number of bits set in both, in the listed words alone. */
+    int64_t (*count_in_words)(pt_worker *worker, const uint64_t *a, const uint64_t *b,
+                              const uint32_t *words, size_t n);
     /* Writes each column's bits at the anchors alone, side by side, into rows of `out_words`. */
     void (*pack)(pt_worker *worker, pt_anchors anchors, const pt_shifted *columns, int32_t n,
                  uint64_t *out, size_t out_words);

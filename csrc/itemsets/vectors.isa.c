@@ -142,6 +142,15 @@ static void count_in_ranges(pt_worker *worker, const pt_shifted *columns, int n,
     }
 }
 
+static int64_t count_in_words(pt_worker *worker, const uint64_t *a, const uint64_t *b,
+                              const uint32_t *words, size_t n) {
+    int64_t count = 0;
+    for (size_t i = 0; i < n; i++)
+        count += pt_count_bits(a[words[i]] & b[words[i]]);
+    pt_tick(worker, 10 + 2 * (int64_t)n);
+    return count;
+}
+
 /* How to gather the bits of a word that a mask selects, and where they go. */
 typedef struct {
     uint64_t mask;
@@ -216,5 +225,5 @@ static void pack(pt_worker *worker, pt_anchors anchors, const pt_shifted *column
     pt_arena_release(&worker->arena, mark);
 }
 
-const pt_vectors PT_ISA_NAME(pt_itemset_vectors) = {intersect, keep_frequent, count_common,
-                                                    count_in_ranges, pack};
+const pt_vectors PT_ISA_NAME(pt_itemset_vectors) = {intersect,       keep_frequent,  count_common,
+                                                    count_in_ranges, count_in_words, pack};

@@ -8,6 +8,7 @@ enum {
     TALLY_PER_ROW = 4,     /* a longer one must not outweigh the index */
     FEW_CANDIDATES = 16,   /* their subsets cannot fill the memory */
     FEW_ITEMS = 128,       /* a bitmap of them is no longer than a usual list, and sorts faster */
+    MOST_TIES = 1000000, /* about a second of putting them in order */
     SCOUTED_NODES = 50000  /* some tens of milliseconds, which only one thread can use */
 };
 
@@ -92,10 +93,19 @@ pt_itemset_node *pt_descend(pt_itemset_walker *walker, pt_itemset_node *parent, 
     return node;
 }
 
+/* Items that always occur together tie in all their subsets, and no bar can prune those. A search
+ * that nothing else bounds would never end. */
+bool pt_is_wanted_row(pt_itemset_walker *walker, pt_standing row) {
+    const pt_itemset_problem *p = walker->problem;
+    if (walker->best.n_ties > MOST_TIES + walker->best.k && p->kind == PT_ALL &&
+        p->limits.min_count == 1 && p->limits.max_length == INT32_MAX)
+        pt_fail(walker->worker, PT_PAST_LIMIT, PT_TOO_MANY_TIES);
+    return pt_enter(&walker->best, row) && !walker->scouting;
+}
+
 static void emit_itemset(pt_itemset_walker *walker, const pt_itemset_node *node) {
     int64_t count = node->count;
-    if (walker->best.k &&
-        (!pt_enter(&walker->best, (pt_standing){node->count, count}) || walker->scouting))
+    if (walker->best.k && !pt_is_wanted_row(walker, (pt_standing){node->count, count}))
         return;
     uint32_t length = pt_lists_wanted(walker->worker) ? (uint32_t)node->length : 0;
     uint32_t *ids = pt_emit(walker->worker, &count, &length), corner = node->box->corner;
@@ -158,10 +168,10 @@ static void visit(pt_itemset_walker *walker, const pt_itemset_node *node) {
         announce_rows(walker, node);
 }
 
-/* Visits the node's next branch, if its count is wanted and at least `floor`, or goes back up.
+/* Visits the node's next branch, if its count is wanted and at least `lowest`, or goes back up.
  * Returns the node to go on from. */
 static inline pt_itemset_node *step(pt_itemset_walker *walker, pt_itemset_node *top,
-                                    pt_itemset_node *node, int32_t floor) {
+                                    pt_itemset_node *node, int32_t lowest) {
     if (node->next >= node->end) {
         pt_itemset_node *parent = node->parent;
         pt_arena_release(walker->arena, node->mark);
@@ -175,7 +185,7 @@ static inline pt_itemset_node *step(pt_itemset_walker *walker, pt_itemset_node *
     if (node == top)
         choose_root(walker, top, branch);
     int32_t least = least_count(walker, node);
-    least = least > floor ? least : floor;
+    least = least > lowest ? least : lowest;
     double share = node->branch_share;
     if (pt_branch_count(walker, node, branch) >= least) {
         node = pt_descend(walker, node, branch, least);
@@ -206,15 +216,15 @@ static void scout(pt_worker *worker) {
     double useless = pt_best_score(best->by, p->limits.min_count, anywhere);
     walker->scouting = true;
     int64_t n_nodes = 0, highest = p->index.items[p->index.n_items - 1].present.count;
-    for (int32_t floor = (int32_t)highest / 2; floor / 2 >= p->limits.min_count; floor /= 2) {
-        double enough = pt_best_score(best->by, floor - 1, anywhere);
+    for (int32_t lowest = (int32_t)highest / 2; lowest / 2 >= p->limits.min_count; lowest /= 2) {
+        double enough = pt_best_score(best->by, lowest - 1, anywhere);
         pt_itemset_node top = top_of(p), *node = pt_follow_task(walker, &top, (pt_task){0});
         best->n = 0; /* the same rows will come again */
         while (node != &top || top.next < top.end) {
             if (best->bar.score > enough ||
                 (best->bar.score > useless && ++n_nodes > SCOUTED_NODES))
                 return;
-            node = step(walker, &top, node, floor);
+            node = step(walker, &top, node, lowest);
         }
     }
 }

@@ -98,6 +98,11 @@ class _TreeProblem(Problem):
             return super().error(status, detail)
         if detail == lib.PT_BAD_ITEMSET_TASK:
             return TensorError("a saved shard is damaged, or belongs to another search")
+        if detail == lib.PT_TOO_MANY_TIES:
+            return SearchStopped(
+                f"over a million tie for the last place in {spell('top_k')}, as do all subsets of "
+                f"items that occur only together; set {spell('max_length')}, such as to 3"
+            )
         return SearchStopped(
             f"a frequent itemset has over {MAX_RULE_LENGTH} items, so its rules are too many to "
             f"list; set {spell('max_length')}, or raise the support"

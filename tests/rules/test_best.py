@@ -152,6 +152,13 @@ def test_no_threshold_is_needed_where_all_rules_could_never_be_listed(by):
     assert found["antecedent"].to_list() == [[0], [1]]
 
 
+def test_endless_ties_are_refused_and_the_advice_works():
+    frame = pl.DataFrame({"basket": np.arange(320) // 40, "item": np.arange(320) % 40, "value": 1})
+    with pytest.raises(pt.SearchStopped, match=r"a million tie .* set max_length"):
+        pt.frequent_itemsets(frame, top_k=2)
+    assert pt.frequent_itemsets(frame, top_k=2, max_length=3)["itemset"].to_list() == [[0], [0, 1]]
+
+
 @pytest.mark.parametrize(
     ("query", "message"),
     [

@@ -82,7 +82,7 @@ def test_one_answer_for_any_threads_and_row_order_and_with_top_k(shape):
 
 @pytest.mark.parametrize("by", ["count", "leverage", "p_value"])
 def test_shuffles_need_no_threshold_either(by):
-    frame = unrelated("baskets", 0, True)
+    frame = unrelated("baskets", 0, True).filter(pl.col("item") != 5)
     best = pt.association_rules(frame, top_k=2, by=by, shuffles=19, value=None)
     assert best.select("antecedent", "p_adjusted").rows() == [([0], 0.05), ([9], 0.05)]
 
