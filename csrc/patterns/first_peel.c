@@ -9,27 +9,13 @@ typedef struct {
 } peel_problem;
 
 /* A cell lies in a slice of every dimension, so one that passes the lowest epsilon is in no
- * pattern, and might as well be absent. Self-loops are implied. */
-static void drop_useless_cells(pt_walker *walker, pt_sparse *sparse) {
-    const pt_space *space = sparse->node->space;
-    int64_t least_degree = 1, n_kept = 0, n_cells = sparse->n_cells;
-    const int32_t *first = NULL, *second = NULL;
-    for (int d = 0; d < space->n_dims; d++) {
-        if (PT_FULL_DEGREE - walker->query->epsilon[d] > least_degree)
-            least_degree = PT_FULL_DEGREE - walker->query->epsilon[d];
-        if (!pt_leads(space, d))
-            first = sparse->at[space->twin[d]], second = sparse->at[d];
-    }
-    PT_FOR_CELLS (c, walker, n_cells, 3) {
-        bool useful = sparse->degrees[c] >= least_degree && (!first || first[c] != second[c]);
-        if (n_kept < c) {
-            for (int d = 0; d < space->n_dims; d++)
-                sparse->at[d][n_kept] = sparse->at[d][c];
-            sparse->degrees[n_kept] = sparse->degrees[c];
-        }
-        n_kept += useful;
-    }
-    sparse->n_cells = n_kept;
+ * pattern, and might as well be absent. */
+static int64_t least_useful_degree(const pt_pattern_query *query, int n_dims) {
+    int64_t least = 1;
+    for (int d = 0; d < n_dims; d++)
+        if (PT_FULL_DEGREE - query->epsilon[d] > least)
+            least = PT_FULL_DEGREE - query->epsilon[d];
+    return least;
 }
 
 static void run(pt_worker *worker, pt_task task) {
@@ -40,8 +26,7 @@ static void run(pt_worker *worker, pt_task task) {
     pt_sparse sparse = {pt_root_node(walker.arena, cells, p->query), cells->n_cells,
                         .degrees = cells->degrees};
     memcpy(sparse.at, cells->ids, sizeof sparse.at);
-    drop_useless_cells(&walker, &sparse);
-    if (!pt_peel(&walker, &sparse)) {
+    if (!pt_peel(&walker, &sparse, least_useful_degree(p->query, cells->n_dims))) {
         cells->n_cells = 0;
         memset(cells->sizes, 0, sizeof cells->sizes);
         return;

@@ -15,7 +15,7 @@ typedef struct {
     double share;
     vec *slack, *load;            /* epsilon less the noise over the chosen; noise over the span */
     vec *over_chosen, *over_span; /* a row for each lane of the span */
-} frame;
+} packed_frame;
 
 typedef struct {
     pt_walker *walker;
@@ -29,8 +29,8 @@ typedef struct {
     const vec *cells;
     uint16_t places[SMALL_ELEMENTS][SMALL_ELEMENTS];
     int32_t n_frames;
-    frame frames[SMALL_ELEMENTS + 2];
-} context;
+    packed_frame frames[SMALL_ELEMENTS + 2];
+} packed_search;
 
 #define FOR_LANES(e, mask)                                                                         \
     for (uint64_t e##_left = (mask), e = 0; e##_left && (e = pt_lowest_bit(e##_left), 1);          \
@@ -50,7 +50,7 @@ PT_INLINE uint64_t not_negative(const vec *margins, int width) {
     return ~lanes_above(zeros, margins, width);
 }
 
-static pt_node *as_node(const context *c, const frame *f) {
+static pt_node *as_node(const packed_search *c, const packed_frame *f) {
     pt_node *node = c->node;
     for (int d = 0; d < c->dense->n_dims; d++) {
         node->chosen[d] = (f->chosen & c->lanes[d]) >> c->first_lane[d];
@@ -63,8 +63,8 @@ static pt_node *as_node(const context *c, const frame *f) {
     return node;
 }
 
-static void add_frame(context *c, int width) {
-    frame *f = &c->frames[c->n_frames++];
+static void add_frame(packed_search *c, int width) {
+    packed_frame *f = &c->frames[c->n_frames++];
     size_t n_rows = c->dense->n_dims == 3 ? (size_t)width * LANES : 0;
     f->slack = PT_TAKE(c->walker->arena, vec, (2 + 2 * n_rows) * (size_t)width);
     f->load = f->slack + width;
@@ -73,9 +73,9 @@ static void add_frame(context *c, int width) {
     f->over_span = f->over_chosen + n_rows * (size_t)width;
 }
 
-static void share_work(context *c, frame *deepest) {
+static void share_work(packed_search *c, packed_frame *deepest) {
     pt_share_work(c->walker);
-    for (frame *f = c->frames; f <= deepest && pt_should_share(c->walker); f++) {
+    for (packed_frame *f = c->frames; f <= deepest && pt_should_share(c->walker); f++) {
         if (f->given)
             continue;
         as_node(c, f)->share = f->share;
@@ -87,8 +87,8 @@ static void share_work(context *c, frame *deepest) {
 }
 
 /* Sets each of these rows to its source, plus or minus the cells that it has with element e. */
-PT_INLINE void move_rows(const context *c, vec *rows, const vec *sources, uint64_t mask, uint64_t e,
-                         bool plus, int width) {
+PT_INLINE void move_rows(const packed_search *c, vec *rows, const vec *sources, uint64_t mask,
+                         uint64_t e, bool plus, int width) {
     const uint16_t *places = c->places[e];
     const vec *cells = c->cells;
     FOR_LANES (g, mask) {
@@ -114,7 +114,8 @@ PT_INLINE void sum_rows(vec *sums, const vec *rows, uint64_t mask, int n_dims, i
 }
 
 /* Sets a frame's counters over its span: from its chosen set, or from any parent's span. */
-PT_INLINE void count_span(const context *c, const frame *parent, frame *f, int n_dims, int width) {
+PT_INLINE void count_span(const packed_search *c, const packed_frame *parent, packed_frame *f,
+                          int n_dims, int width) {
     uint64_t span = f->chosen | f->open, lost = parent ? parent->open & ~span : 0;
     if (n_dims == 3 && parent && pt_count_bits(lost) < pt_count_bits(f->open)) {
         const vec *sources = parent->over_span;
@@ -135,15 +136,15 @@ PT_INLINE void count_span(const context *c, const frame *parent, frame *f, int n
     sum_rows(f->load, f->over_span, span, n_dims, width);
 }
 
-PT_INLINE void leave_span(const context *c, frame *f, uint64_t e, uint64_t span, int n_dims,
-                          int width) {
+PT_INLINE void leave_span(const packed_search *c, packed_frame *f, uint64_t e, uint64_t span,
+                          int n_dims, int width) {
     FOR_VECTORS (i)
         f->load[i] -= f->over_span[e * width + i];
     if (n_dims == 3)
         move_rows(c, f->over_span, f->over_span, span, e, false, width);
 }
 
-PT_INLINE bool has_least_sizes(const context *c, uint64_t span, int n_dims) {
+PT_INLINE bool has_least_sizes(const packed_search *c, uint64_t span, int n_dims) {
     bool enough = true;
     for (int d = 0; d < n_dims; d++)
         enough &= pt_count_bits(span & c->lanes[d]) >= c->least[d];
@@ -151,8 +152,8 @@ PT_INLINE bool has_least_sizes(const context *c, uint64_t span, int n_dims) {
 }
 
 /* Counts v as chosen, and keeps the elements that still fit. False if too few do. */
-PT_INLINE bool choose(const context *c, const frame *parent, frame *f, uint64_t v, int n_dims,
-                      int width) {
+PT_INLINE bool choose(const packed_search *c, const packed_frame *parent, packed_frame *f,
+                      uint64_t v, int n_dims, int width) {
     const uint16_t *places = c->places[v];
     const vec *cells = c->cells, *sources = parent->over_chosen;
     vec margins[MOST_VECTORS], *rows = f->over_chosen;
@@ -177,7 +178,7 @@ PT_INLINE bool choose(const context *c, const frame *parent, frame *f, uint64_t 
     return has_least_sizes(c, f->chosen | f->open, n_dims);
 }
 
-static void emit(const context *c, const frame *f, bool whole_span) {
+static void emit(const packed_search *c, const packed_frame *f, bool whole_span) {
     int d = c->dense->measured_dim;
     int64_t noise = 0;
     FOR_LANES (e, (f->chosen | f->open) & c->lanes[d])
@@ -188,8 +189,8 @@ static void emit(const context *c, const frame *f, bool whole_span) {
 }
 
 /* Of these elements, those that would keep the shape of any pattern that holds `chosen`. */
-static uint64_t near(const context *c, uint64_t chosen, uint64_t elements) {
-    const pt_node *node = as_node(c, &(frame){.chosen = chosen});
+static uint64_t near(const packed_search *c, uint64_t chosen, uint64_t elements) {
+    const pt_node *node = as_node(c, &(packed_frame){.chosen = chosen});
     uint64_t kept = 0;
     for (int d = 0; d < c->dense->n_dims; d++) {
         uint64_t word = (elements & c->lanes[d]) >> c->first_lane[d];
@@ -200,7 +201,7 @@ static uint64_t near(const context *c, uint64_t chosen, uint64_t elements) {
 }
 
 /* False if the frame is finished: its span was a pattern, or none of its patterns is closed. */
-PT_INLINE bool examine_span(const context *c, const frame *f, int width) {
+PT_INLINE bool examine_span(const packed_search *c, const packed_frame *f, int width) {
     uint64_t span = f->chosen | f->open, over = lanes_above(f->load, c->epsilon, width);
     uint64_t extensions = f->excluded & ~over;
     bool is_pattern = !(span & over);
@@ -230,7 +231,8 @@ PT_INLINE bool examine_span(const context *c, const frame *f, int width) {
 }
 
 /* Lets the query's limits narrow the frame. False if they end it. */
-PT_INLINE bool apply_limits(const context *c, frame *f, bool counts_span, int n_dims, int width) {
+PT_INLINE bool apply_limits(const packed_search *c, packed_frame *f, bool counts_span, int n_dims,
+                            int width) {
     pt_node *node = as_node(c, f);
     if (!pt_admits(c->walker, node))
         return false;
@@ -246,7 +248,7 @@ PT_INLINE bool apply_limits(const context *c, frame *f, bool counts_span, int n_
 }
 
 /* The noisiest element is the likeliest to split the patterns. */
-PT_INLINE uint64_t pick_element(const frame *f, bool counts_span) {
+PT_INLINE uint64_t pick_element(const packed_frame *f, bool counts_span) {
     uint64_t best = 0;
     if (!counts_span)
         return (uint64_t)pt_lowest_bit(f->open);
@@ -257,13 +259,13 @@ PT_INLINE uint64_t pick_element(const frame *f, bool counts_span) {
     return best & 63;
 }
 
-typedef void searcher(context *c, frame *f, bool counts_span);
+typedef void packed_searcher(packed_search *c, packed_frame *f, bool counts_span);
 
-PT_INLINE void search(context *c, frame *f, bool counts_span, int n_dims, int width,
-                      searcher *recurse) {
+PT_INLINE void search(packed_search *c, packed_frame *f, bool counts_span, int n_dims, int width,
+                      packed_searcher *recurse) {
     pt_walker *walker = c->walker;
     const pt_patterns *problem = walker->problem;
-    frame *child = f + 1;
+    packed_frame *child = f + 1;
     if (child == c->frames + c->n_frames)
         add_frame(c, width);
     for (f->given = false; !f->given;) {
@@ -304,7 +306,7 @@ PT_INLINE void search(context *c, frame *f, bool counts_span, int n_dims, int wi
 
 /* Constants let the compiler keep a row in registers. */
 #define SEARCHER(n_dims, n_lanes)                                                                  \
-    static void search_##n_dims##_##n_lanes(context *c, frame *f, bool counts_span) {              \
+    static void search_##n_dims##_##n_lanes(packed_search *c, packed_frame *f, bool counts_span) { \
         search(c, f, counts_span, n_dims, n_lanes / LANES, search_##n_dims##_##n_lanes);           \
     }
 
@@ -315,8 +317,8 @@ SEARCHER(3, 32)
 SEARCHER(3, 48)
 
 /* Writes rows whose lanes in dimension d come from these places in its copy, the rest being 0. */
-static void pack_rows(const context *c, int d, const int32_t *origins, const ptrdiff_t *places,
-                      int64_t n_rows, vec *rows, int width) {
+static void pack_rows(const packed_search *c, int d, const int32_t *origins,
+                      const ptrdiff_t *places, int64_t n_rows, vec *rows, int width) {
     for (int i = 0; i < width; i++) {
         int32_t picks[LANES];
         for (int32_t at = 0; at < LANES; at++)
@@ -327,7 +329,7 @@ static void pack_rows(const context *c, int d, const int32_t *origins, const ptr
     }
 }
 
-static void pack_matrix(context *c, int32_t *const *origins, int width) {
+static void pack_matrix(packed_search *c, int32_t *const *origins, int width) {
     vec *rows = PT_TAKE(c->walker->arena, vec, width * LANES * width);
     ptrdiff_t places[SMALL_ELEMENTS];
     for (int d = 0, j = 1; d < 2; d++, j--) {
@@ -339,7 +341,7 @@ static void pack_matrix(context *c, int32_t *const *origins, int width) {
     c->cells = rows;
 }
 
-static void pack_cube(context *c, int32_t *const *origins, int width) {
+static void pack_cube(packed_search *c, int32_t *const *origins, int width) {
     const int32_t *n = c->node->space->n_rows;
     int32_t n_rows = 1 + n[0] * n[1] + n[1] * n[2] + n[2] * n[0], next = width;
     vec *rows = PT_TAKE(c->walker->arena, vec, n_rows * width);
@@ -362,7 +364,7 @@ static void pack_cube(context *c, int32_t *const *origins, int width) {
 }
 
 /* Computes the first frame's counters from nothing. False if it has no pattern. */
-static bool count_all(const context *c, frame *f, int width) {
+static bool count_all(const packed_search *c, packed_frame *f, int width) {
     int n_dims = c->dense->n_dims;
     uint64_t span = f->chosen | f->open;
     vec margins[MOST_VECTORS] = {0};
@@ -387,12 +389,12 @@ static bool count_all(const context *c, frame *f, int width) {
 
 void pt_search_packed(pt_walker *walker, const pt_dense *dense, pt_node *node) {
     int32_t *origins[PT_MAX_DIMS], n_lanes = 0;
-    context *c = PT_TAKE(walker->arena, context, 1);
+    packed_search *c = PT_TAKE(walker->arena, packed_search, 1);
     c->walker = walker;
     c->dense = dense;
     c->node = pt_compact_node(walker->arena, node, origins);
     c->n_frames = 0;
-    frame *f = c->frames;
+    packed_frame *f = c->frames;
     f->chosen = f->open = f->excluded = 0;
     memset(c->epsilon, 0, sizeof c->epsilon);
     for (int d = 0; d < dense->n_dims; d++) {
@@ -406,8 +408,8 @@ void pt_search_packed(pt_walker *walker, const pt_dense *dense, pt_node *node) {
         while (size--)
             ((lane *)c->epsilon)[n_lanes++] = dense->epsilon[d];
     }
-    static searcher *const searchers[2][2] = {{search_2_32, search_2_48},
-                                              {search_3_32, search_3_48}};
+    static packed_searcher *const searchers[2][2] = {{search_2_32, search_2_48},
+                                                     {search_3_32, search_3_48}};
     int is_long = n_lanes > 32, width = (is_long ? SMALL_ELEMENTS : 32) / LANES;
     (dense->n_dims == 2 ? pack_matrix : pack_cube)(c, origins, width);
     add_frame(c, width);

@@ -17,7 +17,7 @@ typedef struct {
     vec *row_store;
     lane *slack_store;
     void *deeper; /* the frame that this one's children use */
-} frame;
+} small_frame;
 
 typedef struct {
     pt_walker *walker;
@@ -26,12 +26,12 @@ typedef struct {
     int32_t first_block[PT_MAX_DIMS + 1], first_row[PT_MAX_DIMS + 1];
     int32_t *spans[PT_MAX_DIMS]; /* chosen elements in the order of their counters, then scratch */
     vec *loads[PT_MAX_DIMS];
-} context;
+} small_search;
 
-static frame *new_frame(const context *c) {
+static small_frame *new_frame(const small_search *c) {
     pt_arena *arena = c->walker->arena;
     int n_dims = c->space->n_dims, n_blocks = c->first_block[n_dims], n_words = c->space->n_words;
-    frame *f = PT_TAKE(arena, frame, 1);
+    small_frame *f = PT_TAKE(arena, small_frame, 1);
     f->node.space = c->space;
     f->node.owed = NULL;
     f->node.chosen = PT_TAKE(arena, uint64_t, 3 * n_words);
@@ -47,7 +47,7 @@ static frame *new_frame(const context *c) {
     return f;
 }
 
-PT_INLINE frame *deeper_frame(const context *c, frame *f) {
+PT_INLINE small_frame *deeper_frame(const small_search *c, small_frame *f) {
     return f->deeper ? f->deeper : (f->deeper = new_frame(c));
 }
 
@@ -65,8 +65,8 @@ PT_INLINE void copy_node(pt_node *to, const pt_node *from) {
          left && (block = (uint64_t)pt_lowest_bit(left) / LANES, 1);                               \
          left &= ~((uint64_t)ALL_LANES << block * LANES))
 
-PT_INLINE void list_chosen_axes(const context *c, const int32_t *n_chosen, int n_dims, int l, int d,
-                                int j, axis *axes) {
+PT_INLINE void list_chosen_axes(const small_search *c, const int32_t *n_chosen, int n_dims, int l,
+                                int d, int j, axis *axes) {
     for (int m = 0; m < n_dims; m++)
         if (m != l && m != d && m != j)
             *axes++ = (axis){c->spans[m], n_chosen[m], c->dense->strides[l][m]};
@@ -74,8 +74,9 @@ PT_INLINE void list_chosen_axes(const context *c, const int32_t *n_chosen, int n
 
 /* Updates one block of dimension l for the choice of element v in another dimension d. Returns the
  * lanes that no longer fit: OR-ing margins keeps the sign bit of any that is negative. */
-PT_INLINE lane_mask update_block(const context *c, const frame *parent, frame *child, int n_dims,
-                                 int d, int32_t v, int l, int32_t block) {
+PT_INLINE lane_mask update_block(const small_search *c, const small_frame *parent,
+                                 small_frame *child, int n_dims, int d, int32_t v, int l,
+                                 int32_t block) {
     const pt_dense *dense = c->dense;
     const int32_t *n_chosen = parent->node.n_chosen;
     int32_t b = c->first_block[l] + block;
@@ -110,8 +111,8 @@ PT_INLINE lane_mask update_block(const context *c, const frame *parent, frame *c
 }
 
 /* In the dimension of the choice, lanes add what they did, but there is less slack to take it. */
-PT_INLINE lane_mask recheck_block(const context *c, const frame *parent, frame *child, int n_dims,
-                                  int d, int32_t block) {
+PT_INLINE lane_mask recheck_block(const small_search *c, const small_frame *parent,
+                                  small_frame *child, int n_dims, int d, int32_t block) {
     int32_t b = c->first_block[d] + block;
     vec margins = {0};
     child->own[b] = parent->own[b];
@@ -127,8 +128,9 @@ PT_INLINE lane_mask recheck_block(const context *c, const frame *parent, frame *
 }
 
 /* Counts v in dimension d, and clears the lanes that no longer fit from `fitting`, by word. */
-PT_INLINE void count_choice(const context *c, const frame *parent, frame *child, int n_dims, int d,
-                            int32_t v, const uint64_t *needed, uint64_t *fitting) {
+PT_INLINE void count_choice(const small_search *c, const small_frame *parent, small_frame *child,
+                            int n_dims, int d, int32_t v, const uint64_t *needed,
+                            uint64_t *fitting) {
     const pt_dense *dense = c->dense;
     const int32_t *n_chosen = parent->node.n_chosen;
     int32_t b = c->first_block[d] + v / LANES, at = v % LANES;
@@ -155,7 +157,7 @@ PT_INLINE void count_choice(const context *c, const frame *parent, frame *child,
 }
 
 /* Twins join together, so in any other dimension their noises add up. */
-static void check_twins(const context *c, const frame *f, uint64_t *fitting) {
+static void check_twins(const small_search *c, const small_frame *f, uint64_t *fitting) {
     int n_dims = c->space->n_dims;
     for (int d = 0; d < n_dims; d++) {
         int twin = c->space->twin[d];
@@ -185,13 +187,13 @@ PT_INLINE bool keep_fitting(pt_node *node, int n_dims, const uint64_t *fitting) 
 }
 
 /* The frame of the child that chooses v, or NULL if it has no pattern. */
-PT_INLINE frame *choose(const context *c, frame *parent, int n_dims, int d, int32_t v,
-                        bool has_twins) {
+PT_INLINE small_frame *choose(const small_search *c, small_frame *parent, int n_dims, int d,
+                              int32_t v, bool has_twins) {
     const pt_space *space = c->space;
     uint64_t needed[PT_MAX_DIMS], fitting[PT_MAX_DIMS], bit = (uint64_t)1 << v;
     for (int32_t w = 0; w < space->n_words; w++)
         needed[w] = fitting[w] = parent->node.open[w] | parent->node.excluded[w];
-    frame *child = deeper_frame(c, parent);
+    small_frame *child = deeper_frame(c, parent);
     int32_t w = space->first_word[d];
     bool is_twin = has_twins && space->twin[d] != d;
     for (int step = !is_twin; step < 2; step++) {
@@ -213,7 +215,7 @@ PT_INLINE frame *choose(const context *c, frame *parent, int n_dims, int d, int3
     return keep_fitting(&child->node, n_dims, fitting) ? child : NULL;
 }
 
-static void emit_chosen(const context *c, const frame *f) {
+static void emit_chosen(const small_search *c, const small_frame *f) {
     int d = c->dense->measured_dim;
     int64_t noise = 0;
     for (int32_t i = 0; i < f->node.n_chosen[d]; i++)
@@ -221,7 +223,7 @@ static void emit_chosen(const context *c, const frame *f) {
     pt_emit_span(c->walker, &f->node, density_of(c->dense, &f->node, noise));
 }
 
-PT_INLINE bool examine_span(const context *c, pt_node *node, int n_dims) {
+PT_INLINE bool examine_span(const small_search *c, pt_node *node, int n_dims) {
     for (int d = 0; d < n_dims; d++) {
         int32_t *next = c->spans[d] + node->n_chosen[d];
         for (uint64_t bits = node->open[c->space->first_word[d]]; bits; bits &= bits - 1)
@@ -231,8 +233,8 @@ PT_INLINE bool examine_span(const context *c, pt_node *node, int n_dims) {
 }
 
 /* The noisiest element is the likeliest to split the patterns. */
-PT_INLINE int32_t pick_element(const context *c, const frame *f, int n_dims, bool has_loads,
-                               int *dim) {
+PT_INLINE int32_t pick_element(const small_search *c, const small_frame *f, int n_dims,
+                               bool has_loads, int *dim) {
     uint64_t best = 0;
     for (int d = 0; d < n_dims; d++) {
         const lane *noise = (const lane *)(has_loads ? c->loads[d] : f->own + c->first_block[d]);
@@ -245,9 +247,10 @@ PT_INLINE int32_t pick_element(const context *c, const frame *f, int n_dims, boo
     return best & 63;
 }
 
-typedef void searcher(const context *c, frame *f);
+typedef void small_searcher(const small_search *c, small_frame *f);
 
-PT_INLINE void search(const context *c, frame *f, int n_dims, bool has_twins, searcher *recurse) {
+PT_INLINE void search(const small_search *c, small_frame *f, int n_dims, bool has_twins,
+                      small_searcher *recurse) {
     pt_walker *walker = c->walker;
     const pt_patterns *problem = walker->problem;
     pt_node *node = &f->node;
@@ -269,7 +272,7 @@ PT_INLINE void search(const context *c, frame *f, int n_dims, bool has_twins, se
             break;
         int d;
         int32_t v = pick_element(c, f, n_dims, examined, &d);
-        frame *child = choose(c, f, n_dims, d, v, has_twins);
+        small_frame *child = choose(c, f, n_dims, d, v, has_twins);
         pt_exclude(node, d, v);
         pt_spend(walker, 20 * n_dims);
         if (child) {
@@ -286,7 +289,7 @@ PT_INLINE void search(const context *c, frame *f, int n_dims, bool has_twins, se
 
 /* Constants let the compiler unroll the common cases. */
 #define SEARCHER(name, n_dims, has_twins)                                                          \
-    static void name(const context *c, frame *f) {                                                 \
+    static void name(const small_search *c, small_frame *f) {                                      \
         search(c, f, n_dims, has_twins, name);                                                     \
     }
 
@@ -295,7 +298,7 @@ SEARCHER(search_twins_3, 3, true)
 SEARCHER(search_any, c->space->n_dims, true)
 
 /* Computes the counters from nothing. False if the node has no pattern. */
-static bool count_all(const context *c, frame *f) {
+static bool count_all(const small_search *c, small_frame *f) {
     const pt_dense *dense = c->dense;
     pt_node *node = &f->node;
     int n_dims = dense->n_dims;
@@ -346,7 +349,7 @@ static bool count_all(const context *c, frame *f) {
 void pt_search_small(pt_walker *walker, const pt_dense *dense, pt_node *node) {
     const pt_space *space = node->space;
     int n_dims = space->n_dims;
-    context c;
+    small_search c;
     c.walker = walker, c.dense = dense, c.space = space;
     c.first_block[0] = c.first_row[0] = 0;
     for (int d = 0; d < n_dims; d++) {
@@ -356,7 +359,7 @@ void pt_search_small(pt_walker *walker, const pt_dense *dense, pt_node *node) {
         c.loads[d] = PT_TAKE(walker->arena, vec, blocks_for(space->size[d]));
         pt_list_span(node, d, c.spans[d]);
     }
-    frame *f = new_frame(&c);
+    small_frame *f = new_frame(&c);
     copy_node(&f->node, node);
     pt_spend(walker, 100 * n_dims);
     if (!count_all(&c, f))

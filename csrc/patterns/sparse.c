@@ -32,7 +32,7 @@ static void copy_live_cells(pt_walker *walker, const pt_sparse *from, pt_sparse 
 
 /* The same from the root's index, which reads only the slices of live elements. */
 static void copy_live_slices(pt_walker *walker, const pt_pattern_index *index, pt_sparse *to) {
-    int n_dims = to->node->space->n_dims;
+    int n_dims = to->node->space->n_dims, twin = to->node->space->twin[index->dim];
     pt_side side = pt_side_of(to->node, index->dim);
     PT_FOR_BITS (e, w, side.n_words, pt_live_word(side, w)) {
         const int32_t *starts = index->slice_starts + index->ranks[e];
@@ -40,8 +40,9 @@ static void copy_live_slices(pt_walker *walker, const pt_pattern_index *index, p
             pt_crossing cell = index->crossings[starts[0] + c];
             bool live = true;
             for (int d = 0; d < n_dims; d++) {
-                to->at[d][to->n_cells] = d == index->dim ? e : index->places[d][cell.fibre];
-                live &= pt_is_live(pt_side_of(to->node, d), to->at[d][to->n_cells]);
+                int32_t at = d == index->dim ? index->ranks[e] : index->places[d][cell.fibre];
+                at = d == index->dim || d == twin ? index->elements[at] : at;
+                live &= pt_is_live(pt_side_of(to->node, d), to->at[d][to->n_cells] = at);
             }
             to->degrees[to->n_cells] = cell.degree;
             to->n_cells += live;
@@ -62,7 +63,7 @@ static bool settle(pt_walker *walker, pt_sparse *sparse) {
     enum { MOST_ROUNDS = 3 }; /* later ones seldom drop enough to pay for a pass over the cells */
     for (int round = 1;; round++) {
         int32_t *origins[PT_MAX_DIMS];
-        if (!pt_peel(walker, sparse))
+        if (!pt_peel(walker, sparse, 0))
             return false;
         pt_compact_sparse(walker, sparse, origins);
         if (round == MOST_ROUNDS)

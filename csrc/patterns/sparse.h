@@ -20,18 +20,16 @@ static inline int64_t pt_start_run(pt_walker *walker, int64_t start, int64_t end
 
 /* ---- peel.c ---- */
 
-/* A lower bound on the sum of degrees of a box within a connected pattern, less this many
- * self-loops for each cell of the other dimensions. With `shared_dim`, of size 1 in `sizes`, the
- * box has two slices there, and each fibre counts for the lower of its two degrees. */
-int64_t pt_needed_degree(const pt_pattern_query *query, int n_dims, const int32_t *sizes,
-                         int32_t n_loops, int shared_dim);
-/* That bound for one slice of d in any pattern of the node. Unless `part` is -1, it is for the
- * cells of the slice that are in that dimension's chosen elements. */
+/* A lower bound on the sum of degrees of a slice of d, in any pattern of the node. Unless `part` is
+ * -1, it is for the cells of the slice that are in that dimension's chosen elements. */
 int64_t pt_needed_by_part(const pt_pattern_query *query, const pt_node *node, int d, int part);
+/* That bound for the listed cells of a fibre along d. */
+int64_t pt_needed_by_fibre(const pt_pattern_query *query, const pt_node *node, int d);
 /* That bound for what any two slices of dimension d share. */
 int64_t pt_needed_overlap(const pt_pattern_query *query, const pt_node *node, int d);
-/* Drops elements that have too little data, and their cells. False if no pattern is left. */
-bool pt_peel(pt_walker *walker, pt_sparse *sparse);
+/* Drops elements that have too little data, and their cells. False if no pattern is left. If
+ * `least_degree` is not 0, the cells under it go first, and so do self-loops. */
+bool pt_peel(pt_walker *walker, pt_sparse *sparse, int64_t least_degree);
 /* Moves the tensor to a space of its live elements. origins[d] gets the old number of each. */
 void pt_compact_sparse(pt_walker *walker, pt_sparse *sparse, int32_t **origins);
 
@@ -87,8 +85,8 @@ struct pt_pattern_index {
     int32_t *elements, *ranks;
     int32_t *slice_starts; /* by rank */
     pt_crossing *crossings;
-    int32_t n_fibres;
-    int32_t *places[PT_MAX_DIMS]; /* each fibre's elements in the other dimensions */
+    int32_t n_fibres, n_cells;    /* less those of fibres that are too short for any pattern */
+    int32_t *places[PT_MAX_DIMS]; /* each fibre's elements in the others; a twin's by rank */
     int32_t *fibre_starts;
     pt_member *members; /* NULL if children do not need them */
     /* NULL unless the dimension is a twin. A cell is listed by its twin of lower rank, so a hub has
@@ -97,6 +95,10 @@ struct pt_pattern_index {
     int32_t *link_starts, *linked_ranks;
     pt_link *links;
 };
+
+static inline bool pt_is_for_cliques(const pt_patterns *problem) {
+    return problem->n_dims == 2 && problem->query->twin[0] && problem->solid;
+}
 
 /* The node must be compact. */
 pt_pattern_index *pt_new_pattern_index(pt_walker *walker, pt_arena *arena, const pt_sparse *sparse,

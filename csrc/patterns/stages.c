@@ -23,6 +23,9 @@ enum { FEW_VERTICES = 256 };
  * matrix that has more vertices than one word holds, and lists one cell in so many. */
 enum { SMALL_DEFICIT = 6, ONE_WORD = 64, SPARSEST_FOR_LANES = 16 };
 
+/* So many absent cells in a slice leave the graph kernel next to no bound. */
+enum { LARGE_EPSILON = 16 };
+
 /* With fewer elements than this, each child of a dimension keeps much of its parent. */
 static const double FEW_ELEMENTS = 1000;
 
@@ -87,16 +90,21 @@ static bool graph_fits(const pt_patterns *problem, const pt_node *node) {
            2 * n_vertices * (PT_FULL_DEGREE / problem->unit) <= PT_NARROW_CAP;
 }
 
-/* The graph kernel's bounds count absent cells. Where many cells are listed and their degrees
- * decide instead, the lanes' bounds are far stronger, as long as there is a small deficit to look
- * ahead to. Around one element of a pattern with no absent cell, too little is left for them to
- * pay. */
+/* The graph kernel's bounds count absent cells against a small epsilon. Where many cells are
+ * listed, the lanes' bounds are far stronger if degrees decide instead and there is a small deficit
+ * to look ahead to, or if an epsilon is large. But around one element of a pattern that has no
+ * absent cell, too little is left for them to pay. */
 static bool looking_ahead_pays(const pt_patterns *problem, const pt_sparse *sparse) {
     const pt_node *node = sparse->node;
-    if (problem->solid && (node->space->twin[0] || node->n_chosen[0] || node->n_chosen[1]))
+    const int64_t *epsilon = problem->query->epsilon;
+    bool twins = node->space->twin[0], by_degrees = problem->unit < PT_FULL_DEGREE;
+    if (problem->noiseless || (problem->solid && (twins || node->n_chosen[0] || node->n_chosen[1])))
         return false;
-    return problem->unit < PT_FULL_DEGREE && pt_count_vertices(node) > ONE_WORD &&
-           (pt_deficit(node, 0) <= SMALL_DEFICIT || pt_deficit(node, 1) <= SMALL_DEFICIT) &&
+    bool pays = false;
+    for (int d = 0; d < 2; d++)
+        pays |= (by_degrees && pt_deficit(node, d) <= SMALL_DEFICIT) ||
+                (!twins && epsilon[d] / PT_FULL_DEGREE > LARGE_EPSILON);
+    return pays && pt_count_vertices(node) > ONE_WORD &&
            (int64_t)node->space->size[0] * node->space->size[1] <=
                SPARSEST_FOR_LANES * sparse->n_cells;
 }

@@ -21,11 +21,11 @@ typedef struct {
     int32_t *sorted;       /* scratch: the same in order, */
     uint64_t *sorted_bits; /* with a bit for each */
     bool may_pack;
-} search_state;
+} tile_search;
 
 typedef struct {
     pt_level level;
-    const search_state *state;
+    const tile_search *state;
     double share;
     int32_t least[2]; /* items, then columns */
     int32_t n_chosen, n_columns, n_words;
@@ -35,12 +35,12 @@ typedef struct {
      * item that is dropped has none. */
     int32_t next, n_items, *item_ids;
     uint64_t *rows;
-} frame;
+} tile_frame;
 
-static void search(frame *f);
+static void search(tile_frame *f);
 
 static pt_node *make_node(pt_walker *walker, const pt_level *level) {
-    const frame *f = (const frame *)level;
+    const tile_frame *f = (const tile_frame *)level;
     int d = f->state->item_dim;
     int32_t sizes[2], least[PT_MAX_DIMS] = {0};
     sizes[d] = f->n_chosen + f->n_items, sizes[!d] = f->n_columns;
@@ -68,12 +68,12 @@ static pt_node *make_node(pt_walker *walker, const pt_level *level) {
 }
 
 /* Emits the chosen items with all the columns. */
-static void emit(const frame *f) {
-    const search_state *s = f->state;
+static void emit(const tile_frame *f) {
+    const tile_search *s = f->state;
     pt_walker *walker = s->walker;
     int d = s->item_dim;
     if (walker->query->goal.n_instructions) {
-        frame alone = *f;
+        tile_frame alone = *f;
         alone.n_items = 0;
         pt_mark mark = pt_arena_mark(walker->arena);
         pt_emit_span(walker, make_node(walker, &alone.level), 1);
@@ -101,7 +101,8 @@ static void emit(const frame *f) {
  *   or, if it is excluded, has no closed pattern: then the result is false.
  * - An item with none but those columns leaves the frame. Any pattern that it could join or extend
  *   is extended by the child's item, which the frame is about to exclude. */
-PT_INLINE bool sift_words(frame *f, int32_t start, int32_t end, bool excluded, frame *child) {
+PT_INLINE bool sift_words(tile_frame *f, int32_t start, int32_t end, bool excluded,
+                          tile_frame *child) {
     uint64_t *rows = f->rows, *kept_rows = child->rows, columns = *child->columns;
     int32_t *ids = f->item_ids, *kept_ids = child->item_ids, *chosen = f->state->chosen;
     int32_t n_kept = child->n_items, n_chosen = child->n_chosen, least = f->least[1];
@@ -146,7 +147,7 @@ PT_INLINE bool sift_words(frame *f, int32_t start, int32_t end, bool excluded, f
 }
 
 /* The frame's own pattern comes last, since a frame that is given away still stands for it. */
-static void enter(frame *f) {
+static void enter(tile_frame *f) {
     pt_walker *walker = f->state->walker;
     if (f->next < f->n_items && walker->depth >= PT_MAX_DEPTH) {
         pt_unwind(walker, make_node(walker, &f->level));
@@ -162,14 +163,15 @@ static void enter(frame *f) {
 }
 
 /* Counts the columns that each of these items shares with a row. */
-PT_INLINE void count_shared(const frame *f, const uint64_t *row, int32_t *counts, size_t n_words) {
+PT_INLINE void count_shared(const tile_frame *f, const uint64_t *row, int32_t *counts,
+                            size_t n_words) {
     for (int32_t i = 0; i < f->n_items; i++)
         counts[i] = (int32_t)pt_count_both(f->rows + (size_t)i * n_words, row, n_words);
 }
 
 /* Gives a frame the items of another that have enough of its columns, as sift_words does but with
  * the open ones ordered by their counts. Starting with the thinnest keeps the children small. */
-static bool sift_rows(const frame *f, int32_t own, const int32_t *counts, frame *child) {
+static bool sift_rows(const tile_frame *f, int32_t own, const int32_t *counts, tile_frame *child) {
     pt_arena *arena = f->state->walker->arena;
     int32_t *kept = PT_TAKE(arena, int32_t, f->n_items + 1), n_kept = 0, n_words = f->n_words;
     for (int32_t i = 0; i < f->n_items; i++) {
@@ -216,7 +218,7 @@ static bool sift_rows(const frame *f, int32_t own, const int32_t *counts, frame 
     return true;
 }
 
-static bool sift_long_rows(const frame *f, int32_t own, frame *child) {
+static bool sift_long_rows(const tile_frame *f, int32_t own, tile_frame *child) {
     int32_t *counts = PT_TAKE(f->state->walker->arena, int32_t, f->n_items);
     switch (f->n_words) { /* short rows are common, and their loops unroll for a constant */
     case 2:
@@ -235,7 +237,7 @@ static bool sift_long_rows(const frame *f, int32_t own, frame *child) {
 }
 
 /* Lets the query's limits raise the least sizes. False if they end the frame. */
-static bool apply_limits(frame *f) {
+static bool apply_limits(tile_frame *f) {
     pt_walker *walker = f->state->walker;
     pt_mark mark = pt_arena_mark(walker->arena);
     pt_node *node = make_node(walker, &f->level);
@@ -245,11 +247,11 @@ static bool apply_limits(frame *f) {
     return alive;
 }
 
-PT_INLINE void search_of(frame *f, bool one_word) {
+PT_INLINE void search_of(tile_frame *f, bool one_word) {
     pt_walker *walker = f->state->walker;
     pt_arena *arena = walker->arena;
     size_t n_words = one_word ? 1 : (size_t)f->n_words;
-    frame child = *f;
+    tile_frame child = *f;
     if (one_word) {
         child.rows = PT_TAKE(arena, uint64_t, f->n_items + SPARE);
         child.item_ids = PT_TAKE(arena, int32_t, f->n_items + SPARE);
@@ -290,7 +292,7 @@ PT_INLINE void search_of(frame *f, bool one_word) {
     }
 }
 
-static void search(frame *f) {
+static void search(tile_frame *f) {
     if (f->state->walker->problem->has_limits && !apply_limits(f))
         return;
     if (f->n_words == 1)
@@ -309,20 +311,20 @@ void PT_ISA_NAME(pt_search_tiles)(pt_walker *walker, const pt_sparse *sparse) {
     /* A list that is a bitmap is far cheaper to write from columns that have not moved. */
     bool may_pack =
         !walker->problem->base.layout.bitmap_words[!d] || !pt_lists_wanted(walker->worker);
-    search_state s = {walker,
-                      d,
-                      PT_TAKE(arena, int32_t, n_items + SPARE),
-                      PT_TAKE(arena, int32_t, n_items),
-                      PT_TAKE(arena, uint64_t, items.n_words),
-                      may_pack};
+    tile_search s = {walker,
+                     d,
+                     PT_TAKE(arena, int32_t, n_items + SPARE),
+                     PT_TAKE(arena, int32_t, n_items),
+                     PT_TAKE(arena, uint64_t, items.n_words),
+                     may_pack};
 
-    frame all = {{.make_node = make_node},
-                 &s,
-                 node->share,
-                 {node->least[d], node->least[!d]},
-                 .n_columns = n_columns,
-                 .n_words = columns.n_words,
-                 .columns = columns.open};
+    tile_frame all = {{.make_node = make_node},
+                      &s,
+                      node->share,
+                      {node->least[d], node->least[!d]},
+                      .n_columns = n_columns,
+                      .n_words = columns.n_words,
+                      .columns = columns.open};
     int32_t *order = PT_TAKE(arena, int32_t, n_columns), *ids = PT_TAKE(arena, int32_t, n_columns);
     int32_t *bit_of = PT_TAKE(arena, int32_t, n_columns),
             *row_of = PT_TAKE(arena, int32_t, n_items);
@@ -344,7 +346,7 @@ void PT_ISA_NAME(pt_search_tiles)(pt_walker *walker, const pt_sparse *sparse) {
         pt_set_bit(all.rows + (size_t)row_of[at_item[c]] * n_words, (size_t)bit_of[at_column[c]]);
 
     /* The first frame has the columns of every chosen item, which sifting then chooses again. */
-    frame f = all;
+    tile_frame f = all;
     uint64_t *shared = PT_TAKE(arena, uint64_t, n_words);
     memcpy(shared, all.columns, n_words * sizeof *shared);
     for (int32_t i = n_items - node->n_chosen[d]; i < n_items; i++)

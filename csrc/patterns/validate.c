@@ -58,8 +58,9 @@ static bool slice_is_valid(const pt_pattern_index *index, int32_t rank) {
 
 bool pt_pattern_index_is_valid(const pt_pattern_index *index, const pt_sparse *sparse) {
     pt_side side = pt_side_of(sparse->node, index->dim);
-    bool valid = index->slice_starts[index->n_ranks] == sparse->n_cells &&
-                 (!index->links || index->link_starts[index->n_ranks] <= sparse->n_cells);
+    bool valid = index->n_cells <= sparse->n_cells &&
+                 index->slice_starts[index->n_ranks] == index->n_cells &&
+                 (!index->links || index->link_starts[index->n_ranks] <= index->n_cells);
     for (int32_t rank = 0; rank < index->n_ranks && valid; rank++) {
         const uint64_t *role = rank < index->first_open     ? side.excluded
                                : rank < index->first_chosen ? side.open

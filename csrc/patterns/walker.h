@@ -150,9 +150,11 @@ static inline void pt_end_setup(pt_walker *walker) {
         walker->setup_work = walker->work;
 }
 
-/* A task pays off its setup first, so that two workers cannot pass crumbs back and forth. */
+/* A task pays off its setup first, and the waking of a thread, so that workers cannot pass crumbs
+ * back and forth. */
 static inline bool pt_should_share(pt_walker *walker) {
-    return (pt_wanted(walker->worker) && walker->work >= 2 * walker->setup_work) ||
+    enum { HANDOVER_WORK = 50000 };
+    return (pt_wanted(walker->worker) && walker->work >= 2 * walker->setup_work + HANDOVER_WORK) ||
            walker->problem->forced_paths & PT_SHARE_ALL;
 }
 

@@ -49,14 +49,18 @@ def peel(cells: Cells, limits: Limits, control: Control) -> Cells:
     loan = Loan()
     lent = Cells(cells.labels, ids, cells.degrees).lend(loan)
     pointers = loan.sequence("int32_t *", [loan.array("int32_t", each) for each in kept])
-    complete(own_problem(lib.pt_peel_new(lent, limits.lend(loan), pointers), loan), control)
+    opened = own_problem(lib.pt_peel_new(lent, limits.lend(loan), pointers), loan)
+    complete(opened, control, size=len(cells.degrees))
 
     def shrunk(column: Ids) -> Ids:
         part = column[: lent.n_cells]
         return part.copy() if 2 * len(part) < len(column) else part
 
     return Cells(
-        tuple(labels.gather(kept[d][: lent.sizes[d]]) for d, labels in enumerate(cells.labels)),
+        tuple(
+            labels[kept[d][: lent.sizes[d]].view(np.uint32)]
+            for d, labels in enumerate(cells.labels)
+        ),
         tuple(map(shrunk, ids)),
         shrunk(cells.degrees),
     )

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import itertools
 import pickle
 import signal
 import threading
@@ -16,7 +17,6 @@ from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
 from polars_tensor.core.control import Control
-from polars_tensor.engine.loading import prepare
 from polars_tensor.engine.shard import run_shard
 from polars_tensor.kernel import search
 from polars_tensor.kernel.native import lib
@@ -29,6 +29,8 @@ CASES = {
     "dense": (CUBE, {"epsilon": 1.2, "min_size": 3}),
     "noiseless": (((130, 20, 6), (30, 6, 4), 10, 0.4), {"min_size": 2}),
     "sparse": (((1500, 1500, 3), (5, 5, 2), 300, 0.001), {"epsilon": 0.6, "min_size": 2}),
+    "bicliques": (((900, 700), (40, 8), 40, 0.004), {}),
+    "cliques": (((500, 500), (70, 70), 12, 0.1), {"symmetric": ("a", "b"), "min_size": 3}),
     "top": (CUBE, {"epsilon": 1.2, "min_size": 3, "top_k": 300, "by": pt.highest("a")}),
 }
 
@@ -67,10 +69,13 @@ def test_a_lazy_frame_streams_the_same_rows(name):
 def test_shards_add_up_to_the_answer(name):
     frame, query, expected = case(name)
     control = Control(threads=1)
-    problem = prepare(frame, PatternsQuery.of(frame, **query), control)
+    problem = PatternsQuery.of(frame, **query).prepare(frame, control)
+    backwards = PatternsQuery.of(frame, **query).prepare(frame.reverse(), control)
     pending, parts = list(search.WHOLE_SEARCH), []
-    while pending:
-        copy = pickle.loads(pickle.dumps(problem))
+    for each in itertools.cycle([problem, backwards]):  # a task must mean the same to both
+        if not pending:
+            break
+        copy = pickle.loads(pickle.dumps(each))
         outcome = run_shard(copy, copy.open(), pending[-8:], 100_000, control)
         pending[-8:] = outcome.leftovers
         parts += [] if outcome.rows is None else [outcome.rows]
@@ -83,10 +88,24 @@ def test_shards_add_up_to_the_answer(name):
 @pytest.mark.parametrize("words", [[5], [-1, 1, 10**6], [-1, 1, 0, 1, 0, 0], [-2, 9, 3], [-2]])
 def test_a_damaged_task_is_refused(name, words):
     frame, query, _ = case(name)
-    problem = prepare(frame, PatternsQuery.of(frame, **query), Control(threads=1))
+    problem = PatternsQuery.of(frame, **query).prepare(frame, Control(threads=1))
     task = search.Task(np.array(words, "<i4").tobytes())
     with pytest.raises(pt.TensorError, match="damaged"):
         run_shard(problem, problem.open(), [task], 100_000, Control(threads=1))
+
+
+@pytest.mark.threads
+def test_threads_peel_and_index_many_cells_as_one_does():
+    rng = np.random.default_rng(0)
+    columns = {"a": 90_000, "b": 3000, "c": 2000}
+    noise = pl.DataFrame({d: rng.integers(0, n, 600_000) for d, n in columns.items()})
+    boxes = pl.DataFrame(np.argwhere(np.ones((3, 3, 3))), list(columns))
+    frame = pl.concat([noise, *(boxes + 70 * i for i in range(20))])
+    for threads in (1, 3):
+        found = frame.tensor.closed_patterns(
+            min_size={"a": 3, "b": 3, "c": 2}, value=None, threads=threads
+        )
+        assert found["a"].to_list() == [[70 * i, 70 * i + 1, 70 * i + 2] for i in range(20)]
 
 
 def test_a_search_deeper_than_the_stack_allows():
