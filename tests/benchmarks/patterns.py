@@ -1,13 +1,15 @@
-"""Compare closed_patterns with multidupehack, if it is on PATH: wall time on one thread.
+"""Compare closed_patterns with the peers that are on PATH: wall time on one thread.
 
-    python tests/benchmarks/patterns.py [--data FOLDER] [--chart FILE] [speed | reach | goals]
+    python tests/benchmarks/patterns.py [--data FOLDER] [--chart FILE] [TABLE]
 
-We are timed from a Parquet file to a result frame, and the peer from its text file to its output
-file. Queries on real tensors run only if FOLDER has them, as NAME.parquet.
+The tables speed and reach are against multidupehack, sparse is against the specialists for graphs,
+and goals is against filtering afterwards. We are timed from a Parquet file, and a peer from its own
+kind of file. Queries on real tensors run only if FOLDER has them, as NAME.parquet.
 """
 
 import argparse
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -39,7 +41,50 @@ def late_flights():
     return cells.agg(value=pl.col("late").mean().tensor.logistic(0.3, 15))
 
 
+def memberships(n_people, n_groups, largest, seed=0):
+    """Who is in which group. Popularity and the groups' sizes both follow a power law."""
+    rng = np.random.default_rng(seed)
+    popularity = 1 / np.arange(20, n_people + 20) ** 0.8
+    sizes = np.minimum(1 + rng.zipf(2.0, n_groups), largest)
+    people = rng.choice(n_people, sizes.sum(), p=popularity / popularity.sum())
+    rows = {"group": np.repeat(np.arange(n_groups), sizes), "person": people}
+    return pl.DataFrame(rows).unique(maintain_order=True).with_columns(value=1.0)
+
+
+def network(*, weighted=False, n_days=0):
+    """Most pairs in each group are linked, in both directions; on a few days each, if any."""
+    rng = np.random.default_rng(1)
+    groups = memberships(50_000, 15_000, 24).drop("value")
+    links = groups.rename({"person": "a"}).join(groups.rename({"person": "b"}), on="group")
+    links = links.filter(pl.col("a") < pl.col("b")).sort(pl.all())
+    if n_days:
+        days = pl.DataFrame(
+            {"group": np.arange(60_000) // 4, "day": rng.integers(0, n_days, 60_000)}
+        )
+        links = links.join(days, on="group").sort(pl.all())
+    links = links.filter(rng.random(links.height) < 0.85).drop("group").unique(maintain_order=True)
+    degrees = rng.choice([0.7, 0.8, 0.9, 1, 1, 1] if weighted else [1.0], links.height)
+    links = links.with_columns(value=degrees)
+    return pl.concat([links, links.with_columns(a="b", b="a")])
+
+
+def purchases():
+    """Households that return to their own favourite products."""
+    rng, n = np.random.default_rng(0), 1_000_000
+    popularity = 1 / np.arange(1, 20_001) ** 0.9
+    favourites = rng.choice(20_000, (5000, 120), p=popularity / popularity.sum())
+    households = rng.integers(0, 5000, n)
+    products = favourites[households, rng.integers(0, 120, n)]
+    rows = {"household": households, "product": products, "week": rng.integers(0, 52, n)}
+    return pl.DataFrame(rows).unique().with_columns(value=1.0)
+
+
 BUILT = {
+    "memberships": lambda: memberships(30_000, 40_000, 300),
+    "network": network,
+    "weighted network": lambda: network(weighted=True),
+    "daily network": lambda: network(n_days=60),
+    "purchases": purchases,
     "planted 2-D": lambda: planted(200, 2, 16, 6, 4),
     "planted 3-D": lambda: planted(32, 3, 8, 4, 3),
     "planted 4-D": lambda: planted(12, 4, 2, 4, 4),
@@ -83,6 +128,25 @@ REACH = [
     ),
     ("bikes", "epsilon 7; size 3", {"epsilon": 7, "min_size": 3}),
     ("planted_2d", "epsilon 2.2; size 6", {"epsilon": 2.2, "min_size": 6}),
+]
+LINKS = {"symmetric": ("a", "b")}
+SPARSE = [
+    ("memberships", "bicliques", {}),
+    ("memberships", "1-biplexes of 7", {"epsilon": 1, "min_size": 7}),
+    ("network", "cliques", LINKS),
+    ("network", "2-plexes of 12", LINKS | {"epsilon": 1, "min_size": 12}),
+    ("network", "the largest clique", LINKS | {"top_k": 1}),
+    ("weighted network", "", LINKS | {"epsilon": 0.5, "min_size": 5}),
+    ("daily network", "", LINKS | {"min_size": (4, 4, 2)}),
+    ("purchases", "", {"min_size": 2}),
+    ("youtube", "bicliques", {}),
+    ("youtube", "2-biplexes of 15", {"epsilon": 2, "min_size": 15}),
+    ("marvel", "bicliques", {}),
+    ("marvel", "1-biplexes of 10", {"epsilon": 1, "min_size": 10}),
+    ("wiki_vote", "cliques", LINKS),
+    ("wiki_vote", "3-plexes of 20", LINKS | {"epsilon": 2, "min_size": 20}),
+    ("euall", "cliques", LINKS),
+    ("jazz", "4-plexes of 12", LINKS | {"epsilon": 3, "min_size": 12}),
 ]
 
 
@@ -155,6 +219,63 @@ def compare(cases, limit, folder, scratch):
     return ratios
 
 
+def specialist(frame, query):
+    """The command of the fastest known program, its input, and how to read its count."""
+    a, b = (frame[d].rank("dense") - 1 for d in frame.columns[:2])
+    pairs, n_a, n_b = pl.DataFrame({"a": a, "b": b}).sort("a", "b"), a.max() + 1, b.max() + 1
+    k, least = (max(query.get(key, {"": 0}).values()) for key in ("epsilon", "min_size"))
+    lines = pairs.write_csv(separator=" ", include_header=False)
+    if "symmetric" in query and k:
+        words = np.r_[n_a, pairs.height, np.bincount(pairs["a"]), pairs["b"]].astype("<u4")
+        return f"plexenum in -k {k + 1} -q {least}", words.tobytes(), r"-plex: (\d+)"
+    if "symmetric" in query:
+        text = f"{n_a}\n{pairs.height}\n{lines.replace(' ', ',')}"
+        return "rmce in", text.encode(), r"cliques: (\d+)"
+    if k:
+        text = f"{pairs.height} {n_a} {n_b}\n{lines}"
+        return f"bppivot -d in -q {least} -k {k}", text.encode(), r"biplexes: (\d+)"
+    rows = pairs.group_by("a", maintain_order=True).agg(pl.col("b").cast(pl.String).str.join(" "))
+    text = "\n".join([*rows["b"], ""])
+    return "adambe -i in -s 7 -x 1 -y 1", text.encode(), r"Finder, \S+ \S+ (\d+),"
+
+
+def against_specialist(name, frame, query, n_found, scratch):
+    """Its name and seconds, or None if the query has none on PATH."""
+    plain = frame.drop("value", strict=False).width == 2 and "top_k" not in query
+    if not plain or ("value" in frame.columns and frame["value"].min() < 1):
+        return None
+    command, content, count = specialist(frame, query)
+    if not shutil.which(program := command.split()[0]):
+        return None
+    (scratch / "in").write_bytes(content)
+    start = time.perf_counter()
+    done = subprocess.run(command.split(), cwd=scratch, capture_output=True, text=True, check=False)
+    seconds = time.perf_counter() - start
+    if (counted := re.findall(count, done.stdout + done.stderr)[:1]) != [str(n_found)]:
+        sys.exit(f"{name}: {program} counted {counted}, and we {n_found:,}")
+    return program, seconds
+
+
+def sparse(folder, scratch):
+    """The specialists only count, so the ratio is for a lazy count."""
+    print("| Query | Patterns | Frame | Count | On two threads | Peer | Its seconds | Ratio |")
+    print("|---|--:|--:|--:|--:|---|--:|--:|")
+    for name, path, given in tensors(SPARSE, folder, scratch):
+        query = given | ({} if "value" in pl.read_parquet_schema(path) else {"value": None})
+
+        def count(threads, path=path, query=query):
+            found = pl.scan_parquet(path).tensor.closed_patterns(**query, threads=threads)
+            return best_of_three(found.select(pl.len()).collect)[0]
+
+        (whole, n_found), one, two = ours(path, query), count(1), count(2)
+        other = against_specialist(name, pl.read_parquet(path), query, n_found, scratch)
+        against = f"{other[0]} | {other[1]:.2f} | {other[1] / one:.1f}x" if other else "| |"
+        print(
+            f"| {name} | {n_found:,} | {whole:.3f} | {one:.3f} | {two:.3f} | {against} |",
+            flush=True,
+        )
+
+
 def goals(folder, scratch):
     case = ("retweets", "", {"epsilon": (4, 3, 5), "min_size": (3, 4, 3)})
     size, week = (lambda dim: pl.col(dim).list.len()), pl.col("week").list
@@ -200,14 +321,15 @@ def draw(ratios, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", nargs="?", default="speed", choices=["speed", "reach", "goals"])
+    tables = ["speed", "reach", "sparse", "goals"]
+    parser.add_argument("table", nargs="?", default="speed", choices=tables)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--chart", type=Path)
     options = parser.parse_args()
     warnings.simplefilter("ignore", pt.TensorNotice)
     with tempfile.TemporaryDirectory() as scratch:
-        if options.table == "goals":
-            return goals(options.data, Path(scratch))
+        if other := {"goals": goals, "sparse": sparse}.get(options.table):
+            return other(options.data, Path(scratch))
         cases, limit = (SPEED, 60) if options.table == "speed" else (REACH, 300)
         ratios = compare(cases, limit, options.data, Path(scratch))
     if options.chart and ratios:
