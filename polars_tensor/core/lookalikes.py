@@ -14,7 +14,7 @@ import polars as pl
 
 from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.grid import DAY, OBSERVED, Step, spacing_of, tick_of
-from polars_tensor.core.spelling import either, spell
+from polars_tensor.core.spelling import either, spell, with_flag
 
 Numbers = npt.NDArray[np.int64]
 
@@ -173,10 +173,9 @@ def packed_dates(dim: str, labels: pl.Series) -> str | None:
         if (len(ends) == len(numbers) or packing.fits(ends)) and packing.fits(numbers):
             parse = "to_datetime" if "h" in packing.spelling else "to_date"
             text = ".cast(pl.Int64)" * (not labels.dtype.is_integer()) + ".cast(pl.String)"
-            how = either(
-                f", as with pl.col({dim!r}){text}.str.{parse}({packing.format!r})",
-                f" by the format {packing.format!r}",
-            )
+            how = either(f", as with pl.col({dim!r}){text}.str.{parse}({packing.format!r})", "")
+            sql = f"{{1}}=strptime({{0}}::bigint::text, '{packing.format}')"
+            how += with_flag("derive", sql + "::date" * (parse == "to_date"), dim)
             return (
                 f"the labels of dimension {dim!r}, such as {labels[-1]}, look like "
                 f"{packing.spelling}, and as numbers they jump where time does not; turn them "

@@ -121,8 +121,12 @@ class Space:
                 "with " + either("pl.concat_str and a separator", "--derive and concat_ws")
             )
         if len(groups) > 1 and query.dims is None and not space._rows_are_baskets:
+            timing = [spell(name) for name in ("within", "maxspan") if hasattr(query, name)]
+            times = [repr(dim) for dim in groups if others[dim].is_temporal()]
+            when = f"To follow {(times or ['a time'])[0]}, name it in {' or '.join(timing)}. "
             raise TensorError(
-                f"the columns {list(groups)} would all split the data into groups. If one is a "
+                f"the columns {list(groups)} would all split the data into groups. "
+                f"{when if timing and not ordered else ''}If one is a "
                 f"quantity, pass it as {spell('value')}; if one only describes the item, "
                 f"{_leave_out()}; and if it takes them all to tell baskets or groups apart, pass "
                 f"{spell('dims', [*groups, *ordered, item])}"

@@ -199,6 +199,11 @@ def test_rows_with_no_basket():
     assert "numbers the rows" in objection(numbered, within={"t": 1}, unknown="miss", **PAIRS)
 
 
+def test_a_time_among_the_groups_is_named():
+    said = objection(in_turn(DAYS).with_columns(device=1), **PAIRS)
+    assert "To follow 't', name it in within or maxspan" in said
+
+
 def test_the_advice_for_two_basket_columns_keeps_both():
     visits = pl.DataFrame({"member": [1, 1, 2], "day": [1, 2, 1], "item": ["tea", "jam", "tea"]})
     dims = ast.literal_eval(re.search(r"dims=(\[.*\])", objection(visits, **PAIRS))[1])
