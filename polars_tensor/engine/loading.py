@@ -53,7 +53,8 @@ def segments(
     for part in _parts_that_fit(frame, query, control):
         rows = load(part, query, control)
         check_labels(rows, per)
-        ordered = named(rows, keys(rows.columns)).sort(keys(per), maintain_order=True)
+        by_key = plain(rows, keys_of(rows.columns))
+        ordered = collect(by_key.sort(keys(per), maintain_order=True), control).rechunk()
         lengths = ordered.select(pl.struct(keys(per)).rle().struct.field("len")).to_series()
         ordered = named(ordered, rows.columns)
         labels, rows = collect_columns(ordered, per), ordered[:, len(per) :]

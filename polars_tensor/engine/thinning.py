@@ -19,6 +19,7 @@ from polars_tensor.core.model import Layout
 from polars_tensor.core.names import key, keys
 from polars_tensor.engine.reading import collect, each_batch
 from polars_tensor.engine.sieve import Sieve
+from polars_tensor.kernel.arrow import detached
 from polars_tensor.kernel.sketches import CellFilter, Flags, Hashes, Tally
 
 #: An input up to this size is read once, as it is.
@@ -234,5 +235,4 @@ class _Held:
 
 
 def _detached(rows: pl.DataFrame) -> pl.DataFrame:
-    """With copies of their texts, which would otherwise keep all of their batch's in memory."""
-    return rows.with_columns(pl.col(pl.String) + "")
+    return pl.DataFrame([detached(column) for column in rows])

@@ -52,6 +52,11 @@ def _width(dtype: pa.DataType) -> int:
     return _VIEW_BYTES if is_view else int(dtype.byte_width)
 
 
+def detached(column: pl.Series) -> pl.Series:
+    """With copies of its texts. Those taken from a larger column keep all of that in memory."""
+    return column + "" if column.dtype == pl.String else column
+
+
 def as_lists(offsets: npt.NDArray[np.int64], values: npt.NDArray[np.generic]) -> pl.Series:
     """A List column over the buffers."""
     flat = _array(pa.from_numpy_dtype(values.dtype), len(values), np.ascontiguousarray(values))

@@ -38,7 +38,8 @@ def _witnesses(space: Space, names_items: bool) -> pl.Expr:
     ]
     if groups := keys(space.groups):
         first = (pl.struct(groups) if groups[1:] else pl.col(groups)).is_first_distinct()
-        shown += [first, first.is_first_distinct()]  # and that some group has two rows
+        # The first row that is no group's first shows that some group has two.
+        shown.append(first.map_batches(lambda each: each | each.is_first_distinct(), pl.Boolean))
         for dim in space.grid if space.extent != "shared" else ():
             label = pl.col(key(dim))
             is_end = (label == label.min().over(groups)) | (label == label.max().over(groups))

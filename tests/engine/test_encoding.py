@@ -1,5 +1,6 @@
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 from allocations import no_leak
 from polars.testing import assert_frame_equal, assert_series_equal
@@ -38,6 +39,7 @@ LABELS = {
     "categorical": TEXT.cast(pl.Categorical),
     "enum": (N % 90).cast(pl.String).cast(pl.Enum([str(n) for n in range(99, -1, -1)])),
     "float": N / 8 - 3,
+    "float32": ((N - 5) * 0.1).cast(pl.Float32),
     "decimal": N.cast(pl.Decimal(12, 2)),
     "struct": pl.struct(a=N % 7, b=TEXT),
 }
@@ -83,6 +85,21 @@ def test_the_first_row_of_each_cell_is_the_one_that_counts(n_labels):
     value = valued["value"][first.arg_min()]
     with pytest.raises(pt.TensorError, match=f"repeated.*value={value}\\)"):
         encode_cells(valued, layout_of(valued, "value", None), Control(3))
+
+
+def test_floats_at_the_edges_are_labels_as_polars_sees_them():
+    column = pl.Series([np.inf, -0.0, -np.nan, 0.0, -np.inf, 5e-324, np.nan, -5e-324])
+    ids, labels = encode(column)
+    assert ids.tolist() == [4, 2, 5, 2, 0, 3, 5, 1]
+    assert_encodes(column, ids, labels)
+
+
+def test_a_result_does_not_hold_the_text_of_its_input():
+    rare = pl.select(a=pl.int_range(20_000).cast(pl.String).str.pad_start(40), b=0)
+    frame = pl.concat([rare, rare[[7, 9_000, 19_000]].with_columns(b=1)])
+    found = pt.closed_patterns(frame, value=None, min_size=2)
+    assert found["a"].list.len().to_list() == [3]
+    assert pa.chunked_array(found["a"]).get_total_buffer_size() < 10_000
 
 
 def test_the_first_bad_value_is_named():
