@@ -113,28 +113,43 @@ class _Passes:
         self._plan = rows.with_columns(hashes).with_columns(**derived)
         sample = sample.with_columns(hashes).with_columns(**derived)
 
-        def tally(name: str) -> Tally:
+        def slots(name: str) -> int:
             share = sample[name].approx_n_unique() / sample.height
-            return Tally(int(min(_SLOTS_A_LABEL * share, 1) * n_rows) + 1)
+            return int(min(_SLOTS_A_LABEL * share, 1) * n_rows) + 1
 
-        self._tallies = [(need, tally(f"hash {need.dims[0]}")) for need in sieve.needs]
-        self._points = tally("point") if sieve.points else None
+        self._tallies = [(need, Tally(slots(f"hash {need.dims[0]}"))) for need in sieve.needs]
+        self._points = Tally(slots("point")) if sieve.points else None
         self._fingerprint: tuple[int, int] | None = None
 
     def survivors(self, most_rows: int) -> pl.DataFrame:
         suspects = self._first_pass()
         n_points = self._points.n_labels if self._points else 0
-        self._points, share = None, 1.0
+        self._points = None
+        self._widen_crowded_tallies()
         plan = self._plan.with_columns(faulty=pl.any_horizontal(self._faults))
+        share, hopeless = 1.0, _WORTH_A_PASS
         while True:
             for need, tally in self._tallies:
                 tally.end_round(need.least(n_points))
-            held = _Held(self._sieve.witnesses, most_rows, _WORTH_A_PASS * share)
+            held = _Held(self._sieve.witnesses, most_rows, hopeless)
             self._run(plan, partial(self._sift, suspects, held))
             if held.is_whole:
                 self._tallies.clear()
                 return held.rows()
-            share = held.share
+            # The first rows may promise more than the whole pass keeps, so judge by the whole too.
+            has_gained = held.share < _WORTH_A_PASS * share
+            share, hopeless = held.share, _WORTH_A_PASS * held.share * has_gained
+
+    def _widen_crowded_tallies(self) -> None:
+        """The sample has too few labels if the common ones come first. Then count again."""
+        sizes = [tally.n_slots for _, tally in self._tallies]
+        wanted = [
+            self._n_rows if 2 * size < min(4 * tally.n_labels, self._n_rows) else size
+            for size, (_, tally) in zip(sizes, self._tallies, strict=True)
+        ]
+        if wanted != sizes:
+            self._tallies = list(zip(self._sieve.needs, map(Tally, wanted), strict=True))
+            self._run(self._plan.drop(self._columns), partial(self._survey, None, []))
 
     def _run(self, plan: pl.LazyFrame, take: Callable[[pl.DataFrame], None]) -> None:
         n_rows = total = 0

@@ -23,8 +23,8 @@ class Tally:
     """Sums weights by label, round after round. Labels that share a slot share their sum."""
 
     def __init__(self, n_slots: int) -> None:
-        self._n_slots = min(n_slots, _MOST_SLOTS)
-        self._sums = np.zeros(self._n_slots, np.uint16)
+        self.n_slots = min(n_slots, _MOST_SLOTS)
+        self._sums = np.zeros(self.n_slots, np.uint16)
         self._marks = np.empty(0, np.uint8)
 
     @property
@@ -37,11 +37,11 @@ class Tally:
             ffi.from_buffer("uint16_t[]", self._sums),
             ffi.from_buffer("uint8_t[]", weights),
         )
-        lib.pt_add_weights(sums, self._n_slots, _lent(labels), each)
+        lib.pt_add_weights(sums, self.n_slots, _lent(labels), each)
 
     def end_round(self, least: int) -> None:
         """Mark the labels whose sums may reach `least`, and start the sums again."""
-        parts = np.split(self._sums, range(_SLOTS_AT_ONCE, self._n_slots, _SLOTS_AT_ONCE))
+        parts = np.split(self._sums, range(_SLOTS_AT_ONCE, self.n_slots, _SLOTS_AT_ONCE))
         enough = (part >= min(least, _FULL_SUM) for part in parts)
         self._marks = np.concatenate([np.packbits(each, bitorder="little") for each in enough])
         self._sums.fill(0)
@@ -49,7 +49,7 @@ class Tally:
     def keep_marked(self, labels: Hashes, kept: Flags) -> None:
         """Clear the flags of the labels that the last round did not mark."""
         marks, flags = (ffi.from_buffer("uint8_t[]", each) for each in (self._marks, kept))
-        lib.pt_keep_marked(marks, self._n_slots, _lent(labels), flags)
+        lib.pt_keep_marked(marks, self.n_slots, _lent(labels), flags)
 
 
 class CellFilter:

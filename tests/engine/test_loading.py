@@ -182,6 +182,22 @@ def test_a_bad_row_is_an_error_even_if_it_could_be_dropped(rows):
     assert_same(pt.frequent_itemsets, frame, item="b", min_count=9, max_length=2)
 
 
+def test_rare_labels_that_come_late_are_thinned_too(loaded):
+    common = pl.select(a=pl.int_range(200) % 2, b=pl.int_range(200) // 2)
+    rare = pl.select(a=pl.int_range(2, 3000), b=pl.int_range(2, 3000) % 100)
+    query = {"min_size": {"a": 1, "b": 5}, "value": None}
+    assert assert_same(pt.closed_patterns, pl.concat([common, rare]), **query).height == 1
+    assert loaded[0] < 400
+
+
+def test_passes_end_though_the_rows_that_survive_come_last():
+    rare = pl.select(a=pl.int_range(100, 600), b=pl.int_range(100, 600))
+    cells = pl.DataFrame(list(np.ndindex(30, 30)), ["a", "b"], orient="row")
+    frame = pl.concat([rare, cells])
+    lazy = scan(lambda: frame.iter_slices(100), frame.schema)
+    assert pt.closed_patterns(lazy, min_size=5, value=None, timeout=60).collect().height == 1
+
+
 def test_a_small_input_is_read_once():
     reads = []
     small = scan(lambda: reads.append(1) or [SPARSE.head(100)], SPARSE.schema)
