@@ -14,6 +14,7 @@ from polars_tensor.core.names import keys, keys_of, named, plain
 from polars_tensor.engine.query import Query
 from polars_tensor.engine.reading import collect
 from polars_tensor.engine.thinning import thinned
+from polars_tensor.kernel.problem import Problem
 
 #: Sorting and encoding hold about this many copies of the rows at once.
 _COPIES = 4
@@ -80,3 +81,8 @@ def _parts_that_fit(
     for run in np.unique(runs):
         part = rows.join(sizes.filter(runs == run).lazy(), per, "semi", nulls_equal=True)
         yield part.rename(dict(zip(keys(names), names, strict=True)))
+
+
+def prepare(frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control) -> Problem:
+    """Read and encode the input of a query that has no segments."""
+    return query.prepare(load(frame, query, control), control)
