@@ -1,6 +1,7 @@
 """Hotspots and scored patterns in words."""
 
 from collections.abc import Mapping
+from datetime import date, time
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,11 @@ def _text(row: Mapping[str, Any], dims: list[str]) -> str | None:
 
 
 def _labels(dim: str, labels: list[Any]) -> str:
+    whole_numbers = all(type(label) is int for label in labels)
+    if len(labels) > 2 and whole_numbers and labels == [*range(labels[0], labels[0] + len(labels))]:
+        return f"{dim} {labels[0]} to {labels[-1]}"
+    if len(labels) > _MAX_LABELS and all(isinstance(label, date | time) for label in labels):
+        return f"{dim} {min(labels)} to {max(labels)} ({len(labels):,} of them)"
     words = [str(label) for label in labels[:_MAX_LABELS]] or ["none"]
     if len(labels) > _MAX_LABELS:
         words[-1] = f"{len(labels) - _MAX_LABELS + 1:,} others"

@@ -1,6 +1,9 @@
 """Compare `summarize` with nclusterbox, from PATH: the share explained, and CPU time.
 
     python tests/benchmarks/summaries.py [FILE.parquet[:K] ...]
+    python tests/benchmarks/summaries.py --hotspots [--rows 1e6 1e7]
+
+The second times `hotspots` on planted boxes, and on so many sparse events that hide a ring.
 
 Both run on one thread, each from its own kind of file. The peer's answer is scored by this
 package's definition of `explained`.
@@ -22,6 +25,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import numpy as np
 import polars as pl
 from oracles.dense_summary import as_frame, figures, planted
+from oracles.measurements import MODELS, measured, overlap
 
 import polars_tensor as pt
 
@@ -74,11 +78,48 @@ def run_peer(frame, k, folder, limit):
     return f"{figures(array, boxes)[-1][2] if boxes else 0:.4f}", seconds
 
 
+def hotspot_examples(sizes):
+    rng = np.random.default_rng(0)
+    for model in MODELS:
+        for shape, side in [((2000, 70), 20), ((60, 50, 40), 8)]:
+            effects, box = np.zeros(shape), [range(side)] * len(shape)
+            effects[np.ix_(*box)] = 1.5
+            yield f"{model}, {' x '.join(map(str, shape))}", *measured(rng, model, effects), box
+    for n in map(int, sizes):
+        box = [range(n, n + 40), range(n, n + 25)]
+        ring = [(a, b) for a in box[0] for b in box[1] if rng.random() < 0.8]
+        events = {
+            name: np.append(rng.random(n) ** 2 * n / per_label, ends).astype(np.int32)
+            for name, per_label, ends in zip("ab", (10, 20), zip(*ring, strict=True), strict=True)
+        }
+        yield "ring in sparse events", pl.DataFrame(events), {"value": None}, box
+
+
+def time_hotspots(sizes):
+    print("| Table | Rows | Found | Overlap with the planted | CPU seconds | Peak MB so far |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for title, frame, options, box in hotspot_examples(sizes):
+        start = time.process_time()
+        found = pt.hotspots(frame, threads=1, **options)
+        seconds = time.process_time() - start
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+        print(
+            f"| {title} | {frame.height:,} | {found.height} | {overlap(found, box):.2f} "
+            f"| {seconds:.2f} | {peak:,} |",
+            flush=True,
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", help="tensors with a `value` column; K defaults to 10")
     parser.add_argument("--peer-limit", type=float, default=60, help="seconds")
+    parser.add_argument("--hotspots", action="store_true")
+    parser.add_argument("--rows", type=float, nargs="*", default=[1e6])
     arguments = parser.parse_args()
+    if arguments.hotspots:
+        time_hotspots(arguments.rows)
+        return
     cases = list(examples())
     for given in arguments.files:
         path, _, k = given.partition(":")

@@ -126,10 +126,10 @@ def test_figures_and_text(trials):
 
 def test_text_of_many_labels_and_of_measurements():
     effects = np.zeros((30, 20))
-    effects[:8, :3] = 6
+    effects[:16:2, :3] = 6
     frame, options = measured(np.random.default_rng(0), "normal", effects, given=True)
     found = frame.tensor.hotspots(**options).with_columns(observed=-1.25, expected=12345.6)
-    text = "d0 0, 1, 2, 3 or 4 others and d1 0, 1 or 2: -1.25 in all, against an expected 12,346"
+    text = "d0 0, 2, 4, 6 or 4 others and d1 0 to 2: -1.25 in all, against an expected 12,346"
     assert found.tensor.with_text()["text"].item() == text
 
 
@@ -157,6 +157,7 @@ def test_sizes_and_gaps():
     dated = frame.with_columns(d1=pl.lit(day) + pl.duration(days="d1"))
     runs = dated.tensor.hotspots(max_gap={"d1": "1d"}, **options)
     assert [((days[0] - day).days, len(days)) for days in runs["d1"]] == [(50, 20), (150, 3)]
+    assert "d1 2020-02-20 to 2020-03-10 (20 of them)" in runs.tensor.with_text()["text"][0]
     scored = dated.tensor.score_patterns(runs, max_gap={"d1": "1d"}, **options)
     assert_frame_equal(scored[FIGURES], runs[FIGURES])
     sized = frame.tensor.hotspots(min_size={"d0": 5}, max_size={"d1": 9}, **options)
