@@ -21,11 +21,12 @@ from polars_tensor.kernel.events import (
     MAX_EXTENDED_ITEMS,
     MAX_KEYS,
     PRESENT,
+    UNKNOWN,
     Axis,
     Events,
     Integers,
 )
-from polars_tensor.kernel.itemsets import RulesProblem
+from polars_tensor.kernel.itemsets import RulesProblem, Shape
 
 Floats = npt.NDArray[np.float64]
 Shuffle = Callable[[np.random.Generator], Events]
@@ -84,7 +85,9 @@ class Chance:
         else:
             shuffle = _permuting_baskets(still, moving)
             shape = replace(shape, self_prediction=False)
-        limits = replace(problem.limits, top_k=1, by="evidence")
+        known = _share_of_windows_kept(moving, shape) if shape.skip_unknown else 1
+        least = max(round(problem.limits.min_count * known), 1)
+        limits = replace(problem.limits, min_count=least, top_k=1, by="evidence")
         rng, best = np.random.default_rng(self.seed), []
         with progress_bar(control, "shuffles") as show:
             for done in range(self.shuffles):
@@ -99,14 +102,28 @@ class Chance:
         return np.sort(best)
 
 
+def _counts(events: Events, state: int) -> Integers:
+    rows = events.states == state
+    weights = None if events.lengths is None else events.lengths[rows]
+    return np.bincount(events.items[rows], weights, len(events.labels))
+
+
+def _share_of_windows_kept(moving: Events, shape: Shape) -> float:
+    """What `min_count` must shrink by, or rules that pass by luck would never pass in a shuffle.
+
+    Items are often unknown together, as in an outage. Moved apart, the two sides then lose windows:
+    at worst, the share in which the better known of them is unknown.
+    """
+    n_unknown = np.sort(_counts(moving, UNKNOWN))[-1 if shape.self_prediction else -2]
+    return 1 - float(n_unknown) / moving.n_anchors
+
+
 def _two_copies(
     events: Events, min_count: int, allowed: npt.NDArray[np.bool_]
 ) -> tuple[Events, Events, npt.NDArray[np.bool_]]:
     """The rows of each side that a rule can use, as paired events; and which items they keep."""
-    present = events.states == PRESENT
-    weights = None if events.lengths is None else events.lengths[present]
-    counts = np.bincount(events.items[present], weights, len(events.labels))
-    kept = (counts >= min_count).reshape(1 + events.paired, -1).any(axis=0) & allowed
+    frequent = _counts(events, PRESENT) >= min_count
+    kept = frequent.reshape(1 + events.paired, -1).any(axis=0) & allowed
     n_kept = int(kept.sum())
     if 2 * n_kept * events.n_places > MAX_EXTENDED_ITEMS:
         raise TensorError(

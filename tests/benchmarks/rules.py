@@ -1,9 +1,11 @@
-"""Compare the itemset and rule miners with pyfim, if it is installed: CPU time on one thread.
+"""Compare the miners with pyfim and Kingfisher, if installed: CPU time, one thread.
 
     python tests/benchmarks/rules.py
 
 We are timed from a Parquet file to a result frame. pyfim gets ready-made, already lagged
-transactions, and its time is the faster of its FP-growth and Eclat.
+transactions, and its time is the faster of its FP-growth and Eclat. Kingfisher (kingfisher-bnb)
+answers a nearby question: it leaves out rules that are no better than a shorter one. Name a Parquet
+file of `basket`, `item` and `value` to run only that comparison, on those baskets.
 """
 
 import importlib.util
@@ -15,6 +17,7 @@ import time
 from pathlib import Path
 
 os.environ["POLARS_MAX_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["RAYON_NUM_THREADS"] = "1"
 
 import numpy as np
 import polars as pl
@@ -133,7 +136,24 @@ def pyfim(frame, query):
     return min((seconds, len(found)) for seconds, found in runs)
 
 
+def most_significant(frame):
+    """The 100 most significant rules of up to 5 items, with one in the consequent."""
+    query = {"top_k": 100, "by": "p_value", "max_length": 5, "max_consequent": 1}
+    seconds = min(cpu_seconds(pt.association_rules, frame, **query)[0] for _ in range(3))
+    print(f"The 100 most significant rules: {seconds:.3f} s")
+    if importlib.util.find_spec("kingfisher_bnb"):
+        from kingfisher_bnb import find_rules_from_data
+
+        given = transactions(frame, {})[:-1]
+        options = {"q": 100, "l_max": 5, "t_type": 1, "m_threshold": 1.0, "measure_type": 1}
+        peer, _ = cpu_seconds(find_rules_from_data, given, k=max(map(max, given)), **options)
+        print(f"Kingfisher: {peer:.2f} s, {peer / seconds:.1f}x")
+
+
 def main():
+    if sys.argv[1:]:
+        most_significant(pl.read_parquet(sys.argv[1]))
+        return
     print("| Query | Rows in | Rows out | Seconds | pyfim | Ratio |\n|---|--:|--:|--:|--:|--:|")
     for name, frame, query in cases():
         with tempfile.TemporaryDirectory() as folder:
@@ -149,6 +169,7 @@ def main():
         print(
             f"| {name} | {frame.height:,} | {n_found:,} | {seconds:.2f} | {against} |", flush=True
         )
+    most_significant(survey(np.random.default_rng(0), n_questions=15))
 
 
 if __name__ == "__main__":

@@ -55,6 +55,18 @@ def test_a_planted_rule_passes(shape):
     assert pairs <= {(0, 9), (9, 0)}
 
 
+def test_an_outage_of_all_items_is_no_association():
+    n_passed = 0
+    for seed in range(12):
+        values = (np.random.default_rng(seed).random((1000, 5)) < 0.3).astype(float)
+        values[300:700] = np.nan
+        t, item = np.indices(values.shape).reshape(2, -1)
+        frame = pl.DataFrame({"t": t, "item": item, "value": values.ravel()}).fill_nan(None)
+        rules = pt.association_rules(frame, min_count=50, min_confidence=0, shuffles=9)
+        n_passed += (rules["p_adjusted"] <= 0.1).any()
+    assert n_passed <= 3
+
+
 def test_the_seed_chooses_the_shuffles():
     frame = unrelated("baskets", 0)
     runs = [pt.association_rules(frame, shuffles=19, seed=seed, **LOOSE) for seed in range(3)]

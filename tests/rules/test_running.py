@@ -14,7 +14,6 @@ from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
 from polars_tensor.core.control import Control
-from polars_tensor.engine.loading import prepare
 from polars_tensor.engine.shard import run_shard
 from polars_tensor.kernel.search import WHOLE_SEARCH, Task
 from polars_tensor.rules.query import ItemsetsQuery, RulesQuery
@@ -83,7 +82,7 @@ def problems_on_shuffled_rows(frame, query):
     make = RulesQuery.of if "min_confidence" in query else ItemsetsQuery.of
     for seed in range(3):
         rows = frame.sample(fraction=1, shuffle=True, seed=seed)
-        yield pickle.loads(pickle.dumps(prepare(rows, make(rows, **query), ONE_THREAD)))
+        yield pickle.loads(pickle.dumps(make(rows, **query).prepare(rows, ONE_THREAD)))
 
 
 def in_shards(frame, query, budget):
