@@ -9,6 +9,7 @@ from polars_tensor.cli import values
 from polars_tensor.cli.flags import Flag, declared, flags_of
 from polars_tensor.cli.running import Run, Tool, command, job_flags
 from polars_tensor.core.errors import TensorError
+from polars_tensor.core.matching import is_text
 from polars_tensor.core.names import column
 from polars_tensor.core.settings import remembered_names
 from polars_tensor.rules import prediction
@@ -89,7 +90,7 @@ def _rules_and_data(run: Run) -> tuple[pl.DataFrame, pl.LazyFrame]:
     """The data's text is typed as the rules' labels are, and for the use that they make of it."""
     path = run.flags.pop("rules")
     found = run.load_result(path, {})
-    if found.is_empty() and path.lower().endswith(".csv"):
+    if found.is_empty() and path.lower().endswith((".csv", ".jsonl")):
         raise TensorError(f"{path} has no rules, and so no settings; Parquet would keep those")
     schema = rules_schema(found)
     item, *grid = side_fields(schema["antecedent"]) or ["item"]
@@ -101,7 +102,11 @@ def _rules_and_data(run: Run) -> tuple[pl.DataFrame, pl.LazyFrame]:
     numerals = [name for name, dtype in like.items() if dtype.is_integer()]
     like = {name: dtype for name, dtype in like.items() if name not in numerals}
     rows = run.load(labels=per, ordered=ordered, like=like)
-    texts = {name: pl.String() for name in numerals if rows.collect_schema().get(name) == pl.String}
+    texts = {
+        name: pl.String()
+        for name in numerals
+        if is_text(rows.collect_schema().get(name, pl.Null()))
+    }
     if text := texts.pop(item, None):
         elements = pl.Series(dtype=schema["antecedent"]).explode().dtype
         if grid and isinstance(elements, pl.Struct):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Executor, Future, InvalidStateError, wait
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
@@ -18,6 +19,7 @@ from polars_tensor.core.control import POLL_SECONDS, Control
 from polars_tensor.core.errors import SearchStopped, TensorError
 from polars_tensor.engine.query import Query
 from polars_tensor.engine.run import run
+from polars_tensor.files.listing import would_find
 from polars_tensor.files.reading import Table, read, unreadable
 from polars_tensor.files.source import Roles, Source
 from polars_tensor.files.writers import output_path
@@ -56,7 +58,12 @@ class Run:
         #: Those that were given, and that no step has taken yet.
         self.flags = {name: flag for name, flag in flags.items() if flag is not None}
         self.output: str = self.flags.pop("output")
-        output_path(self.output)  # refused before anything is read
+        target = output_path(self.output)  # refused before anything is read
+        if isinstance(target, Path) and would_find(self.flags["input"], target):
+            raise TensorError(
+                f"{self.output} would be read as part of {self.flags['input']} the next time; "
+                "choose a path outside the input"
+            )
         self.partition_by = self.flags.pop("partition_by", None)
         controls = (self.flags.pop(name, None) for name in ("threads", "progress", "timeout"))
         self.control = Ticking(**vars(Control.of(*controls).started()))

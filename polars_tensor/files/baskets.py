@@ -11,7 +11,6 @@ from polars_tensor.core.spelling import spell
 from polars_tensor.files.records import (
     COMMENT,
     FIELDS,
-    IS_FILLED,
     SPACES,
     Records,
     TextFile,
@@ -68,9 +67,11 @@ def _fimi_records(text: TextFile, is_numbered: bool) -> Records:
 
 
 def _named_records(text: TextFile) -> Records:
-    unsure, spacers = text.source.skip_rows is None, None
+    unsure, spacers, fillers = text.source.skip_rows is None, None, None
     for batch in text.records(text.separator(ragged=True)):
-        batch = batch.with_columns(FIELDS.list.filter(IS_FILLED))
+        if fillers is None:
+            fillers = _fillers(batch["fields"])
+        batch = batch.with_columns(FIELDS.list.filter(~pl.element().is_in(["", *fillers])))
         if spacers is None:  # as Python's csv writer leaves on Windows, after every row
             between = batch["fields"][1::2].list.len()
             spacers = len(between) > 1 and not between.sum()
@@ -89,6 +90,16 @@ def _named_records(text: TextFile) -> Records:
             _question_first_row(batch)
             unsure = False
         yield batch
+
+
+def _fillers(rows: pl.Series) -> list[str]:
+    """The words with which pandas and R pad rows to one width."""
+    rows = rows.filter(rows.list.len() > 1)
+    ends = rows.list.last().unique() if rows.list.len().n_unique() == 1 and len(rows) > 1 else []
+    fillers = sorted({"NaN", "nan", "NA", "None", "NULL"}.intersection(ends))
+    if fillers:
+        notify(f"took {fillers}, which end rows that are all of one width, for padding")
+    return fillers
 
 
 def _question_first_row(batch: pl.DataFrame) -> None:

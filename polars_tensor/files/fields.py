@@ -6,7 +6,7 @@ not fit each type in turn, which most often is in the first batch.
 
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -113,6 +113,11 @@ def amounts(column: TextColumn) -> pl.Expr:
 
 def labels(column: TextColumn, roles: Roles) -> pl.Expr:
     name = column.name
+    if name in roles.ordered and column.first(matches(UNKNOWN)):  # each reading makes these null
+        pieces = column.pieces
+        column = replace(
+            column, pieces=lambda: (p.filter(~p.str.contains(f"^({UNKNOWN})$")) for p in pieces())
+        )
     if column.is_empty() and name in roles.ordered:
         raise TensorError(f"column {name!r} is empty, but must hold numbers or dates")
     if column.is_empty() or (name in roles.like and is_text(roles.like[name])):
@@ -162,7 +167,8 @@ def _fits(column: TextColumn, form: str) -> bool:
         if column.first(times.is_not_null()) is None:
             return False
     except pl.exceptions.PolarsError as error:
-        raise TensorError(f"{option} is not valid: {error}") from error
+        cause = str(error).partition("\n")[0]
+        raise TensorError(f"{option} is not valid: {cause}") from error
     column.refuse(times.is_null(), f"which does not fit {option}")
     column.refuse(times.dt.year() < 100, f"whose year has two digits; write %y for it in {option}")
     return True
@@ -176,10 +182,28 @@ def _measured(column: TextColumn) -> pl.Expr:
     is_date = TEXT.str.to_date("%F", strict=False, exact=False).is_not_null()
     if column.first(is_date) and (odd := column.first(~is_date)):
         raise TensorError(f"column {column.name!r} has dates, but {odd!r} is not one; mend its row")
-    other_dates = f"; for other dates, give {spell('date_format', '%d/%m/%Y')} or the like"
-    numbers = _numbers(column, TEXT, f", or a date such as 2024-01-31{other_dates}")
+    if cell := column.first(is_date):
+        form = next((form for form in [*_ISO_READINGS][::-1] if re.fullmatch(form, cell)), None)
+        if form and (odd := column.first(~matches(form))):
+            raise TensorError(
+                f"column {column.name!r} has {odd!r}, which is not written as {cell!r} is; give "
+                "all of them a time, or an offset, or none"
+            )
+    numbers = _numbers(
+        column, TEXT, f", or a date such as 2024-01-31; {_format_advice(column.source)}"
+    )
     is_whole = column.all((numbers == numbers.round()) & (numbers.abs() < 2**53))
     return numbers.cast(pl.Int64) if is_whole else numbers
+
+
+def _format_advice(source: Source) -> str:
+    given = (
+        f"it does not fit {source.date_format!r}, so" if source.date_format else "for other dates,"
+    )
+    return (
+        f"{given} give a {spell('date_format')} that spells all of it, such as '%d/%m/%Y' or "
+        "'%m/%d/%Y %I:%M %p' or '%d.%m.%Y %H:%M:%S'"
+    )
 
 
 def _numbers(column: TextColumn, text: pl.Expr, or_else: str = "") -> pl.Expr:
@@ -195,8 +219,9 @@ def _numbers(column: TextColumn, text: pl.Expr, or_else: str = "") -> pl.Expr:
             )
         if comma := column.first(has_comma & matches(r"[-+0-9.,eE]+")):
             if point := column.first(has_point):
+                cells = " and ".join(map(repr, dict.fromkeys([point, comma])))
                 raise TensorError(
-                    f"column {column.name!r} has both points ({point!r}) and commas ({comma!r}); "
+                    f"column {column.name!r} has both points and commas, in {cells}; "
                     f"if one marks thousands, name the other with {name_it}"
                 )
             text = text.str.replace(",", ".", literal=True)

@@ -1,7 +1,7 @@
 """Telling a header from a title and from data, by a table's first rows."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.spelling import spell
@@ -44,10 +44,18 @@ def first_data_row(
         return 1
     marks = [row[0].startswith(("#", "%")) for row in rows]
     is_remark = marks[0] and 2 * sum(marks) < len(marks)
-    if not sure and (is_remark or (_heads_figures(first, below) and not _is_like(first, below))):
+    is_apart = bool(below) and not _is_like(first, below)
+    if not sure and (
+        is_remark
+        or (is_apart and (_heads(first, below, is_figure) or _heads(first, below, _has_digit)))
+    ):
         raise TensorError(
             f"line {lines[0]}, {shown(first)}, looks like a header or a comment; leave it out with "
             f"{spell('skip_rows', lines[0])}, or keep it with {spell('skip_rows', lines[0] - 1)}"
+        )
+    if not sure and is_apart:
+        notify(
+            f"took {shown(first)} as data; if it is a header, give {spell('skip_rows', lines[0])}"
         )
     return 0
 
@@ -90,12 +98,12 @@ def _question_header(line: int, header: Row, below: Sequence[Row]) -> None:
     figures = [
         name for name, cells in _by_column(header, below) if all(map(is_figure, [name, *cells]))
     ]
-    if figures or (_is_like(header, below) and not _heads_figures(header, below)):
+    if figures or (_is_like(header, below) and not _heads(header, below, is_figure)):
         raise TensorError(
             f"its header, {shown(header)} on line {line}, looks like data; {fix}. For a row of "
             f"numbers per label, give {spell('format', 'matrix')}"
         )
-    if below and not _heads_figures(header, below):
+    if below and not (_heads(header, below, is_figure) or _heads(header, below, _has_digit)):
         notify(f"took {shown(header)} as the header; if that row is data, {fix}")
 
 
@@ -104,12 +112,16 @@ def _by_column(row: Row, below: Sequence[Row]) -> Iterator[tuple[str, Row]]:
         yield cell, [other[at] for other in below if at < len(other) and other[at]]
 
 
-def _heads_figures(row: Row, below: Sequence[Row]) -> bool:
-    """Whether a word stands over a column of numbers or dates, as only in a header."""
+def _heads(row: Row, below: Sequence[Row], is_of_kind: Callable[[str], bool]) -> bool:
+    """Whether a word stands over a column of another kind, such as numbers, as in a header."""
     columns = _by_column(row, below)
     return any(
-        c and cells and not is_figure(c) and all(map(is_figure, cells)) for c, cells in columns
+        c and cells and not is_of_kind(c) and all(map(is_of_kind, cells)) for c, cells in columns
     )
+
+
+def _has_digit(cell: str) -> bool:
+    return any(map(str.isdigit, cell))
 
 
 def _is_like(row: Row, below: Sequence[Row]) -> bool:

@@ -75,6 +75,25 @@ def open_bytes(file: str) -> BinaryIO:
     return open(file, "rb")
 
 
+def has_no_bytes(file: str) -> bool:
+    if file.startswith(S3):
+        return bool(_s3().get_file_info(file.removeprefix(S3)).size == 0)
+    return os.path.isfile(file) and not os.path.getsize(file)
+
+
+def would_find(path: str, file: Path) -> bool:
+    """Whether a local file, once it is written, becomes part of this input."""
+    whole = Path(path).expanduser().resolve()
+    if not whole.is_dir():
+        return not whole.exists() and file.match(str(whole))
+    return file.is_relative_to(whole) and all(map(_is_shown, file.relative_to(whole).parts))
+
+
+def _is_shown(name: str) -> bool:
+    """Spark, and our own jobs, keep drafts and records under names that start with `_` or `.`."""
+    return name[0] not in "_." or (name[0] == "_" and "=" in name)
+
+
 def _walk(folder: str, pattern: Sequence[str], entries: Lister) -> Iterator[str]:
     """Python's own glob passes over what it cannot list, and its walk does not follow links."""
     found = entries(folder)
@@ -82,8 +101,7 @@ def _walk(folder: str, pattern: Sequence[str], entries: Lister) -> Iterator[str]
     deep = pattern[0] == "**"
     wanted, *rest = (pattern[1:] or ["*"]) if deep else pattern
     for name, is_folder in found.items():
-        # Spark, and our own jobs, keep drafts and records under names that start with `_` or `.`.
-        is_shown = name[0] not in "_." or (name[0] == "_" and "=" in name)
+        is_shown = _is_shown(name)
         matches = fnmatchcase(name, wanted) and (is_shown or wanted[0] == name[0])
         if is_folder:
             if deep and is_shown:

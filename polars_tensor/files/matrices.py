@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.core.errors import TensorError, notify
-from polars_tensor.core.names import named
-from polars_tensor.core.spelling import spell
+from polars_tensor.core.names import key, keys, keys_of, named, plain
+from polars_tensor.core.spelling import either, spell
 from polars_tensor.files.delimited import Top, dimension_names
 from polars_tensor.files.fields import NUMBER, UNKNOWN
 from polars_tensor.files.headers import is_figure
@@ -33,24 +33,32 @@ def read_matrix(text: TextFile, roles: Roles) -> Iterator[pl.DataFrame]:
         header = ["", *header]  # R leaves out the corner
     while not header[-1] and not any(row[len(header) - 1 : len(header)] > [""] for row in below):
         header = header[:-1]
+    whole, carried = header, _carried(header, text.source, roles)
+    own = [at for at, name in enumerate(header) if name not in carried]
+    header, *below = (
+        [row[at] for at in own if at < len(row)] + row[len(whole) :] for row in (header, *below)
+    )
     _check_header(header, below, text.source)
     first = pl.Series([row[0] for row in below], dtype=pl.String)
     rest = pl.Series([cell for row in below for cell in row[1:]], dtype=pl.String)
     is_labelled = _labels_rows(header[0], first, rest, text.source)
     columns = pl.Series(header[is_labelled:], dtype=pl.String)
-    names = _names(header[0] if is_labelled else None, text.source, roles)
+    names = _names(header[0] if is_labelled else None, carried, text.source, roles)
     # A table of ticks leaves absent cells empty. One that writes its zeros does not know them.
     empty = "0" if _all(_unticked(rest), r"(?i)1([.,]0*)?|true") else None
     n_rows, last = 0, ""
-    for batch in top.body(header, 1):
+    for batch in top.body(whole, 1):
+        records = batch["fields"]
+        fields = records.list.gather(own, null_on_oob=True) if carried else records
         rows = pl.int_range(n_rows + 1, (n_rows := n_rows + batch.height) + 1, eager=True)
         if is_labelled:
-            rows = batch["fields"].list.first().replace("", None)
+            rows = fields.list.first().replace("", None)
             last = (rows[-1] if len(rows) else last) or ""
-        cells = batch["fields"].list.slice(int(is_labelled), len(columns)).explode()
+        cells = fields.list.slice(int(is_labelled), len(columns)).explode()
         at_row, at_column = np.divmod(np.arange(len(cells)), len(columns))
         long = rows[at_row], columns[at_column], _unticked(cells).replace("", empty)
-        yield pl.DataFrame(dict(zip(names, long, strict=True)))
+        groups = {n: records.list.get(whole.index(n)).replace("", None)[at_row] for n in carried}
+        yield pl.DataFrame(groups | dict(zip(names, long, strict=True)))
     for label in {label for label in (last, header[-1]) if re.match(_TOTAL, label)}:
         notify(
             f"the matrix ends in {label!r}, which is read as a label; leave it out if it is a sum"
@@ -60,25 +68,30 @@ def read_matrix(text: TextFile, roles: Roles) -> Iterator[pl.DataFrame]:
 def unpivoted(table: pl.LazyFrame, source: Source, roles: Roles) -> pl.LazyFrame:
     """A matrix whose columns have their types already."""
     schema = table.collect_schema()
-    header = schema.names()
-    wide = table.rename({name: str(at) for at, name in enumerate(header)})
+    carried = _carried(schema.names(), source, roles)
+    own = [name for name in schema if name not in carried]
     # pandas saves the labels of the rows last.
-    words = [at for at, dtype in enumerate(schema.dtypes()) if not _holds_values(dtype)]
+    words = [name for name in own if not _holds_values(schema[name])]
     if len(words) > 1:
-        raise TensorError(f"a matrix has one column of labels, not {[header[at] for at in words]}")
-    if not words:
-        few = wide.head(_SAMPLE_ROWS).select(pl.all().cast(pl.String)).collect()
-        rest = pl.concat([pl.Series(dtype=pl.String), *few.get_columns()[1:]])
-        words = [0] * _labels_rows(header[0], few.to_series(), rest, source)
-    corner = header[words[0]] if words else None
-    names = _names("" if corner and corner.startswith("__index_level") else corner, source, roles)
-    columns = {str(at): name for at, name in enumerate(header) if at not in words}
-    row = pl.col(str(words[0])) if words else pl.row_index().cast(pl.Int64) + 1
+        raise TensorError(
+            f"a matrix has one column of labels, not {words}; name the others in "
+            f"{either('dims', '--per or --dims')}"
+        )
+    few = plain(table, keys_of(dict.fromkeys(words + own))).head(_SAMPLE_ROWS).collect()
+    first, *others = few.cast(pl.String).fill_null("").get_columns()
+    corner = (words or own)[0]
+    rest = pl.concat([first.clear(), *others]).alias("")
+    is_labelled = _labels_rows(corner, first.alias(""), rest, source) or bool(words)
+    heading = "" if corner.startswith("__index_level") else corner
+    names = _names(heading if is_labelled else None, carried, source, roles)
+    columns = {key(name): name for name in own if not (is_labelled and name == corner)}
+    row = pl.col(key(corner)) if is_labelled else pl.row_index().cast(pl.Int64) + 1
     is_whole = all(schema[n].is_integer() or schema[n] == pl.Boolean for n in columns.values())
     values = pl.col(list(columns)).cast(pl.Int64 if is_whole else pl.Float64)
-    long = wide.select(row.alias("row"), values).unpivot(index="row")
+    wide = plain(table, keys_of(schema)).select(*keys(carried), row.alias("row"), values)
+    long = wide.unpivot(index=[*keys(carried), "row"])
     long = long.with_columns(pl.col("variable").replace_strict(columns))
-    return long.rename(dict(zip(("row", "variable", "value"), names, strict=True)))
+    return long.rename(dict(zip(long.collect_schema(), [*carried, *names], strict=True)))
 
 
 def read_matrix_market(file: str, source: Source, roles: Roles) -> pl.DataFrame:
@@ -98,6 +111,14 @@ def read_matrix_market(file: str, source: Source, roles: Roles) -> pl.DataFrame:
     positions = np.indices(matrix.shape).reshape(2, -1) if is_dense else matrix.coords
     values = matrix.ravel() if is_dense else matrix.data
     return named(pl.DataFrame([*(at.astype(np.int64) + 1 for at in positions), values]), names)
+
+
+def _carried(header: Sequence[str], source: Source, roles: Roles) -> list[str]:
+    """Columns that are named as dimensions, such as a store, go with each cell of their row."""
+    carried = [n for n in header if n in roles.labels and n not in (source.columns or ())[:1]]
+    if len(carried) == len(header):
+        raise TensorError(f"the matrix has no columns but the dimensions {carried}")
+    return carried
 
 
 def _check_header(header: Sequence[str], below: Sequence[Sequence[str]], source: Source) -> None:
@@ -130,7 +151,10 @@ def _labels_rows(corner: str, first: pl.Series, rest: pl.Series, source: Source)
         first, rest = _unticked(first), _unticked(rest)
     # One word among numbers is a spoiled value, for the typing to name.
     n_words = (~first.str.contains(f"^(?:{_VALUE}|)$")).sum()
-    if not corner or 2 * n_words >= max(len(first), 1) or (source.columns or [""])[0] == corner:
+    are_words = 2 * n_words >= max(len(first), 1)
+    if not corner or (source.columns or [""])[0] == corner:
+        return True
+    if are_words and (source.columns or first.is_unique().all()):
         return True
     if source.columns or _all(first, f"{_TRUTH}|{UNKNOWN}"):
         return False
@@ -139,8 +163,16 @@ def _labels_rows(corner: str, first: pl.Series, rest: pl.Series, source: Source)
         return True
     numbers = first.str.replace(",", ".").cast(pl.Float64, strict=False)
     is_scale = len(first) > 4 and (numbers.is_sorted() or numbers.is_sorted(descending=True))
-    if (is_distinct and (is_whole or is_scale)) or (is_whole and _all(rest, _TRUTH)):
-        numbered = ["line" if corner == "row" else "row", "item"]
+    numbered = ["line" if corner == "row" else "row", "item"]
+    if are_words or (is_whole and _all(rest, _TRUTH)):
+        grouped = either(spell("dims", [corner, "basket", "item"]), spell("per", corner))
+        raise TensorError(
+            f"its first column, {corner!r}, repeats labels; if it groups rows, as a store does, "
+            f"give {grouped}; if rows with one label belong together, "
+            f"{spell('columns', [corner, 'item'])}"
+            + ("" if are_words else f"; and if it holds values, {spell('columns', numbered)}")
+        )
+    if is_distinct and (is_whole or is_scale):
         raise TensorError(
             f"its first column, {corner!r}, may hold labels or values; give "
             f"{spell('columns', [corner, 'item'])} for labels, or "
@@ -155,10 +187,16 @@ def _unticked(cells: pl.Series) -> pl.Series:
     return cells.str.to_lowercase().replace_strict(_TICKS, default=cells, return_dtype=pl.String)
 
 
-def _names(corner: str | None, source: Source, roles: Roles) -> list[str]:
+def _names(corner: str | None, carried: Sequence[str], source: Source, roles: Roles) -> list[str]:
     column, value = roles.item or "item", roles.value or "value"
-    row = "basket" if corner is None else corner if corner not in ("", column, value) else "row"
-    return [*dimension_names(source.columns or [row, column], 2, value), value]
+    row = "basket" if corner is None else corner
+    row = "row" if row in ("", column, value, *carried) else row
+    names = [*dimension_names(source.columns or [row, column], 2, value), value]
+    if set(names) & set(carried):
+        raise TensorError(
+            f"{names} clash with {list(carried)}; choose others with {spell('columns')}"
+        )
+    return names
 
 
 def _holds_values(dtype: pl.DataType) -> bool:

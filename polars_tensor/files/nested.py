@@ -75,7 +75,7 @@ def decoded_result(table: Spool, roles: Roles, source: Source) -> Spool:
     for name in table.schema:
         column = column_of(table, [name], source)
         if column.is_empty():
-            chosen[name] = TEXT.str.split(",") if name in _SIDES else TEXT.cast(pl.Float64)
+            chosen[name] = _without_rows(name, table.schema.names())
         elif column.all(matches(r"(?s)\[.*\]|\{.*\}")) and name != "text":
             chosen[name] = _json(column)
             nested.append(name)
@@ -95,6 +95,20 @@ def list_readings(table: Spool, source: Source) -> dict[str, pl.Expr]:
             as_json = TEXT.str.replace_all(r"""'([^'"]*)'|"([^"]*)["]""", '"${1}${2}"')
             chosen[name] = _json(column, as_json if column.first(matches(r"\['.*")) else TEXT)
     return chosen
+
+
+def _without_rows(name: str, names: list[str]) -> pl.Expr:
+    """With no cell to go by, a column's place in a result tells its kind."""
+    if name in _SIDES or ("n_cells" in names and names.index(name) < names.index("n_cells")):
+        return TEXT.str.split(",")
+    if name in ("count", "rule") or name.startswith("n_"):
+        return TEXT.cast(pl.Int64)
+    measures = [at for at, other in enumerate(names) if other in ("count", "n_cells", "confidence")]
+    return (
+        TEXT
+        if name == "text" or names.index(name) < min(measures, default=0)
+        else TEXT.cast(pl.Float64)
+    )
 
 
 def _number(column: TextColumn) -> pl.Expr:

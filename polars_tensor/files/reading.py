@@ -18,7 +18,7 @@ from polars_tensor.files.baskets import read_baskets, read_fimi
 from polars_tensor.files.columnar import scan_columnar
 from polars_tensor.files.delimited import read_edges, read_frostt, read_table
 from polars_tensor.files.fields import converted, readings
-from polars_tensor.files.listing import Listing, find
+from polars_tensor.files.listing import Listing, find, has_no_bytes
 from polars_tensor.files.matrices import read_matrix, read_matrix_market, unpivoted
 from polars_tensor.files.multidupehack import read_tensor
 from polars_tensor.files.records import TextFile, open_text
@@ -150,6 +150,16 @@ def read(source: Source, roles: Roles) -> Table:
         schema = rows.collect_schema()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise unreadable(source.path, error) from error
+    if (
+        source.date_format
+        and "date_format" not in source.shared
+        and "Date" not in str(schema.dtypes())
+    ):
+        raise TensorError(
+            f"{spell('date_format', source.date_format)} fits no column of "
+            f"{rows.head(1).collect().rows()}; spell the whole cell, with %H:%M for a time, or "
+            "leave it out"
+        )
     if not all(map(roles.reads, schema)):
         order = [*roles.named, *schema]
         kept = (n for n in dict.fromkeys(order) if n in schema and roles.reads(n))
@@ -175,6 +185,8 @@ def _rows(listing: Listing, kind: str, source: Source, roles: Roles) -> pl.LazyF
         raise TensorError(f"rows are numbered by line, so give one file in the format {kind!r}")
     if kind in ("tensor", "tns"):
         source = replace(source, decimal=source.decimal or "point")
+    if kind == "jsonl" and all(map(has_no_bytes, files)):  # a result with no rows
+        return pl.LazyFrame()
     table = Spool(_batches(listing, kind, source, roles), source.check)
     if kind == "jsonl":
         table = nested.decoded_objects(table, roles, source)

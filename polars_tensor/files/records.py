@@ -31,6 +31,7 @@ _PADDING = " \t\r\n\0\x1a\xa0"
 _BYTE_ORDER_MARK = "\ufeff"
 _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 200
+_MISREAD = r"ï»¿|ÿþ|þÿ|.{0,3}\0.\0"  # how UTF-8 and UTF-16 start, when decoded as something else
 
 Records = Iterator[pl.DataFrame]
 
@@ -44,6 +45,8 @@ class TextFile:
         self._chunk = self._next_chunk()
         if not self._chunk.strip():
             raise TensorError("the file is empty")
+        if re.match(_MISREAD, self._chunk):
+            raise UnicodeError
         lines = re.sub(r"\A\s*\n", "", self._chunk).split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
         #: The first lines, from which to tell how the file is written.
         self.sample = [line for line in lines if line.strip()]
@@ -161,7 +164,8 @@ def open_text(file: str, source: Source) -> Iterator[TextFile]:
     except UnicodeError as error:
         raise TensorError(
             f"{file} is not {source.codec} text; name its encoding, as in "
-            f"{spell('encoding', 'cp1252')} or {spell('encoding', 'utf-16')}"
+            f"{spell('encoding', 'utf-16')} (Excel's Unicode text), {spell('encoding', 'cp1252')} "
+            f"(Windows' CSV) or {spell('encoding', 'utf-8')}"
         ) from error
     except (TensorError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise TensorError(f"{file}: {error}") from error

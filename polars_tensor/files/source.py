@@ -42,6 +42,11 @@ class Source:
             raise TensorError(f"{self.separator!r} cannot be the {spell('separator')}")
         if self.columns is not None and len(set(self.columns)) < len(self.columns):
             raise TensorError(f"{spell('columns')} names a column twice: {list(self.columns)}")
+        if "%Z" in (self.date_format or "").replace("%%", ""):
+            raise TensorError(
+                f"%Z in {spell('date_format')} would drop the zone, since names such as CST are "
+                "ambiguous; save offsets and use %z, or if all rows have one zone write its name"
+            )
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:

@@ -203,9 +203,10 @@ def _for_text(rows: pl.LazyFrame, suffix: str) -> pl.LazyFrame:
     def checked(batch: pl.DataFrame) -> pl.DataFrame:
         for name in in_json:
             if not _is_finite(batch[name]):  # Polars would write null
+                others = ".parquet" if batch[name].dtype.is_nested() else ".parquet or .csv"
                 raise TensorError(
                     f"column {name.removeprefix(KEY_PREFIX)!r} holds an infinite or NaN value, "
-                    "which JSON cannot; write to .parquet"
+                    f"which JSON cannot; write to {others}"
                 )
         return batch
 

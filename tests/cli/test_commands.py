@@ -199,7 +199,11 @@ def test_progress_goes_to_stderr(capsys):
         ("patterns in.csv out.csv --epsilon store=1", "lacks ['item']"),
         ("patterns in.csv out.csv --min-size store=x", "not a number"),
         ("patterns in.csv -", "name a file"),
-        ("patterns in.csv /dev/null", "name a file"),
+        pytest.param("patterns in.csv /dev/null", "name a file", marks=pytest.mark.posix),
+        ("patterns . new/out.csv", "outside the input"),
+        ("patterns *.parquet out.parquet", "outside the input"),
+        ("patterns in.csv out.csv --date-format %F%Z", "drop the zone"),
+        ("patterns in.csv out.csv --date-format %d/%m/%Y", "fits no column"),
         ("patterns in.csv out.csv --tally", "--tally makes a column"),
         ("patterns in.csv out.csv --ramp 1,1", "use --threshold 1 for"),
         ("patterns in.csv out.csv --where size(item)", "such as size('a')"),
@@ -237,6 +241,9 @@ def test_bad_input_gives_one_line_and_exit_2(line, cause, capsys):
     [
         ("2024-01-01,a\nTotal,b\n", "'Total' is not one"),
         ("2024-01-01,a\n2024-02-30,b\n", "'2024-02-30' is not one"),
+        ("2024-01-01 10:00,a\n2024-01-01 10:00:01,a\n2024-01-02,b\n", "has '2024-01-02', which"),
+        ("2024-01-01,a\nNULL,b\n", "is not null"),
+        ("01/03/2024 13:00,a\n", "%H:%M"),
         ("", "'day' is empty"),
     ],
 )

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -46,6 +47,7 @@ def wait_until(condition, process):
         time.sleep(0.002)
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(
     ("number", "flags"), [(signal.SIGINT, []), (signal.SIGTERM, []), (signal.SIGTERM, ["--text"])]
 )
@@ -61,6 +63,7 @@ def test_a_signal_leaves_the_old_file_and_no_litter(tmp_path, number, flags):
     assert (tmp_path / "out.parquet").read_text() == "old"
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(("name", "left"), [("out.csv", []), ("out", [".out.partial"])])
 def test_a_full_disk_gives_one_line_and_no_answer(name, left):
     with started([*ENDLESS, name], SMALL_DISK) as process:
@@ -87,16 +90,17 @@ def test_repeated_kills_lose_and_repeat_nothing(tmp_path, capsys):
         with started(command, FINELY) as process:
             wait_until(lambda goal=goal: n_done() >= goal, process)
             time.sleep(moments.uniform(0, 0.02))
-            process.send_signal(signal.SIGSTOP)
+            psutil.Process(process.pid).suspend()
             assert run(command) == 2
             assert "another job is writing" in capsys.readouterr().err
-        assert process.returncode == -signal.SIGKILL
+        assert process.returncode not in (0, 2, 3)
         assert not (tmp_path / "out").exists()
     assert run(command) == 0
     expected = baskets.tensor.frequent_itemsets(min_count=12, value=None)
     assert_frame_equal(pl.read_parquet("out"), expected, check_row_order=False)
 
 
+@pytest.mark.posix
 def test_a_signal_stops_the_reading_of_a_stream_that_has_stalled():
     heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     os.mkfifo("in.csv")

@@ -71,7 +71,7 @@ def test_a_filter_does_not_open_the_partitions_that_it_rules_out(tmp_path):
     assert pt.scan(tmp_path).filter(pl.col("day") < date(2024, 1, 2)).collect().height == 1
 
 
-@pytest.mark.skipif(os.name == "nt", reason="links need a privilege")
+@pytest.mark.posix
 @pytest.mark.parametrize("tail", ["", "*/*.parquet", "**/*.parquet"])
 def test_links_are_followed_or_refused(tmp_path, tail):
     save(tmp_path / "in/month=1/0.parquet")

@@ -51,6 +51,7 @@ def test_empty_baskets_count_across_batches(read_text, small_batches):
         ("in.csv", "baskets", '\ufeff"oat milk"; tea ;tea;\r\n;tea;;\r\n;;;\r\n'),
         ("in.csv", "baskets", "sep=;\noat milk;tea\ntea\n"),
         ("in.csv", "baskets", "oat milk,tea\r\r\ntea\r\r\n"),
+        ("in.csv", "baskets", "oat milk,tea\ntea,NaN\n"),
         ("in.tsv", "baskets", "oat milk\ttea\ntea\t\n"),
     ],
 )
@@ -76,6 +77,21 @@ def test_a_one_hot_table(read_text, text, row, labels):
     assert frame.columns == [row, "item", "value"]
     a, b = labels
     assert frame.rows() == [(a, "oat milk", 1), (a, "tea", 1), (b, "oat milk", 0), (b, "tea", 1)]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("stores", [["x", "x"], [7, 7]])
+def test_a_column_that_groups_a_matrix_goes_with_its_cells(tmp_path, suffix, stores):
+    pt.sink(pl.DataFrame({"store": stores, "a": [1, 0]}), path := tmp_path / f"in.{suffix}")
+    with pytest.raises(pt.TensorError, match=r"repeats labels.*dims=\['store', 'basket', 'item'\]"):
+        pt.scan(path, "matrix")
+    cells = pt.scan(path, "matrix", dims=["store", "basket", "item"]).collect()
+    assert cells.rows() == [(stores[0], 1, "a", 1), (stores[0], 2, "a", 0)]
+
+
+def test_a_matrix_keeps_the_labels_of_a_column_that_is_named(read_text):
+    roles = Roles(labels=["basket", "item"], also=lambda _: False)
+    assert read_text("basket,a\n7,1\n", roles=roles, format="matrix").rows() == [(7, "a", 1)]
 
 
 def test_a_matrix_of_measurements(read_text):

@@ -44,6 +44,16 @@ def test_results_read_back_with_their_labels(tmp_path, suffix, labels):
     assert_reads_back(pt.closed_patterns(days, value=None), tmp_path / f"patterns.{suffix}")
 
 
+def test_a_result_with_no_rows_reads_back(tmp_path):
+    sold = pl.DataFrame({"shop": "a", "basket": [1], "item": "x"})
+    found = pt.with_text(pt.frequent_itemsets(sold, min_count=2, per="shop", value=None))
+    for suffix in ("csv", "jsonl"):
+        pt.sink(found, tmp_path / f"none.{suffix}")
+    assert pt.scan(tmp_path / "none.jsonl").collect().is_empty()
+    dtypes = pt.scan(tmp_path / "none.csv").collect().dtypes
+    assert dtypes == [pl.String, pl.List(pl.String), pl.Int64, pl.Float64, pl.String]
+
+
 def test_a_csv_result_of_the_first_release_reads_back(tmp_path):
     text = '\ufeff\'=a,b,n_cells,density\n"[""007"",""=A1;x""]","[1,2]",4,1.125\n'
     (tmp_path / "old.csv").write_text(text, "utf-8")

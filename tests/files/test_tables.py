@@ -189,6 +189,20 @@ def test_two_separators_that_fit_alike_are_a_question(read_text):
     assert read_text("x;y;0,5\n", columns=["u", "v", "value"]).row(0) == ("x", "y", 0.5)
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-8-sig"])
+def test_an_encoding_that_would_give_garbage_is_refused(read_text, encoding):
+    with pytest.raises(pt.TensorError, match="not cp1252 text"):
+        read_text(CLEAN.encode(encoding), encoding="cp1252")
+
+
+def test_given_names_question_a_header_of_words(read_text):
+    options = {"roles": Roles(None), "columns": ["basket", "item"]}
+    with pytest.raises(pt.TensorError, match="looks like a header"):
+        read_text("order,product\nA1,tea\nA1,jam\n", **options)
+    with pytest.warns(pt.TensorNotice, match="if it is a header"):
+        read_text("who,what\nann,tea\nann,jam\n", **options)
+
+
 def test_a_tsv_is_split_at_tabs(read_text):
     frame = read_text("a,b,c\td\nx,y,z\t1\nu,v,w\t2\n", "in.tsv", Roles(None))
     assert frame.to_dict(as_series=False) == {"a,b,c": ["x,y,z", "u,v,w"], "d": [1, 2]}
