@@ -18,13 +18,17 @@ import polars_tensor as pt
 
 MIN_COUNT, MIN_CONFIDENCE = 30, 0.5
 
+PLAIN = "log a JOIN log b ON a.device = b.device"
 # Joining on a bucket of the time too spares DuckDB most pairs of a busy device's rows.
+BUCKETED = """
+    (SELECT *, time // $within + unnest([0, 1]) AS bucket FROM log) a
+    JOIN log b ON a.device = b.device AND a.bucket = b.time // $within
+"""
+MOST_PLAIN_ROWS = 100_000  # the plain join is quadratic in a device's rows
 RANGE_JOIN = """
     WITH causes AS (SELECT item, count(*) AS n FROM log GROUP BY item),
-    starts AS (SELECT *, time // $within + unnest([0, 1]) AS bucket FROM log),
     hits AS (
-        SELECT DISTINCT a.device, a.time, a.item, b.item AS effect
-        FROM starts a JOIN log b ON a.device = b.device AND a.bucket = b.time // $within
+        SELECT DISTINCT a.device, a.time, a.item, b.item AS effect FROM {}
         WHERE b.time > a.time AND b.time <= a.time + $within AND a.item <> b.item
     )
     SELECT item, effect, count(*) AS count, n FROM hits JOIN causes USING (item)
@@ -62,11 +66,11 @@ def ours(log, within):
     return rules.select(pl.nth(0, 1).list.first(), "count", "n_antecedent").rows()
 
 
-def range_join(log, within):
+def range_join(log, within, join):
     with duckdb.connect(config={"threads": 1}) as database:
         database.register("log", log.to_arrow())
         given = {"within": within, "count": MIN_COUNT, "confidence": MIN_CONFIDENCE}
-        return database.execute(RANGE_JOIN, given).fetchall()
+        return database.execute(RANGE_JOIN.format(join), given).fetchall()
 
 
 def fastest(job, *arguments):
@@ -84,15 +88,21 @@ def main():
     else:
         small, large = alarms(50_000, 400, 25), alarms(1_000_000, 2000, 1000)
         cases = [(small, 300), (small, 30_000), (large, 300)]
-    print("| Rows | Items | Within | Rules | Seconds | DuckDB | Ratio |\n" + "|--:" * 7 + "|")
+    print("| Rows | Items | Within | Rules | Seconds | DuckDB | DuckDB, bucketed |")
+    print("|--:" * 7 + "|")
     for log, within in cases:
         seconds, found = fastest(ours, log, within)
-        peer_seconds, expected = fastest(range_join, log, within)
-        if found != expected:
-            sys.exit(f"DuckDB found {len(expected)} pairs, which differ from our {len(found)}")
-        sizes = f"{log.height:,} | {log['item'].n_unique():,} | {within:,} | {len(found)}"
-        times = f"{seconds:.3f} | {peer_seconds:.2f} | {peer_seconds / seconds:.0f}x"
-        print(f"| {sizes} | {times} |", flush=True)
+        row = f"| {log.height:,} | {log['item'].n_unique():,} | {within:,} | {len(found)} "
+        row += f"| {seconds:.3f} |"
+        for join in (PLAIN, BUCKETED):
+            if join == PLAIN and log.height > MOST_PLAIN_ROWS:
+                row += " |"
+                continue
+            peer_seconds, expected = fastest(range_join, log, within, join)
+            if found != expected:
+                sys.exit(f"DuckDB found {len(expected)} pairs, which differ from our {len(found)}")
+            row += f" {peer_seconds:.2f} ({peer_seconds / seconds:.1f}x) |"
+        print(row, flush=True)
 
 
 if __name__ == "__main__":
