@@ -95,8 +95,9 @@ def _named_records(text: TextFile) -> Records:
 def _fillers(rows: pl.Series) -> list[str]:
     """The words with which pandas and R pad rows to one width."""
     rows = rows.filter(rows.list.len() > 1)
-    ends = rows.list.last().unique() if rows.list.len().n_unique() == 1 and len(rows) > 1 else []
-    fillers = sorted({"NaN", "nan", "NA", "None", "NULL"}.intersection(ends))
+    if len(rows) < 2 or rows.list.len().n_unique() > 1:
+        return []
+    fillers = sorted({"NaN", "nan", "NA", "None", "NULL"}.intersection(rows.list.last()))
     if fillers:
         notify(f"took {fillers}, which end rows that are all of one width, for padding")
     return fillers

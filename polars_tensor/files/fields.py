@@ -202,7 +202,7 @@ def _format_advice(source: Source) -> str:
     )
     return (
         f"{given} give a {spell('date_format')} that spells all of it, such as '%d/%m/%Y' or "
-        "'%m/%d/%Y %I:%M %p' or '%d.%m.%Y %H:%M:%S'"
+        "'%d/%m/%Y %H:%M' or '%m/%d/%Y %I:%M:%S %p'"
     )
 
 
