@@ -1,14 +1,14 @@
 /* Finding the distinct labels of a column through one hash table, which all workers fill at once.
  *
- * A slot holds half of a label's hash, and one more than the row that brought it, which is its
- * code. Rows go in waves, each too small to fill the table, and the table grows between them.
+ * A label's code is the row that brought it. Rows go in waves, each too small to fill the table,
+ * and the table grows between them.
  */
 #include "cells/column.h"
 #include "runtime/bits.h"
 #include "runtime/sort.h"
 
 enum {
-    FIRST_SLOTS = 1 << 18, /* a wave then has work for some threads, and few labels touch little */
+    FIRST_SLOTS = 1 << 17, /* a wave then has work for some threads, and few labels touch little */
     INLINE_BYTES = 12,
     STRETCHES_A_PIECE = 32, /* so that few stretches lie in two */
     KEY_BYTES = 7,          /* of a text, in a key to sort it by; the eighth says if more follow */
@@ -27,12 +27,17 @@ typedef struct {
 } label;
 
 typedef struct {
+    _Atomic uint64_t held; /* the hash, then one more than the code; or 0 */
+    _Atomic uint64_t gist; /* written a moment later */
+} slot;
+
+typedef struct {
     pt_codes *codes;
     pt_column column;
     /* The piece in which each stretch of 2^shift rows starts, since a search would cost more. */
     const pt_piece **pieces;
     int shift;
-    _Atomic uint64_t *slots, *old_slots;
+    slot *slots, *old_slots;
     uint64_t n_slots;
     int64_t wave_start;
     _Atomic int64_t n_labels;
@@ -69,13 +74,24 @@ PT_INLINE const uint8_t *bytes_of(label text) {
                                      : text.texts[v->buffer] + v->offset;
 }
 
+/* A word that, with the hash, tells a short label from all others, or else 0. It saves fetching the
+ * row that brought the label. */
+PT_INLINE uint64_t gist_of(label it, int32_t width) {
+    if (width != PT_VIEW_BYTES)
+        return (uint64_t)pt_word_at(it.value, 0, width, false);
+    return length_of(it) < INLINE_BYTES ? word_in(it.value, 4) : 0;
+}
+
 PT_INLINE uint32_t hash_of(label it, int32_t width) {
     if (width != PT_VIEW_BYTES)
-        return pt_stir(pt_stir((uint64_t)pt_word_at(it.value, 0, width, false))) >> 32;
-    uint64_t hash = pt_stir(word_in(it.value, 0));
+        return pt_stir(pt_stir(gist_of(it, width))) >> 32;
     uint32_t length = length_of(it);
-    if (length <= INLINE_BYTES)
-        return pt_stir(pt_stir(hash ^ word_in(it.value, 8))) >> 32;
+    if (length <= INLINE_BYTES) {
+        /* One to one in what the gist leaves out: three bytes, and the length. */
+        uint32_t rest = (((const view *)it.value)->offset ^ length << 24) * 0x9e3779b1;
+        return (pt_stir(pt_stir(word_in(it.value, 4))) >> 32) ^ (rest ^ rest >> 16) * 0x85ebca6b;
+    }
+    uint64_t hash = pt_stir(word_in(it.value, 0));
     const uint8_t *bytes = bytes_of(it);
     for (uint32_t at = 4; at + 8 < length; at += 8)
         hash = pt_stir(hash ^ word_in(bytes, at));
@@ -92,22 +108,35 @@ PT_INLINE bool same(label a, label b, int32_t width) {
 }
 
 /* Slots lie in the order of their hashes, so growing reads and writes them in sequence. */
-PT_INLINE uint64_t home_of(const table *t, uint32_t hash) {
-    return hash * t->n_slots >> 32;
+PT_INLINE slot *home_of(const table *t, uint32_t hash) {
+    return &t->slots[hash * t->n_slots >> 32];
 }
 
-PT_INLINE uint64_t after(const table *t, uint64_t slot) {
-    return slot + 1 == t->n_slots ? 0 : slot + 1;
+PT_INLINE slot *after(const table *t, slot *at) {
+    return at + 1 == t->slots + t->n_slots ? t->slots : at + 1;
+}
+
+/* Relaxed order is enough, since all that a slot points to was written before the loop. */
+PT_INLINE uint64_t peek(_Atomic uint64_t *word) {
+    return atomic_load_explicit(word, memory_order_relaxed);
+}
+
+/* Fills the slot if it is empty. Gives what it held before. */
+PT_INLINE uint64_t offer(slot *at, uint64_t held, uint64_t gist) {
+    uint64_t before = peek(&at->held);
+    if (!before && atomic_compare_exchange_strong_explicit(
+                       &at->held, &before, held, memory_order_relaxed, memory_order_relaxed))
+        atomic_store_explicit(&at->gist, gist, memory_order_relaxed);
+    return before;
 }
 
 /* The code in the first slot from here on that has this hash. An empty slot on the way gets the
- * row. Relaxed order is enough, since all that a slot points to was written before the loop. */
-PT_INLINE uint32_t claim(const table *t, uint64_t *slot, uint32_t hash, uint32_t row) {
-    for (;; *slot = after(t, *slot)) {
-        uint64_t held = atomic_load_explicit(&t->slots[*slot], memory_order_relaxed);
-        if (!held && atomic_compare_exchange_strong_explicit(
-                         &t->slots[*slot], &held, (uint64_t)hash << 32 | (row + 1),
-                         memory_order_relaxed, memory_order_relaxed))
+ * row.
+ */
+PT_INLINE uint32_t claim(const table *t, slot **at, uint32_t hash, uint64_t gist, uint32_t row) {
+    for (;; *at = after(t, *at)) {
+        uint64_t held = offer(*at, (uint64_t)hash << 32 | (row + 1), gist);
+        if (!held)
             return row;
         if (held >> 32 == hash)
             return (uint32_t)held - 1;
@@ -115,11 +144,12 @@ PT_INLINE uint32_t claim(const table *t, uint64_t *slot, uint32_t hash, uint32_t
 }
 
 /* For a row whose hash led to another label. */
-static uint32_t claim_further(const table *t, uint64_t slot, uint32_t hash, uint32_t row) {
+static uint32_t claim_further(const table *t, slot *at, uint32_t hash, uint32_t row) {
+    label own = label_at(t, row);
     for (;;) {
-        slot = after(t, slot);
-        uint32_t code = claim(t, &slot, hash, row);
-        if (same(label_at(t, row), label_at(t, code), t->column.width))
+        at = after(t, at);
+        uint32_t code = claim(t, &at, hash, gist_of(own, t->column.width), row);
+        if (same(own, label_at(t, code), t->column.width))
             return code;
     }
 }
@@ -127,8 +157,8 @@ static uint32_t claim_further(const table *t, uint64_t slot, uint32_t hash, uint
 /* Each stage fetches what the next will read, so that the waits for memory overlap. */
 PT_INLINE void code_rows(const table *t, pt_rows rows, int32_t width, uint32_t *codes) {
     uint32_t hashes[PT_BLOCK_ROWS];
-    uint64_t slots[PT_BLOCK_ROWS];
-    label others[PT_BLOCK_ROWS];
+    slot *slots[PT_BLOCK_ROWS];
+    int32_t doubtful[PT_BLOCK_ROWS], n_doubtful = 0;
     const char *values = pt_value_at(&t->column, rows.piece, rows.start);
     const uint8_t *const *texts = rows.piece->texts;
     for (int32_t i = 0; i < rows.n; i++) {
@@ -137,19 +167,23 @@ PT_INLINE void code_rows(const table *t, pt_rows rows, int32_t width, uint32_t *
     }
     for (int32_t i = -PT_FETCH_AHEAD; i < rows.n; i++) {
         if (i + PT_FETCH_AHEAD < rows.n)
-            pt_prefetch((const void *)&t->slots[slots[i + PT_FETCH_AHEAD]]);
+            pt_prefetch(slots[i + PT_FETCH_AHEAD]);
         if (i < 0)
             continue;
-        codes[i] = claim(t, &slots[i], hashes[i], (uint32_t)(rows.start + i));
-        others[i] = label_at(t, codes[i]);
-        pt_prefetch(others[i].value);
+        uint64_t gist = gist_of((label){values + i * width, texts}, width);
+        codes[i] = claim(t, &slots[i], hashes[i], gist, (uint32_t)(rows.start + i));
+        if (!gist || peek(&slots[i]->gist) != gist) {
+            doubtful[n_doubtful++] = i;
+            pt_prefetch(label_at(t, codes[i]).value);
+        }
     }
-    for (int32_t i = 0; width == PT_VIEW_BYTES && i < rows.n; i++)
-        if (length_of((label){values + i * width, texts}) > INLINE_BYTES)
-            pt_prefetch(bytes_of(others[i]));
-    for (int32_t i = 0; i < rows.n; i++)
-        if (PT_UNLIKELY(!same((label){values + i * width, texts}, others[i], width)))
+    for (int32_t k = 0; width == PT_VIEW_BYTES && k < n_doubtful; k++)
+        pt_prefetch(bytes_of(label_at(t, codes[doubtful[k]])));
+    for (int32_t k = 0; k < n_doubtful; k++) {
+        int32_t i = doubtful[k];
+        if (PT_UNLIKELY(!same((label){values + i * width, texts}, label_at(t, codes[i]), width)))
             codes[i] = claim_further(t, slots[i], hashes[i], (uint32_t)(rows.start + i));
+    }
 }
 
 static void code_range(pt_worker *worker, void *context, int64_t start, int64_t end) {
@@ -184,12 +218,10 @@ static void code_range(pt_worker *worker, void *context, int64_t start, int64_t 
 
 static void move_slots(pt_worker *worker, void *context, int64_t start, int64_t end) {
     const table *t = context;
-    for (int64_t old = start; old < end; old++) {
-        uint64_t held = atomic_load_explicit(&t->old_slots[old], memory_order_relaxed), empty = 0;
-        for (uint64_t slot = home_of(t, held >> 32); held; slot = after(t, slot), empty = 0)
-            if (atomic_compare_exchange_strong_explicit(&t->slots[slot], &empty, held,
-                                                        memory_order_relaxed, memory_order_relaxed))
-                break;
+    for (slot *old = t->old_slots + start; old < t->old_slots + end; old++) {
+        uint64_t held = peek(&old->held);
+        for (slot *at = home_of(t, held >> 32); held && offer(at, held, peek(&old->gist));)
+            at = after(t, at);
     }
     pt_tick(worker, 4 * (end - start));
 }

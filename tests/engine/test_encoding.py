@@ -34,6 +34,7 @@ LABELS = {
     "time": (N * 1000).cast(pl.Time),
     "short text": TEXT,
     "any length": pl.lit("é" * 12).str.head(N % 13) + TEXT.str.head(N % 5),
+    "same first word": "customer" + TEXT,
     "long prefix": "https://example.org/" * 3 + TEXT,
     "zero bytes": (TEXT.str.head(1) + pl.lit("\0" * 20).str.head(N % 20)).cast(pl.Binary),
     "categorical": TEXT.cast(pl.Categorical),
@@ -66,7 +67,7 @@ def test_ids_follow_the_order_of_polars(kind, n_rows, instruction_set):
     assert_encodes(column, ids, put_in_order(ids, labels, control))
 
 
-@pytest.mark.parametrize("kind", ["with gaps", "any uint64", "short text", "long prefix"])
+@pytest.mark.parametrize("kind", ["with gaps", "any uint64", "same first word", "long prefix"])
 def test_threads_share_a_table_that_grows(kind):
     column = column_of(kind, 300_000, 400_000)
     assert_encodes(column, *encode(column, Control(3)))
