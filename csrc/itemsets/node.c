@@ -189,8 +189,12 @@ static void inherit(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
         uint64_t guards = walker->index->guards;
         n = 0;
         for (int32_t i = start; i < end; i++) {
+            /* Tested as a copy, so that no turn of the loop waits for the one before. */
+            pt_candidate candidate = parent->candidates[i];
+            bool fits = pt_fits(&box, guards, &candidate);
             out[n] = parent->candidates[i];
-            n += pt_fits(&box, guards, &out[n]);
+            out[n].inside = candidate.inside;
+            n += fits;
         }
         in = out;
     }

@@ -8,7 +8,7 @@ enum {
     TALLY_PER_ROW = 4,     /* a longer one must not outweigh the index */
     FEW_CANDIDATES = 16,   /* their subsets cannot fill the memory */
     FEW_ITEMS = 128,       /* a bitmap of them is no longer than a usual list, and sorts faster */
-    MOST_TIES = 1000000, /* about a second of putting them in order */
+    MOST_TIES = 1000000,   /* about a second of putting them in order */
     SCOUTED_NODES = 50000  /* some tens of milliseconds, which only one thread can use */
 };
 
