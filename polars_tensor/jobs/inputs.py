@@ -24,7 +24,8 @@ def forbid_own_input(output: Output, *sources: object) -> None:
     if isinstance(output, Path) and not output.exists():
         return
     for file in _files(sources, {}):
-        if file == output or (isinstance(output, Path) and _is_within(file, output)):
+        # A reader holds a URL as a Path too, which drops one of its slashes.
+        if Path(file) == Path(output) or (isinstance(output, Path) and _is_within(file, output)):
             raise TensorError(
                 f"writing {output} would replace the input {file}; choose another path for the "
                 "output"
