@@ -8,7 +8,8 @@ import polars as pl
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.grid import Step, parse_step
-from polars_tensor.core.matching import common_dtype, convert, require_comparable
+from polars_tensor.core.lookalikes import check_order
+from polars_tensor.core.matching import common_dtype, convert, is_text, require_comparable
 from polars_tensor.core.model import Frame, require_names, schema_of
 from polars_tensor.core.names import column, key
 from polars_tensor.core.parameters import Piped, by_dimension, exact
@@ -71,6 +72,10 @@ def shift(
             raise TensorError(f"the shift of {dim!r} must be a whole number of steps, got {n!r}")
         if grids[dim].given is not None and grids[dim].given != "observed":
             cells = cells.guarded(partial(_check_on_grid, grid=grids[dim]))
+        elif grids[dim].given == "observed" and is_text(grids[dim].dtype):
+            cells = cells.guarded(partial(_check_order, grid=grids[dim]))
+        elif grids[dim].given is None and grids[dim].dtype.is_integer():
+            cells = cells.guarded(partial(_check_plain_numbers, grid=grids[dim]), by_batch=True)
     # All dimensions move at once: a cell that drops off one must not change another's grid.
     moved = {
         key(dim): _moved(grid, int(moves[dim]), trimmed=within is not None)
@@ -87,6 +92,16 @@ def shift(
 
 def _check_on_grid(rows: pl.DataFrame, grid: Step) -> None:
     grid.locate(rows[key(grid.dim)].unique())
+
+
+def _check_order(rows: pl.DataFrame, grid: Step) -> None:
+    check_order(grid, rows[key(grid.dim)].unique().sort())
+
+
+def _check_plain_numbers(rows: pl.DataFrame, grid: Step) -> None:
+    """One label clears most batches, which spares a pass over them."""
+    if rows.height and rows[key(grid.dim)][0] // 10**4 in range(1900, 2100):
+        _check_order(rows, grid)
 
 
 def _out_of_range(grid: Step, n: int) -> TensorError:

@@ -20,7 +20,6 @@ import polars as pl
 
 import polars_tensor as pt
 from polars_tensor.core.control import Control
-from polars_tensor.engine.loading import prepare
 from polars_tensor.engine.streaming import stream
 from polars_tensor.jobs.shards import Plan
 from polars_tensor.jobs.workers import OpenProblem
@@ -81,7 +80,7 @@ def main():
     frame = pl.read_parquet(options.parquet) if options.parquet else late_flights()
     parameters = options.query if options.parquet else DEFAULT_QUERY | options.query
     query, control = PatternsQuery.of(frame, **parameters), Control(threads=1)
-    problem = prepare(frame, query, control)
+    problem = query.prepare(frame, control)
 
     start = time.process_time()
     n_rows = sum(rows.height for rows in stream(problem, query, control))

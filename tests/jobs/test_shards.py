@@ -3,7 +3,6 @@ import polars as pl
 import pytest
 
 from polars_tensor.core.control import Control
-from polars_tensor.engine.loading import prepare
 from polars_tensor.jobs import shards
 from polars_tensor.jobs.workers import OpenProblem
 from polars_tensor.kernel.search import WHOLE_SEARCH
@@ -15,7 +14,7 @@ CONTROL = Control(threads=1)
 def itemsets(n_baskets, n_items, **parameters):
     basket, item = np.nonzero(np.random.default_rng(0).random((n_baskets, n_items)) < 0.5)
     frame = pl.DataFrame({"basket": basket, "item": item})
-    return OpenProblem(prepare(frame, ItemsetsQuery.of(frame, value=None, **parameters), CONTROL))
+    return OpenProblem(ItemsetsQuery.of(frame, value=None, **parameters).prepare(frame, CONTROL))
 
 
 def outcomes(problem):

@@ -102,3 +102,13 @@ def test_within_takes_any_labels(kind, mode):
 def test_bad_shifts(frame, options, message, mode):
     with pytest.raises(pt.TensorError, match=message):
         mode(frame).tensor.shift(**options).lazy().head(1).collect()
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize(
+    ("days", "step"), [(["9", "10", "11"], "observed"), ([20240130, 20240131, 20240201], None)]
+)
+def test_labels_that_do_not_count_as_they_read_are_refused(days, step, lazy):
+    cells = pl.DataFrame({"day": days, "value": 1})
+    with pytest.raises(pt.TensorError, match="'day'"):
+        pt.shift(cells.lazy() if lazy else cells, day=1, step={"day": step}).lazy().collect()
