@@ -99,8 +99,8 @@ static void complement(sm_climber *climber, int dim) {
     int32_t n = 0;
     for (int32_t label = 0; label < climber->tensor->cells->sizes[dim]; label++)
         if (!climber->holds[dim][label])
-            climber->former[n++] = label;
-    sm_hold(climber, dim, climber->former, n);
+            climber->spare[n++] = label;
+    sm_hold(climber, dim, climber->spare, n);
 }
 
 void sm_prefer_small_corner(sm_climber *climber) {

@@ -31,7 +31,8 @@ sm_climber *sm_climber_new(pt_worker *worker, const sm_model *model) {
     }
     climber->former = PT_TAKE(arena, int32_t, longest);
     climber->listed = PT_TAKE(arena, int32_t, longest + 1);
-    climber->slices = PT_ZEROS(arena, sm_slice, longest + 1) - SM_NONE;
+    climber->slices = PT_ZEROS(arena, sm_slice, longest);
+    climber->spare = PT_TAKE(arena, int32_t, longest);
     climber->sums = PT_ZEROS(arena, double, longest);
     return climber;
 }
@@ -151,17 +152,29 @@ static inline void add_degrees(const walk *w, int32_t start, int32_t end, const 
     climber->n_listed = n_listed;
     const uint64_t *masks = climber->model->masks[w->along];
     int32_t n_words = climber->model->n_words;
-    for (int32_t i = start; holders && i < end; i++) {
-        /* A cell in no box adds nothing, to the spare slice at SM_NONE, which is in the cache. */
-        int32_t place = sm_first(holders, masks + (int64_t)labels[i] * n_words, n_words);
-        cover_degree(&climber->slices[labels[i] | place >> 31], w->covers + place, degrees[i]);
+    /* The cells in boxes are sifted out first, with no branch, since they are mostly few. */
+    int32_t *covered = climber->spare, n_covered = 0;
+    if (holders && n_words == 1) {
+        uint64_t boxes = *holders;
+        for (int32_t i = start; i < end; i++) {
+            covered[n_covered] = i;
+            n_covered += (masks[labels[i]] & boxes) != 0;
+        }
+    } else if (holders) {
+        for (int32_t i = start; i < end; i++)
+            covered[n_covered++] = i;
+    }
+    for (int32_t c = 0; c < n_covered; c++) {
+        int32_t i = covered[c],
+                place = sm_first(holders, masks + (int64_t)labels[i] * n_words, n_words);
+        cover_degree(&climber->slices[labels[i]], w->covers + place, degrees[i]);
     }
     sm_spend(climber, 15 + (int64_t)(end - start) * (holders ? 5 : 2));
 }
 
 /* An unknown cell takes back what it counts for as a cell with no row. */
-static void add_doubtful_degrees(const walk *w, int32_t start, int32_t end,
-                                 const uint64_t *holders) {
+PT_NOINLINE static void add_doubtful_degrees(const walk *w, int32_t start, int32_t end,
+                                             const uint64_t *holders) {
     sm_climber *climber = w->climber;
     const int32_t *labels = w->tree->levels[w->last_level].labels, *degrees = w->tree->degrees;
     for (int32_t i = start; i < end; i++) {
@@ -179,8 +192,8 @@ static void add_doubtful_degrees(const walk *w, int32_t start, int32_t end,
     sm_spend(climber, 15 + (int64_t)(end - start) * (holders ? 7 : 3));
 }
 
-PT_INLINE void add_observations(const walk *w, int32_t start, int32_t end,
-                                const uint64_t *holders) {
+PT_INLINE void add_some_observations(const walk *w, int32_t start, int32_t end,
+                                     const uint64_t *holders) {
     sm_climber *climber = w->climber;
     const int32_t *labels = w->tree->levels[w->last_level].labels;
     const double *sums = w->tree->observed, *sizes = w->tree->expected, *tries = w->tree->trials;
@@ -205,6 +218,15 @@ PT_INLINE void add_observations(const walk *w, int32_t start, int32_t end,
     sm_spend(climber, 15 + (int64_t)(end - start) * (holders ? 5 : 2));
 }
 
+/* Built twice, so that the loop over cells in no box is short. */
+PT_NOINLINE static void add_observations(const walk *w, int32_t start, int32_t end,
+                                         const uint64_t *holders) {
+    if (holders)
+        add_some_observations(w, start, end, holders);
+    else
+        add_some_observations(w, start, end, NULL);
+}
+
 static void descend(const walk *w, int level, int32_t node, int32_t label,
                     const uint64_t *holders) {
     const sm_model *model = w->climber->model;
@@ -222,10 +244,8 @@ static void descend(const walk *w, int level, int32_t node, int32_t label,
             if (holds[below->labels[child]])
                 descend(w, level + 1, child, below->labels[child], holders);
         sm_spend(w->climber, 15 + 2 * (int64_t)(end - start));
-    } else if (w->tree->observed && holders) {
-        add_observations(w, start, end, holders);
     } else if (w->tree->observed) {
-        add_observations(w, start, end, NULL);
+        add_observations(w, start, end, holders);
     } else if (model->tensor->has_unknown) {
         add_doubtful_degrees(w, start, end, holders);
     } else {

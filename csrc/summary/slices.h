@@ -16,6 +16,7 @@ typedef struct {
 
     sm_box box; /* with room for every label; twins share theirs */
     bool *holds[PT_MAX_DIMS];
+    int32_t *spare;  /* room for a set, within one function */
     int32_t *former; /* a set to go back to */
 
     /* The last tally: the labels that are in the box, have data enough, or may be wanted without.

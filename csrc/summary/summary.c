@@ -20,9 +20,13 @@ static double stage_work(const summary_problem *p) {
     return p->effort * (BASE_WORK + (double)WORK_PER_ROW * p->search.tensor.n_rows);
 }
 
-/* For dividing, and for trading. Where boxes are large, both need work in step with that so far. */
-static double later_work(const summary_problem *p) {
-    return fmax(0.7 * stage_work(p), 0.2 * (double)p->search.selection.pool.work);
+/* Where boxes are large, later stages need work in step with that so far. Dividing gets more than
+ * trading, which gains less for it, and it ends early if nothing has merged. */
+static const double DIVIDING_SHARE = 1, TRADING_SHARE = 0.7, SHARE_OF_WORK_SO_FAR = 0.25;
+
+static double later_work(const summary_problem *p, double share) {
+    return share *
+           fmax(stage_work(p), SHARE_OF_WORK_SO_FAR * (double)p->search.selection.pool.work);
 }
 
 static void fill_leaves(pt_worker *worker, void *context, int32_t along) {
@@ -74,7 +78,7 @@ static void extend(summary_problem *p) {
 /* Sweeps the boxes, densest first, until several sweeps in a row split none. */
 static void divide(summary_problem *p) {
     sm_selection *s = &p->search.selection;
-    double until = (double)s->pool.work + later_work(p);
+    double until = (double)s->pool.work + later_work(p, DIVIDING_SHARE);
     uint64_t number = 0;
     for (int n_idle = 0; n_idle < IDLE_SWEEPS; n_idle++)
         for (int32_t b = 0; b < s->model.boxes.n && (double)s->pool.work < until; b++)
@@ -85,7 +89,7 @@ static void divide(summary_problem *p) {
 static void trade(summary_problem *p) {
     sm_selection *s = &p->search.selection;
     sm_outdate(&s->pool.boxes);
-    double budget = later_work(p), share = 0;
+    double budget = later_work(p, TRADING_SHARE), share = 0;
     double patience = p->effort * (BASE_PATIENCE + (double)PATIENCE_PER_BOX * s->model.boxes.n);
     int64_t start = s->pool.work;
     for (int64_t number = 0, n_failed = 0; share < 1 && n_failed < (int64_t)patience; number++) {
