@@ -226,6 +226,30 @@ static void move_slots(pt_worker *worker, void *context, int64_t start, int64_t 
     pt_tick(worker, 4 * (end - start));
 }
 
+#ifndef NDEBUG
+/* Each label has one slot, which a search from its hash reaches. */
+static bool is_valid(const table *t) {
+    int64_t n_held = 0;
+    for (slot *at = t->slots; at < t->slots + t->n_slots; at++) {
+        uint64_t held = peek(&at->held);
+        if (!held)
+            continue;
+        label it = label_at(t, (uint32_t)held - 1);
+        if (held >> 32 != hash_of(it, t->column.width) ||
+            peek(&at->gist) != gist_of(it, t->column.width))
+            return false;
+        for (slot *on = home_of(t, held >> 32); on != at; on = after(t, on)) {
+            uint64_t other = peek(&on->held);
+            if (!other || (other >> 32 == held >> 32 &&
+                           same(it, label_at(t, (uint32_t)other - 1), t->column.width)))
+                return false;
+        }
+        n_held++;
+    }
+    return n_held == t->n_labels;
+}
+#endif
+
 /* The table moves between two arenas, since each can only give back what it gave last. */
 static void fill_table(pt_worker *leader, table *t) {
     pt_arena *arenas[2] = {&leader->arena, &leader->problem->arena};
@@ -250,6 +274,7 @@ static void fill_table(pt_worker *leader, table *t) {
         pt_for_ranges(leader, code_range, t, n_wave, PT_GRAIN_ROWS / 4);
         t->wave_start += n_wave;
     }
+    assert(is_valid(t));
     pt_arena_release(arenas[0], marks[0]);
     pt_arena_release(arenas[1], marks[1]);
 }

@@ -41,6 +41,8 @@ static inline char *put_nibble(char *out, const char *labels, size_t width, uint
 }
 
 #ifdef __AVX512F__
+enum { FEW_WORDS = 4 }; /* among so few, an empty word costs less than a branch on it */
+
 /* Writes the labels that 32 bits pick, with no branch. Masks keep it within both arrays. */
 PT_INLINE char *put_word(char *out, const char *labels, size_t width, uint32_t bits) {
     uint64_t lanes = width == 4 ? bits : 3 * _pdep_u64(bits, 0x5555555555555555);
@@ -65,7 +67,7 @@ PT_INLINE void put_list(const uint32_t *list, uint32_t length, uint32_t bitmap_w
     for (uint32_t w = 0; w < bitmap_words; w++) {
         uint32_t bits = list[w];
 #ifdef __AVX512F__
-        if (labels && width <= 8 && (bits || bitmap_words <= 4)) { /* few words: spare the branch */
+        if (labels && width <= 8 && (bits || bitmap_words <= FEW_WORDS)) {
             out = put_word(out, labels + 32 * width * w, width, bits);
             continue;
         }

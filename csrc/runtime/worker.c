@@ -277,6 +277,7 @@ static void sort_result(pt_worker *worker, void *unused) {
 /* By the last worker that is busy, which may therefore tidy up for the others. */
 static void finish(pt_worker *worker) {
     pt_search *search = worker->search;
+    assert(search->n_busy == 1 && !search->loops && search->phase == PT_SEARCHING);
     search->phase = PT_SORTING;
     for (int32_t w = 0; w < search->n_started; w++) {
         flush(&search->workers[w]);
@@ -300,6 +301,7 @@ static bool serve(pt_worker *worker) {
     if (!loop && !has_task && search->n_busy)
         return false;
     search->n_busy++;
+    assert(search->n_busy <= search->n_alive && (search->n_tasks > 0) == !!search->tasks);
     if (loop)
         pt_join_loop(worker, loop);
     else if (has_task)

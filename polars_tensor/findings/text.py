@@ -62,10 +62,14 @@ def _labels(dim: str, labels: list[Any]) -> str:
         return f"{dim} {labels[0]} to {labels[-1]}"
     if len(labels) > _MAX_LABELS and all(isinstance(label, date | time) for label in labels):
         return f"{dim} {min(labels)} to {max(labels)} ({len(labels):,} of them)"
-    words = [str(label) for label in labels[:_MAX_LABELS]] or ["none"]
+    words = [_word(label) for label in labels[:_MAX_LABELS]] or ["none"]
     if len(labels) > _MAX_LABELS:
         words[-1] = f"{len(labels) - _MAX_LABELS + 1:,} others"
     return f"{dim} {' or '.join(filter(None, [', '.join(words[:-1]), words[-1]]))}"
+
+
+def _word(label: Any) -> str:
+    return f"{label:.6g}" if isinstance(label, float) else str(label)
 
 
 def _number(number: float, digits: int) -> str:
