@@ -35,5 +35,5 @@ def test_the_finding_holds(tmp_path, monkeypatch, capsys):
     gentler = names["trusted"].tensor.relative_to(names["usual"])
     tensor = cells.select("carrier", "dest", "month", value=gentler)
     wider = tensor.tensor.summarize(5).row(0, named=True)
-    assert (wider["carrier"], len(wider["dest"])) == (["EV"], 37)
-    assert late_share(flights, wider) == pytest.approx(0.375, abs=0.005)
+    assert (wider["carrier"], len(wider["dest"])) == (["EV"], 39)
+    assert late_share(flights, wider) == pytest.approx(0.37, abs=0.005)

@@ -114,7 +114,7 @@ class _Passes:
         sample = sample.with_columns(hashes).with_columns(**derived)
 
         def slots(name: str) -> int:
-            share = sample[name].approx_n_unique() / sample.height
+            share = sample[name].n_unique() / sample.height
             return int(min(_SLOTS_A_LABEL * share, 1) * n_rows) + 1
 
         self._tallies = [(need, Tally(slots(f"hash {need.dims[0]}"))) for need in sieve.needs]

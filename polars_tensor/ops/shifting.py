@@ -74,8 +74,6 @@ def shift(
             cells = cells.guarded(partial(_check_on_grid, grid=grids[dim]))
         elif grids[dim].given == "observed" and is_text(grids[dim].dtype):
             cells = cells.guarded(partial(_check_order, grid=grids[dim]))
-        elif grids[dim].given is None and grids[dim].dtype.is_integer():
-            cells = cells.guarded(partial(_check_plain_numbers, grid=grids[dim]), by_batch=True)
     # All dimensions move at once: a cell that drops off one must not change another's grid.
     moved = {
         key(dim): _moved(grid, int(moves[dim]), trimmed=within is not None)
@@ -98,10 +96,11 @@ def _check_order(rows: pl.DataFrame, grid: Step) -> None:
     check_order(grid, rows[key(grid.dim)].unique().sort())
 
 
-def _check_plain_numbers(rows: pl.DataFrame, grid: Step) -> None:
+def _refuse_packed_dates(labels: pl.Series, grid: Step) -> None:
     """One label clears most batches, which spares a pass over them."""
-    if rows.height and rows[key(grid.dim)][0] // 10**4 in range(1900, 2100):
-        _check_order(rows, grid)
+    if len(labels) and (labels[0] or 0) // 10**4 in range(1900, 2100):
+        # A batch of a lazy plan may hold a single day, so it is judged with one more.
+        check_order(grid, labels.unique().extend_constant(19000101, 1).sort())
 
 
 def _out_of_range(grid: Step, n: int) -> TensorError:
@@ -134,19 +133,18 @@ def _added(grid: Step, n: int, trimmed: bool) -> pl.Expr:
     ticks = pl.col(key(grid.dim)).to_physical()
 
     def checked(batch: pl.Series) -> pl.Series:
-        leading: Any = batch.max() if n > 0 else batch.min()
+        if grid.dtype.is_integer():
+            _refuse_packed_dates(batch, grid)
+        leading: Any = None if trimmed else batch.max() if n > 0 else batch.min()
         if leading is not None and not low <= leading + n <= high:
             raise _out_of_range(grid, n)
         return batch
 
-    if not trimmed:
-        ticks = ticks.map_batches(checked, physical, is_elementwise=True)
-    elif abs(n) > high - low:
-        ticks = pl.when(False).then(ticks)
-    elif n > 0:
-        ticks = pl.when(ticks <= pl.lit(high - n, physical)).then(ticks)
-    else:
-        ticks = pl.when(ticks >= pl.lit(low - n, physical)).then(ticks)
+    ticks = ticks.map_batches(checked, physical, is_elementwise=True)
+    if trimmed:
+        edge = pl.lit(high - n if n > 0 else low - n, physical) if abs(n) <= high - low else None
+        fits = False if edge is None else ticks <= edge if n > 0 else ticks >= edge
+        ticks = pl.when(fits).then(ticks)
     # A distance that the dtype cannot hold wraps to one that gives the same sums.
     return (ticks + pl.lit((n - low) % (high - low + 1) + low, physical)).cast(grid.dtype)
 

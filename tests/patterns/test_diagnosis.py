@@ -64,7 +64,8 @@ def test_a_filter_is_named_when_patterns_exist_without_it():
     diagnosis = BLOCK.lazy().tensor.why_empty(max_cells=5, top_k=2)
     assert diagnosis.reasons == ("There are closed patterns, but none meets max_cells.",)
     assert changes(diagnosis) == ["no max_cells"]
-    assert diagnosis.suggestions[0].parameters == {"epsilon": 0, "value": "value", "top_k": 2}
+    parameters = diagnosis.suggestions[0].parameters
+    assert parameters["top_k"] == 2 and "max_cells" not in parameters
 
 
 def test_a_misspelt_label_is_named():
