@@ -171,7 +171,9 @@ CALLS = {
     "from_sparse": lambda s, f: pt.from_sparse(pt.to_sparse(s.matrix), ["item", "week"]),
     "from_xarray": lambda s, f: pt.from_xarray(pt.to_xarray(s.matrix)),
     "from_arrow": lambda s, f: pt.from_arrow(s.cells.to_arrow()),
-    "planted_tensor": lambda s, f: pt.planted_tensor([int(s.n_users**0.5)] * 2, 2, 4),
+    "planted_tensor": lambda s, f: pt.planted_tensor(
+        dict.fromkeys("ab", int(s.n_users**0.5)), 2, 4
+    ),
 }
 
 NOISE = "--epsilon 0.5 --min-size user=3,item=2,week=1"
