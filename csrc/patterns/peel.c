@@ -120,7 +120,7 @@ static int32_t list_kept(const peeler *p, int64_t start, int64_t end, int32_t *k
             count +=
                 (sparse->degrees[c] >= p->least_degree) & (at == twin_at || at[c] != twin_at[c]);
         else
-            count += pt_is_live(side, at[c]) & (at == twin_at || pt_is_live(side, twin_at[c]));
+            count += (int)pt_is_live(side, at[c]) & (at == twin_at || pt_is_live(side, twin_at[c]));
     }
     return count;
 }
