@@ -217,7 +217,9 @@ def _numbers(column: TextColumn, text: pl.Expr, or_else: str = "") -> pl.Expr:
                 has_point | has_comma,
                 f"whose mark may be for decimals or thousands; name the decimal one with {name_it}",
             )
-        if comma := column.first(has_comma & matches(r"[-+0-9.,eE]+")):
+        if column.first(has_comma) and (
+            comma := column.first(has_comma & matches(r"[-+0-9.,eE]+"))
+        ):
             if point := column.first(has_point):
                 cells = " and ".join(map(repr, dict.fromkeys([point, comma])))
                 raise TensorError(

@@ -79,7 +79,8 @@ class TextFile:
             else:
                 text = text.str.replace_all(quote, "", literal=True) if has_quotes else text
                 records = lines.with_columns(text).select("line", split(pl.col("text"), separator))
-                is_padded = text.str.contains(_padded(separator)).any()
+                bare = self._chunk.replace(quote, "") if has_quotes else self._chunk
+                is_padded = _has_padding(f"\n{bare}\n", separator)
             # Both are slow, and few files need either.
             if is_padded:
                 records = records.with_columns(FIELDS.list.eval(_FIELD.str.strip_chars(_PADDING)))
@@ -188,10 +189,12 @@ def _escaped(characters: str) -> str:
     return "".join(rf"\x{{{ord(character):x}}}" for character in characters)
 
 
-def _padded(separator: str) -> str:
-    """Matches a line in which some field starts or ends in padding."""
-    between, pad = _escaped(separator), _escaped(_PADDING.replace(separator, ""))
-    return f"(^|{between})[{pad}]|[{pad}]($|{between})"
+def _has_padding(text: str, separator: str) -> bool:
+    """Whether some field starts or ends in padding."""
+    pads = [pad for pad in _PADDING if pad not in (separator, "\n") and pad in text]
+    pairs = (pair for pad in pads for end in ("\n", separator) for pair in (pad + end, end + pad))
+    whole = pl.Series([text])  # Polars finds two characters several times as fast as Python
+    return any(whole.str.contains(pair, literal=True).item() for pair in pairs)
 
 
 def _idle_quotes(separator: str, quote: str) -> str:
