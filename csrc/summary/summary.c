@@ -100,6 +100,39 @@ static void trade(summary_problem *p) {
     }
 }
 
+/* A label whose cells in the climber's box are all unknown costs nothing, so no climb removes it.
+ * It stays only where the outline needs it. */
+static void drop_unknown_labels(sm_climber *climber) {
+    const pt_outline *outline = climber->tensor->outline;
+    for (int d = 0; climber->tensor->has_unknown && d < climber->box.n_dims; d++) {
+        sm_tally(climber, d);
+        const int32_t *labels = climber->box.labels[d], *reach = outline->reach[d];
+        int32_t *kept = climber->former, n = climber->box.sizes[d], n_kept = 0, last = n - 1;
+        while (last >= outline->fewest[d] && climber->slices[labels[last]].all_size <= 0)
+            last--;
+        for (int32_t i = 0; i <= last; i++)
+            if (climber->slices[labels[i]].all_size > 0 || n_kept + last - i < outline->fewest[d] ||
+                (reach && n_kept && i < last && labels[i + 1] > reach[kept[n_kept - 1]]))
+                kept[n_kept++] = labels[i];
+        sm_hold(climber, d, kept, n_kept);
+    }
+}
+
+/* Where all degrees are 1 there is no error to remove, but one box is the perfect cover. */
+static void emit_everything(sm_selection *s) {
+    sm_climber *climber = s->leader->state;
+    climber->ignored = SM_NONE;
+    for (int d = 0; d < climber->box.n_dims; d++)
+        sm_hold_all(climber, d);
+    drop_unknown_labels(climber);
+    sm_tally(climber, 0);
+    bool obeys = true;
+    for (int d = 0; d < climber->box.n_dims; d++)
+        obeys = obeys && sm_obeys(climber, d);
+    if (obeys)
+        emit(s, &climber->box, true);
+}
+
 /* Builds the model again from nothing, each time with the box that gains most. */
 static void rank_boxes(sm_selection *s, sm_rest everything) {
     const sm_price *price = &s->model.tensor->price;
@@ -108,6 +141,11 @@ static void rank_boxes(sm_selection *s, sm_rest everything) {
     sm_store_all(&s->leader->problem->arena, left, &s->model.boxes);
     sm_model_set(s->leader, &s->model, &(sm_boxes){0}, everything);
     s->gain = s->pool.boxes.n = 0;
+    for (int32_t b = 0; s->model.tensor->has_unknown && b < left->n; b++) {
+        sm_load(climber, &left->at[b]);
+        drop_unknown_labels(climber);
+        sm_store(&s->leader->problem->arena, &left->at[b], &climber->box);
+    }
     for (const sm_box *added = NULL; left->n; added = &s->moved) {
         int32_t best = 0;
         for (int32_t b = 0; b < left->n; b++) {
@@ -137,8 +175,13 @@ static void lead(sm_search *search) {
         tensor->along[d].degrees = PT_TAKE(&search->base.arena, int32_t, tensor->n_rows);
     pt_for_each(s->leader, fill_leaves, tensor, tensor->cells->n_dims);
     sm_rest everything = s->model.rest = (sm_rest){0, measure(tensor)};
-    if (tensor->price.error == 0 || !sm_can_obey(tensor))
+    if (!sm_can_obey(tensor))
         return;
+    if (tensor->price.error == 0) {
+        if (tensor->price.mean == PT_FULL_DEGREE)
+            emit_everything(s);
+        return;
+    }
     sm_weigh(s->leader, &s->pool.seeds, &s->model, 0, true);
     extend(p);
     sm_polish(s);

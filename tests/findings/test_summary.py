@@ -310,3 +310,13 @@ def test_each_segment_starts_from_its_own_fragments():
     fragments = pl.DataFrame({"site": [2, 1], "row": [[0], [6]], "column": [["a"], ["v"]]})
     summary = frame.tensor.summarize(patterns=fragments, per="site")
     assert summary.select("site", "n_cells").rows() == [(1, 12), (2, 30)]
+
+
+@pytest.mark.kernel
+def test_all_ones_are_one_block():
+    ones = pl.DataFrame({"user": [1, 1, 2, 2], "right": list("abab")})
+    assert ones.tensor.summarize(value=None).rows() == [([1, 2], ["a", "b"], 4, 1, 1)]
+    assert ones.tensor.summarize(value=None, min_size=3).is_empty()
+    links = pl.DataFrame({"a": [1, 1, 2], "b": [2, 3, 3]})
+    clique = links.tensor.summarize(value=None, symmetric=("a", "b"), undirected=True)
+    assert clique.rows() == [([1, 2, 3], [1, 2, 3], 9, 1, 1)]
