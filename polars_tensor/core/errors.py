@@ -2,11 +2,14 @@
 
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import polars as pl
 
 _NOT_THE_USER = ("polars_tensor", "polars")
+_said: ContextVar[set[str] | None] = ContextVar("said", default=None)
 
 
 class TensorError(ValueError):
@@ -44,8 +47,22 @@ class TensorNotice(UserWarning):
     """The answer is right, but the query may not say what its author meant."""
 
 
+@contextmanager
+def each_notice_once() -> Iterator[None]:
+    """For a tool that reads the same data many times."""
+    token = _said.set(set())
+    try:
+        yield
+    finally:
+        _said.reset(token)
+
+
 def notify(message: str) -> None:
     """Issue a `TensorNotice` at the user's own line, since Python shows one only once per line."""
+    if (said := _said.get()) is not None:
+        if message in said:
+            return
+        said.add(message)
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_USER:
         frame, level = frame.f_back, level + 1

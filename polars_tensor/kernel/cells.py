@@ -13,7 +13,7 @@ from polars_tensor.core.control import Control
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.model import Layout, check_labels, describe_row, repeated_cell
 from polars_tensor.core.names import series
-from polars_tensor.core.spelling import either
+from polars_tensor.core.spelling import either, spell, with_flag
 from polars_tensor.kernel.arrow import lend_column
 from polars_tensor.kernel.encoding import Ids, encode_all, put_in_order
 from polars_tensor.kernel.native import Loan, ffi, lib, own_problem
@@ -98,10 +98,17 @@ def encode_cells(
     def error(status: Status, row: int) -> TensorError:
         if status == Status.REPEATED_CELL:
             return repeated_cell(frame, row)
+        if layout.value is not None and math.isnan(series(frame, layout.value)[row] or 0):
+            return TensorError(
+                f"column {layout.value!r} must hold degrees in [0, 1], but has the row "
+                f"({describe_row(frame, row)}); if such cells were not measured, make them null"
+                + either(" with fill_nan(None)", "")
+                + with_flag("derive", "{1}=case when {0} <= 1 then {0} end", layout.value)
+                + f", and pass {spell('unknown', 'skip')}"
+            )
         return TensorError(
-            f"column {layout.value!r} must hold degrees in [0, 1], without null or NaN, but has "
-            f"the row ({describe_row(frame, row)}); drop or fill unknown values, and turn raw "
-            "numbers into degrees with "
+            f"column {layout.value!r} must hold degrees in [0, 1], but has the row "
+            f"({describe_row(frame, row)}); turn raw numbers into degrees with "
             + either(".tensor.logistic, .ramp or .step", "--logistic, --ramp or --threshold")
         )
 

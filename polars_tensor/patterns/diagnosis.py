@@ -2,14 +2,16 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
 from polars_tensor.core.control import Control
+from polars_tensor.core.errors import TensorError
 from polars_tensor.kernel.cells import Cells
 from polars_tensor.patterns.bounds import Bounds
+from polars_tensor.patterns.directions import run_one_way
 from polars_tensor.patterns.loosening import FILTERS, Ladder, fresh_starts, single_changes, without
 from polars_tensor.patterns.obstacles import label_counts, proofs, remarks
 from polars_tensor.patterns.query import PatternsQuery
@@ -125,7 +127,8 @@ def why_empty(
             return Diagnosis(is_empty=False)
         if is_empty:
             reasons = [*reasons, *remarks(cells)] if reasons else inquiry.reasons(asked, cells)
-        found = inquiry.looser(asked, label_counts(cells, bounds)) if len(cells.degrees) else []
+        found = inquiry.undirected(asked, cells)
+        found += inquiry.looser(asked, label_counts(cells, bounds)) if len(cells.degrees) else []
     suggestions = tuple(
         Suggestion(_change(asked, looser), looser.parameters | ranking, example)
         for looser, example in found
@@ -188,6 +191,16 @@ class _Inquiry:
         within = " within max_gap" if asked.max_gap else ""
         reason = f"No choice of labels{within} ({choice}, or more) keeps each slice within epsilon."
         return [reason, *remarks(cells)]
+
+    def undirected(self, asked: PatternsQuery, cells: Cells) -> list[_Found]:
+        """For links that are listed in one direction."""
+        ends = [cells.ids[asked.layout.dims.index(twin)] for twin in asked.twins]
+        if not ends or asked.undirected or not run_one_way(*ends):
+            return []
+        try:
+            return self._mildest_of_each([[replace(asked, undirected=True)]])
+        except TensorError:  # one of the few that are listed both ways has two values
+            return []
 
     def looser(self, asked: PatternsQuery, n_labels: dict[str, int]) -> list[_Found]:
         if found := self._mildest_of_each(single_changes(asked)):

@@ -38,19 +38,23 @@ def in_both_directions(frame: pl.DataFrame, layout: Layout, twins: Sequence[str]
     return named(pl.concat([rows, reverse]), names)
 
 
-def notice_one_direction(first: Ids, second: Ids) -> None:
-    """Say so if hardly any link has its reverse, since each absent one is noise."""
+def run_one_way(first: Ids, second: Ids) -> bool:
+    """Whether hardly any link has its reverse."""
     stride = len(first) // _SAMPLE + 1
     starts, ends = first[::stride], second[::stride]
     starts, ends = starts[starts != ends], ends[starts != ends]
     # Looking for one reverse costs little, and settles it for most inputs.
     if not len(starts) or (second[first == ends[0]] == starts[0]).any():
-        return
+        return False
     links, reverses = (
         pl.Series(a.astype(np.int64) << 32 | b) for a, b in ((first, second), (ends, starts))
     )
     returned = links.filter(links.is_in(reverses.implode())).n_unique()
-    if returned <= _FEW_RETURNED * reverses.n_unique():
+    return returned <= _FEW_RETURNED * reverses.n_unique()
+
+
+def notice_one_direction(first: Ids, second: Ids) -> None:
+    if run_one_way(first, second):
         notify(
             "hardly any link is listed in both directions, and a missing direction counts as "
             f"absent; if a row stands for both, pass {spell('undirected', True)}"

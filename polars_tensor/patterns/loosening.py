@@ -20,6 +20,8 @@ _MAX_RUNGS = 31
 
 
 def without(query: PatternsQuery, *names: str) -> PatternsQuery:
+    if "symmetric" in names:
+        names = (*names, "undirected")
     return replace(query, **{name: query.defaults()[name] for name in names})
 
 

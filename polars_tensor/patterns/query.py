@@ -126,10 +126,11 @@ class PatternsQuery(DegreesQuery):
         if found := empty_slice(self.limits):
             dim, n_cells = self.layout.dims[found[0]], found[1]
             epsilon, min_size = spell("epsilon"), spell("min_size")
+            where = "" if dim in self.twins else " in the other dimensions"
             notify(
                 f"{epsilon} admits labels of {dim!r} with no data at all: at {min_size}, such a "
                 f"label has {n_cells:,} cell{'s' * (n_cells > 1)} in a pattern, and all may be "
-                f"absent. Lower {epsilon}, or raise {min_size} in the other dimensions"
+                f"absent. Lower {epsilon}, or raise {min_size}{where}"
             )
 
     def notice_no_rows(self) -> None:

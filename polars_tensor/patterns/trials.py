@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from polars_tensor.core.control import Control
-from polars_tensor.core.errors import SearchStopped
+from polars_tensor.core.errors import SearchStopped, each_notice_once
 from polars_tensor.core.frames import collect_columns
 from polars_tensor.engine.progress import progress_bar
 from polars_tensor.engine.query import Query
@@ -74,5 +74,5 @@ class Trials:
 def trials_on(frame: pl.DataFrame | pl.LazyFrame, query: Query) -> Iterator[Trials]:
     """Read the data once, and start the clock."""
     data = collect_columns(frame, query.layout.columns)
-    with progress_bar(query.control, "patterns") as show:
+    with progress_bar(query.control, "patterns") as show, each_notice_once():
         yield Trials(data, query.control.started(), show)

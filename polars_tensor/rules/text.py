@@ -80,6 +80,11 @@ def with_text(
     per_columns(schema, per)
     if has_findings(schema) and not {"itemset", *SIDES} & set(schema):
         return with_findings_text(frame, name)
+    if "n_cells" in schema and not {"itemset", *SIDES} & set(schema):
+        raise TensorError(
+            "with_text words rules, itemsets and scored patterns, but these patterns have no "
+            "score; pass them through data.tensor.score_patterns(patterns) first"
+        )
     return _with_words(frame, name, _Wording.of(schema, step, within, units))
 
 

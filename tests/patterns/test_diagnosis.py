@@ -129,3 +129,13 @@ def test_bad_input_is_the_miners_error():
 
 def test_a_generator_of_labels_holds_for_every_trial():
     assert changes(BLOCK.tensor.why_empty(include={"d0": iter([99])})) == ["no include"]
+
+
+def test_links_in_one_direction_are_noticed_once_and_get_a_suggestion():
+    links = pl.DataFrame([(a, b) for a in range(5) for b in range(a)], ["a", "b"], orient="row")
+    with pytest.warns(pt.TensorNotice, match="undirected") as notices:
+        diagnosis = links.tensor.why_empty(min_size=4, symmetric=("a", "b"), value=None)
+    assert len(notices) == 1
+    assert diagnosis.suggestions[0].change == "undirected=True"
+    with pytest.warns(pt.TensorNotice, match="raise min_size$"):
+        links.tensor.closed_patterns(3, symmetric=("a", "b"), undirected=True, value=None)

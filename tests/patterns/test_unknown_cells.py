@@ -86,3 +86,25 @@ def test_links_listed_once_are_questioned():
     with pytest.warns(pt.TensorNotice) as seen:
         LINKS.tensor.closed_patterns(**ENDS)
     assert any("undirected=True" in str(each.message) for each in seen)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("options", [{}, {"max_gap": {"row": 1}}, {"min_size": {"row": 5}}])
+def test_a_label_of_unknown_cells_joins_no_summary_unless_it_must(options):
+    degrees = np.zeros((12, 9))
+    degrees[:5, :4], degrees[8:, 5:] = 1, 0.8
+    degrees[[2, 5, 7]] = degrees[:, 4] = np.nan
+    frame = pt.from_numpy(np.nan_to_num(degrees, nan=0.5), dims=["row", "column"])
+    frame = frame.with_columns(pl.col("value").replace(0.5, None))
+    found = frame.tensor.summarize(unknown="skip", **options)
+    assert found["column"].to_list() == [[0, 1, 2, 3], [5, 6, 7, 8]]
+    assert found["n_unknown"].to_list() == [4 * bool(options), 4 * ("min_size" in options)]
+
+
+def test_the_advice_on_nan_works():
+    frame = pl.DataFrame({"a": [1, 1], "b": [1, 2], "value": [1.0, float("nan")]})
+    with pytest.raises(pt.TensorError, match=r"fill_nan\(None\), and pass unknown='skip'"):
+        frame.tensor.closed_patterns()
+    found = frame.fill_nan(None).tensor.closed_patterns(unknown="skip")
+    with pytest.raises(pt.TensorError, match="score_patterns"):
+        found.tensor.with_text()
