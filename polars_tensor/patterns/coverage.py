@@ -1,6 +1,7 @@
 """From patterns back to the data: the rows that they cover, and how well they hold."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -8,7 +9,6 @@ import polars as pl
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.frames import collect_columns
-from polars_tensor.core.matching import common_dtype
 from polars_tensor.core.memory import require_room, row_bytes
 from polars_tensor.core.model import Frame, forbid_clash
 from polars_tensor.core.names import key, keys, keys_of, plain
@@ -16,7 +16,8 @@ from polars_tensor.kernel.cells import FULL_DEGREE
 from polars_tensor.kernel.cover import Boxes, Slices, Sums
 from polars_tensor.kernel.encoding import encode
 from polars_tensor.patterns.given import GivenPatterns
-from polars_tensor.patterns.lists import Patterns, label_dtypes, lists_for
+from polars_tensor.patterns.links import Links, hold_same_sets
+from polars_tensor.patterns.lists import Patterns, label_dtypes
 from polars_tensor.patterns.query import PatternsQuery
 
 _INDEX = pl.get_index_type()
@@ -91,6 +92,7 @@ def data_share(
     Returns
     -------
     The patterns' columns, then `n_with_data` and `data_share`, its share of the pattern's cells.
+    For patterns mined with `symmetric`, both leave out the self-loops.
 
     Examples
     --------
@@ -105,12 +107,15 @@ def data_share(
 
     def with_shares(found: pl.DataFrame) -> pl.DataFrame:
         rows = plain(frame, keys_of(given.layout.columns))
+        if links := Links.of(given, found):
+            rows = links.rows().filter(~links.is_loop)
         if value is not None:
             rows = rows.filter(pl.col(key(value)).cast(pl.Float64).is_not_nan())
         cells = rows.select(dims).drop_nulls().unique().collect()
         slices, boxes = _against(cells, given, given.lists(found))
         counts = pl.Series("n_with_data", slices.totals(boxes), pl.Int64)
-        return found.hstack([counts, (counts / pl.Series(_volumes(boxes))).alias("data_share")])
+        volumes = _volumes(boxes, given.dims.index(links.twins[0]) if links else None)
+        return found.hstack([counts, (counts / pl.Series(volumes)).alias("data_share")])
 
     return given.answer(frame, with_shares, {**schema, **added})
 
@@ -136,7 +141,8 @@ def label_noise(
     value
         The column of degrees, or None if every row is a 1.
     symmetric, undirected, unknown
-        As in `closed_patterns`. Patterns with a column `n_unknown` need no `unknown="skip"`.
+        As in `closed_patterns`. Mined patterns need neither of the first two, and those with a
+        column `n_unknown` need no `unknown="skip"`.
     per
         For results that you stacked, the columns that say which rows each pattern is about.
 
@@ -173,29 +179,29 @@ def _against(
     return Slices.of(ids, [len(each) for each in labels]), given.boxes(lists, labels)
 
 
-def _volumes(boxes: Boxes) -> Sums:
-    return np.asarray(np.diff(boxes.starts).prod(axis=0, dtype=np.float64))
-
-
-def _require_same_sets(lists: pl.DataFrame, twins: Sequence[str]) -> None:
-    pair = lists.select(twins)
-    dtype = common_dtype(*label_dtypes(pair).values())
-    common = lists_for(pair, dict.fromkeys(twins, dtype), twins)
-    first, second = common.select(pl.all().list.unique().list.sort()).collect()
-    if not first.equals(second):
-        raise TensorError("a pattern holds different labels in the two symmetric dimensions")
+def _volumes(boxes: Boxes, twin: int | None = None) -> Sums:
+    """With the place of one of two symmetric dimensions, less the self-loops."""
+    sizes = np.diff(boxes.starts)
+    if twin is not None:
+        sizes[twin] = (sizes[twin] - 1).clip(0)
+    return np.asarray(sizes.prod(axis=0, dtype=np.float64))
 
 
 def _noise(given: GivenPatterns, query: PatternsQuery, found: pl.DataFrame) -> pl.DataFrame:
+    if not query.undirected and (links := Links.of(given, found)):
+        query = replace(
+            query, symmetric=query.symmetric or links.twins, undirected=links.undirected
+        )
     cells, skipped = query.encode(collect_columns(given.table, query.layout.columns), query.control)
     lists, sizes = given.lists(found), [len(labels) for labels in cells.labels]
     boxes, degrees = given.boxes(lists, cells.labels), cells.degrees.astype(np.float64)
     volumes = noisy = _volumes(boxes)
     if query.twins:  # a self-loop holds no noise
-        _require_same_sets(lists, keys(query.twins))
+        if not hold_same_sets(lists, keys(query.twins)):
+            raise TensorError("a pattern holds different labels in the two symmetric dimensions")
         first, second = map(given.dims.index, query.twins)
         degrees[cells.ids[first] == cells.ids[second]] = 0
-        noisy = volumes - volumes / np.diff(boxes.starts[first]).clip(1)
+        noisy = _volumes(boxes, first)
     sums = Slices.of(cells.ids, sizes).label_totals(boxes, degrees)
     nulls = [ids[:0] if skipped is None else ids[skipped] for ids in cells.ids]
     unknown = Slices.of(nulls, sizes).label_totals(boxes)

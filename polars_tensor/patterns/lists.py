@@ -17,6 +17,8 @@ from polars_tensor.kernel.cells import MAX_DIMS
 #: A frame with a List column per dimension, or one pattern as `found.row(0, named=True)` gives it.
 Patterns = pl.DataFrame | pl.LazyFrame | Mapping[str, Any]
 
+_FIGURES = ("n_cells", "density", "explained", "observed", "expected", "evidence", "p_value")
+
 
 def lists_schema(
     dtypes: Mapping[str, pl.DataType], measures: Mapping[str, pl.DataType]
@@ -47,7 +49,9 @@ def as_frame(patterns: Patterns, schema: pl.Schema, per: Per = None) -> pl.DataF
             columns[name] = as_series(name, labels)
         elif is_several(labels):
             columns[name] = as_series(name, labels).implode()
-        elif name in schema and name not in ("n_cells", "density", "explained"):
+        elif name == "density" and isinstance(labels, float) and name not in schema:
+            columns[name] = pl.Series([labels])  # which tells how the pattern was mined
+        elif name in schema and name not in _FIGURES:
             raise TensorError(f"a pattern needs a list of labels for {name!r}, got {labels!r}")
     return pl.DataFrame(columns)
 

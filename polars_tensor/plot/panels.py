@@ -11,6 +11,7 @@ from polars_tensor.core.matching import as_labels
 from polars_tensor.core.model import Layout, repeated_cell, require_names
 from polars_tensor.core.names import key, keys_of, named, plain, series
 from polars_tensor.patterns.given import GivenPatterns
+from polars_tensor.patterns.links import Links
 from polars_tensor.patterns.lists import Patterns, lists_for
 from polars_tensor.plot.strips import (
     STABLE_DIGITS,
@@ -50,6 +51,9 @@ def panels_of(
     given = GivenPatterns.of(frame, patterns, value, None)
     found = given.patterns.lazy().head(MOST_PATTERNS + 1).collect()
     given.refuse_stacked(found)
+    if links := Links.of(given, found):
+        value = value or "".join(given.layout.dims) + "value"
+        given = GivenPatterns.of(links.table(found, value), found, value, None)
     lists = _labels(found, given)
     sets = {name: pl.concat(each).unique().sort() for name, each in lists.items()}
     dims = sorted(given.dims, key=lambda dim: -len(sets[key(dim)]))

@@ -165,3 +165,27 @@ def test_a_row_of_a_result_is_a_pattern():
 def test_bad_input(call, message):
     with pytest.raises(pt.TensorError, match=message):
         call()
+
+
+@pytest.mark.parametrize("undirected", [True, False])
+@pytest.mark.parametrize("miner", ["closed_patterns", "summarize"])
+def test_tools_read_links_as_they_were_mined(miner, undirected):
+    links = [(a, b) for a in range(9) for b in range(a)] + [(a, a + 1) for a in range(8, 60)]
+    links += [] if undirected else [(b, a) for a, b in links]
+    graph = pl.DataFrame(links, {"from": pl.Int32, "to": pl.Int64}, orient="row")
+    shape = {"symmetric": ("from", "to"), "undirected": undirected, "min_size": 5}
+    found = getattr(pt, miner)(graph, value=None, **shape).head(1)
+    for patterns in (found, found.row(0, named=True)):
+        assert graph.tensor.data_share(patterns, value=None).row(0)[-2:] == (72, 1)
+        assert graph.tensor.label_noise(patterns, value=None)["noise"].to_list() == [0] * 18
+    scored = graph.lazy().tensor.score_patterns(found, value=None).collect()
+    assert scored["observed"][0] == 72 and scored["expected"][0] < 30
+    trips = graph.with_columns(km=7.5)  # no degrees, so the densities cannot be had from them
+    assert trips.tensor.data_share(found, value="km")["data_share"][0] == 1
+
+
+def test_a_square_pattern_is_not_taken_for_a_symmetric_one():
+    cells = pl.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "value": [0.5, 1, 1, 1]})
+    found = cells.tensor.closed_patterns(0.5, 2)
+    assert cells.tensor.label_noise(found)["noise"].to_list() == [0.5, 0, 0.5, 0]
+    assert cells.tensor.data_share(found)["n_with_data"][0] == 4
