@@ -49,19 +49,21 @@ typedef struct {
     const pt_cells *cells;
     const pt_outline *outline;
     pt_law law;
-    int32_t direction;      /* 1 for high, -1 for low, 0 for both */
-    const double *values;   /* NaN, if `complete`, for a cell that was not observed */
+    int32_t direction; /* 1 for high, -1 for low, 0 for both */
+    /* Normal ones have a variance of about 1. NaN, if `complete`, for a cell not observed. */
+    const double *values;
     const double *expected; /* NULL to fit a level for each label */
     const double *trials;   /* NULL for 1 */
     bool complete; /* a cell with no row is a count of 0; needs no `expected` or `trials` */
+    /* If not NULL, the observed and expected numbers that a box adds up to report. */
+    const double *shown_values, *shown_expected;
 } pt_observations;
 
-/* Finds at most k sub-tensors with at least this evidence. Fails with PT_BAD_VALUE if normal values
- * have no spread. */
+/* Finds at most k sub-tensors with at least this evidence. */
 pt_problem *pt_hotspots_new(const pt_observations *observations, int32_t k, double least_evidence);
 
 /* Emits nothing, and writes for each sub-tensor what was observed, what was expected, and its
- * evidence. It fails as the search does. */
+ * evidence. */
 pt_problem *pt_evidence_new(const pt_observations *observations, const pt_fragments *boxes,
                             double *scores);
 

@@ -57,6 +57,30 @@ static double evidence(sm_climber *climber) {
     return sm_evidence(&terms, ratio, box->sizes[0]);
 }
 
+static void add_shown(sm_climber *climber, const pt_observations *given, int level, int32_t node) {
+    const sm_tree *tree = &climber->tensor->along[0];
+    if (level == climber->box.n_dims - 1) {
+        climber->box.total.sum += given->shown_values[tree->rows[node]];
+        climber->box.total.size += given->shown_expected[tree->rows[node]];
+        return;
+    }
+    const sm_level *here = &tree->levels[level], *below = here + 1;
+    for (int32_t child = here->children[node]; child < here->children[node + 1]; child++)
+        if (climber->holds[below->dim][below->labels[child]])
+            add_shown(climber, given, level + 1, child);
+    pt_tick(climber->worker, 4 * (int64_t)(here->children[node + 1] - here->children[node]));
+}
+
+/* Puts the total of the climber's box in the units to report. */
+static void show(sm_climber *climber, const pt_observations *given) {
+    if (!given->shown_values)
+        return;
+    int top = climber->tensor->along[0].levels[0].dim;
+    climber->box.total = (sm_slice){0};
+    for (int32_t i = 0; i < climber->box.sizes[top]; i++)
+        add_shown(climber, given, 0, climber->box.labels[top][i]);
+}
+
 static double full_work(const sm_tensor *tensor) {
     return BASE_WORK + WORK_PER_EARLY_ROW * fmin(tensor->n_rows, EARLY_ROWS) +
            (double)WORK_PER_ROW * tensor->n_rows;
@@ -122,6 +146,7 @@ static void report(hotspots_problem *p) {
     for (int32_t b = 0; b < found->n; b++) {
         sm_load(climber, &found->at[b]);
         evidences[b] = evidence(climber);
+        show(climber, p->levels.observations);
         found->at[b].total = climber->box.total;
     }
     for (int32_t b = 0; b < found->n; b++) {
@@ -158,6 +183,7 @@ static void score_some(pt_worker *worker, void *context, int64_t start, int64_t 
         sm_box box = sm_fragment(p->boxes, climber->box.n_dims, f);
         sm_load(climber, &box);
         p->scores[3 * f + 2] = evidence(climber);
+        show(climber, p->levels.observations);
         p->scores[3 * f] = climber->box.total.sum;
         p->scores[3 * f + 1] = climber->box.total.size;
     }

@@ -152,12 +152,9 @@ static void fit_levels(pt_worker *leader, sm_levels *levels) {
     }
     tensor->price.balanced = adds && sm_volume(tensor) == tensor->n_rows;
     bool exact = tensor->complete && !tensor->along[0].expected;
-    for (int n = 0; n < (exact ? 1 : MAX_SWEEPS); n++) {
-        double gain = sweep(leader, levels, sm_tally_rest, 0);
-        predict_along(leader, levels, 0);
-        if (gain <= SETTLED * (adds ? sm_mean_square(leader, tensor) : 1))
+    for (int n = 0; n < (exact ? 1 : MAX_SWEEPS); n++)
+        if (sweep(leader, levels, sm_tally_rest, 0) <= SETTLED)
             break;
-    }
     for (int d = 0; d < cells->n_dims; d++)
         memcpy(levels->first[d], levels->of[d], (size_t)cells->sizes[d] * sizeof(double));
     predict_all(leader, levels);
@@ -185,7 +182,7 @@ bool sm_refit(pt_worker *leader, sm_levels *levels) {
     predict_all(leader, levels);
     const sm_model *model = ((sm_climber *)leader->state)->model;
     sm_price *price = &levels->tensor->price;
-    if (model->boxes.n <= DOMINANT_BOXES && (price->law == PT_NORMAL || price->spread > INFLATED)) {
+    if (model->boxes.n <= DOMINANT_BOXES && price->spread > INFLATED) {
         double spread = sm_spread(leader, model, true);
         if (INFLATED * spread < price->spread) {
             price->spread = spread;

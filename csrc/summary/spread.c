@@ -16,18 +16,6 @@ static const clip LIGHT = {6.25, 0.9776, 1}, HARD = {1, 0.5161, 1.25};
 /* A count with less variance is nearly always 0, and tells nothing about its spread. */
 static const double TELLING_VARIANCE = 0.3;
 
-/* Residuals under this share of the values are rounding. */
-static const double DUST = 1e-13;
-
-double sm_mean_square(pt_worker *worker, const sm_tensor *tensor) {
-    const sm_tree *tree = &tensor->along[0];
-    double sum = 0;
-    for (int32_t i = 0; i < tensor->n_rows; i++)
-        sum += (tree->observed[i] - tree->expected[i]) * (tree->observed[i] - tree->expected[i]);
-    pt_tick(worker, tensor->n_rows);
-    return sum / tensor->n_rows;
-}
-
 /* A squared residual over the law's variance; negative for a cell that tells nothing. */
 static double square(const sm_tensor *tensor, sm_slice cell) {
     double mean = cell.size, variance = cell.size;
@@ -109,31 +97,6 @@ static double spread_of_large_counts(pt_worker *worker, const sm_model *model, s
     return calmer;
 }
 
-static double largest_value(const sm_tensor *tensor) {
-    double largest = 0;
-    for (int32_t i = 0; i < tensor->n_rows; i++)
-        largest = fabs(tensor->along[0].observed[i]) > largest ? fabs(tensor->along[0].observed[i])
-                                                               : largest;
-    return largest;
-}
-
-/* True if over half of the cells have one value (Boyer and Moore), or are just as expected. */
-static bool has_many_ties(pt_worker *worker, const sm_tensor *tensor) {
-    const sm_tree *tree = &tensor->along[0];
-    double commonest = 0;
-    int32_t lead = 0, n_common = 0, n_exact = 0;
-    for (int32_t i = 0; i < tensor->n_rows; i++) {
-        commonest = lead ? commonest : tree->observed[i];
-        lead += tree->observed[i] == commonest ? 1 : -1;
-    }
-    for (int32_t i = 0; i < tensor->n_rows; i++) {
-        n_common += tree->observed[i] == commonest;
-        n_exact += tree->observed[i] == tree->expected[i];
-    }
-    pt_tick(worker, tensor->n_rows);
-    return n_common > tensor->n_rows / 2 || n_exact > tensor->n_rows / 2;
-}
-
 /* The share of the observations that the levels have not used up. */
 static double freedom(const sm_tensor *tensor) {
     double n_levels = 1;
@@ -148,24 +111,12 @@ double sm_spread(pt_worker *worker, const sm_model *model, bool fitted) {
     double free = fitted ? freedom(tensor) : 1;
     if (free <= 0 || !tensor->n_rows)
         return normal ? INFINITY : 1;
-    double least = normal ? pow(DUST * largest_value(tensor), 2) : free;
-    if (normal && sm_mean_square(worker, tensor) <= least)
-        pt_fail(worker, PT_BAD_VALUE, 0);
     pt_mark mark = pt_arena_mark(&worker->arena);
     sample s = {.squares = PT_TAKE(&worker->arena, double, tensor->n_rows)};
     gather(worker, model, 0, &s);
-    double spread =
-        fmin(robust_mean(worker, &s, LIGHT, least), robust_mean(worker, &s, HARD, least));
-    if (normal) {
-        /* Where many cells are alike, as in sparse or rounded data, clipping would leave only them.
-         */
-        if (has_many_ties(worker, tensor))
-            spread = sm_mean_square(worker, tensor);
-        /* An estimate from few cells may be too low, so it is taken one standard error higher. */
-        spread = s.n ? spread * (1 + sqrt(2 / (s.n * free))) : INFINITY;
-    } else if (s.n) {
-        spread = fmax(spread, spread_of_large_counts(worker, model, s, fmax(spread, least)));
-    }
+    double spread = fmin(robust_mean(worker, &s, LIGHT, free), robust_mean(worker, &s, HARD, free));
+    if (!normal && s.n)
+        spread = fmax(spread, spread_of_large_counts(worker, model, s, fmax(spread, free)));
     pt_arena_release(&worker->arena, mark);
-    return fmax(spread, least) / free;
+    return fmax(spread, normal ? 1 : free) / free;
 }

@@ -3,21 +3,25 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
 import polars as pl
 
 from polars_tensor.core.control import Control
-from polars_tensor.core.errors import TensorError
+from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.model import Frame
 from polars_tensor.core.parameters import Piped, exact, whole
 from polars_tensor.core.settings import SETTINGS
-from polars_tensor.core.spelling import spell, spell_any
+from polars_tensor.core.spelling import either, spell, spell_any
 from polars_tensor.engine.run import run
+from polars_tensor.findings.mistakes import notice_measure_as_dimension
 from polars_tensor.findings.observations import EVIDENCE, ObservationsQuery
 from polars_tensor.kernel.problem import Problem
 from polars_tensor.kernel.summary import HotspotsProblem
+from polars_tensor.patterns.gaps import Gap
 from polars_tensor.patterns.lists import lists_schema
 
 
@@ -58,7 +62,7 @@ def hotspots(
         A column: each value is so many successes of so many trials.
     model
         By default "binomial" with `trials`; else "poisson" for integers and `value=None`; else
-        "normal". The spread is estimated from the data.
+        "normal", which takes any measurements. Their spread and tails are estimated from the data.
     direction
         Whether to look for values above what is expected, below it, or both.
     alpha
@@ -85,7 +89,7 @@ def hotspots(
     One row per sub-tensor, best first: a sorted list per dimension, which holds all the labels of
     one that does not matter; `n_cells`; the sums `observed` and `expected`; `evidence`, in nats,
     after the price of naming the labels; `p_value`, which allows for the whole search; and
-    `mined_with`, for `with_text`.
+    `mined_with`, for `with_text` and `score_patterns`.
 
     Examples
     --------
@@ -125,7 +129,11 @@ class HotspotsQuery(ObservationsQuery):
     def _memory(self, n_labels: Sequence[int]) -> dict[str, Any]:
         """By the numbers of labels, the text tells a dimension that does not matter."""
         counts = dict(zip(self.layout.dims, n_labels, strict=True))
-        return {**self.settings(), "model": self.law, "n_labels": counts}
+        given = {name: getattr(self, name) for name in ("expected", "trials", "max_gap")}
+        if self.max_gap:
+            given["max_gap"] = {dim: _storable(gap) for dim, gap in self.max_gap.items()}
+        reading = {"model": self.law, "direction": self.direction, "n_labels": counts}
+        return {**self.settings(), **reading, **{name: it for name, it in given.items() if it}}
 
     def remembered(self) -> pl.DataFrame:
         """Nothing, since the column depends on the data and so is in the rows."""
@@ -138,6 +146,21 @@ class HotspotsQuery(ObservationsQuery):
 
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
         observations = self.observe(frame, control)
+        if self.value is None and np.count_nonzero(observations.cells.degrees) < frame.height:
+            tally = either(".tensor.tally(...)", "--tally")
+            notify(
+                f"some cells have several rows, which count once under {spell('value', None)}; "
+                f"if each row is an event, count them with {tally}"
+            )
+        if self.value is not None and self.dims is None:
+            notice_measure_as_dimension(frame, self.layout)
         memory = self._memory([len(labels) for labels in observations.cells.labels])
         k, least_evidence = self._k_and_least_evidence
         return HotspotsProblem(k, self.schema.names(), observations, least_evidence, memory)
+
+
+def _storable(gap: Gap) -> float | str:
+    """The same gap, in a form that any file can hold."""
+    if isinstance(gap, timedelta):
+        return f"{gap // timedelta(microseconds=1)}us"
+    return gap if isinstance(gap, str) else float(gap)

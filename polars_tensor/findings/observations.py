@@ -1,5 +1,6 @@
 """Raw counts, rates and measurements: their model, and whether it can hold them."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,7 +14,11 @@ from polars_tensor.core.model import Layout, describe_row, layout_of, repeated_c
 from polars_tensor.core.names import series
 from polars_tensor.core.parameters import is_several, require_choice
 from polars_tensor.core.spelling import spell, spell_any
-from polars_tensor.kernel.cells import encode_cells
+from polars_tensor.findings.fitting import Measurements
+from polars_tensor.findings.mistakes import check_rates
+from polars_tensor.findings.scores import restate
+from polars_tensor.kernel.cells import Cells, encode_cells
+from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.summary import DIRECTIONS, Floats, Observations, Outline
 from polars_tensor.patterns.shape import ShapedQuery
 
@@ -21,6 +26,9 @@ EVIDENCE = dict.fromkeys(("observed", "expected", "evidence", "p_value"), pl.Flo
 
 #: Sums of the squares of larger numbers would overflow.
 _LARGEST = 1e140
+_PILOT_BOXES = 4
+#: Degrees that are sparser than this keep their zeros implicit.
+_CELLS_PER_ROW = 8
 
 
 @dataclass(frozen=True)
@@ -91,18 +99,69 @@ class ObservationsQuery(ShapedQuery):
             _numbers_or_none(frame, self.trials),
         )
         self._check(frame, known, values, expected, trials)
+        dims = list(range(len(cells.labels)))
+        outline = Outline(*self.sizes, self.reach(cells.labels), dims)
+        if self.law == "normal" and known.any():
+            return self._measurements(cells, outline, known, values, expected, control)
         complete = self.law != "normal" and expected is None and trials is None
+        if (
+            complete
+            and self.law == "binomial"
+            and 0 < _volume(cells) <= _CELLS_PER_ROW * frame.height
+        ):
+            return self._with_every_cell(cells, outline, values)
         counts = (values != 0 if complete else known) & (cells.degrees > 0)
-        dims = range(len(cells.labels))
+        cells = replace(cells, degrees=counts.astype(np.int32))
         return Observations(
-            replace(cells, degrees=counts.astype(np.int32)),
-            Outline(*self.sizes, self.reach(cells.labels), list(dims)),
-            self.law,
+            cells, outline, self.law, self.direction, values, expected, trials, complete
+        )
+
+    def _with_every_cell(self, cells: Cells, outline: Outline, degrees: Floats) -> Observations:
+        """With a row for each cell, levels multiply odds. Chances that multiply fit only if low."""
+        shape = [len(labels) for labels in cells.labels]
+        every = np.zeros(shape)
+        every[cells.ids] = degrees
+        every, ids = every.ravel(), np.indices(shape, np.int32).reshape(len(shape), -1)
+        cells = Cells(cells.labels, tuple(ids), (~np.isnan(every)).astype(np.int32))
+        trials = np.ones(len(every))
+        return Observations(cells, outline, "binomial", self.direction, every, None, trials, False)
+
+    def _measurements(
+        self,
+        cells: Cells,
+        outline: Outline,
+        known: npt.NDArray[np.bool_],
+        values: Floats,
+        expected: Floats | None,
+        control: Control,
+    ) -> Observations:
+        # Sums of floats depend on their order, which must not be that of the input.
+        listed = pl.DataFrame({str(d): ids for d, ids in enumerate(cells.ids)})
+        rows = listed.with_row_index().filter(known).sort(listed.columns)["index"].to_numpy()
+        ids, values = tuple(each[rows] for each in cells.ids), values[rows]
+        expected = None if expected is None else expected[rows]
+        is_full = len(rows) == _volume(cells)
+        cells = Cells(cells.labels, ids, np.ones(len(rows), np.int32))
+        sizes = [len(labels) for labels in cells.labels]
+        free = Outline([1] * len(sizes), sizes, [None] * len(sizes), outline.twin)
+
+        def pilot(scores: Floats, centres: Floats | None) -> list[list[Ids]]:
+            plain = Observations(cells, free, "normal", "both", scores, centres, None, False)
+            return plain.search(_PILOT_BOXES, control)
+
+        restated = restate(Measurements(ids, values, control), expected, is_full, pilot)
+        complete = restated.law == "poisson" and expected is None
+        return Observations(
+            replace(cells, degrees=(values != 0).astype(np.int32)) if complete else cells,
+            outline,
+            restated.law,
             self.direction,
-            values,
-            expected,
-            trials,
+            restated.values,
+            restated.expected,
+            restated.trials,
             complete,
+            None if restated.shown is None else values,
+            restated.shown,
         )
 
     def _check(
@@ -130,11 +189,16 @@ class ObservationsQuery(ShapedQuery):
                 signed = f"correct it, or pass {spell('model', 'normal')} for signed measurements"
                 advice = unknown if self.law == "binomial" else signed
                 refuse(numbers < 0, f"column {name!r} has a negative count", advice)
+        baseline = (
+            "If it is another period's count, stack both periods with the period as a dimension, "
+            f"and leave out {spell('expected')}"
+        )
         if self.law != "normal" and expected is not None:
             refuse(
                 (expected == 0) & (values > 0),
                 f"column {self.expected!r} has an expected 0 under an observed value",
-                "that could never happen, so give such cells a small expected value",
+                "that could never happen, and a small number in its place would make the cell a "
+                f"false finding. Drop all rows where it is 0. {baseline}",
             )
         if self.law == "binomial":
             most = 1 if trials is None else trials
@@ -145,8 +209,16 @@ class ObservationsQuery(ShapedQuery):
                     (expected > most) | ((expected == most) & (values < most)),
                     f"column {self.expected!r} expects more successes than trials, or no failure "
                     "where there was one",
-                    "it must count successes, so keep it a little under the trials",
+                    "it must count successes. Drop all rows where it equals the trials. "
+                    f"{baseline}",
                 )
+            if trials is not None and self.value is not None:
+                given = None if expected is None else expected[known]
+                check_rates(self.value, values[known], given, trials[known])
+
+
+def _volume(cells: Cells) -> int:
+    return math.prod(map(len, cells.labels))
 
 
 def _numbers(frame: pl.DataFrame, name: str) -> Floats:

@@ -21,14 +21,6 @@ def has_findings(schema: Mapping[str, pl.DataType]) -> bool:
     return has_lists and "observed" in schema and "expected" in schema
 
 
-def mined_models(found: pl.DataFrame) -> set[str]:
-    """The models that hotspots remember; none for other patterns."""
-    dtype = found.schema.get(SETTINGS)
-    if not isinstance(dtype, pl.Struct) or "model" not in dtype.to_schema():
-        return set()
-    return set(found.get_column(SETTINGS).struct.field("model").unique())
-
-
 def with_findings_text(frame: Frame, name: str) -> Frame:
     """`with_text` for a frame that `has_findings`, and no column of this name."""
     dims = list(label_dtypes(frame))

@@ -1,7 +1,7 @@
 """The searches that climb, as the kernel reads them and hands them back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,13 @@ import numpy.typing as npt
 import polars as pl
 
 from polars_tensor.core.control import Control
-from polars_tensor.core.errors import TensorError
 from polars_tensor.core.names import named
-from polars_tensor.core.spelling import spell
 from polars_tensor.kernel.cells import FULL_DEGREE, Cells
 from polars_tensor.kernel.cover import Boxes
 from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.native import Handle, Loan, constant, ffi, lib, own_problem
-from polars_tensor.kernel.problem import Problem, complete
-from polars_tensor.kernel.search import Batch, Status
+from polars_tensor.kernel.problem import Problem, check_outcome, complete, unexpected
+from polars_tensor.kernel.search import Batch, Search
 
 Floats = npt.NDArray[np.float64]
 
@@ -122,9 +120,11 @@ class Observations:
     expected: Floats | None
     trials: Floats | None
     complete: bool
+    shown_values: Floats | None = None
+    shown_expected: Floats | None = None
 
     def lend(self, loan: Loan) -> Any:
-        numbers = {"values": self.values, "expected": self.expected, "trials": self.trials}
+        numbers = {name: it for name, it in vars(self).items() if isinstance(it, np.ndarray)}
         return loan.struct(
             "pt_observations",
             cells=self.cells.lend(loan),
@@ -132,22 +132,27 @@ class Observations:
             law=constant(self.model),
             direction=DIRECTIONS[self.direction],
             complete=self.complete,
-            **{name: loan.array("double", it) for name, it in numbers.items() if it is not None},
+            **{name: loan.array("double", it) for name, it in numbers.items()},
         )
 
     def score(self, boxes: Boxes, control: Control) -> Floats:
         """For each box of ascending ids, a row of observed, expected and evidence."""
         loan, scores = Loan(), np.empty((len(boxes), 3))
         given = self.lend(loan), _lend_boxes(loan, boxes), loan.array("double", scores)
-        complete(own_problem(lib.pt_evidence_new(*given), loan), control, self.error)
+        complete(own_problem(lib.pt_evidence_new(*given), loan), control)
         return scores
 
-    def error(self, status: Status, detail: int) -> Exception:
-        source = "their labels' levels" if self.expected is None else spell("expected")
-        return TensorError(
-            f"the values have no spread at all: each is just as {source} would have it, so "
-            "nothing tells what chance can do; pass the raw measurements"
-        )
+    def search(self, k: int, control: Control) -> list[list[Ids]]:
+        """The ids of at most `k` boxes that have any evidence, in the order found."""
+        loan, boxes = Loan(), {}
+        opened = own_problem(lib.pt_hotspots_new(self.lend(loan), k, 0), loan)
+        with Search(opened, replace(control, threads=1)) as search:
+            for batch in filter(lambda batch: batch.n_rows, search.batches()):
+                lists = [batch.lists(d) for d in range(len(self.cells.ids))]
+                for rank, *box in zip(batch.numbers(lib.PT_BOX_RANK), *lists, strict=True):
+                    boxes[rank] = [ids.to_numpy() for ids in box]
+            check_outcome(search, control, unexpected)
+        return [boxes[rank] for rank in sorted(boxes)]
 
 
 def evidence_columns(observed: Floats, expected: Floats, evidence: Floats) -> dict[str, Floats]:
@@ -175,6 +180,3 @@ class HotspotsProblem(_Climbing):
 
     def select(self, candidates: pl.DataFrame) -> pl.DataFrame:
         return super().select(candidates).sort("evidence", descending=True, maintain_order=True)
-
-    def error(self, status: Status, detail: int) -> Exception:
-        return self.observations.error(status, detail)

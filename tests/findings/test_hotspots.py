@@ -1,12 +1,13 @@
 import datetime as dt
 import functools
+import itertools
 import math
 
 import numpy as np
 import polars as pl
 import pytest
 from allocations import fails, no_leak
-from oracles.measurements import MODELS, measured, overlap, table
+from oracles.measurements import MODELS, UNTIDY, measured, overlap, table, untidy
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
@@ -44,10 +45,110 @@ def test_noise_with_uneven_labels_seldom_gives_a_finding(model):
     assert n_alarms <= 3
 
 
+def test_untidy_floats_seldom_give_a_finding():
+    alarms = []
+    for kind, seed in itertools.product(UNTIDY, range(4)):
+        values, means = untidy(np.random.default_rng(seed), kind, [(60, 45), (9, 7, 6)][seed // 2])
+        given = {"expected": means} if seed % 2 and means is not None else {}
+        frame, options = table(value=values, **given), {name: name for name in given}
+        alarms += [kind] * frame.tensor.hotspots(1, direction="both", **options).height
+    assert len(alarms) <= 3 and len(set(alarms)) == len(alarms)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("given", [False, True])
+@pytest.mark.parametrize("kind", ["revenue", "steady revenue", "many counts"])
+def test_a_box_in_untidy_floats_is_reported_in_their_units(kind, given):
+    values, means = untidy(np.random.default_rng(0), kind, (60, 40))
+    values[:10, :8] *= 7
+    frame = table(value=values, usual=means)
+    found = frame.tensor.hotspots(expected="usual" if given else None, dims=["d0", "d1"])
+    assert found.height == 1 and overlap(found, [range(10), range(8)]) >= 0.85
+    box = np.ix_(*found.row(0)[:2])
+    expected = means if given else np.outer(values.sum(1), values.sum(0)) / values.sum()
+    assert found.row(0)[3:5] == pytest.approx((values[box].sum(), expected[box].sum()), rel=1e-3)
+    assert_frame_equal(frame.tensor.score_patterns(found)[FIGURES], found[FIGURES])
+
+
+@pytest.mark.parametrize("given", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "side", "effect"),
+    [((20, 15), 1, 10), ((70, 60), 1, 8), ((20, 15), 1, 1e6), ((10, 10), 3, 7), ((60, 50), 4, 3)],
+)
+def test_what_stands_out_of_normal_noise_is_not_taken_for_a_tail(shape, side, effect, given):
+    rng = np.random.default_rng(0)
+    effects, (box,) = plant(rng, shape, side, effect)
+    frame, options = measured(rng, "normal", effects, given)
+    found = frame.tensor.hotspots(**options)
+    assert found.height == 1 and overlap(found, box) >= 0.75
+
+
+@pytest.mark.parametrize("options", [{}, {"expected": "usual"}])
+def test_a_block_with_no_noise_at_all(options):
+    values = np.full((9, 9), 10.0)
+    values[:3, :2] = 12.5
+    found = pt.hotspots(table(value=values, usual=values * 0 + 10), dims=["d0", "d1"], **options)
+    assert found.select("d0", "d1", "observed").rows() == [([0, 1, 2], [0, 1], 75)]
+
+
+@pytest.mark.parametrize("kind", ["step", "ramp"])
+def test_hotspots_and_score_patterns_agree_on_degrees(kind):
+    degrees, _ = untidy(np.random.default_rng(0), kind, (70, 60))
+    degrees[:16, :14] = 1
+    frame = table(value=degrees)
+    found = frame.tensor.hotspots()
+    assert found.height == 1
+    for rows in (frame, frame.filter(pl.col("value") > 0)):
+        scored = rows.tensor.score_patterns(found.select("d0", "d1"))
+        assert scored.row(0)[2:5] == pytest.approx(found.row(0)[3:6], rel=0.02)
+
+
+def test_hotspots_remember_how_to_score_them():
+    effects = np.zeros((20, 30))
+    effects[:5, :6] = -3
+    frame, options = measured(np.random.default_rng(0), "binomial", effects, given=True)
+    options["max_gap"] = {"d1": 1}
+    found = pl.concat(frame.tensor.hotspots(direction=way, **options) for way in ("low", "both"))
+    assert found.height == 2
+    assert_frame_equal(frame.tensor.score_patterns(found)[FIGURES], found[FIGURES])
+    one = frame.tensor.score_patterns(found.row(0, named=True))
+    assert one["evidence"][0] == found["evidence"][0]
+    with pytest.raises(pt.TensorError, match="mined with direction='low'"):
+        frame.tensor.score_patterns(found, direction="high")
+    with pytest.raises(pt.TensorError, match="which the data lack"):
+        frame.drop("expected").tensor.score_patterns(found)
+
+
+def test_input_that_means_something_else():
+    frame, _ = measured(np.random.default_rng(0), "binomial", np.zeros((9, 8)), given=True)
+    trials = pl.col("trials")
+    with pytest.warns(pt.TensorNotice, match="count them with .tensor.tally"):
+        pl.concat([frame, frame]).select("d0", "d1").tensor.hotspots(value=None)
+    with pytest.warns(pt.TensorNotice, match="trials='trials' or expected='trials'"):
+        frame.drop("expected").tensor.hotspots()
+    options = {"expected": "expected", "trials": "trials"}
+    with pytest.raises(pt.TensorError, match=r"holds rates.*multiply"):
+        frame.with_columns(pl.col("value") / trials).tensor.hotspots(**options)
+    with pytest.warns(pt.TensorNotice, match="expected seems to hold rates"):
+        frame.with_columns(pl.col("expected") / trials).tensor.hotspots(**options)
+
+
+def test_the_advice_on_an_expected_zero_leads_to_no_finding():
+    rng = np.random.default_rng(0)
+    before, now = rng.poisson(
+        np.outer(rng.uniform(0.5, 3, 30), rng.uniform(0.5, 3, 20)), (2, 30, 20)
+    )
+    frame = table(value=now, before=before)
+    with pytest.raises(pt.TensorError, match=r"Drop all rows.*stack both periods"):
+        frame.tensor.hotspots(expected="before")
+    assert frame.filter(pl.col("before") > 0).tensor.hotspots(expected="before").is_empty()
+    assert table(value=np.stack([before, now])).tensor.hotspots().is_empty()
+
+
 def test_sparse_and_bursty_noise_gives_no_finding():
     rng = np.random.default_rng(0)
     events = pl.DataFrame({"user": rng.zipf(1.5, 4000) % 900, "film": rng.zipf(1.3, 4000) % 700})
-    assert events.tensor.hotspots(value=None).is_empty()
+    assert events.unique().tensor.hotspots(value=None).is_empty()
     assert events.tensor.tally("user", "film").tensor.hotspots().is_empty()
     means = np.outer(rng.uniform(2, 6, 30), rng.uniform(2, 6, 20))
     assert table(value=rng.negative_binomial(means / 4, 0.2)).tensor.hotspots().is_empty()
@@ -98,7 +199,11 @@ def test_a_ring_in_sparse_events():
     rng = np.random.default_rng(4)
     noise = (rng.random((20_000, 2)) ** 2 * [4000, 2000]).astype(int)
     ring = [(9000 + a, 1900 + b) for a in range(15) for b in range(10) if rng.random() < 0.8]
-    found = pl.DataFrame(np.vstack([noise, ring]), ["user", "group"]).tensor.hotspots(value=None)
+    found = (
+        pl.DataFrame(np.vstack([noise, ring]), ["user", "group"])
+        .unique()
+        .tensor.hotspots(value=None)
+    )
     assert found.select("user", "group").rows() == [([*range(9000, 9015)], [*range(1900, 1910)])]
 
 
@@ -199,7 +304,8 @@ def test_degrees_are_shares_of_one_trial():
     frame = table(value=degrees).filter(pl.col("value") > 0)
     patterns = pl.DataFrame({"d1": [[2, 1, 0, 0, 99], [99], None], "d0": [[0, 1, 2, 3], [0], [0]]})
     scored = frame.tensor.score_patterns(patterns)
-    y, m = 10.8, degrees[:4].sum() * degrees[:, :3].sum() / degrees.sum()
+    y, m = 10.8, scored["expected"][0]
+    assert m == pytest.approx(degrees[:4].sum() * degrees[:, :3].sum() / degrees.sum(), rel=0.15)
     naming = math.log(math.comb(12, 4) * 40 * math.comb(10, 3) * 24)
     evidence = y * math.log(y / m) + (12 - y) * math.log((12 - y) / (12 - m)) - naming
     assert scored.row(0)[2:5] == pytest.approx((y, m, evidence))

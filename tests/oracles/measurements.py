@@ -42,3 +42,51 @@ def overlap(found, box):
         either = sum(np.prod([len(side[i]) for side in sides]) for i in (0, 1)) - both
         shares.append(both / either)
     return max(shares)
+
+
+def _levels(rng, shape, deviation):
+    return sum(np.ix_(*(rng.normal(0, deviation, size) for size in shape)))
+
+
+def _rates(rng, odds, trials):
+    chance = odds / (1 + odds)
+    return rng.binomial(trials, chance) / trials, chance
+
+
+def untidy(rng, kind, shape):
+    """Floats with nothing to find, which are not normal with one spread; and their means."""
+    level, other, z = _levels(rng, shape, 0.8), _levels(rng, shape, 0.6), rng.normal(size=shape)
+    size, zero = np.exp(level), np.zeros(shape)
+    loud = 1 + 7 * (np.indices(shape)[0] == 0)
+    sales = rng.poisson(size)
+    values, means = {
+        "few counts": lambda: (sales, size),
+        "many counts": lambda: (rng.poisson(60 * size), 60 * size),
+        "bursty counts": lambda: (rng.negative_binomial(1, 1 / (1 + 8 * size)), 8 * size),
+        "revenue": lambda: (100 * size * np.exp(0.7 * z - 0.245), 100 * size),
+        "steady revenue": lambda: (100 * size * (1 + 0.03 * z), 100 * size),
+        "sparse revenue": lambda: (rng.gamma(sales, 30), 30 * size),
+        "costs": lambda: (-size * rng.gamma(2, size=shape), -2 * size),
+        "product and noise": lambda: (5 * size + z, 5 * size),
+        "rates by label": lambda: _rates(
+            rng, size**0.5 / 8, (100 * np.exp(2 * other)).astype(int) + 3
+        ),
+        "rates by cell": lambda: _rates(rng, size, (50 * np.exp(z)).astype(int) + 5),
+        "zero or one": lambda: _rates(rng, size / 4, 1),
+        "lognormal": lambda: (level + np.exp(z), level + np.exp(0.5)),
+        "t": lambda: (level + rng.standard_t(3, shape), level),
+        "spread by label": lambda: (level + np.exp(other) * z, level),
+        "one loud label": lambda: (level + loud * z, level),
+        "step": lambda: (level + z > 1, None),
+        "ramp": lambda: (np.clip((level + z) / 2, 0, 1), None),
+        "logistic": lambda: (1 / (1 + np.exp(2 - 2 * (level + z))), None),
+        "ratings": lambda: (np.clip(np.round(3.5 + level / 2 + z), 1, 5), None),
+    }[kind]()
+    return values + zero, means
+
+
+UNTIDY = (
+    *("few counts", "many counts", "bursty counts", "revenue", "steady revenue", "sparse revenue"),
+    *("costs", "product and noise", "rates by label", "rates by cell", "zero or one", "lognormal"),
+    *("t", "spread by label", "one loud label", "step", "ramp", "logistic", "ratings"),
+)
