@@ -253,8 +253,10 @@ def _coordinate(dim: str, labels: pl.Series) -> tuple[str, Any, dict[str, Any]]:
         attributes["polars_dtype"] = dtype.base_type().__name__
     if isinstance(dtype, pl.Enum):
         attributes["categories"] = dtype.categories.to_list()
-    zoned = isinstance(dtype, pl.Datetime) and dtype.time_zone is not None
-    return dim, labels.to_pandas().array if zoned else labels.to_numpy(), attributes
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone is not None:
+        # With pandas 2, xarray holds zoned times in nanoseconds.
+        return dim, labels.to_pandas().array, {"time_unit": dtype.time_unit}
+    return dim, labels.to_numpy(), attributes
 
 
 def from_xarray(
@@ -309,7 +311,9 @@ def _labels(array: "xarray.DataArray", dim: Any) -> pl.Series:
     dtype: Any = {"Date": pl.Date, "Categorical": pl.Categorical}.get(str(kind))
     if kind == "Enum":
         dtype = pl.Enum(list(attributes.get("categories", [])))
-    if dtype is not None and labels.dtype == (pl.Datetime if dtype == pl.Date else pl.String):
+    if isinstance(labels.dtype, pl.Datetime) and attributes.get("time_unit") in ("ms", "us"):
+        dtype = pl.Datetime(attributes["time_unit"], labels.dtype.time_zone)
+    if dtype is not None and labels.dtype == (pl.Datetime if dtype.is_temporal() else pl.String):
         restored = labels.cast(dtype, strict=False)
         if restored.cast(labels.dtype).equals(labels):
             return restored
