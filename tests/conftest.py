@@ -1,8 +1,12 @@
+import signal
 import sys
 
 import pytest
 
 from polars_tensor.kernel.native import instruction_sets, use_instruction_set
+
+# A shell's background job ignores Ctrl-C, so the tests that press it would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=instruction_sets())

@@ -74,8 +74,6 @@ def test_ctrl_c_leaves_no_answer_and_no_thread(tmp_path, name, left):
                 ended.wait(0.1)
                 return signal.raise_signal(signal.SIGINT)
 
-    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # as in a shell's background job
-        signal.signal(signal.SIGINT, signal.default_int_handler)
     ended = threading.Event()
     watcher = threading.Thread(target=interrupt_once_under_way)
     watcher.start()

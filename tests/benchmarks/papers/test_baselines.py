@@ -1,4 +1,5 @@
 import itertools
+import shutil
 
 import numpy as np
 import polars as pl
@@ -8,6 +9,8 @@ from benchmarks.papers.dce import dce
 from benchmarks.papers.e_apriori import as_counts, e_apriori
 
 import polars_tensor as pt
+
+needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="DCE is C that cc must build")
 
 
 def dense_boxes(quarters, least, min_size):
@@ -22,6 +25,7 @@ def dense_boxes(quarters, least, min_size):
             yield np.ix_(*lists), all(part.sum() >= 0 for part in slices)
 
 
+@needs_compiler
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("shape", [(6, 6), (4, 4, 4), (3, 3, 3, 3)])
 def test_dce_equals_brute_force(shape, seed):
@@ -39,6 +43,7 @@ def test_dce_equals_brute_force(shape, seed):
         np.testing.assert_array_equal(found.covered, covered)
 
 
+@needs_compiler
 def test_endless_searches_are_capped():
     assert dce(np.ones((64, 64)), 0.25, 2, 0.01) is None
     tensor, _ = pt.planted_tensor({"a": 200, "b": 200}, 0, observations=0)
