@@ -250,6 +250,8 @@ def test_an_object_appears_whole_or_not_at_all(search, bucket):  # noqa: F811
     for suffix, scan in ((".csv", pl.scan_csv), (".jsonl", pl.scan_ndjson)):
         pt.sink(CELLS, f"{bucket}/out{suffix}")
         assert_frame_equal(scan(f"{bucket}/out{suffix}").collect(), CELLS)
+        with pytest.raises(pt.TensorError, match="would replace the input"):
+            pt.sink(pt.scan(f"{bucket}/out{suffix}").head(1), f"{bucket}/out{suffix}")
     with pytest.raises(pt.TensorError, match="cannot write safely"):
         search.sink(f"{bucket}/folder")
     with pytest.raises(OSError, match="could not write"):
