@@ -92,7 +92,7 @@ def hotspot_examples(sizes):
             name: np.append(rng.random(n) ** 2 * n / per_label, ends).astype(np.int32)
             for name, per_label, ends in zip("ab", (10, 20), zip(*ring, strict=True), strict=True)
         }
-        yield "ring in sparse events", pl.DataFrame(events), {"value": None}, box
+        yield "ring in sparse events", pl.DataFrame(events).unique(), {"value": None}, box
 
 
 def time_hotspots(sizes):
