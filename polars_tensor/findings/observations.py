@@ -16,7 +16,7 @@ from polars_tensor.core.parameters import is_several, require_choice
 from polars_tensor.core.spelling import spell, spell_any
 from polars_tensor.findings.fitting import Measurements
 from polars_tensor.findings.mistakes import check_rates
-from polars_tensor.findings.scores import restate
+from polars_tensor.findings.scores import are_amounts, restate
 from polars_tensor.kernel.cells import Cells, encode_cells
 from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.summary import DIRECTIONS, Floats, Observations, Outline
@@ -27,7 +27,7 @@ EVIDENCE = dict.fromkeys(("observed", "expected", "evidence", "p_value"), pl.Flo
 #: Sums of the squares of larger numbers would overflow.
 _LARGEST = 1e140
 _PILOT_BOXES = 4
-#: Degrees that are sparser than this keep their zeros implicit.
+#: Counts and degrees that are sparser than this keep their zeros implicit.
 _CELLS_PER_ROW = 8
 
 
@@ -101,58 +101,37 @@ class ObservationsQuery(ShapedQuery):
         self._check(frame, known, values, expected, trials)
         dims = list(range(len(cells.labels)))
         outline = Outline(*self.sizes, self.reach(cells.labels), dims)
-        if self.law == "normal" and known.any():
-            return self._measurements(cells, outline, known, values, expected, control)
         complete = self.law != "normal" and expected is None and trials is None
-        if (
-            complete
-            and self.law == "binomial"
-            and 0 < _volume(cells) <= _CELLS_PER_ROW * frame.height
-        ):
-            return self._with_every_cell(cells, outline, values)
+        has_counts = self.law == "poisson" and self.value is not None
+        if (self.law == "normal" or has_counts) and known.any():
+            table = _in_order(cells, values, expected, complete, control)
+            if table and (self.law == "normal" or are_amounts(*table)):
+                return self._restated(cells, outline, *table)
+        of_degrees = complete and self.law == "binomial" and self.value is not None
+        if of_degrees and (table := _in_order(cells, values, None, complete, control)):
+            # With a row for each cell, levels multiply odds. Chances that multiply fit only if low.
+            cells, values, complete = _cells_of(table[0], cells), table[0].values, False
+            known, trials = np.ones(len(values), bool), np.ones(len(values))
         counts = (values != 0 if complete else known) & (cells.degrees > 0)
         cells = replace(cells, degrees=counts.astype(np.int32))
         return Observations(
             cells, outline, self.law, self.direction, values, expected, trials, complete
         )
 
-    def _with_every_cell(self, cells: Cells, outline: Outline, degrees: Floats) -> Observations:
-        """With a row for each cell, levels multiply odds. Chances that multiply fit only if low."""
-        shape = [len(labels) for labels in cells.labels]
-        every = np.zeros(shape)
-        every[cells.ids] = degrees
-        every, ids = every.ravel(), np.indices(shape, np.int32).reshape(len(shape), -1)
-        cells = Cells(cells.labels, tuple(ids), (~np.isnan(every)).astype(np.int32))
-        trials = np.ones(len(every))
-        return Observations(cells, outline, "binomial", self.direction, every, None, trials, False)
-
-    def _measurements(
-        self,
-        cells: Cells,
-        outline: Outline,
-        known: npt.NDArray[np.bool_],
-        values: Floats,
-        expected: Floats | None,
-        control: Control,
+    def _restated(
+        self, cells: Cells, outline: Outline, table: Measurements, expected: Floats | None
     ) -> Observations:
-        # Sums of floats depend on their order, which must not be that of the input.
-        listed = pl.DataFrame({str(d): ids for d, ids in enumerate(cells.ids)})
-        rows = listed.with_row_index().filter(known).sort(listed.columns)["index"].to_numpy()
-        ids, values = tuple(each[rows] for each in cells.ids), values[rows]
-        expected = None if expected is None else expected[rows]
-        is_full = len(rows) == _volume(cells)
-        cells = Cells(cells.labels, ids, np.ones(len(rows), np.int32))
-        sizes = [len(labels) for labels in cells.labels]
+        cells, sizes = _cells_of(table, cells), [len(labels) for labels in cells.labels]
         free = Outline([1] * len(sizes), sizes, [None] * len(sizes), outline.twin)
 
         def pilot(scores: Floats, centres: Floats | None) -> list[list[Ids]]:
             plain = Observations(cells, free, "normal", "both", scores, centres, None, False)
-            return plain.search(_PILOT_BOXES, control)
+            return plain.search(_PILOT_BOXES, table.control)
 
-        restated = restate(Measurements(ids, values, control), expected, is_full, pilot)
+        restated = restate(table, expected, len(table.values) == math.prod(sizes), pilot)
         complete = restated.law == "poisson" and expected is None
         return Observations(
-            replace(cells, degrees=(values != 0).astype(np.int32)) if complete else cells,
+            replace(cells, degrees=(table.values != 0).astype(np.int32)) if complete else cells,
             outline,
             restated.law,
             self.direction,
@@ -160,7 +139,7 @@ class ObservationsQuery(ShapedQuery):
             restated.expected,
             restated.trials,
             complete,
-            None if restated.shown is None else values,
+            None if restated.shown is None else table.values,
             restated.shown,
         )
 
@@ -217,8 +196,31 @@ class ObservationsQuery(ShapedQuery):
                 check_rates(self.value, values[known], given, trials[known])
 
 
-def _volume(cells: Cells) -> int:
-    return math.prod(map(len, cells.labels))
+def _in_order(
+    cells: Cells, values: Floats, expected: Floats | None, complete: bool, control: Control
+) -> tuple[Measurements, Floats | None] | None:
+    """The known cells in the order of their labels, since sums of floats depend on the order.
+
+    If `complete`, they include the cells with no row; or there is None, if those are too many.
+    """
+    if complete:
+        shape = [len(labels) for labels in cells.labels]
+        if not 0 < math.prod(shape) <= _CELLS_PER_ROW * np.count_nonzero(values):
+            return None
+        every = np.zeros(shape)
+        every[cells.ids] = values
+        places = np.nonzero(~np.isnan(every))
+        ids = [each.astype(np.int32) for each in places]
+        return (Measurements(ids, every[places], control), None) if len(ids[0]) else None
+    listed = pl.DataFrame({str(d): ids for d, ids in enumerate(cells.ids)})
+    known = listed.with_row_index().filter(~np.isnan(values))
+    rows = known.sort(listed.columns)["index"].to_numpy()
+    table = Measurements([ids[rows] for ids in cells.ids], values[rows], control)
+    return table, None if expected is None else expected[rows]
+
+
+def _cells_of(table: Measurements, like: Cells) -> Cells:
+    return Cells(like.labels, tuple(table.ids), np.ones(len(table.values), np.int32))
 
 
 def _numbers(frame: pl.DataFrame, name: str) -> Floats:

@@ -30,6 +30,9 @@ _TIED = 0.05
 _SPARSE = 0.2
 #: Whole numbers that scatter no more than this, over Poisson's variance, are counts.
 _COUNT_LIKE = 2
+#: In Poisson's deviations, the large cells of amounts are off by so many times more than the small
+#: ones. Few cells cannot show that.
+_SCATTERED, _FEW_CELLS = 1.25, 300
 #: Nats by which levels that multiply must fit better than levels that add.
 _PREFERENCE = 5
 #: The shape of noise changes with its size, so cells are ranked among so many of like size.
@@ -45,6 +48,29 @@ class Restated:
     expected: Floats | None = None
     trials: Floats | None = None
     shown: Floats | None = None
+
+
+def are_amounts(table: Measurements, expected: Floats | None) -> bool:
+    """Whether whole numbers scatter as cents do: far more than counts, and the more the larger."""
+    values = table.values
+    if len(values) < _FEW_CELLS or values.mean() < 1:
+        return False
+    if expected is None:
+        unit = values.max()
+        scaled = replace(table, values=values / unit)
+        expected = Levels(scaled, "product", values.mean() / unit).means * unit
+    return _scatter_as_amounts(values, expected)
+
+
+def _scatter_as_amounts(values: Floats, means: Floats) -> bool:
+    """By medians and clipped squares, since findings make any counts scatter."""
+    possible = means > DUST * means.max()
+    means = means[possible]
+    sizes = np.abs(values[possible] - means) / np.sqrt(means)
+    low, high = np.quantile(means, [0.5, 0.75])
+    small, large = sizes[means <= low], sizes[means >= high]
+    grows = np.median(large) > _SCATTERED * np.median(small)
+    return bool(grows and (small.clip(max=3) ** 2).mean() > _COUNT_LIKE)
 
 
 def _are_degrees(values: Floats) -> bool:
@@ -82,7 +108,7 @@ def _against_given(table: Measurements, expected: Floats, search: Pilot) -> Rest
     fit = fit_given(scaled, expected / unit)
     scores = _as_they_are(scaled, errors, [fit], search, fitted=False)
     if scores is None:
-        scores = _scores(fit.residuals, expected, errors)
+        scores = _scores(_unskewed(fit, scaled.values), expected, errors)
     return Restated("normal", scores, zeros, shown=expected)
 
 
@@ -102,7 +128,8 @@ def _against_levels(table: Measurements, is_full: bool, search: Pilot) -> Restat
         means = candidates[min(1, len(candidates) - 1)].matching * unit
         if is_full and _are_counts(values, means):
             return Restated("poisson", values)
-        return _as_shares(table, means)
+        if values.min() or _at_an_end(values[values > 0]) or (values == 0).mean() > _SPARSE:
+            return _as_shares(table, means)
     fits = [fit_levels(levels) for levels in candidates]
     scores = _as_they_are(scaled, residuals, fits, search, fitted=True)
     if scores is not None:
@@ -110,7 +137,7 @@ def _against_levels(table: Measurements, is_full: bool, search: Pilot) -> Restat
     costs = [fit.cost(forgiving=True) for fit in fits] if len(fits) > 1 else [0.0]
     costs[0] -= _PREFERENCE / len(values)
     fit = fits[int(np.argmin(costs))]
-    scores = _scores(fit.residuals, None if fit is fits[0] else fit.expected)
+    scores = _scores(_unskewed(fit, scaled.values), None if fit is fits[0] else fit.expected)
     return Restated("normal", scores, shown=fit.expected * unit)
 
 
@@ -192,7 +219,14 @@ def _could_be_sums(values: Floats, means: Floats) -> bool:
 def _are_counts(values: Floats, means: Floats) -> bool:
     if not _could_be_sums(values, means) or (values % 1).any():
         return False
-    return bool(((values - means) ** 2).sum() <= _COUNT_LIKE * means.sum())
+    if ((values - means) ** 2).sum() <= _COUNT_LIKE * means.sum():
+        return True
+    # Rare amounts would not move the medians, but they are seldom 1.
+    return (
+        len(values) >= _FEW_CELLS
+        and (values == 1).mean() > _TIED / 2
+        and not _scatter_as_amounts(values, means)
+    )
 
 
 def _as_counts(values: Floats, means: Floats, shown: Floats) -> Restated:
@@ -220,6 +254,18 @@ def _as_shares(table: Measurements, means: Floats) -> Restated:
     mean = shares.mean()
     trials = max(1, mean * (1 - mean) / shares.var() / 1.3)
     return Restated("binomial", shares * trials, None, np.full(len(shares), trials), means)
+
+
+def _unskewed(fit: Fit, values: Floats) -> Floats:
+    """A cell whose spread is near its distance from a floor of zeros has a long tail the other way.
+
+    The few cells of that kind, such as rates of a few trials, would not show it among all.
+    """
+    if values.min() != 0 or np.count_nonzero(values == 0) < 3:
+        return fit.residuals
+    skew = (fit.spreads / (np.abs(fit.expected) + DUST)).clip(DUST, 2)
+    beyond = (fit.residuals - 2).clip(0)
+    return np.asarray(fit.residuals - beyond + np.log1p(skew * beyond) / skew)
 
 
 def _scores(residuals: Floats, sizes: Floats | None, errors: Floats | None = None) -> Floats:

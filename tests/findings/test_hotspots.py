@@ -150,6 +150,8 @@ def test_sparse_and_bursty_noise_gives_no_finding():
     events = pl.DataFrame({"user": rng.zipf(1.5, 4000) % 900, "film": rng.zipf(1.3, 4000) % 700})
     assert events.unique().tensor.hotspots(value=None).is_empty()
     assert events.tensor.tally("user", "film").tensor.hotspots().is_empty()
+    cents = untidy(rng, "revenue", (60, 40))[0].astype(int)
+    assert table(value=cents).tensor.hotspots().is_empty()
     means = np.outer(rng.uniform(2, 6, 30), rng.uniform(2, 6, 20))
     assert table(value=rng.negative_binomial(means / 4, 0.2)).tensor.hotspots().is_empty()
 
