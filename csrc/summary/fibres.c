@@ -86,6 +86,8 @@ static void fill(pt_worker *worker, void *context, int32_t along) {
                 levels[level].children[made[level]] = made[level + 1];
             levels[level].labels[made[level]++] = cells->ids[levels[level].dim][row];
         }
+        for (int d = 1; !along && d <= last; d++)
+            tensor->ids[d][i] = cells->ids[d][row];
         pt_tick(worker, 20);
     }
     for (int level = 0; level < last; level++)
@@ -140,6 +142,9 @@ void sm_index(pt_worker *leader, sm_tensor *tensor) {
                 level->children = PT_TAKE(arena, int32_t, (int64_t)level->n_nodes + 1);
         }
     }
+    tensor->ids[0] = tensor->along[0].levels[n_dims - 1].labels;
+    for (int d = 1; d < n_dims; d++)
+        tensor->ids[d] = PT_TAKE(arena, int32_t, tensor->n_rows);
     pt_for_each(leader, fill, tensor, n_dims);
     for (int d = 0; d < n_dims; d++)
         assert(tree_is_valid(tensor, &tensor->along[d]));

@@ -35,6 +35,8 @@ typedef struct {
     double *weights[PT_MAX_DIMS]; /* NULL for 1 */
     double weight_sums[PT_MAX_DIMS];
     sm_tree along[PT_MAX_DIMS];
+    /* The labels of the first tree's leaves. Going by their input rows would miss the cache. */
+    int32_t *ids[PT_MAX_DIMS];
 } sm_tensor;
 
 static inline double sm_weight(const sm_tensor *tensor, int dim, int32_t label) {

@@ -39,7 +39,7 @@ static inline sm_slice sm_observation(const sm_tensor *tensor, int32_t leaf) {
         cell = (sm_slice){0};
     } else {
         for (int d = 0; d < tensor->cells->n_dims; d++)
-            cell.size *= tensor->weights[d][tensor->cells->ids[d][tree->rows[leaf]]];
+            cell.size *= tensor->weights[d][tensor->ids[d][leaf]];
     }
     return cell;
 }

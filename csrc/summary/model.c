@@ -85,12 +85,12 @@ void sm_model_set(pt_worker *leader, sm_model *model, const sm_boxes *boxes, sm_
     mark(leader, model, 0);
 }
 
-const sm_box *sm_holder(const sm_model *model, int32_t row) {
+const sm_box *sm_holder(const sm_model *model, int32_t leaf) {
     const pt_cells *cells = model->tensor->cells;
     for (int32_t w = 0; 64 * w < model->boxes.n; w++) {
         uint64_t holders = UINT64_MAX;
         for (int d = 0; d < cells->n_dims; d++)
-            holders &= sm_mask(model, d, cells->ids[d][row])[w];
+            holders &= sm_mask(model, d, model->tensor->ids[d][leaf])[w];
         if (holders)
             return &model->boxes.at[64 * w + pt_lowest_bit(holders)];
     }

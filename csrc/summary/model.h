@@ -42,7 +42,7 @@ void sm_model_drop(pt_worker *leader, sm_model *model, int32_t place);
 /* Replaces all boxes by those of an earlier model. */
 void sm_model_set(pt_worker *leader, sm_model *model, const sm_boxes *boxes, sm_rest rest);
 
-/* The highest box that holds an input row, or NULL. */
-const sm_box *sm_holder(const sm_model *model, int32_t row);
+/* The highest box that holds a leaf of the first tree, or NULL. */
+const sm_box *sm_holder(const sm_model *model, int32_t leaf);
 
 #endif

@@ -30,7 +30,7 @@ static double draw_pace(uint64_t *state) {
 static double cell_gain(const sm_model *model, int32_t leaf) {
     const sm_tensor *tensor = model->tensor;
     const sm_price *price = &tensor->price;
-    const sm_box *holder = sm_holder(model, tensor->along[0].rows[leaf]);
+    const sm_box *holder = sm_holder(model, leaf);
     if (price->law == PT_DEGREES) {
         double above = tensor->along[0].degrees[leaf] -
                        (holder ? holder->height : sm_background(price, model->rest));
@@ -95,7 +95,7 @@ static int32_t draw_leaf(const sm_tensor *tensor, const sm_seeds *seeds, uint64_
 /* How many branches a leaf's label has at the top of the tree along a dimension. */
 static int32_t fan_out(const sm_tensor *tensor, int32_t leaf, int along) {
     const sm_level *top = &tensor->along[along].levels[0];
-    int32_t label = tensor->cells->ids[top->dim][tensor->along[0].rows[leaf]];
+    int32_t label = tensor->ids[top->dim][leaf];
     return top->children[label + 1] - top->children[label];
 }
 
@@ -119,7 +119,7 @@ static bool load_cell(sm_climber *climber, const sm_seeds *seeds, int busy_along
         return false;
     sm_box cell = {.n_dims = tensor->cells->n_dims};
     for (int d = 0; d < cell.n_dims; d++) {
-        cell.labels[d] = &tensor->cells->ids[d][tensor->along[0].rows[best]];
+        cell.labels[d] = &tensor->ids[d][best];
         cell.sizes[d] = 1;
     }
     int32_t ends[2];

@@ -66,7 +66,7 @@ static void gather(pt_worker *worker, const sm_model *model, int side, sample *s
     const sm_tensor *tensor = model->tensor;
     s->n = 0;
     for (int32_t leaf = 0; leaf < tensor->n_rows; leaf++) {
-        if (sm_holder(model, tensor->along[0].rows[leaf]))
+        if (sm_holder(model, leaf))
             continue;
         sm_slice cell = sm_observation(tensor, leaf);
         s->squares[s->n] = square(tensor, cell);
