@@ -7,6 +7,10 @@ enum { AHEAD = 8 };
  */
 enum { WORTH_A_ROUND = 8 };
 
+static bool counts_own_loop(const pt_nursery *n) {
+    return n->index->links && n->n_dims == 2;
+}
+
 static void find_needs(pt_nursery *n) {
     const pt_pattern_query *query = n->walker->query;
     int d = n->dim;
@@ -29,7 +33,10 @@ static void find_needs(pt_nursery *n) {
     n->needed.by_extension = pt_needed_by_part(query, &extended, d, -1);
     if (n->index->members) {
         n->needed.to_join = pt_needed_overlap(query, &child, d);
-        n->needed.to_extend = pt_needed_overlap(query, &extended, d);
+        /* An extension has one more fibre, but a lower rank does not count that of the self-loop.
+         */
+        n->needed.to_extend =
+            counts_own_loop(n) ? n->needed.to_join : pt_needed_overlap(query, &extended, d);
     }
     const int32_t *starts = n->index->slice_starts;
     for (int32_t rank = n->lowest_useful; rank < n->index->n_ranks; n->lowest_useful = ++rank)
@@ -62,6 +69,17 @@ static void list_fibres(pt_nursery *n) {
         n->inner[n->n_inner] = n->outer[n->n_outer] = slice[c];
         n->n_inner += useful && !n_excluded;
         n->n_outer += useful && n_excluded == 1;
+    }
+}
+
+/* The element's own self-loop overlaps the cells that lead to it. Without it, nothing would tell a
+ * member of a k-plex of 2k - 1 from any other vertex. */
+static void add_own_loop(pt_nursery *n) {
+    const int32_t *starts = n->index->link_starts + n->rank;
+    PT_FOR_CELLS (i, n->walker, starts[1] - starts[0], 3) {
+        int32_t degree = n->index->links[starts[0] + i].degrees[1];
+        if (degree)
+            add_to_sum(n, n->dim, n->index->linked_ranks[starts[0] + i], degree);
     }
 }
 
@@ -204,6 +222,8 @@ static bool find_by_overlap(pt_nursery *n) {
     const int64_t *overlaps = n->sums[d];
     if (n->needed.to_join) {
         list_fibres(n);
+        if (counts_own_loop(n))
+            add_own_loop(n);
         if (n->n_dims > 2)
             peel_slice(n);
         add_overlaps(n, true);

@@ -92,13 +92,13 @@ int64_t pt_needed_by_fibre(const pt_pattern_query *query, const pt_node *node, i
     return needed_by_box(query, node->space->n_dims, sizes, 0, -1);
 }
 
-/* Two slices of a pattern cover the same fibres, and 1 - min(x, y) <= (1 - x) + (1 - y). For twins,
- * the first slice's self-loop is left out. */
+/* Two slices of a pattern cover the same fibres, and 1 - min(x, y) <= (1 - x) + (1 - y). For twins
+ * in a tensor, the fibres of the first slice's self-loops are left out. */
 int64_t pt_needed_overlap(const pt_pattern_query *query, const pt_node *node, int d) {
     const pt_space *space = node->space;
     int32_t sizes[PT_MAX_DIMS], n_loops = 0;
     for (int j = 0; j < space->n_dims; j++) {
-        sizes[j] = j == d ? 1 : pt_least(node, j) - (j == space->twin[d]);
+        sizes[j] = j == d ? 1 : pt_least(node, j) - (j == space->twin[d] && space->n_dims > 2);
         if (space->twin[j] != j && space->twin[d] == d)
             n_loops = sizes[j];
     }
