@@ -9,7 +9,14 @@ import polars as pl
 
 from polars_tensor.cli import values
 from polars_tensor.cli.flags import Flag, declared
-from polars_tensor.cli.shaping import AGGREGATES, combined, notice_sources, refuse_matrix, selected
+from polars_tensor.cli.shaping import (
+    AGGREGATES,
+    combined,
+    notice_sources,
+    one_way,
+    refuse_matrix,
+    selected,
+)
 from polars_tensor.core import degrees
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.model import layout_of, require_names
@@ -107,6 +114,8 @@ def load(
     if tally and "value" in rows.collect_schema():
         raise TensorError("--tally makes a column 'value'; leave yours out with --dims")
     if tally or agg:
+        if flags.get("undirected") and roles.twins:
+            rows = one_way(rows, roles.twins)
         rows, value = combined(rows, roles, agg, dims is not None), value or "value"
     if to_degrees and value:
         layout_of(rows, value, ())  # refuses a value column that is missing, or is not numbers

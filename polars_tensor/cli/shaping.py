@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from polars_tensor.core.errors import TensorError, notify
+from polars_tensor.core.matching import common_dtype, convert, require_comparable
 from polars_tensor.core.model import layout_of
-from polars_tensor.core.names import key, keys, keys_of, plain
+from polars_tensor.core.names import column, key, keys, keys_of, plain
 from polars_tensor.files.source import Roles
+from polars_tensor.patterns.shape import twins_of
 
 AGGREGATES = ("sum", "mean", "min", "max")
 
@@ -64,6 +66,19 @@ def notice_sources(schema: pl.Schema, derived: Mapping[str, str], roles: Roles) 
     words = {word for name in derived.keys() - schema for word in re.findall(r"\w+", derived[name])}
     if kept := [name for name in schema if name in words and name not in roles.named]:
         notify(f"{kept} stay dimensions beside what is derived from them; choose with --dims")
+
+
+def one_way(rows: pl.LazyFrame, twins: Sequence[str]) -> pl.LazyFrame:
+    """Each link from its lower end, so that the rows of both its directions fall in one cell."""
+    schema = rows.collect_schema()
+    first, second = twins_of(twins, schema.names())
+    require_comparable(first, schema[first], schema[second])
+    dtype = common_dtype(schema[first], schema[second])
+    a, b = (convert(column(schema, name), schema[name], dtype) for name in (first, second))
+    return rows.with_columns(
+        pl.when(a > b).then(b).otherwise(a).alias(first),
+        pl.when(a > b).then(a).otherwise(b).alias(second),
+    )
 
 
 def combined(rows: pl.LazyFrame, roles: Roles, agg: str | None, all_named: bool) -> pl.LazyFrame:

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -93,8 +93,11 @@ def read_edges(text: TextFile, roles: Roles) -> Iterator[pl.DataFrame]:
     """Two ends on each line, and perhaps a weight."""
     top = Top.of(text, text.separator())
     ends = list(roles.twins) if len(roles.twins) == 2 else ["source", "target"]
-    weight = [roles.value] if roles.value and len(top.rows[0]) > 2 else []
-    return _without_header(text, top, text.source.columns or [*ends, *weight], roles)
+    if text.source.columns or len(top.rows[0]) <= 2:
+        return _without_header(text, top, text.source.columns or ends, roles)
+    if roles.value is None:  # the weights are not asked for
+        roles = replace(roles, also=ends.__contains__)
+    return _without_header(text, top, [*ends, roles.value or "weight"], roles)
 
 
 def read_frostt(text: TextFile, roles: Roles) -> Iterator[pl.DataFrame]:

@@ -14,22 +14,36 @@ import polars as pl
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.frames import work_in
+from polars_tensor.files.listing import find, would_find
 from polars_tensor.files.writers import Output
 
 _ARROW_SCAN = re.compile(r"Ipc SCAN \[(.*)\]")  # the one kind that `_nodes` cannot show
+_PARTITIONED = re.compile(r"([^=]+)[/\\][^=/\\]+=.*[/\\]")  # up to the first key=value folder
 
 
 def forbid_own_input(output: Output, *sources: object) -> None:
-    """Raise if the output is, or holds, a file that the frames or the query would read."""
-    if isinstance(output, Path) and not output.exists():
-        return
-    for file in _files(sources, {}):
+    """Raise if the output is, holds or would join the files that the frames or the query read."""
+    files = set(_files(sources, {}))
+    for file in sorted(files) if not isinstance(output, Path) or output.exists() else ():
         # A reader holds a URL as a Path too, which drops one of its slashes.
         if Path(file) == Path(output) or (isinstance(output, Path) and _is_within(file, output)):
             raise TensorError(
-                f"writing {output} would replace the input {file}; choose another path for the "
-                "output"
+                f"writing {output} would replace the input {file}; choose a path outside the "
+                "input, and if that file is an earlier result, move it out of the input too"
             )
+    for folder in {match[1] for file in files if (match := _PARTITIONED.match(file))}:
+        if isinstance(output, Path) and would_find(folder, output) and _is_all_of(folder, files):
+            raise TensorError(
+                f"{output} would be read as part of {folder} the next time; choose a path outside "
+                "the input"
+            )
+
+
+def _is_all_of(folder: str, files: set[str]) -> bool:
+    """Polars keeps a scan's files, and not whether a folder or a narrower glob led to them."""
+    with suppress(TensorError):
+        return set(map(os.path.abspath, find(folder).files)) <= set(map(os.path.abspath, files))
+    return False
 
 
 def _is_within(file: str, output: Path) -> bool:

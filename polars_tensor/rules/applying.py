@@ -16,7 +16,7 @@ from polars_tensor.core.grid import StepLike
 from polars_tensor.core.matching import convert, positions_in, require_comparable
 from polars_tensor.core.memory import row_bytes
 from polars_tensor.core.model import Layout, check_labels, require_names, schema_of
-from polars_tensor.core.names import column
+from polars_tensor.core.names import column, keys_of, plain
 from polars_tensor.core.parameters import rereadable
 from polars_tensor.core.settings import SETTINGS, Per, remembered_names, segment_columns
 from polars_tensor.core.spelling import spell
@@ -186,14 +186,25 @@ class AppliedQuery(EventsQuery):
             raise TensorError(_advised(error, " grid ", advice)) from None
         matched = found["n_antecedent"].sum() if "n_antecedent" in self.schema else found.height
         if stack.rules.height and not matched:
-            self._notice_strangers(data, stack.elements.labels)
+            self._notice_strangers(data, stack)
         return collect_columns(found, list(self.answer_schema))
 
-    def _notice_strangers(self, data: pl.DataFrame | pl.LazyFrame, ours: pl.Series) -> None:
-        """Say so if the data have none of the rules' items, which is rarely meant."""
+    def _notice_strangers(self, data: pl.DataFrame | pl.LazyFrame, stack: Stack) -> None:
+        """Say so if the data have none of the rules' items or segments, which is rarely meant."""
         items = column(data.collect_schema(), self.item).alias("item")
         items = items.explode() if self.outline.has_lists else items
         theirs = data.lazy().select(items.drop_nulls().unique()).collect()
+        if theirs.is_empty() and self.segmenting:
+            mined, given = (
+                plain(rows, keys_of(self.segmenting)).head(1).collect()
+                for rows in (stack.rules, self.data)
+            )
+            notify(
+                f"the data have none of the rules' segments of {self.segmenting}; check how labels "
+                f"are spelled. The rules have {mined.rows()}, and the data {given.rows()}"
+            )
+            return
+        ours = stack.elements.labels
         comparable = theirs.select(convert(pl.col("item"), theirs.dtypes[0], ours.dtype))
         if positions_in(ours, comparable.to_series()).is_null().all():
             where = f" in any of their segments of {self.segmenting}" * bool(self.segmenting)

@@ -16,6 +16,7 @@ from polars_tensor.core.lookalikes import check_order, notice_gaps, packed_dates
 from polars_tensor.core.model import Layout, layout_of, require_names
 from polars_tensor.core.names import series
 from polars_tensor.core.parameters import by_dimension, is_several, require_choice
+from polars_tensor.core.settings import SETTINGS
 from polars_tensor.core.spelling import either, spell, with_flag
 from polars_tensor.engine.query import Query
 from polars_tensor.kernel.cells import MAX_DIMS
@@ -63,6 +64,17 @@ class EventsQuery(Query):
         if is_several(dims):
             dims = [dim for dim in dims if dim not in self.segmenting]
         return replace(layout_of(roles, self.value, dims), schema=self.source)
+
+
+def _other_roles(query: Query, time: str | None) -> str:
+    """What a column that would split the groups may be meant for."""
+    if timing := [spell(name) for name in ("within", "maxspan") if hasattr(query, name)]:
+        when = f"To follow {time}, name it in {' or '.join(timing)}. " * bool(time)
+        return f"{when}To mine each label of one apart, name it in {spell('per')}."
+    return (
+        f"Rules on a log or in segments need their column {SETTINGS!r}, or else their "
+        f"{spell('within')}, {spell('history')} and {spell('per')} again."
+    )
 
 
 def _leave_out() -> str:
@@ -121,12 +133,10 @@ class Space:
                 "with " + either("pl.concat_str and a separator", "--derive and concat_ws")
             )
         if len(groups) > 1 and query.dims is None and not space._rows_are_baskets:
-            timing = [spell(name) for name in ("within", "maxspan") if hasattr(query, name)]
             times = [repr(dim) for dim in groups if others[dim].is_temporal()]
-            when = f"To follow {(times or ['a time'])[0]}, name it in {' or '.join(timing)}. "
             raise TensorError(
                 f"the columns {list(groups)} would all split the data into groups. "
-                f"{when if timing and not ordered else ''}If one is a "
+                f"{_other_roles(query, None if ordered else [*times, 'a time'][0])} If one is a "
                 f"quantity, pass it as {spell('value')}; if one only describes the item, "
                 f"{_leave_out()}; and if it takes them all to tell baskets or groups apart, pass "
                 f"{spell('dims', [*groups, *ordered, item])}"

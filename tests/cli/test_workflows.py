@@ -186,3 +186,15 @@ def test_start_up_loads_no_heavy_library():
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
     assert "polars" in loaded.split()
     assert not {"scipy", "pandas", "altair", "distributed"} & set(loaded.split())
+
+
+def test_an_undirected_tally_counts_both_directions_as_one_link():
+    Path("mail.csv").write_text("a,b\nx,y\ny,x\ny,z\ny,z\nz,x\nx,z\n")
+    found = answer("patterns", "mail.csv", "--symmetric a,b --undirected --tally --threshold 2")
+    assert found["a"].to_list() == [["x", "y", "z"]]
+
+
+def test_an_edge_list_may_have_weights_that_are_not_wanted():
+    Path("net.edges").write_text("1 2 5\n2 3 7\n1 3 2\n")
+    found = answer("patterns", "net.edges", "--symmetric a,b --undirected --no-value")
+    assert found["a"].to_list() == [[1, 2, 3]]

@@ -256,3 +256,13 @@ def test_an_object_appears_whole_or_not_at_all(search, bucket):  # noqa: F811
         search.sink(f"{bucket}/folder")
     with pytest.raises(OSError, match="could not write"):
         pt.sink(CELLS, f"{bucket}-missing/out.csv")
+
+
+@pytest.mark.parametrize("scan", [pl.scan_parquet, pt.scan])
+def test_no_sink_writes_into_the_partitioned_folder_that_it_reads(tmp_path, scan):
+    for day in (1, 2):
+        CELLS.write_parquet(tmp_path / "in" / f"day={day}" / "0.parquet", mkdir=True)
+    with pytest.raises(pt.TensorError, match="would be read as part of"):
+        pt.sink(scan(tmp_path / "in"), tmp_path / "in" / "out")
+    pt.sink(scan(tmp_path / "in" / "day=1"), tmp_path / "in" / "one.parquet")
+    assert pl.read_parquet(tmp_path / "in" / "one.parquet").height == CELLS.height

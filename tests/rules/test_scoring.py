@@ -145,5 +145,5 @@ def test_bad_input(rules):
 def test_data_that_shares_no_label_with_the_rules_is_questioned(tool, column):
     sold = pl.DataFrame({"shop": "x", "basket": [1, 1, 2], "item": ["jam", "tea", "jam"]})
     rules = sold.tensor.association_rules(per="shop", min_count=1, min_confidence=0, value=None)
-    with pytest.warns(pt.TensorNotice, match="none of the rules' items"):
+    with pytest.warns(pt.TensorNotice, match="none of the rules' .* have .*'(jam|x)'"):
         tool(rules, sold.with_columns(pl.col(column).str.to_uppercase()), value=None)
