@@ -4,7 +4,8 @@ import ctypes
 import errno
 import os
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -15,6 +16,7 @@ NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.E
 #: What file managers leave in any folder that they show.
 LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 
+_PATIENCE_SECONDS = 10 if sys.platform == "win32" else 0
 _AT_FDCWD = -100  # Linux's name for the working folder
 _RENAME_EXCHANGE = 2  # and macOS's RENAME_SWAP
 #: By version of cgroups: its folder, the files of its limit and its use, and its cache's prefix.
@@ -30,6 +32,17 @@ def sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def patiently(rename: Callable[[Path], object], target: Path) -> None:
+    """Windows refuses to rename what a reader or a virus scanner has open, so wait for them."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            rename(target)
+            return
+        time.sleep(0.01)
+    rename(target)
 
 
 def exchange(first: Path, second: Path) -> bool:

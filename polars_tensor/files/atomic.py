@@ -71,7 +71,8 @@ def replacing(path: Path, *, sync: bool = True) -> Iterator[BinaryIO]:
             if unnamed is not None:
                 system.give_name(unnamed, draft)
                 system.inherit_mode(path, draft)
-        draft.replace(path)  # once closed, since some mounts cannot rename an open file
+        # Once closed, since some mounts cannot rename an open file.
+        system.patiently(draft.replace, path)
     except BaseException:
         draft.unlink(missing_ok=True)
         raise

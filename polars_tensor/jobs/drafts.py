@@ -69,8 +69,8 @@ class Draft:
             list(threads.map(_unveil, (folder / name for name in sizes), sizes.values()))
         if not (self.output.exists() and system.exchange(folder, self.output)):
             with suppress(FileNotFoundError):
-                self.output.rename(holder / _OLD)
-            folder.rename(self.output)
+                system.patiently(self.output.rename, holder / _OLD)
+            system.patiently(folder.rename, self.output)
         system.sync_folder(self.output.parent)
         _remove(folder)
         _tidy(holder)
@@ -91,7 +91,7 @@ class Draft:
 
     def _restore(self, holder: Path) -> None:
         if (holder / _OLD).exists() and not self.output.exists():
-            (holder / _OLD).rename(self.output)
+            system.patiently((holder / _OLD).rename, self.output)
         _tidy(holder)
 
 

@@ -187,6 +187,21 @@ def test_an_old_folder_that_was_moved_aside_comes_back(tmp_path, plain_mount, mo
     assert_frame_equal(pl.read_parquet(tmp_path), OLD)
 
 
+def test_a_rename_waits_for_a_reader_as_on_windows(tmp_path, monkeypatch):
+    refusals = [PermissionError("in use")] * 3
+
+    def busy(source, target, replace=os.replace):
+        if refusals:
+            raise refusals.pop()
+        replace(source, target)
+
+    monkeypatch.setattr(system, "_PATIENCE_SECONDS", 10)
+    monkeypatch.setattr(os, "replace", busy)
+    pt.sink(NEW, tmp_path / "out.parquet")
+    assert not refusals
+    assert_frame_equal(pl.read_parquet(tmp_path / "out.parquet"), NEW)
+
+
 def test_old_files_that_a_reader_holds_are_removed_later(tmp_path, monkeypatch, rows_seen):
     pt.sink(OLD, tmp_path / "parent/out")
     with monkeypatch.context() as patch:
