@@ -55,7 +55,10 @@ PT_INLINE vec vec_max(vec a, vec b) {
 }
 
 PT_INLINE lane_mask above(vec a, vec b) {
-    return PT_BY_WIDTH(_mm512_cmpgt_epi32_mask, _mm512_cmpgt_epi64_mask)((__m512i)a, (__m512i)b);
+    PT_BY_WIDTH(__mmask16, __mmask8)
+    mask = PT_BY_WIDTH(_mm512_cmpgt_epi32_mask, _mm512_cmpgt_epi64_mask)((__m512i)a, (__m512i)b);
+    PT_SETTLE_MASK(mask);
+    return mask;
 }
 
 #elif defined(__AVX2__) && !defined(PT_WIDE)

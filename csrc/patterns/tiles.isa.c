@@ -113,6 +113,7 @@ PT_INLINE bool sift_words(tile_frame *f, int32_t start, int32_t end, bool exclud
         __m512i own = _mm512_maskz_loadu_epi64(some, rows + i), shared = own & all;
         __m256i some_ids = _mm256_maskz_loadu_epi32(some, ids + i);
         __mmask8 whole = _mm512_cmpeq_epi64_mask(shared, all);
+        PT_SETTLE_MASK(whole);
         if (excluded && whole)
             return false;
         __mmask8 kept = _mm512_cmpge_epi64_mask(_mm512_popcnt_epi64(shared), enough) & ~whole;

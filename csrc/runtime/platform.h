@@ -27,6 +27,10 @@
 #define PT_PRODUCT_OVERFLOWS(a, b, product) __builtin_mul_overflow(a, b, product)
 #define PT_CPU_HAS(feature) __builtin_cpu_supports(feature)
 
+/* Put between an AVX-512 comparison and the widening of its mask. GCC 12 fuses the two, and if it
+ * then spills the result, leaves the upper bits as they were on the stack. */
+#define PT_SETTLE_MASK(mask) __asm__("" : "+k"(mask))
+
 PT_INLINE int pt_count_bits(uint64_t bits) {
     return __builtin_popcountll(bits);
 }
