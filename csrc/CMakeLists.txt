@@ -11,6 +11,10 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
 find_package(Threads REQUIRED)
 
+if(APPLE AND zig) # which cannot link a bundle; Python loads a plain library as well
+  string(REPLACE -bundle -shared CMAKE_SHARED_MODULE_CREATE_C_FLAGS "${CMAKE_SHARED_MODULE_CREATE_C_FLAGS}")
+endif()
+
 include_directories(.)
 # Fused multiply-adds would let floating-point results differ between instruction sets.
 add_compile_options(-ffp-contract=off)
