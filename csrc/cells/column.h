@@ -70,6 +70,7 @@ typedef struct {
     uint64_t *marked;
     uint32_t *n_before; /* by word of `marked` */
     const int32_t *id_of_rank;
+    uint32_t *id_of_code; /* if the codes are few */
 } pt_codes;
 
 /* Codes are first rows, found through a hash table. Also sets the labels and `id_of_rank`. */

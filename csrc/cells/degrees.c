@@ -14,6 +14,7 @@ typedef struct {
     const pt_cells *cells;
     const pt_column *values;
     _Atomic int64_t first_fault; /* so that an error names the same row on any number of threads */
+    atomic_bool ascending;
     _Atomic uint32_t *slots;
     uint64_t n_slots;
 } degrees_problem;
@@ -125,12 +126,35 @@ static void mark_in_table(pt_worker *worker, void *context, int64_t start, int64
     }
 }
 
+/* Sorted rows, as files often have, hold no repeat if each one comes after the one before it. */
+static void check_order(pt_worker *worker, void *context, int64_t start, int64_t end) {
+    degrees_problem *p = context;
+    for (start += !start; start < end && p->ascending; start += PT_BLOCK_ROWS) {
+        int64_t n = end - start < PT_BLOCK_ROWS ? end - start : PT_BLOCK_ROWS;
+        int32_t rises[PT_BLOCK_ROWS] = {0}, all = 1;
+        for (int d = p->cells->n_dims; d-- > 0;) {
+            const int32_t *ids = p->cells->ids[d] + start;
+            for (int64_t i = 0; i < n; i++)
+                rises[i] = ids[i] + rises[i] > ids[i - 1];
+        }
+        for (int64_t i = 0; i < n; i++)
+            all &= rises[i];
+        if (!all)
+            p->ascending = false;
+        pt_tick(worker, n);
+    }
+}
+
 static void prepare(pt_worker *leader) {
     degrees_problem *p = (degrees_problem *)leader->problem;
     int64_t n_cells = p->first_fault = p->cells->n_cells;
     pt_for_ranges(leader, convert, p, n_cells, PT_GRAIN_ROWS);
     if (p->first_fault < n_cells)
         pt_fail(leader, PT_BAD_VALUE, p->first_fault);
+    p->ascending = true;
+    pt_for_ranges(leader, check_order, p, n_cells, PT_GRAIN_ROWS);
+    if (p->ascending)
+        return;
     double volume = 1;
     for (int d = 0; d < p->cells->n_dims; d++)
         volume *= p->cells->sizes[d];

@@ -12,6 +12,8 @@ enum {
     INLINE_BYTES = 12,
     STRETCHES_A_PIECE = 32, /* so that few stretches lie in two */
     KEY_BYTES = 7,          /* of a text, in a key to sort it by; the eighth says if more follow */
+    RECENT_BITS = 10,       /* so many views fit in the first cache */
+    ROWS_A_NEW_VIEW = 6,    /* a new view costs as much as hashing so many */
     ROW_WORK = 10
 };
 
@@ -143,11 +145,10 @@ PT_INLINE uint32_t claim(const table *t, slot **at, uint32_t hash, uint64_t gist
     }
 }
 
-/* For a row whose hash led to another label. */
-static uint32_t claim_further(const table *t, slot *at, uint32_t hash, uint32_t row) {
+/* The code of one row's label, which no slot before this one holds. */
+static uint32_t claim_from(const table *t, slot *at, uint32_t hash, uint32_t row) {
     label own = label_at(t, row);
-    for (;;) {
-        at = after(t, at);
+    for (;; at = after(t, at)) {
         uint32_t code = claim(t, &at, hash, gist_of(own, t->column.width), row);
         if (same(own, label_at(t, code), t->column.width))
             return code;
@@ -182,8 +183,45 @@ PT_INLINE void code_rows(const table *t, pt_rows rows, int32_t width, uint32_t *
     for (int32_t k = 0; k < n_doubtful; k++) {
         int32_t i = doubtful[k];
         if (PT_UNLIKELY(!same((label){values + i * width, texts}, label_at(t, codes[i]), width)))
-            codes[i] = claim_further(t, slots[i], hashes[i], (uint32_t)(rows.start + i));
+            codes[i] = claim_from(t, after(t, slots[i]), hashes[i], (uint32_t)(rows.start + i));
     }
+}
+
+/* The views that a worker met last, and their codes. In one piece, equal views are equal texts. A
+ * column of few labels, as from a Parquet dictionary, has little else, and needs no hashing. */
+typedef struct {
+    const pt_piece *piece;
+    struct recent_view {
+        uint64_t words[2];
+        uint32_t code;
+    } views[1 << RECENT_BITS];
+} recents;
+
+PT_INLINE struct recent_view *place_among(recents *r, const char *value) {
+    uint64_t hash =
+        (word_in(value, 0) + word_in(value, 8) * 0x9e3779b97f4a7c15) * 0xbf58476d1ce4e5b9;
+    return &r->views[hash >> (64 - RECENT_BITS)];
+}
+
+/* Codes the rows one at a time. False if so many were new that `code_rows` would be faster. */
+static bool code_recent_rows(const table *t, recents *r, pt_rows rows, uint32_t *codes) {
+    if (r->piece != rows.piece)
+        memset(r->views, 0xff, sizeof r->views); /* no text is so long */
+    r->piece = rows.piece;
+    const char *value = pt_value_at(&t->column, rows.piece, rows.start);
+    int32_t n_new = 0;
+    for (int32_t i = 0; i < rows.n; i++, value += PT_VIEW_BYTES) {
+        struct recent_view *met = place_among(r, value);
+        if (PT_UNLIKELY((met->words[0] ^ word_in(value, 0)) |
+                        (met->words[1] ^ word_in(value, 8)))) {
+            uint32_t hash = hash_of((label){value, rows.piece->texts}, PT_VIEW_BYTES);
+            met->code = claim_from(t, home_of(t, hash), hash, (uint32_t)(rows.start + i));
+            memcpy(met->words, value, PT_VIEW_BYTES);
+            n_new++;
+        }
+        codes[i] = met->code;
+    }
+    return n_new <= rows.n / ROWS_A_NEW_VIEW;
 }
 
 static void code_range(pt_worker *worker, void *context, int64_t start, int64_t end) {
@@ -199,8 +237,13 @@ static void code_range(pt_worker *worker, void *context, int64_t start, int64_t 
     end += shared->wave_start;
     assert(start % 64 == 0); /* so no two workers mark one word */
     int64_t n_new = 0;
+    recents met;
+    met.piece = NULL;
+    bool repeats = t.column.width == PT_VIEW_BYTES && t.n_slots <= FIRST_SLOTS;
     for (pt_rows rows = {.start = start}; pt_next_rows(&t.column, &rows, end);) {
-        if (t.column.width == PT_VIEW_BYTES)
+        if (repeats)
+            repeats = code_recent_rows(&t, &met, rows, codes + rows.start) || rows.start == start;
+        else if (t.column.width == PT_VIEW_BYTES)
             code_rows(&t, rows, PT_VIEW_BYTES, codes + rows.start);
         else
             code_rows(&t, rows, t.column.width, codes + rows.start);
@@ -208,7 +251,10 @@ static void code_range(pt_worker *worker, void *context, int64_t start, int64_t 
     }
     for (int64_t first = start; first < end; first += 64) {
         uint64_t bits = 0;
-        for (int64_t row = first; row < first + 64 && row < end; row++)
+        uint32_t n = end - first < 64 ? (uint32_t)(end - first) : 64, any = 0;
+        for (uint32_t i = 0; i < n; i++)
+            any |= codes[first + i] == (uint32_t)first + i;
+        for (int64_t row = first; any && row < first + n; row++)
             bits |= (uint64_t)(codes[row] == row) << (row - first);
         marked[first / 64] = bits;
         n_new += pt_count_bits(bits);
@@ -357,6 +403,7 @@ void pt_code_by_hash(pt_worker *leader, pt_codes *codes) {
             numbering->labels[numbering->n_labels++] = 64 * (int64_t)w + pt_lowest_bit(bits);
         pt_tick(leader, ROW_WORK);
     }
+    codes->n_codes = numbering->labels[numbering->n_labels - 1] + 1; /* often all come early */
     if (numbering->in_order)
         sort_labels(leader, &t);
     for (int64_t id = 0; numbering->column.width != PT_VIEW_BYTES && id < numbering->n_labels;

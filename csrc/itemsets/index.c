@@ -146,24 +146,30 @@ int64_t pt_row_keys(pt_worker *worker, const pt_events *events, int64_t start,
     return n;
 }
 
-/* Rows with no bitmap all mark one spare word, which is cheaper than a branch on each. */
-static void draw_rows(pt_worker *worker, const pt_events *events, pt_track *const *tracks) {
-    size_t n_kinds = 3 * (size_t)events->n_items;
-    uint64_t spare = 0, **bitmaps = PT_TAKE(&worker->arena, uint64_t *, n_kinds);
+/* Rows with no bitmap mark a spare one, which is cheaper than a branch on each. */
+static void draw_rows(pt_worker *worker, const pt_events *shared, pt_track *const *tracks) {
+    const pt_events events = *shared; /* which no bit that is set can change */
+    size_t n_kinds = 3 * (size_t)events.n_items;
+    uint64_t spare[PT_ROWS_PER_TICK] = {0},
+             **bitmaps = PT_TAKE(&worker->arena, uint64_t *, n_kinds);
     for (size_t kind = 0; kind < n_kinds; kind++)
-        bitmaps[kind] = tracks[kind] && tracks[kind]->bits ? tracks[kind]->bits : &spare;
-    const int32_t *lengths = events->lengths;
-    for (int64_t start = 0, keys[PT_ROWS_PER_TICK]; start < events->n_rows;
-         start += PT_ROWS_PER_TICK)
-        for (int64_t i = 0, n = pt_row_keys(worker, events, start, keys); i < n; i++) {
-            uint64_t *bits = bitmaps[pt_row_kind(events, start + i)];
-            if (!lengths) {
-                pt_set_bit(bits, (size_t)keys[i] & -(size_t)(bits != &spare));
-            } else if (bits != &spare) {
-                draw_run(bits, (size_t)keys[i], (size_t)(keys[i] + lengths[start + i]));
-                pt_tick(worker, lengths[start + i] / 64);
+        bitmaps[kind] = tracks[kind] && tracks[kind]->bits ? tracks[kind]->bits : spare;
+    for (int64_t start = 0, keys[PT_ROWS_PER_TICK]; start < events.n_rows;
+         start += PT_ROWS_PER_TICK) {
+        int64_t n = pt_row_keys(worker, shared, start, keys);
+        for (int64_t i = 0; !events.lengths && i < n; i++) {
+            uint64_t *bits = bitmaps[pt_row_kind(&events, start + i)];
+            int64_t is_spare = -(int64_t)(bits == spare);
+            pt_set_bit(bits, (size_t)((64 * i & is_spare) | (keys[i] & ~is_spare)));
+        }
+        for (int64_t i = 0; events.lengths && i < n; i++) {
+            uint64_t *bits = bitmaps[pt_row_kind(&events, start + i)];
+            if (bits != spare) {
+                draw_run(bits, (size_t)keys[i], (size_t)(keys[i] + events.lengths[start + i]));
+                pt_tick(worker, events.lengths[start + i] / 64);
             }
         }
+    }
 }
 
 static void draw_extent(pt_worker *worker, pt_item_index *index, int32_t extent, int level,
@@ -210,17 +216,25 @@ static void draw_known(pt_worker *worker, pt_item_index *index, pt_track *const 
     }
 }
 
+static const int32_t *count_kinds(pt_worker *worker, const pt_events events) {
+    int32_t *counts = PT_ZEROS(&worker->arena, int32_t, 3 * (size_t)events.n_items);
+    for (int64_t start = 0, end; start < events.n_rows; start = end) {
+        end = events.n_rows - start < PT_ROWS_PER_TICK ? events.n_rows : start + PT_ROWS_PER_TICK;
+        for (int64_t row = start; !events.lengths && row < end; row++)
+            counts[pt_row_kind(&events, row)]++;
+        for (int64_t row = start; events.lengths && row < end; row++)
+            if (events.states[row] != PT_ABSENT) /* such runs may overlap, and would overflow */
+                counts[pt_row_kind(&events, row)] += events.lengths[row];
+        pt_tick(worker, 2 * (end - start));
+    }
+    return counts;
+}
+
 void pt_build_index(pt_worker *worker, pt_item_index *index, pt_index_needs needs) {
     const pt_events *events = index->events;
     *index = (pt_item_index){.events = events, .vectors = index->vectors, .grid.of_known = true};
     measure_window(index);
-    int32_t *n_rows_of = PT_ZEROS(&worker->arena, int32_t, 3 * (size_t)events->n_items);
-    for (int64_t row = 0; row < events->n_rows; row++) {
-        /* Absent runs may overlap, and would overflow. */
-        n_rows_of[pt_row_kind(events, row)] +=
-            events->states[row] != PT_ABSENT ? pt_row_length(events, row) : 0;
-        pt_tick_row(worker, row);
-    }
+    const int32_t *n_rows_of = count_kinds(worker, *events);
     rank_items(worker, index, needs, n_rows_of);
     if (!index->n_items)
         return;

@@ -97,10 +97,6 @@ static inline size_t pt_row_kind(const pt_events *events, int64_t row) {
     return 3 * (size_t)events->items[row] + events->states[row];
 }
 
-static inline int32_t pt_row_length(const pt_events *events, int64_t row) {
-    return events->lengths ? events->lengths[row] : 1;
-}
-
 /* Writes the keys of up to PT_ROWS_PER_TICK rows from `start`, and returns their number. */
 int64_t pt_row_keys(pt_worker *worker, const pt_events *events, int64_t start, int64_t *keys);
 

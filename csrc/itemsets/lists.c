@@ -5,6 +5,7 @@
 
 enum {
     ENTRIES_PER_TICK = 1 << 16, /* a fraction of a millisecond */
+    BLOCK_ENTRIES = 1024,       /* within the first cache */
     CLEARED_AT_ONCE = 16        /* counts in a row that take as long to zero as one at random */
 };
 
@@ -15,10 +16,9 @@ uint32_t *pt_frequent_tags(pt_itemset_walker *walker, pt_lists lists, int32_t mi
     uint32_t *tags = PT_TAKE(walker->arena, uint32_t, n_entries / min_count + 1);
     for (int64_t start = 0, end; start < n_entries; start = end) {
         end = n_entries - start < ENTRIES_PER_TICK ? n_entries : start + ENTRIES_PER_TICK;
-        for (int64_t i = start; i < end; i++) {
-            tags[n] = lists.entries[i];
-            n += ++tally[lists.entries[i]] == min_count;
-        }
+        for (int64_t i = start; i < end; i++)
+            if (PT_UNLIKELY(++tally[lists.entries[i]] == min_count))
+                tags[n++] = lists.entries[i];
         pt_tick(walker->worker, 2 * (end - start));
     }
     *n_tags = n;
@@ -32,16 +32,24 @@ static void renumber(pt_itemset_walker *walker, const pt_itemset_node *node, pt_
         assert(!tally[node->candidates[i].tag]);
         tally[node->candidates[i].tag] = i + 1;
     }
-    int64_t n_kept = 0, i = 0;
-    for (int32_t anchor = 0; anchor < lists.n_lists; anchor++) {
-        int64_t end = lists.starts[anchor + 1];
-        pt_tick(walker->worker, 4 + end - i);
-        for (; i < end; i++) {
-            int32_t number = tally[lists.entries[i]];
-            lists.entries[n_kept] = (uint32_t)number - 1;
-            n_kept += number != 0;
+    /* One loop over all entries, since the end of each short list would be mispredicted. */
+    int64_t n_kept = 0, n_entries = lists.starts[lists.n_lists];
+    int64_t *next_end = lists.starts + 1, *last_end = lists.starts + lists.n_lists;
+    for (int64_t start = 0; start < n_entries; start += BLOCK_ENTRIES) {
+        int64_t n = n_entries - start < BLOCK_ENTRIES ? n_entries - start : BLOCK_ENTRIES;
+        uint32_t kept[BLOCK_ENTRIES], n_before[BLOCK_ENTRIES + 1], k = 0;
+        for (int64_t i = 0; i < n; i++) {
+            int32_t number = tally[lists.entries[start + i]];
+            n_before[i] = k;
+            kept[k] = (uint32_t)number - 1;
+            k += number != 0;
         }
-        lists.starts[anchor + 1] = n_kept;
+        n_before[n] = k;
+        for (; next_end <= last_end && *next_end <= start + n; next_end++)
+            *next_end = n_kept + n_before[*next_end - start];
+        memcpy(lists.entries + n_kept, kept, k * sizeof *kept);
+        n_kept += k;
+        pt_tick(walker->worker, 2 * n);
     }
     for (int32_t c = 0; c < node->n_candidates; c++)
         tally[node->candidates[c].tag] = 0;

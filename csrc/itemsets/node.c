@@ -202,6 +202,33 @@ static void inherit(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
         walker->worker, node->anchors, in, n, parent->count, node->min_count, out);
 }
 
+/* Looks among the parent's candidates from `start` to `end`. Sets `covered` if one that is not
+ * perfect is yet present at all the node's anchors. Most are told apart by their first words. */
+static bool has_perfect_among(pt_itemset_walker *walker, const pt_itemset_node *node,
+                              const pt_itemset_node *parent, int32_t start, int32_t end,
+                              bool *covered) {
+    int64_t work = 3 + (int64_t)node->anchors.n_words / 16;
+    for (int32_t i = start; i < end; i++) {
+        pt_candidate candidate = parent->candidates[i];
+        pt_tick(walker->worker, work);
+        if (candidate.count < node->count ||
+            !pt_is_subset(node->anchors.bits, candidate.column, node->anchors.n_words) ||
+            !pt_fits(node->box, walker->index->guards, &candidate))
+            continue;
+        if (candidate.inside)
+            return true;
+        *covered = true;
+    }
+    return false;
+}
+
+static bool has_imperfect(const pt_itemset_node *node) {
+    bool any = false;
+    for (int32_t i = 0; i < node->n_open; i++)
+        any |= !pt_is_perfect(node, &node->candidates[i]);
+    return any;
+}
+
 /* Packing a column shortens every later count of it. */
 static bool packing_pays(const pt_itemset_walker *walker, const pt_itemset_node *node) {
     const double COST_IN_COUNTS = 5, LEAST_SAVED = 0.25; /* less is lost again to whole vectors */
@@ -229,22 +256,19 @@ static void branch_from_columns(pt_itemset_walker *walker, pt_itemset_node *node
     bool all = walker->kind == PT_ALL;
     node->candidates =
         PT_TAKE(walker->arena, pt_candidate, all ? parent->n_open - end : parent->n_candidates);
-    if (!all) {
-        /* The excluded ones go first, since a perfect one spares counting the others. */
+    /* Excluded candidates are counted only if a child needs them. A perfect one spares it all. */
+    bool covered = false;
+    if (!all &&
+        (has_perfect_among(walker, node, parent, 0, branch, &covered) ||
+         has_perfect_among(walker, node, parent, parent->n_open, parent->n_candidates, &covered))) {
+        node->is_answer = false;
+        return;
+    }
+    inherit(walker, node, parent, end, parent->n_open);
+    node->n_open = node->n_candidates;
+    if (!all && (covered || walker->kind == PT_MAXIMAL || has_imperfect(node))) {
         inherit(walker, node, parent, 0, branch);
         inherit(walker, node, parent, parent->n_open, parent->n_candidates);
-        if (has_perfect(node, 0)) {
-            node->is_answer = false;
-            return;
-        }
-    }
-    int32_t n_excluded = node->n_candidates;
-    inherit(walker, node, parent, end, parent->n_open);
-    node->n_open = node->n_candidates - n_excluded;
-    for (int32_t i = 0; n_excluded && i < node->n_open; i++) {
-        pt_candidate open = node->candidates[n_excluded + i];
-        node->candidates[n_excluded + i] = node->candidates[i];
-        node->candidates[i] = open;
     }
     if (!pt_settle(walker, node))
         return;

@@ -12,11 +12,12 @@ struct pt_block {
 
 #ifdef PT_SANITIZED
 /* One exact block for each take, so that the sanitizer sees overruns and use after release. */
-enum { FIRST_BLOCK = 0, LEAST_BLOCK = 0, LARGEST_SPARE = 0 };
+enum { FIRST_BLOCK = 0, SECOND_BLOCK = 0, BLOCK_UNIT = 1, LARGEST_SPARE = 0 };
 #else
 enum {
-    FIRST_BLOCK = 96 << 10,  /* under the size from which malloc maps fresh pages for each call */
-    LEAST_BLOCK = 1 << 20,   /* so that a deep search seldom crosses from one block to the next */
+    FIRST_BLOCK = 96 << 10,   /* under the size from which malloc maps fresh pages for each call */
+    SECOND_BLOCK = 256 << 10, /* touching more in small pages costs more than one huge page */
+    BLOCK_UNIT = PT_HUGE_PAGE,
     LARGEST_SPARE = 64 << 20 /* larger blocks go back to the system at once */
 };
 #endif
@@ -68,9 +69,13 @@ static pt_block *find_block(pt_arena *arena, size_t bytes) {
         }
     }
     free_spares(arena);
-    size_t least = arena->top.block ? LEAST_BLOCK : FIRST_BLOCK;
-    if (bytes <= least)
-        bytes = least;
+    const pt_block *top = arena->top.block;
+    if (!top && bytes <= FIRST_BLOCK)
+        bytes = FIRST_BLOCK;
+    else if ((!top || !top->below) && bytes <= SECOND_BLOCK)
+        bytes = SECOND_BLOCK;
+    else
+        bytes = (PT_ALIGNMENT + bytes + BLOCK_UNIT - 1) / BLOCK_UNIT * BLOCK_UNIT - PT_ALIGNMENT;
     pt_block *block = pt_allocate(PT_ALIGNMENT + bytes);
     if (!block)
         pt_fail(arena->owner, PT_NO_MEMORY, 0);

@@ -77,15 +77,16 @@ static inline bool pt_new_thread(pthread_t *thread, size_t stack_bytes, void *(*
     return started;
 }
 
+enum { PT_HUGE_PAGE = 2 << 20 };
+
 /* NULL on failure. */
 static inline void *pt_system_allocate(size_t bytes, size_t alignment) {
 #ifdef _WIN32
     return _aligned_malloc(bytes, alignment);
 #else
-    enum { HUGE_PAGE = 2 << 20 };
     void *memory;
-    bool huge = bytes >= HUGE_PAGE;
-    if (posix_memalign(&memory, huge ? HUGE_PAGE : alignment, bytes))
+    bool huge = bytes >= PT_HUGE_PAGE;
+    if (posix_memalign(&memory, huge ? PT_HUGE_PAGE : alignment, bytes))
         return NULL;
 #ifdef MADV_HUGEPAGE
     if (huge) /* far fewer page faults, and random access stays cheap as tables grow */

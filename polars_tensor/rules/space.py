@@ -309,9 +309,13 @@ class Space:
         last = len(entries.labels[dim]) - 1
         if events.groups is None:
             return np.array([0], np.int32), np.array([last], np.int32)
+        ids, groups = entries.ids[dim], events.groups
+        if self.extent is None:  # all must reach both ends, so no other row matters
+            at_ends = np.flatnonzero((ids == 0) | (ids == last))
+            ids, groups = ids[at_ends], groups[at_ends]
         lowest, highest = (np.full(events.n_groups, end, np.int32) for end in (last, 0))
-        np.minimum.at(lowest, events.groups, entries.ids[dim])
-        np.maximum.at(highest, events.groups, entries.ids[dim])
+        np.minimum.at(lowest, groups, ids)
+        np.maximum.at(highest, groups, ids)
         if self.extent is None and (lowest.max() > 0 or highest.min() < last):
             raise TensorError(
                 f"the groups of {list(self.groups)} differ in their first or last label of "

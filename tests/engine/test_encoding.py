@@ -59,9 +59,9 @@ def assert_encodes(column, ids, labels):
 
 
 @pytest.mark.parametrize("kind", LABELS)
-@pytest.mark.parametrize("n_rows", [0, 1, 4000])
-def test_ids_follow_the_order_of_polars(kind, n_rows, instruction_set):
-    column, control = column_of(kind, n_rows, 900), Control(2)
+@pytest.mark.parametrize(("n_rows", "n_labels"), [(0, 1), (1, 900), (4000, 900), (4000, 20)])
+def test_ids_follow_the_order_of_polars(kind, n_rows, n_labels, instruction_set):
+    column, control = column_of(kind, n_rows, n_labels), Control(2)
     assert_encodes(column, *encode(column))
     [(ids, labels)] = encode_all([column], [False], control)
     assert_encodes(column, ids, put_in_order(ids, labels, control))
@@ -86,6 +86,23 @@ def test_the_first_row_of_each_cell_is_the_one_that_counts(n_labels):
     value = valued["value"][first.arg_min()]
     with pytest.raises(pt.TensorError, match=f"repeated.*value={value}\\)"):
         encode_cells(valued, layout_of(valued, "value", None), Control(3))
+
+
+def test_equal_views_in_other_chunks_may_be_other_texts():
+    picks = np.random.default_rng(0).integers(0, 5, 40_000)
+    chunks = [pl.Series([f"one long label {c}{n}" for n in range(5)])[picks] for c in "abc"]
+    column = pl.concat(chunks, rechunk=False)
+    assert_encodes(column, *encode(column, Control(3)))
+
+
+@pytest.mark.parametrize("row", [1, 512, 513, 2**15, 2**15 + 1, 39_999])
+@pytest.mark.parametrize("back", [1, 200])
+def test_one_repeat_among_sorted_rows_is_found(row, back):
+    numbers = np.arange(40_000)
+    numbers[row] = max(row - back, 0)
+    frame = pl.DataFrame({"a": numbers // 70, "b": numbers // 7 % 10, "c": numbers % 7})
+    cells = encode_cells(frame, layout_of(frame, None, None), Control(3))
+    assert np.flatnonzero(cells.degrees == 0).tolist() == [row]
 
 
 def test_floats_at_the_edges_are_labels_as_polars_sees_them():
