@@ -1,6 +1,8 @@
 /* Gathering a child's cells, and making its node. */
 #include "patterns/nursery.h"
 
+enum { FETCHED_PARTNERS = 32 }; /* more might be evicted before they are read */
+
 static int lead_of(const pt_space *space, int d) {
     return pt_leads(space, d) ? d : space->twin[d];
 }
@@ -96,25 +98,34 @@ static void add_links(pt_nursery *n, int32_t partner, int32_t n_found, pt_sparse
     child->n_cells = c;
 }
 
-/* An excluded partner lists all of its links with the span, and stays only if it has enough. */
+/* An excluded partner lists all of its links with the span, and stays only if it has enough. Those
+ * go first: among cliques, one that is linked both ways to the whole span extends every pattern.
+ * The child then has no cells to point to. */
 static pt_sparse gather_links(pt_nursery *n) {
     int d = n->dim;
     const int32_t *ranks = n->origins[d];
     int32_t n_partners = n->sizes[d], highest = 0;
     pt_sparse child = pt_new_sparse(n->walker->arena, NULL, n->n_dims,
                                     1 + 2 * count_listed(n, n->index->link_starts, 0, n_partners));
+    bool closes = pt_is_for_cliques(n->walker->problem) && n->walker->problem->noiseless &&
+                  !n->walker->query->reach[d];
+    for (int32_t p = 0; p < n_partners && p < FETCHED_PARTNERS; p++)
+        pt_prefetch(n->index->linked_ranks + n->index->link_starts[ranks[p]]);
+    n->sizes[d] = n->n_in_span;
+    for (int32_t p = n->n_in_span; p < n_partners; p++) {
+        int32_t n_found = find_links(n, ranks[p], n->n_in_span);
+        int64_t n_before = child.n_cells;
+        n->numbers[d][ranks[p]] = 0;
+        if ((int64_t)n_found * PT_FULL_DEGREE >= n->needed.by_extension)
+            add_links(n, adopt(n, d, ranks[p]), n_found, &child);
+        if (closes && child.n_cells - n_before == 2 * (int64_t)n->n_in_span)
+            return (pt_sparse){0};
+    }
     for (int32_t p = 0; p < n->n_in_span; p++)
         highest = ranks[p] > highest ? ranks[p] : highest;
     for (int32_t p = 0; p < n->n_in_span; p++)
         if (ranks[p] < highest)
             add_links(n, p, find_links(n, ranks[p], n->n_in_span), &child);
-    n->sizes[d] = n->n_in_span;
-    for (int32_t p = n->n_in_span; p < n_partners; p++) {
-        int32_t n_found = find_links(n, ranks[p], n->n_in_span);
-        n->numbers[d][ranks[p]] = 0;
-        if ((int64_t)n_found * PT_FULL_DEGREE >= n->needed.by_extension)
-            add_links(n, adopt(n, d, ranks[p]), n_found, &child);
-    }
     return child;
 }
 
@@ -237,7 +248,7 @@ static pt_sparse gather(pt_nursery *n) {
     pt_sparse child = n->index->members && n->walker->problem->solid ? gather_fibres(n)
                       : n->index->links                              ? gather_links(n)
                                                                      : gather_slices(n);
-    child.node = make_node(n);
+    child.node = child.degrees ? make_node(n) : NULL;
     return child;
 }
 

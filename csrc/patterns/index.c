@@ -262,14 +262,15 @@ static void join_links(pt_walker *walker, pt_pattern_index *index) {
         for (; start < end; start++) {
             int32_t other = index->linked_ranks[start];
             pt_link link = index->links[start];
-            if (places[other] > first) {
-                link.degrees[0] |= index->links[places[other] - 1].degrees[0];
-                link.degrees[1] |= index->links[places[other] - 1].degrees[1];
-            } else {
-                index->linked_ranks[n_joined] = other;
-                places[other] = ++n_joined;
-            }
-            index->links[places[other] - 1] = link;
+            /* No branch: whether the way back came earlier is a toss-up. */
+            int32_t met = -(places[other] > first);
+            int32_t at = n_joined + ((places[other] - 1 - n_joined) & met);
+            link.degrees[0] |= index->links[at].degrees[0] & met;
+            link.degrees[1] |= index->links[at].degrees[1] & met;
+            index->linked_ranks[at] = other;
+            index->links[at] = link;
+            places[other] = at + 1;
+            n_joined += 1 + met;
         }
         index->link_starts[rank + 1] = n_joined;
         pt_spend(walker, 5 + 5 * (int64_t)(n_joined - first));
@@ -290,17 +291,33 @@ static void list_links(const indexer *x) {
     bool by_rank = !index->members || !walker->problem->solid;
     PT_FOR_CELLS (c, walker, sparse->n_cells, 4) {
         int32_t a = ranks[own[c]], b = ranks[other[c]];
-        starts[(by_rank && a < b ? a : b) + (size_t)2] += fibres[c] != NO_FIBRE;
+        starts[(b ^ ((a ^ b) & -(by_rank & (a < b)))) + (size_t)2] += fibres[c] != NO_FIBRE;
     }
     start_runs(walker, starts, index->n_ranks);
-    PT_FOR_CELLS (c, walker, sparse->n_cells, 6) {
-        if (fibres[c] == NO_FIBRE)
-            continue;
-        int32_t a = ranks[own[c]], b = ranks[other[c]], degree = sparse->degrees[c];
-        bool outward = by_rank && a < b;
-        int32_t at = starts[(outward ? a : b) + 1]++;
-        index->linked_ranks[at] = outward ? b : a;
-        index->links[at] = (pt_link){fibres[c], {outward ? degree : 0, outward ? 0 : degree}};
+    for (int64_t start = 0; start < sparse->n_cells; start += BLOCK) {
+        struct {
+            int32_t at, rank;
+            pt_link link;
+        } block[BLOCK];
+        int32_t n = 0;
+        for (int64_t c = start; c < start + BLOCK && c < sparse->n_cells; c++) {
+            int32_t a = ranks[own[c]], b = ranks[other[c]], degree = sparse->degrees[c];
+            int32_t outward = -(by_rank & (a < b)), swap = (a ^ b) & outward;
+            block[n].at = b ^ swap;
+            block[n].rank = a ^ swap;
+            block[n].link = (pt_link){fibres[c], {degree & outward, degree & ~outward}};
+            n += fibres[c] != NO_FIBRE;
+        }
+        for (int32_t i = 0; i < n; i++) {
+            block[i].at = starts[block[i].at + 1]++;
+            pt_prefetch(index->linked_ranks + block[i].at);
+            pt_prefetch(index->links + block[i].at);
+        }
+        for (int32_t i = 0; i < n; i++) {
+            index->linked_ranks[block[i].at] = block[i].rank;
+            index->links[block[i].at] = block[i].link;
+        }
+        pt_spend(walker, BLOCK + 6 * n);
     }
     if (sparse->node->space->n_dims == 2)
         join_links(walker, index);

@@ -2,7 +2,7 @@
 #include "patterns/nursery.h"
 
 /* Fibres lie all over memory, so each is fetched while this many before it are read. */
-enum { AHEAD = 8 };
+enum { AHEAD = 16 };
 /* Rounds of peeling go on while each drops one fibre in this many, so their total cost is linear.
  */
 enum { WORTH_A_ROUND = 8 };
@@ -130,12 +130,15 @@ static void add_overlaps(pt_nursery *n, bool higher) {
     const pt_member *members = n->index->members;
     int64_t *overlaps = n->sums[n->dim];
     int32_t *touched = n->touched[n->dim], n_touched = n->n_touched[n->dim];
-    for (int32_t i = 0; i < n->n_inner; i++) {
-        pt_crossing fibre = n->inner[i];
+    for (int32_t i = -AHEAD; i < n->n_inner; i++) {
         if (i + AHEAD < n->n_inner) {
             pt_prefetch(members + n->inner[i + AHEAD].own);
+            pt_prefetch(members + n->inner[i + AHEAD].end - 1);
             pt_prefetch(n->index->fibre_starts + n->inner[i + AHEAD].fibre);
         }
+        if (i < 0)
+            continue;
+        pt_crossing fibre = n->inner[i];
         int32_t start = higher ? fibre.own + 1 : n->index->fibre_starts[fibre.fibre];
         int32_t end = higher ? fibre.end : fibre.own;
         for (const pt_member *m = members + start; m < members + end; m++) {

@@ -37,6 +37,7 @@ typedef struct {
      * cells of the elements that this dimension has lost, if it is not -1. */
     int64_t least_degree;
     int thinned_dim;
+    uint64_t *live;       /* the elements that it has left */
     int summed_dim, part; /* and it sums these, as in pt_needed_by_part, unless the first is -1 */
 } peeler;
 
@@ -111,16 +112,18 @@ static int32_t list_kept(const peeler *p, int64_t start, int64_t end, int32_t *k
     int d = p->thinned_dim;
     for (int j = 0; p->least_degree && j < sparse->node->space->n_dims; j++)
         d = !j || twin[j] != j ? j : d;
-    pt_side side = pt_side_of(sparse->node, d);
-    const int32_t *at = sparse->at[d], *twin_at = sparse->at[twin[d]];
+    const int32_t *at = sparse->at[d], *twin_at = sparse->at[twin[d]], *degrees = sparse->degrees;
+    const uint64_t *live = p->live;
+    int64_t least_degree = p->least_degree;
     int32_t count = 0;
     for (int64_t c = start; c < end; c++) {
         kept[count] = (int32_t)c;
-        if (p->least_degree)
-            count +=
-                (sparse->degrees[c] >= p->least_degree) & (at == twin_at || at[c] != twin_at[c]);
+        if (least_degree)
+            count += (degrees[c] >= least_degree) & (at == twin_at || at[c] != twin_at[c]);
+        else if (at == twin_at)
+            count += pt_has_bit(live, (uint32_t)at[c]);
         else
-            count += (int)pt_is_live(side, at[c]) & (at == twin_at || pt_is_live(side, twin_at[c]));
+            count += pt_has_bit(live, (uint32_t)at[c]) & pt_has_bit(live, (uint32_t)twin_at[c]);
     }
     return count;
 }
@@ -223,6 +226,8 @@ static bool peel_dimension(peeler *p, int d) {
         if (pt_span_size(node, d) < node->least[d])
             return false;
         p->thinned_dim = d;
+        for (int32_t w = 0; w < side.n_words; w++)
+            p->live[w] = pt_live_word(side, w);
     }
     return true;
 }
@@ -265,7 +270,8 @@ bool pt_peel(pt_walker *walker, pt_sparse *sparse, int64_t least_degree) {
                 (int32_t)n_ranges,
                 PT_TAKE(walker->arena, cell_range, n_ranges),
                 least_degree,
-                .thinned_dim = -1};
+                .thinned_dim = -1,
+                .live = PT_TAKE(walker->arena, uint64_t, space->n_words)};
     for (int64_t r = 0; r < n_ranges; r++)
         p.ranges[r] = (cell_range){n_cells * r / n_ranges, n_cells * (r + 1) / n_ranges,
                                    PT_TAKE(walker->arena, int64_t, size)};
