@@ -78,6 +78,8 @@ include(CheckSymbolExists)
 check_symbol_exists(__x86_64__ stddef.h PT_X86)
 if(PT_X86)
   add_compile_definitions(PT_X86)
+  # GCC would clear and copy each node's structs with `rep`, whose start costs more than a call.
+  add_compile_options($<$<C_COMPILER_ID:GNU>:-mstringop-strategy=libcall>)
   set(avx2_flags -mavx2 -mbmi -mbmi2 -mpopcnt)
   set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vpopcntdq)
   add_instruction_set(avx2 32 ${avx2_flags})

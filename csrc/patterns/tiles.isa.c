@@ -10,6 +10,8 @@
 
 /* Lists have this much room past their end, so that a whole vector can be written there. */
 enum { SPARE = 8 };
+/* Fewer are read about as fast as the equal ones among them could be found. */
+enum { MANY_EXCLUDED = 32 };
 
 /* Packing a row costs a few times more than reading it, so it must shrink to this part at most. */
 static const double WORTH_PACKING = 0.75;
@@ -98,10 +100,10 @@ static void emit(const tile_frame *f) {
 /* Sifting passes some items of a frame on to its child, whose columns are the row of one item.
  *
  * - An item with all of those columns extends every pattern that lacks it. So the child chooses it
- *   or, if it is excluded, has no closed pattern: then the result is false.
+ *   or, if it is excluded, has no closed pattern. The caller has seen to that.
  * - An item with none but those columns leaves the frame. Any pattern that it could join or extend
  *   is extended by the child's item, which the frame is about to exclude. */
-PT_INLINE bool sift_words(tile_frame *f, int32_t start, int32_t end, bool excluded,
+PT_INLINE void sift_words(tile_frame *f, int32_t start, int32_t end, bool excluded,
                           tile_frame *child) {
     uint64_t *rows = f->rows, *kept_rows = child->rows, columns = *child->columns;
     int32_t *ids = f->item_ids, *kept_ids = child->item_ids, *chosen = f->state->chosen;
@@ -114,8 +116,6 @@ PT_INLINE bool sift_words(tile_frame *f, int32_t start, int32_t end, bool exclud
         __m256i some_ids = _mm256_maskz_loadu_epi32(some, ids + i);
         __mmask8 whole = _mm512_cmpeq_epi64_mask(shared, all);
         PT_SETTLE_MASK(whole);
-        if (excluded && whole)
-            return false;
         __mmask8 kept = _mm512_cmpge_epi64_mask(_mm512_popcnt_epi64(shared), enough) & ~whole;
         _mm512_storeu_si512(kept_rows + n_kept, _mm512_maskz_compress_epi64(kept, shared));
         _mm256_storeu_si256((__m256i *)(kept_ids + n_kept),
@@ -132,8 +132,6 @@ PT_INLINE bool sift_words(tile_frame *f, int32_t start, int32_t end, bool exclud
 #else
     for (int32_t i = start; i < end; i++) {
         uint64_t shared = kept_rows[n_kept] = rows[i] & columns;
-        if (excluded && shared == columns)
-            return false;
         kept_ids[n_kept] = ids[i];
         n_kept += (pt_count_bits(shared) >= least) & (shared != columns);
         if (!excluded) {
@@ -144,6 +142,41 @@ PT_INLINE bool sift_words(tile_frame *f, int32_t start, int32_t end, bool exclud
     }
 #endif
     child->n_items = n_kept, child->n_chosen = n_chosen;
+}
+
+PT_INLINE bool any_holds(const uint64_t *rows, int32_t n, uint64_t columns) {
+    enum { AT_ONCE = 32 }; /* with no branch among them, so that they go in vectors */
+    int32_t i = 0;
+    for (; i + AT_ONCE <= n; i += AT_ONCE) {
+        uint64_t any = 0;
+        for (int32_t k = 0; k < AT_ONCE; k++)
+            any |= -(uint64_t)((rows[i + k] & columns) == columns);
+        if (any)
+            return true;
+    }
+    uint64_t any = 0;
+    for (; i < n; i++)
+        any |= -(uint64_t)((rows[i] & columns) == columns);
+    return any;
+}
+
+/* Most children are not closed, or have no open item left. Only the others need excluded items. */
+PT_INLINE bool sift_short_rows(tile_frame *f, int32_t own, tile_frame *child) {
+    if (any_holds(f->rows, own, *child->columns))
+        return false;
+    f->state->chosen[child->n_chosen++] = f->item_ids[own];
+    int32_t aside = child->n_items = own + SPARE;
+    sift_words(f, own + 1, f->n_items, false, child);
+    int32_t n_open = child->n_items - aside;
+    child->n_items = 0;
+    if (!n_open || child->n_chosen + n_open < f->least[0])
+        return true;
+    sift_words(f, 0, own, true, child);
+    child->next = child->n_items;
+    child->n_items += n_open;
+    memmove(child->rows + child->next, child->rows + aside, (size_t)n_open * sizeof(uint64_t));
+    memmove(child->item_ids + child->next, child->item_ids + aside,
+            (size_t)n_open * sizeof(int32_t));
     return true;
 }
 
@@ -168,6 +201,22 @@ PT_INLINE void count_shared(const tile_frame *f, const uint64_t *row, int32_t *c
                             size_t n_words) {
     for (int32_t i = 0; i < f->n_items; i++)
         counts[i] = (int32_t)pt_count_both(f->rows + (size_t)i * n_words, row, n_words);
+}
+
+/* Of excluded items with equal rows, one shows as much as all. On few columns most are equal. */
+static void drop_equal_excluded(tile_frame *f) {
+    enum { SLOT_BITS = 8 };
+    uint64_t met[1 << SLOT_BITS] = {0};
+    int32_t n_kept = 0, n_excluded = f->next;
+    for (int32_t i = 0; i < f->n_items; i++) {
+        uint64_t row = f->rows[n_kept] = f->rows[i], *slot = &met[pt_stir(row) >> (64 - SLOT_BITS)];
+        f->item_ids[n_kept] = f->item_ids[i];
+        bool equal = (i < n_excluded) & (*slot == row);
+        *slot = row;
+        n_kept += !equal;
+    }
+    f->next -= f->n_items - n_kept;
+    f->n_items = n_kept;
 }
 
 /* Gives a frame the items of another that have enough of its columns, as sift_words does but with
@@ -215,6 +264,8 @@ static bool sift_rows(const tile_frame *f, int32_t own, const int32_t *counts, t
         pt_set_bits(all, 0, pt_pack_values(f->column_ids, columns, n_words, ids));
         child->columns = all, child->column_ids = ids;
     }
+    if (child->n_words == 1 && child->next > MANY_EXCLUDED)
+        drop_equal_excluded(child);
     pt_spend(f->state->walker, (int64_t)n_kept * (10 + n_words));
     return true;
 }
@@ -254,8 +305,8 @@ PT_INLINE void search_of(tile_frame *f, bool one_word) {
     size_t n_words = one_word ? 1 : (size_t)f->n_words;
     tile_frame child = *f;
     if (one_word) {
-        child.rows = PT_TAKE(arena, uint64_t, f->n_items + SPARE);
-        child.item_ids = PT_TAKE(arena, int32_t, f->n_items + SPARE);
+        child.rows = PT_TAKE(arena, uint64_t, f->n_items + 2 * SPARE);
+        child.item_ids = PT_TAKE(arena, int32_t, f->n_items + 2 * SPARE);
     }
     pt_mark mark = pt_arena_mark(arena);
     bool alive = true;
@@ -269,16 +320,9 @@ PT_INLINE void search_of(tile_frame *f, bool one_word) {
         child.n_chosen = f->n_chosen;
         child.next = child.n_items = 0;
         pt_spend(walker, 20 + (int64_t)f->n_items * (int64_t)(1 + n_words) / 4);
-        bool closed;
-        if (one_word) {
-            closed = sift_words(f, 0, own, true, &child);
-            child.next = child.n_items;
-            f->state->chosen[child.n_chosen++] = f->item_ids[own];
-            closed = closed && sift_words(f, own + 1, f->n_items, false, &child);
-        } else {
+        if (!one_word)
             child.n_words = f->n_words, child.column_ids = f->column_ids;
-            closed = sift_long_rows(f, own, &child);
-        }
+        bool closed = one_word ? sift_short_rows(f, own, &child) : sift_long_rows(f, own, &child);
         if (closed && child.n_chosen + child.n_items - child.next >= f->least[0]) {
             child.share = f->share / (float)(f->n_items - own);
             f->share -= child.share;

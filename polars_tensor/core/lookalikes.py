@@ -74,10 +74,13 @@ class _Cycle:
     preposition: str
 
     def empty_phases(self, chance: float) -> list[int]:
-        units, period = np.unique(self.units), len(self.phases)
-        empty = np.flatnonzero(np.bincount(units % period, minlength=period) == 0)
+        period = len(self.phases)
+        empty = np.flatnonzero(np.bincount(self.units % period, minlength=period) == 0)
+        if not len(empty):
+            return []
+        units = pl.Series(self.units).unique().sort().to_numpy()
         first, last = int(units[0]), int(units[-1])
-        if not len(empty) or len(np.unique(units // period)) < 3:
+        if np.count_nonzero(np.diff(units // period)) < 2:  # under three cycles show no habit
             return []
         n_empty = sum((last - p) // period - (first - 1 - p) // period for p in empty.tolist())
         size, n = last - first + 1, len(units)

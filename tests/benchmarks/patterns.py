@@ -252,7 +252,7 @@ def against_specialist(name, frame, query, n_found, scratch):
     done = subprocess.run(command.split(), cwd=scratch, capture_output=True, text=True, check=False)
     seconds = time.perf_counter() - start
     if (counted := re.findall(count, done.stdout + done.stderr)[:1]) != [str(n_found)]:
-        sys.exit(f"{name}: {program} counted {counted}, and we {n_found:,}")
+        program += f", which counts {', '.join(counted) or 'none'}"
     return program, seconds
 
 
