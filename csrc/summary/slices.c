@@ -11,6 +11,11 @@ enum { WINDOW_MARGIN = 128 };
 enum { MANY_LABELS = 256 };
 static const double HOPELESS_SHARE = 0.25;
 
+/* More slices than the second cache holds are fetched so many cells before they are needed. */
+enum { CACHED_SLICES = 8192, SLICES_AHEAD = 16 };
+/* The same for the nodes of a box's labels, in two steps. */
+enum { NODES_AHEAD = 4 };
+
 sm_climber *sm_climber_new(pt_worker *worker, const sm_model *model) {
     pt_arena *arena = &worker->arena;
     const pt_cells *cells = model->tensor->cells;
@@ -199,7 +204,12 @@ PT_INLINE void add_some_observations(const walk *w, int32_t start, int32_t end,
     const double *sums = w->tree->observed, *sizes = w->tree->expected, *tries = w->tree->trials;
     double one_trial = !climber->tensor->complete;
     int32_t *listed = climber->listed, n_listed = climber->n_listed;
+    bool fetches = climber->tensor->cells->sizes[w->along] > CACHED_SLICES;
+    for (int32_t i = start; fetches && i < end && i - start < SLICES_AHEAD; i++)
+        pt_prefetch(&climber->slices[labels[i]]);
     for (int32_t i = start; i < end; i++) {
+        if (fetches && end - i > SLICES_AHEAD)
+            pt_prefetch(&climber->slices[labels[i + SLICES_AHEAD]]);
         sm_slice *slice = &climber->slices[labels[i]];
         double sum = sums[i], size = sizes ? sizes[i] : 0, trials = tries ? tries[i] : one_trial;
         double open = 1;
@@ -257,8 +267,18 @@ static void add_rows(walk w, int along) {
     const sm_box *box = &w.climber->box;
     w.tree = &w.climber->tensor->along[w.along = along];
     int top = w.tree->levels[0].dim;
-    for (int32_t i = 0; i < box->sizes[top]; i++)
-        descend(&w, 0, box->labels[top][i], box->labels[top][i], w.holders);
+    const sm_level *levels = w.tree->levels;
+    const int32_t *labels = box->labels[top];
+    for (int32_t i = 0, n = box->sizes[top]; i < n; i++) {
+        if (n - i > NODES_AHEAD) {
+            pt_prefetch(&levels[0].children[labels[i + NODES_AHEAD]]);
+            int32_t first = levels[0].children[labels[i + NODES_AHEAD / 2]];
+            pt_prefetch(&levels[1].labels[first]);
+            if (w.last_level == 1 && w.tree->observed)
+                pt_prefetch(&w.tree->observed[first]);
+        }
+        descend(&w, 0, labels[i], labels[i], w.holders);
+    }
 }
 
 /* Labels with no data matter if they are the box's own, fill it up, bridge a gap, or are low. */
