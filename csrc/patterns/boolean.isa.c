@@ -43,6 +43,11 @@ static void list_spans(refiner *r) {
     for (int d = 0; d < r->tensor->n_dims; d++) {
         if (d == r->tensor->long_dim)
             continue;
+        int twin = r->node->space->twin[d];
+        if (twin < d) {
+            r->spans[d] = r->spans[twin], r->n_counted[d] = r->n_counted[twin];
+            continue;
+        }
         pt_side side = pt_side_of(r->node, d);
         const uint64_t *counted = r->known->counted + r->node->space->first_word[d];
         int32_t *next = r->spans[d] = PT_TAKE(r->walker->arena, int32_t, pt_span_size(r->node, d));
@@ -56,19 +61,31 @@ static void list_spans(refiner *r) {
     }
 }
 
+/* The dimension after d that is neither the long one nor skipped, or n_dims or more. */
+PT_INLINE int next_dim(const refiner *r, int d, int skipped) {
+    do
+        d++;
+    while (d == r->tensor->long_dim || d == skipped);
+    return d;
+}
+
 /* Appends each combination of chosen elements, from dimension d on, that is not all counted. */
 static void list_new_from(const refiner *r, int d, int skipped, ptrdiff_t offset, bool is_new,
                           places *list) {
-    while (d == r->tensor->long_dim || d == skipped)
-        d++;
-    if (d >= r->tensor->n_dims) {
-        list->offsets[list->count] = offset;
-        list->count += is_new;
+    int next = next_dim(r, d, skipped);
+    const int32_t *span = r->spans[d];
+    ptrdiff_t stride = r->tensor->strides[d];
+    int32_t n = r->node->n_chosen[d];
+    if (next < r->tensor->n_dims) {
+        for (int32_t i = 0; i < n; i++)
+            list_new_from(r, next, skipped, offset + span[i] * stride,
+                          is_new || i >= r->n_counted[d], list);
         return;
     }
-    for (int32_t i = 0; i < r->node->n_chosen[d]; i++)
-        list_new_from(r, d + 1, skipped, offset + r->spans[d][i] * r->tensor->strides[d],
-                      is_new || i >= r->n_counted[d], list);
+    ptrdiff_t *out = list->offsets + list->count;
+    for (int32_t i = is_new ? 0 : r->n_counted[d]; i < n; i++)
+        *out++ = offset + span[i] * stride;
+    list->count = out - list->offsets;
 }
 
 static places list_new(const refiner *r, int skipped) {
@@ -80,7 +97,7 @@ static places list_new(const refiner *r, int skipped) {
         }
     places list = {PT_TAKE(r->walker->arena, ptrdiff_t, n_all - n_old + 1), 0};
     if (n_all > n_old)
-        list_new_from(r, 0, skipped, 0, false, &list);
+        list_new_from(r, next_dim(r, -1, skipped), skipped, 0, false, &list);
     pt_spend(r->walker, 20 + n_all);
     return list;
 }
@@ -178,30 +195,37 @@ static void filter_side(refiner *r, int d, float *priorities, uint64_t *costless
     }
 }
 
-/* Intersects `bits` with the rows of the span from dimension d on, less the skipped dimension.
+PT_INLINE bool meet_row(const refiner *r, const uint64_t *row, bool strict, uint64_t *bits) {
+    int32_t n_words = r->tensor->n_words;
+    if (strict)
+        return pt_is_subset(bits, row, (size_t)n_words);
+    uint64_t any = 0;
+    for (int32_t w = 0; w < n_words; w++)
+        any |= bits[w] &= row[w];
+    return any;
+}
+
+/* Intersects `bits` with the rows of the span in the dimensions after d, less the skipped one.
  * False once no bit is left or, if `strict`, once any bit would go. */
 static bool meet_span(const refiner *r, int d, int skipped, const uint64_t *row, bool strict,
                       uint64_t *bits) {
     const bit_tensor *t = r->tensor;
-    while (d == t->long_dim || d == skipped)
-        d++;
-    if (d >= t->n_dims) {
-        pt_spend(r->walker, 3 + t->n_words / 4);
-        if (strict)
-            return pt_is_subset(bits, row, (size_t)t->n_words);
-        uint64_t any = 0;
-        for (int32_t w = 0, n = t->n_words; w < n; w++)
-            any |= bits[w] &= row[w];
-        return any;
+    if ((d = next_dim(r, d, skipped)) >= t->n_dims)
+        return meet_row(r, row, strict, bits);
+    bool is_last = next_dim(r, d, skipped) >= t->n_dims;
+    int32_t n = pt_span_size(r->node, d), i = n;
+    for (; i > 0; i--) { /* open elements fail soonest */
+        const uint64_t *inner = row + r->spans[d][i - 1] * t->strides[d];
+        if (!(is_last ? meet_row(r, inner, strict, bits)
+                      : meet_span(r, d, skipped, inner, strict, bits)))
+            break;
     }
-    for (int32_t i = pt_span_size(r->node, d); i-- > 0;) /* open elements fail soonest */
-        if (!meet_span(r, d + 1, skipped, row + r->spans[d][i] * t->strides[d], strict, bits))
-            return false;
-    return true;
+    pt_spend(r->walker, (1 + n - i) * (int64_t)(3 + t->n_words / 4));
+    return !i;
 }
 
 static bool covers_span(const refiner *r, int d, int32_t e) {
-    return meet_span(r, 0, d, r->tensor->rows + e * r->tensor->strides[d], true, r->long_span);
+    return meet_span(r, -1, d, r->tensor->rows + e * r->tensor->strides[d], true, r->long_span);
 }
 
 /* An element with every cell of the span extends any pattern that lacks it. If it is excluded, none
@@ -229,10 +253,63 @@ static bool close_span(refiner *r, uint64_t *costless, bool *grew) {
     uint64_t any = 0;
     for (int32_t w = 0; w < side.n_words; w++)
         any |= r->scratch[w] = side.excluded[w];
-    return !any || !meet_span(r, 0, -1, r->tensor->rows, false, r->scratch);
+    return !any || !meet_span(r, -1, -1, r->tensor->rows, false, r->scratch);
 }
 
-static bool refine_once(refiner *r, float *priorities, bool *again) {
+/* Lists the open twins that may be in a pattern which a costless one does not extend. Returns their
+ * number, or stops at `most`. */
+PT_INLINE int32_t list_uncovered(const refiner *r, int d, int32_t pivot, int32_t most,
+                                 uint64_t *uncovered, size_t n_words) {
+    const bit_tensor *t = r->tensor;
+    pt_side side = pt_side_of(r->node, d);
+    ptrdiff_t along = t->strides[d], across = t->strides[r->node->space->twin[d]];
+    const uint64_t *all_kept = r->own->kept + (size_t)t->first_kept[d] * n_words;
+    int32_t count = 0;
+    for (int32_t w = 0; w < side.n_words && count < most; w++) {
+        uint64_t bits = pivot / 64 == w ? side.open[w] & (uint64_t)1 << pivot % 64 : 0;
+        for (uint64_t left = side.open[w]; left; left &= left - 1) {
+            int32_t e = 64 * w + pt_lowest_bit(left);
+            const uint64_t *to = t->rows + pivot * along + e * across;
+            const uint64_t *from = t->rows + e * along + pivot * across;
+            uint64_t lacking = 0;
+            for (size_t i = 0; i < n_words; i++)
+                lacking |= all_kept[(size_t)e * n_words + i] & ~(to[i] & from[i]);
+            bits |= left & -left & -(uint64_t)(lacking != 0);
+        }
+        count += pt_count_bits(uncovered[w] = bits);
+    }
+    pt_spend(r->walker, 10 + r->node->n_open[d] * (1 + (int64_t)n_words));
+    return count;
+}
+
+/* Among links in time, a costless twin is a *pivot*: it extends each pattern whose other twins it
+ * covers. So the closed ones hold it or one that it does not cover, and the node owes those. */
+static bool owe_to_pivot(const refiner *r, const uint64_t *costless, uint64_t *owed) {
+    pt_node *node = r->node;
+    int d = !r->tensor->long_dim;
+    if (node->owed || r->tensor->n_dims != 3 || node->space->twin[d] == d ||
+        r->walker->query->reach[d])
+        return true;
+    pt_side side = pt_side_of(node, d);
+    uint64_t *uncovered = PT_TAKE(r->walker->arena, uint64_t, side.n_words);
+    size_t n_words = (size_t)r->tensor->n_words;
+    int32_t fewest = node->n_open[d] + 1;
+    costless += node->space->first_word[d];
+    PT_FOR_BITS (e, w, side.n_words, costless[w] & (side.open[w] | side.excluded[w])) {
+        int32_t count = n_words == 1 ? list_uncovered(r, d, e, fewest, uncovered, 1)
+                                     : list_uncovered(r, d, e, fewest, uncovered, n_words);
+        if (count < fewest) {
+            fewest = count;
+            node->owed = memcpy(owed, uncovered, (size_t)side.n_words * sizeof *owed);
+            node->owed_dim = d;
+        }
+        if (fewest <= 1)
+            return fewest;
+    }
+    return true;
+}
+
+static bool refine_once(refiner *r, pt_level *level, bool *again) {
     pt_walker *walker = r->walker;
     pt_node *node = r->node;
     const bit_tensor *t = r->tensor;
@@ -245,7 +322,7 @@ static bool refine_once(refiner *r, float *priorities, bool *again) {
     for (int d = 0; d < t->n_dims; d++) {
         size_t first = (size_t)node->space->first_word[d];
         if (is_branched(r, d))
-            filter_side(r, d, priorities + 64 * first, costless + first);
+            filter_side(r, d, level->priorities + 64 * first, costless + first);
     }
     memcpy(r->own->counted, node->chosen, (size_t)node->space->n_words * sizeof(uint64_t));
     r->known = r->own;
@@ -256,12 +333,18 @@ static bool refine_once(refiner *r, float *priorities, bool *again) {
         return true;
     list_spans(r);
     bool grew = false;
-    if (!close_span(r, costless, &grew))
+    uint64_t *covering = PT_TAKE(walker->arena, uint64_t, node->space->n_words);
+    memcpy(covering, costless, (size_t)node->space->n_words * sizeof *covering);
+    if (!close_span(r, covering, &grew))
         return false;
     for (int d = 0; d < t->n_dims; d++)
         n_open += d == t->long_dim ? 0 : node->n_open[d];
     /* A wider chosen range may bring excluded elements within its gap. */
-    if (n_open || (*again = grew && walker->problem->has_gaps))
+    for (int32_t w = 0; grew && w < node->space->n_words; w++)
+        costless[w] &= ~node->excluded[w]; /* those may lack cells with what was just chosen */
+    if (n_open)
+        return owe_to_pivot(r, costless, level->spare);
+    if ((*again = grew && walker->problem->has_gaps))
         return true;
     if (pt_span_has_shape(walker->query, node))
         pt_emit_span(walker, node, 1);
@@ -289,7 +372,7 @@ static bool refine(pt_walker *walker, pt_visit *visit) {
     r.scratch = PT_TAKE(arena, uint64_t, t->n_words);
     bool alive = true;
     for (bool again = true; alive && again;)
-        alive = refine_once(&r, level->priorities, &again);
+        alive = refine_once(&r, level, &again);
     pt_arena_release(arena, mark);
     return alive;
 }
@@ -297,10 +380,12 @@ static bool refine(pt_walker *walker, pt_visit *visit) {
 static void fill_self_loops(const bit_tensor *t, const pt_space *space, int first,
                             int64_t n_words) {
     int second = space->twin[first];
-    for (int64_t start = 0; start < n_words; start += t->strides[second])
-        if (start / t->strides[first] % space->size[first] ==
-            start / t->strides[second] % space->size[second])
-            memset(t->rows + start, 0xff, (size_t)t->strides[second] * sizeof *t->rows);
+    int32_t n = space->size[first];
+    ptrdiff_t outer = t->strides[first], inner = t->strides[second];
+    /* Each run of `outer` words has one element of the first twin. */
+    for (int64_t start = 0, e = 0; start < n_words; start += outer, e = e + 1 < n ? e + 1 : 0)
+        for (int64_t i = e * inner; i < outer; i += n * inner)
+            memset(t->rows + start + i, 0xff, (size_t)inner * sizeof *t->rows);
 }
 
 void PT_ISA_NAME(pt_search_boolean)(pt_walker *walker, const pt_sparse *sparse) {

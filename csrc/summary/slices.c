@@ -149,10 +149,19 @@ static inline void add_degrees(const walk *w, int32_t start, int32_t end, const 
     const int32_t *labels = w->tree->levels[w->last_level].labels, *degrees = w->tree->degrees;
     double *sums = climber->sums;
     int32_t *listed = climber->listed, n_listed = climber->n_listed;
-    for (int32_t i = start; i < end; i++) {
+    /* While most labels are new, a branch on that would be a toss-up. Later it is the cheaper way.
+     */
+    bool mostly_listed = n_listed > climber->tensor->cells->sizes[w->along] / 2;
+    for (int32_t i = start; !mostly_listed && i < end; i++) {
         listed[n_listed] = labels[i];
         n_listed += sums[labels[i]] < 1;
         sums[labels[i]] += degrees[i];
+    }
+    for (int32_t i = start; mostly_listed && i < end; i++) {
+        double before = sums[labels[i]];
+        sums[labels[i]] = before + degrees[i];
+        if (PT_UNLIKELY(before < 1))
+            listed[n_listed++] = labels[i];
     }
     climber->n_listed = n_listed;
     const uint64_t *masks = climber->model->masks[w->along];

@@ -1,6 +1,7 @@
 """The rules that only sparse data, graphs and long series bring into play."""
 
 import itertools
+import itertools
 import math
 import os
 
@@ -63,6 +64,32 @@ def test_skewed_data_equal_brute_force(shape, twins, instruction_set, each_path)
                 best = shuffled.tensor.closed_patterns(**query, top_k=2)
                 assert best.rows() == expected[:2], (seed, path, query)
     assert n_found
+
+
+def maximal_cliques(linked, chosen, candidates, excluded):
+    if not candidates and not excluded:
+        yield chosen
+    for i, v in enumerate(candidates):
+        later, earlier = candidates[i + 1 :], excluded + candidates[:i]
+        near = [[u for u in some if linked[v, u]] for some in (later, earlier)]
+        yield from maximal_cliques(linked, [*chosen, v], *near)
+
+
+@pytest.mark.parametrize(("order", "copies"), [("abc", 1), ("cab", 1), ("acb", 20)])
+def test_cliques_in_time_equal_those_of_each_set_of_days(order, copies, instruction_set, each_path):
+    rng = np.random.default_rng([copies, *order.encode(), *instruction_set.encode()])
+    cells = rng.random((12, 12, 4)) < 0.93
+    cells &= rng.random((12, 12, 1)) < 0.92
+    both = (cells & cells.swapaxes(0, 1)) | np.eye(12, dtype=bool)[:, :, None]
+    expected = []
+    for days in filter(any, itertools.product([False, True], repeat=4)):
+        for clique in maximal_cliques(both[:, :, days].all(2), [], list(range(12)), []):
+            if len(clique) > 2 and tuple(both[np.ix_(clique, clique)].all((0, 1))) == days:
+                expected.append((clique, np.flatnonzero(np.repeat(days, copies)).tolist()))
+    frame = as_frame(cells.repeat(copies, 2) * 1.0).select(*order, "value")
+    for path in each_path():
+        found = frame.tensor.closed_patterns(symmetric=TWINS, min_size={"a": 3, "b": 3})
+        assert sorted(found.select("a", "c").rows()) == sorted(expected), path
 
 
 @pytest.mark.parametrize("least", [1, 3, 70])
