@@ -16,6 +16,9 @@ enum { CACHED_SLICES = 8192, SLICES_AHEAD = 16 };
 /* The same for the nodes of a box's labels, in two steps. */
 enum { NODES_AHEAD = 4 };
 
+/* In a shorter fibre, one more loop costs more than it saves. */
+enum { LONG_FIBRE = 24 };
+
 sm_climber *sm_climber_new(pt_worker *worker, const sm_model *model) {
     pt_arena *arena = &worker->arena;
     const pt_cells *cells = model->tensor->cells;
@@ -164,26 +167,26 @@ static inline void add_degrees(const walk *w, int32_t start, int32_t end, const 
             listed[n_listed++] = labels[i];
     }
     climber->n_listed = n_listed;
-    const uint64_t *masks = climber->model->masks[w->along];
-    int32_t n_words = climber->model->n_words;
-    /* The cells in boxes are sifted out first, with no branch, since they are mostly few. */
-    int32_t *covered = climber->spare, n_covered = 0;
-    if (holders && n_words == 1) {
-        uint64_t boxes = *holders;
-        for (int32_t i = start; i < end; i++) {
-            covered[n_covered] = i;
-            n_covered += (masks[labels[i]] & boxes) != 0;
-        }
-    } else if (holders) {
+    sm_spend(climber, 15 + (int64_t)(end - start) * (holders ? 5 : 2));
+    if (!holders)
+        return;
+    if (end - start < LONG_FIBRE || climber->model->n_words > 1) {
         for (int32_t i = start; i < end; i++)
-            covered[n_covered++] = i;
+            cover_degree(&climber->slices[labels[i]], cover_of(w, holders, labels[i]), degrees[i]);
+        return;
+    }
+    /* The cells in boxes are sifted out first, with no branch, since they are mostly few. */
+    const uint64_t *masks = climber->model->masks[w->along], boxes = *holders;
+    int32_t *covered = climber->spare, n_covered = 0;
+    for (int32_t i = start; i < end; i++) {
+        covered[n_covered] = i;
+        n_covered += (masks[labels[i]] & boxes) != 0;
     }
     for (int32_t c = 0; c < n_covered; c++) {
-        int32_t i = covered[c],
-                place = sm_first(holders, masks + (int64_t)labels[i] * n_words, n_words);
-        cover_degree(&climber->slices[labels[i]], w->covers + place, degrees[i]);
+        int32_t i = covered[c];
+        cover_degree(&climber->slices[labels[i]],
+                     w->covers + pt_lowest_bit(masks[labels[i]] & boxes), degrees[i]);
     }
-    sm_spend(climber, 15 + (int64_t)(end - start) * (holders ? 5 : 2));
 }
 
 /* An unknown cell takes back what it counts for as a cell with no row. */

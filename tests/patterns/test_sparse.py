@@ -1,7 +1,6 @@
 """The rules that only sparse data, graphs and long series bring into play."""
 
 import itertools
-import itertools
 import math
 import os
 
