@@ -68,6 +68,22 @@ def network(*, weighted=False, n_days=0):
     return pl.concat([links, links.with_columns(a="b", b="a")])
 
 
+def nearby_points(n=100_000, radius=0.008):
+    """Random points in a square, linked if they are close. Rows are many, and the search is short."""
+    x, y = np.random.default_rng(0).random((2, n)) / radius
+    points = pl.DataFrame({"a": np.arange(n), "x": x, "y": y}).with_columns(
+        i=pl.col("x").cast(int), j=pl.col("y").cast(int)
+    )
+    around = pl.concat(
+        points.with_columns(pl.col("i") + i, pl.col("j") + j)
+        for i in (-1, 0, 1)
+        for j in (-1, 0, 1)
+    )
+    pairs = points.join(around, on=["i", "j"], suffix="2").rename({"a2": "b"})
+    links = pairs.sql("select a, b from self where a != b and pow(x - x2, 2) + pow(y - y2, 2) < 1")
+    return links.sort("a", "b").sample(fraction=1, shuffle=True, seed=0).with_columns(value=1.0)
+
+
 def purchases():
     """Households that return to their own favourite products."""
     rng, n = np.random.default_rng(0), 1_000_000
@@ -84,6 +100,7 @@ BUILT = {
     "network": network,
     "weighted network": lambda: network(weighted=True),
     "daily network": lambda: network(n_days=60),
+    "nearby points": nearby_points,
     "purchases": purchases,
     "planted 2-D": lambda: planted(200, 2, 16, 6, 4),
     "planted 3-D": lambda: planted(32, 3, 8, 4, 3),
@@ -136,6 +153,8 @@ SPARSE = [
     ("network", "cliques", LINKS),
     ("network", "2-plexes of 12", LINKS | {"epsilon": 1, "min_size": 12}),
     ("network", "the largest clique", LINKS | {"top_k": 1}),
+    ("nearby points", "cliques", LINKS),
+    ("nearby points", "2-plexes of 14", LINKS | {"epsilon": 1, "min_size": 14}),
     ("weighted network", "", LINKS | {"epsilon": 0.5, "min_size": 5}),
     ("daily network", "", LINKS | {"min_size": (4, 4, 2)}),
     ("purchases", "", {"min_size": 2}),
