@@ -69,7 +69,7 @@ def network(*, weighted=False, n_days=0):
 
 
 def nearby_points(n=100_000, radius=0.008):
-    """Random points in a square, linked if they are close. Rows are many, and the search is short."""
+    """Random points in a square, linked if they are close. Many rows, little search."""
     x, y = np.random.default_rng(0).random((2, n)) / radius
     points = pl.DataFrame({"a": np.arange(n), "x": x, "y": y}).with_columns(
         i=pl.col("x").cast(int), j=pl.col("y").cast(int)
