@@ -123,7 +123,8 @@ static int32_t list_kept(const peeler *p, int64_t start, int64_t end, int32_t *k
         else if (at == twin_at)
             count += pt_has_bit(live, (uint32_t)at[c]);
         else
-            count += pt_has_bit(live, (uint32_t)at[c]) & pt_has_bit(live, (uint32_t)twin_at[c]);
+            count +=
+                (int)pt_has_bit(live, (uint32_t)at[c]) & pt_has_bit(live, (uint32_t)twin_at[c]);
     }
     return count;
 }
