@@ -15,7 +15,7 @@ from concurrent.futures import (
     ThreadPoolExecutor,
     wait,
 )
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -94,21 +94,67 @@ class _Threads(Pool):
 
 
 class _Processes(Pool):
+    def __init__(self, executor: Executor, size: int) -> None:
+        super().__init__(executor, size)
+        self._folder = tempfile.TemporaryDirectory("", "polars-tensor-", ignore_cleanup_errors=True)
+
     @contextmanager
     def crew(self, problem: Problem) -> Iterator[Crew]:
-        pickled, run = pickle.dumps(problem, pickle.HIGHEST_PROTOCOL), uuid.uuid4().hex
-        with tempfile.TemporaryDirectory(
-            "", "polars-tensor-", ignore_cleanup_errors=True
-        ) as folder:
-            file = Path(folder, "problem.pickle")
-            file.write_bytes(pickled)
-            ticket = workers.Ticket(run, BUILD, hashlib.sha256(pickled).hexdigest(), file)
+        pickled, file = pickle.dumps(problem, pickle.HIGHEST_PROTOCOL), self._new_file()
+        file.write_bytes(pickled)
+        ticket = workers.Ticket(file.name, BUILD, hashlib.sha256(pickled).hexdigest(), file)
+        try:
+            yield lambda shard, send: self._submit(
+                workers.run_remotely, ticket, shard, pickled if send else None
+            )
+        finally:
+            workers.forget(ticket.run)  # the workers may be threads of this process after all
+            with suppress(OSError):  # Windows keeps a file that a worker has open
+                file.unlink()
+
+    def close(self) -> None:
+        super().close()
+        self._folder.cleanup()
+
+    def _new_file(self) -> Path:
+        file = Path(self._folder.name, uuid.uuid4().hex)
+        file.touch()
+        return file
+
+
+class _ChildProcesses(_Processes):
+    """A `ProcessPoolExecutor`, which waits for ever for the rest of a reply whose writer is killed.
+
+    A short write to a pipe is all or nothing, so outcomes come back in files and replies are empty.
+    """
+
+    def window(self) -> int:
+        if self._is_broken():  # Python 3.11 may lose a call that is made just as the pool breaks
+            raise BrokenExecutor("one of its processes died")
+        return super().window()
+
+    def close(self) -> None:
+        if self._is_broken():  # the pool fails them, and would not end its workers if we cancelled
+            self._running.clear()
+        super().close()
+
+    def _is_broken(self) -> bool:
+        return bool(getattr(self._executor, "_broken", False))
+
+    def _submit(self, function: Callable[..., T], /, *arguments: object) -> Future[T]:
+        def read(call: Future[None]) -> None:
             try:
-                yield lambda shard, send: self._submit(
-                    workers.run_remotely, ticket, shard, pickled if send else None
-                )
-            finally:
-                workers.forget(run)  # the workers may be threads of this process after all
+                result_of(call)
+                value = pickle.loads(file.read_bytes())
+                file.unlink()
+            except BaseException as error:
+                reply.set_exception(error)
+            else:
+                reply.set_result(value)
+
+        file, reply = self._new_file(), Future[T]()
+        super()._submit(workers.reply_in, file, function, *arguments).add_done_callback(read)
+        return reply
 
 
 def result_of(future: Future[T]) -> T:
@@ -140,8 +186,12 @@ def hire(executor: Executor | None, control: Control) -> Iterator[Pool]:
         if executor is None or _forks(executor):
             size = size or control.threads
             executor = stack.enter_context(ThreadPoolExecutor(size, "polars-tensor shard"))
-        kind: type[Pool] = _Threads if isinstance(executor, ThreadPoolExecutor) else _Processes
-        if any(base.__module__ == "distributed.cfexecutor" for base in type(executor).__mro__):
+        kind: type[Pool] = _Processes
+        if isinstance(executor, ThreadPoolExecutor):
+            kind = _Threads
+        elif isinstance(executor, ProcessPoolExecutor):
+            kind = _ChildProcesses
+        elif any(base.__module__ == "distributed.cfexecutor" for base in type(executor).__mro__):
             from polars_tensor.jobs._dask import Cluster
 
             kind = Cluster

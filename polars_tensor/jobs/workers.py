@@ -3,7 +3,7 @@
 import hashlib
 import pickle
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -82,6 +82,13 @@ def run_remotely(ticket: Ticket, shard: Shard, pickled: bytes | None) -> Outcome
         for run in list(_opened)[:-_MAX_KEPT]:
             del _opened[run]
     return problem.run(shard, Control(threads=1))
+
+
+def reply_in(file: Path, function: Callable[..., object], *arguments: object) -> None:
+    """Leave a call's value in a file of the job's, and make none if the job has ended."""
+    value = function(*arguments)
+    with file.open("r+b") as reply:
+        pickle.dump(value, reply, pickle.HIGHEST_PROTOCOL)
 
 
 def forget(run: str) -> None:

@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import pickle
+import tempfile
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
@@ -66,6 +67,43 @@ def test_a_broken_pool_stops_the_job_which_then_resumes(search, tmp_path, after_
             search.sink(tmp_path / "out", executor=pool)
     search.sink(tmp_path / "out")
     search.check(tmp_path / "out")
+
+
+DIES_IN_ITS_THIRD_REPLY = """
+import itertools, os, select, signal
+from multiprocessing.connection import Connection
+
+def send_bytes(pipe, message, whole=Connection.send_bytes, replies=itertools.count(1)):
+    if next(replies) == 3:
+        if len(message) > select.PIPE_BUF - 4:  # a shorter write is all or nothing
+            os.write(pipe.fileno(), len(message).to_bytes(4) + message[:9])
+        os.kill(os.getpid(), signal.SIGKILL)
+    whole(pipe, message)
+
+Connection.send_bytes = send_bytes
+"""
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize("name", ["itemsets", "itemsets per shop"])
+def test_a_worker_that_dies_as_it_replies_stops_the_job(searches, name, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with (
+        ProcessPoolExecutor(2, SPAWN, exec, (DIES_IN_ITS_THIRD_REPLY, {})) as pool,
+        pytest.raises(pt.SearchStopped, match="executor broke down"),
+    ):
+        searches[name].sink(tmp_path / "out.parquet", executor=pool, timeout=60)
+    assert not os.listdir(tmp_path)
+
+
+def test_a_call_that_a_breaking_pool_has_lost_stops_the_job(search, tmp_path):
+    class Forgetful(ProcessPoolExecutor):
+        def submit(self, *_):
+            super().submit(os._exit, 1)
+            return Future()
+
+    with Forgetful(1, SPAWN) as pool, pytest.raises(pt.SearchStopped, match="broke down"):
+        search.sink(tmp_path / "out", executor=pool, timeout=60)
 
 
 @pytest.mark.posix
