@@ -58,7 +58,7 @@ target_link_libraries(_native PRIVATE Threads::Threads m)
 install(TARGETS _native DESTINATION polars_tensor/kernel)
 
 # Files named *.isa.c are built once for each instruction set: see runtime/isa.h.
-# Those named *.lanes.c are built twice for each, with narrow and wide lanes: see patterns/lanes.h.
+# Those named *.lanes.c are built three times for each, by the width of a lane: see patterns/lanes.h.
 file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS *.c)
 file(GLOB_RECURSE isa_sources *.isa.c)
 file(GLOB_RECURSE lanes_sources *.lanes.c)
@@ -67,8 +67,10 @@ list(REMOVE_ITEM plain_sources ${isa_sources} ${lanes_sources})
 function(add_instruction_set isa vector_bytes)
   add_kernel_part(${isa} ${isa_sources} ${lanes_sources})
   add_kernel_part(wide_${isa} ${lanes_sources})
+  add_kernel_part(short_${isa} ${lanes_sources})
   target_compile_definitions(wide_${isa} PRIVATE PT_WIDE)
-  foreach(part ${isa} wide_${isa})
+  target_compile_definitions(short_${isa} PRIVATE PT_SHORT)
+  foreach(part ${isa} wide_${isa} short_${isa})
     target_compile_definitions(${part} PRIVATE PT_ISA=${part} PT_VECTOR_BYTES=${vector_bytes})
     target_compile_options(${part} PRIVATE ${ARGN})
   endforeach()

@@ -95,7 +95,8 @@ enum {
     PT_SHARE_ALL = 8,     /* give away every branch as a task */
     PT_GO_DENSE = 16,     /* at the root */
     PT_START_SPARSE = 32, /* until an element is chosen, cutting any series */
-    PT_SPREAD_OUT = 64    /* start the graph kernel on many words, and pack it at once */
+    PT_SPREAD_OUT = 64,   /* start the graph kernel on many words, and pack it at once */
+    PT_NOT_SHORT = 128    /* with lanes of 32 bits at least */
 };
 void pt_force_paths(int32_t paths);
 

@@ -42,26 +42,28 @@ typedef struct {
               [PT_MAX_DIMS]; /* by an element's own dimension, then the one held back */
 } bounder;
 
-/* Beyond the network: for any h, the k smallest of m sum to at least sum(min(x, h)) - (m - k) h,
- * with equality when h is the k-th smallest. A few steps of bisection look for a good h. */
+/* Beyond the network: for any h, the k smallest sum to at least k h - sum(max(h - x, 0)), with
+ * equality when h is the k-th smallest. A few steps of bisection look for a good h. If that sum
+ * saturates, it is still at least k h, so the bound is 0. */
 static vec bound_smallest(const vec *rows, reduction r, vec high, vec *all_but_one) {
     const int32_t *open = r.elements + r.n_chosen;
-    vec low = {0}, best = {0}, h = high = vec_min(high, splat(CAP / r.n_open));
+    lane k = (lane)(r.k < PT_SHORT_CAP ? r.k : PT_SHORT_CAP); /* fewer rows sum to no more */
+    vec low = {0}, best = {0}, h = high = vec_min(high, splat(CAP / k));
     *all_but_one = best;
     for (int step = 0; step < BISECTIONS; step++) {
-        vec sum = {0}, n_below = {0};
+        vec short_of = {0}, n_below = {0};
         for (int32_t i = 0; i < r.n_open; i++) {
-            vec x = rows[open[i] * r.stride];
-            sum += vec_min(x, h);
-            n_below -= x < h;
+            vec gap = h - vec_min(rows[open[i] * r.stride], h);
+            short_of = add(short_of, gap);
+            n_below = add(n_below, vec_min(gap, splat(1)));
         }
-        sum -= (r.n_open - r.k) * h;
+        vec sum = vec_max(k * h - short_of, (vec){0});
         best = vec_max(best, sum);
         *all_but_one = vec_max(*all_but_one, sum - h);
-        if (!above(n_below, splat(r.k)) && !step)
+        if (!above(n_below, splat(k)) && !step)
             break;
-        low = blend(n_below > r.k, low, h);
-        high = blend(n_below > r.k, h, high);
+        low = blend(n_below > k, low, h);
+        high = blend(n_below > k, h, high);
         h = (low + high) >> 1;
     }
     return best;
@@ -95,12 +97,11 @@ PT_INLINE vec reduce_with(const vec *rows, reduction r, int k, bool raw, lane hi
     }
     for (int t = 0; t < k; t++) {
         *all_but_one = sum;
-        sum += smallest[t];
-        if (!raw)
-            sum = vec_min(sum, splat(CAP));
+        if (raw && t + 1 < k && k <= SAFE_ROWS)
+            sum += smallest[t];
+        else
+            sum = add(sum, smallest[t]);
     }
-    if (raw && k)
-        sum = vec_min(sum, splat(CAP));
     return sum;
 }
 

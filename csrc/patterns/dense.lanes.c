@@ -49,6 +49,15 @@ static bool can_pack(const pt_space *space) {
     return space->n_dims <= 3;
 }
 
+static bool could_saturate(const pt_dense *dense, const pt_node *node) {
+    int64_t volume = 1, shortest = INT32_MAX;
+    for (int d = 0; d < dense->n_dims; d++) {
+        volume *= pt_span_size(node, d);
+        shortest = pt_span_size(node, d) < shortest ? pt_span_size(node, d) : shortest;
+    }
+    return volume * dense->full > pt_saturated_product(shortest, CAP);
+}
+
 static bool has_spare_blocks(const pt_node *node) {
     for (int d = 0; d < node->space->n_dims; d++)
         if (blocks_for(pt_count_live(node, d)) < blocks_for(node->space->size[d]))
@@ -67,8 +76,9 @@ static bool refine(pt_walker *walker, pt_visit *visit) {
         !examine_span(walker, dense, level->node, level->priorities) ||
         !pt_admits(walker, level->node))
         return false;
-    if (is_small(walker->problem, level->node)) {
-        if (can_pack(level->node->space)) {
+    bool packs = can_pack(level->node->space);
+    if (is_small(walker->problem, level->node) && !(packs && could_saturate(dense, level->node))) {
+        if (packs) {
             pt_search_packed(walker, dense, level->node);
             return false;
         }

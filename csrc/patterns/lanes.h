@@ -11,27 +11,33 @@
 
 #ifdef __SSE2__
 #include <immintrin.h>
+#elif defined(__ARM_NEON)
+#include <arm_neon.h>
 #endif
 
-#ifdef PT_WIDE
+#if defined(PT_SHORT)
+typedef int16_t lane;
+#define PT_BY_WIDTH(of_16, of_32, of_64) of_16
+#elif defined(PT_WIDE)
 typedef int64_t lane;
-#define CAP (((lane)1 << 61) - 1)
-#define PT_BY_WIDTH(narrow, wide) wide
+#define PT_BY_WIDTH(of_16, of_32, of_64) of_64
 #else
 typedef int32_t lane;
-#define CAP ((lane)PT_NARROW_CAP)
-#define PT_BY_WIDTH(narrow, wide) narrow
+#define PT_BY_WIDTH(of_16, of_32, of_64) of_32
 #endif
 
+#define CAP ((lane)PT_BY_WIDTH(PT_SHORT_CAP, PT_NARROW_CAP, ((int64_t)1 << 61) - 1))
+
 /* An infinite epsilon. Wide sums never get that far, so for them it can be an ordinary limit. */
-#define NO_LIMIT PT_BY_WIDTH(CAP, CAP - 1)
+#define NO_LIMIT PT_BY_WIDTH(CAP, CAP, CAP - 1)
 
 enum {
     LANES = PT_VECTOR_BYTES / sizeof(lane),
-    ALL_LANES = (1 << LANES) - 1,
-    /* This many cells can be summed without saturating. */
-    SAFE_ROWS = PT_BY_WIDTH(PT_NARROW_CAP / PT_FULL_DEGREE, INT32_MAX)
+    /* This many cells can be summed without saturating. Short lanes saturate at no cost. */
+    SAFE_ROWS = PT_BY_WIDTH(0, PT_NARROW_CAP / PT_FULL_DEGREE, INT32_MAX)
 };
+
+#define ALL_LANES (UINT32_MAX >> (32 - LANES))
 
 typedef lane vec PT_VECTOR;
 typedef uint32_t lane_mask;
@@ -46,17 +52,21 @@ PT_INLINE vec blend(vec condition, vec yes, vec no) {
 
 #if defined(__AVX512F__)
 
+#define PT_512(name)                                                                               \
+    PT_BY_WIDTH(_mm512_##name##_epi16, _mm512_##name##_epi32, _mm512_##name##_epi64)
+typedef PT_BY_WIDTH(__mmask32, __mmask16, __mmask8) native_mask;
+
 PT_INLINE vec vec_min(vec a, vec b) {
-    return (vec)PT_BY_WIDTH(_mm512_min_epi32, _mm512_min_epi64)((__m512i)a, (__m512i)b);
+    return (vec)PT_512(min)((__m512i)a, (__m512i)b);
 }
 
 PT_INLINE vec vec_max(vec a, vec b) {
-    return (vec)PT_BY_WIDTH(_mm512_max_epi32, _mm512_max_epi64)((__m512i)a, (__m512i)b);
+    return (vec)PT_512(max)((__m512i)a, (__m512i)b);
 }
 
 PT_INLINE lane_mask above(vec a, vec b) {
-    PT_BY_WIDTH(__mmask16, __mmask8)
-    mask = PT_BY_WIDTH(_mm512_cmpgt_epi32_mask, _mm512_cmpgt_epi64_mask)((__m512i)a, (__m512i)b);
+    native_mask mask = PT_BY_WIDTH(_mm512_cmpgt_epi16_mask, _mm512_cmpgt_epi32_mask,
+                                   _mm512_cmpgt_epi64_mask)((__m512i)a, (__m512i)b);
     PT_SETTLE_MASK(mask);
     return mask;
 }
@@ -64,15 +74,35 @@ PT_INLINE lane_mask above(vec a, vec b) {
 #elif defined(__AVX2__) && !defined(PT_WIDE)
 
 PT_INLINE vec vec_min(vec a, vec b) {
-    return (vec)_mm256_min_epi32((__m256i)a, (__m256i)b);
+    return (vec)PT_BY_WIDTH(_mm256_min_epi16, _mm256_min_epi32, )((__m256i)a, (__m256i)b);
 }
 
 PT_INLINE vec vec_max(vec a, vec b) {
-    return (vec)_mm256_max_epi32((__m256i)a, (__m256i)b);
+    return (vec)PT_BY_WIDTH(_mm256_max_epi16, _mm256_max_epi32, )((__m256i)a, (__m256i)b);
 }
 
 PT_INLINE lane_mask above(vec a, vec b) {
+#ifdef PT_SHORT
+    __m256i is_above = (__m256i)(a > b);
+    return (lane_mask)_mm_movemask_epi8(
+        _mm_packs_epi16(_mm256_castsi256_si128(is_above), _mm256_extracti128_si256(is_above, 1)));
+#else
     return (lane_mask)_mm256_movemask_ps((__m256)(a > b));
+#endif
+}
+
+#elif defined(__SSE2__) && defined(PT_SHORT)
+
+PT_INLINE vec vec_min(vec a, vec b) {
+    return (vec)_mm_min_epi16((__m128i)a, (__m128i)b);
+}
+
+PT_INLINE vec vec_max(vec a, vec b) {
+    return (vec)_mm_max_epi16((__m128i)a, (__m128i)b);
+}
+
+PT_INLINE lane_mask above(vec a, vec b) {
+    return (lane_mask)_mm_movemask_epi8(_mm_packs_epi16((__m128i)(a > b), _mm_setzero_si128()));
 }
 
 #else
@@ -101,19 +131,18 @@ PT_INLINE lane_mask above(vec a, vec b) {
 /* Lane i is that of `yes` if the mask has bit i, and else that of `no`. */
 PT_INLINE vec pick_lanes(lane_mask mask, vec yes, vec no) {
 #if defined(__AVX512F__)
-    return (vec)PT_BY_WIDTH(_mm512_mask_blend_epi32, _mm512_mask_blend_epi64)(
-        PT_BY_WIDTH((__mmask16), (__mmask8)) mask, (__m512i)no, (__m512i)yes);
+    return (vec)PT_512(mask_blend)((native_mask)mask, (__m512i)no, (__m512i)yes);
 #else
     vec bits;
     for (int i = 0; i < LANES; i++)
-        bits[i] = (lane)1 << i;
+        bits[i] = (lane)(1u << i);
     return blend((splat((lane)mask) & bits) == bits, yes, no);
 #endif
 }
 
 PT_INLINE lane highest_lane(vec a) {
-#if defined(__AVX512F__)
-    return PT_BY_WIDTH(_mm512_reduce_max_epi32, _mm512_reduce_max_epi64)((__m512i)a);
+#if defined(__AVX512F__) && !defined(PT_SHORT)
+    return PT_512(reduce_max)((__m512i)a);
 #else
     lane highest = a[0];
     for (int i = 1; i < LANES; i++)
@@ -122,9 +151,21 @@ PT_INLINE lane highest_lane(vec a) {
 #endif
 }
 
-/* For operands of at most CAP. */
+/* For operands from 0 to CAP. */
 PT_INLINE vec add(vec a, vec b) {
+#if !defined(PT_SHORT)
     return vec_min(a + b, splat(CAP));
+#elif defined(__AVX512F__)
+    return (vec)_mm512_adds_epi16((__m512i)a, (__m512i)b);
+#elif defined(__AVX2__)
+    return (vec)_mm256_adds_epi16((__m256i)a, (__m256i)b);
+#elif defined(__SSE2__)
+    return (vec)_mm_adds_epi16((__m128i)a, (__m128i)b);
+#elif defined(__ARM_NEON)
+    return (vec)vqaddq_s16((int16x8_t)a, (int16x8_t)b);
+#else
+    return a + vec_min(b, CAP - a);
+#endif
 }
 
 /* A *block* is the LANES elements that share a vector. */

@@ -2,12 +2,13 @@
  *
  * It does what small.lanes.c and closure.lanes.c do, for the same reasons, but a step is one short
  * loop whatever its dimension. For each element g of the span, a frame has the noise that each lane
- * shares with g: over the chosen elements, and over the span. With so few elements, a slice has at
- * most 576 cells, so nothing saturates and counters can be decreased.
+ * shares with g: over the chosen elements, and over the span. No slice of the span could saturate
+ * a lane, so counters can be decreased.
  */
 #include "patterns/dense.h"
 
-enum { MOST_VECTORS = SMALL_ELEMENTS / LANES };
+#define VECTORS_FOR(n_lanes) (((n_lanes) + LANES - 1) / LANES)
+enum { MOST_VECTORS = VECTORS_FOR(SMALL_ELEMENTS) };
 
 typedef struct {
     uint64_t chosen, open, excluded;
@@ -103,14 +104,15 @@ PT_INLINE void move_rows(const packed_search *c, vec *rows, const vec *sources, 
 
 /* A cell is counted once for each of its elements but the lane's own. */
 PT_INLINE void sum_rows(vec *sums, const vec *rows, uint64_t mask, int n_dims, int width) {
-    vec sum[MOST_VECTORS];
+    typedef PT_BY_WIDTH(uint16_t, uint32_t, uint64_t) doubled PT_VECTOR;
+    doubled sum[MOST_VECTORS];
     FOR_VECTORS (i)
-        sum[i] = (vec){0};
+        sum[i] = (doubled){0};
     FOR_LANES (g, mask)
         FOR_VECTORS (i)
-            sum[i] += rows[g * width + i];
+            sum[i] += (doubled)rows[g * width + i];
     FOR_VECTORS (i)
-        sums[i] = sum[i] >> (n_dims - 2);
+        sums[i] = (vec)(sum[i] >> (n_dims - 2));
 }
 
 /* Sets a frame's counters over its span: from its chosen set, or from any parent's span. */
@@ -307,7 +309,7 @@ PT_INLINE void search(packed_search *c, packed_frame *f, bool counts_span, int n
 /* Constants let the compiler keep a row in registers. */
 #define SEARCHER(n_dims, n_lanes)                                                                  \
     static void search_##n_dims##_##n_lanes(packed_search *c, packed_frame *f, bool counts_span) { \
-        search(c, f, counts_span, n_dims, n_lanes / LANES, search_##n_dims##_##n_lanes);           \
+        search(c, f, counts_span, n_dims, VECTORS_FOR(n_lanes), search_##n_dims##_##n_lanes);      \
     }
 
 _Static_assert(SMALL_ELEMENTS == 48, "the longest row below");
@@ -410,7 +412,7 @@ void pt_search_packed(pt_walker *walker, const pt_dense *dense, pt_node *node) {
     }
     static packed_searcher *const searchers[2][2] = {{search_2_32, search_2_48},
                                                      {search_3_32, search_3_48}};
-    int is_long = n_lanes > 32, width = (is_long ? SMALL_ELEMENTS : 32) / LANES;
+    int is_long = n_lanes > 32, width = VECTORS_FOR(is_long ? SMALL_ELEMENTS : 32);
     (dense->n_dims == 2 ? pack_matrix : pack_cube)(c, origins, width);
     add_frame(c, width);
     pt_spend(walker, 20 * n_lanes);

@@ -5,11 +5,15 @@
 
 #include <math.h>
 
+PT_ISA_DECLARE(pt_solver, pt_search_dense_short);
 PT_ISA_DECLARE(pt_solver, pt_search_dense);
 PT_ISA_DECLARE(pt_solver, pt_search_dense_wide);
 PT_ISA_DECLARE(pt_solver, pt_search_boolean);
 PT_ISA_DECLARE(pt_solver, pt_search_tiles);
 PT_ISA_DECLARE(pt_solver, pt_search_plexes);
+
+/* With finer degrees than hundredths, few small nodes could count in 16 bits. */
+enum { FINEST_SHORT = 100 };
 
 static _Atomic int32_t forced_paths;
 
@@ -34,17 +38,22 @@ static int32_t find_unit(pt_walker *walker, const pt_cells *cells) {
     return (int32_t)unit;
 }
 
-/* Narrow lanes saturate. That is exact if each limit is below saturation or infinite, and if one
- * dimension is limited, so that a pattern's noise can be summed over it. */
+/* Lanes saturate. That is exact if each limit is below saturation or infinite, and if one dimension
+ * is limited, so that a pattern's noise can be summed over it. */
 static void choose_arithmetic(pt_patterns *p) {
-    bool any_limited = false;
+    int64_t highest = -1;
     for (int d = 0; d < p->n_dims; d++) {
         int64_t epsilon = p->query->epsilon[d];
         p->noiseless |= epsilon < p->unit;
-        any_limited |= epsilon != INT64_MAX;
-        p->wide |= epsilon != INT64_MAX && epsilon / p->unit >= PT_NARROW_CAP;
+        if (epsilon != INT64_MAX && epsilon / p->unit > highest)
+            highest = epsilon / p->unit;
     }
-    p->wide |= !any_limited || p->forced_paths & PT_GO_WIDE;
+    p->wide = highest < 0 || highest >= PT_NARROW_CAP || p->forced_paths & PT_GO_WIDE;
+    bool is_short = highest < PT_SHORT_CAP && PT_FULL_DEGREE / p->unit <= FINEST_SHORT &&
+                    !(p->forced_paths & PT_NOT_SHORT);
+    p->search_lanes = p->wide    ? PT_ISA_CHOOSE(pt_search_dense_wide)
+                      : is_short ? PT_ISA_CHOOSE(pt_search_dense_short)
+                                 : PT_ISA_CHOOSE(pt_search_dense);
 }
 
 static void prepare(pt_worker *worker) {
@@ -114,8 +123,6 @@ pt_problem *pt_patterns_new(const pt_cells *cells, const pt_pattern_query *query
         p->has_gaps |= !!query->reach[d];
         p->has_limits |= query->reach[d] || query->max_size[d] < cells->sizes[d];
     }
-    p->search_narrow = PT_ISA_CHOOSE(pt_search_dense);
-    p->search_wide = PT_ISA_CHOOSE(pt_search_dense_wide);
     p->search_boolean = PT_ISA_CHOOSE(pt_search_boolean);
     p->search_tiles = PT_ISA_CHOOSE(pt_search_tiles);
     p->search_plexes = PT_ISA_CHOOSE(pt_search_plexes);

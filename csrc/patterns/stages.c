@@ -249,7 +249,6 @@ pt_plan pt_plan_for(pt_walker *walker, const pt_sparse *sparse) {
             return (pt_plan){NULL, d, plan.cut};
     if (plan.dim < 0)
         plan.solver = pt_bitset_dimension(problem, sparse->node) >= 0 ? problem->search_boolean
-                      : problem->wide                                 ? problem->search_wide
-                                                                      : problem->search_narrow;
+                                                                      : problem->search_lanes;
     return plan;
 }

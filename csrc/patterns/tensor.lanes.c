@@ -99,11 +99,18 @@ double pt_compact_vectors(const pt_node *node) {
 /* Lane i of the result is lane picks[i] of `from` if `mask` has it, and else that of `rest`. */
 PT_INLINE vec take_lanes(vec from, vec picks, lane_mask mask, vec rest) {
 #if defined(__AVX512F__)
-    return (vec)PT_BY_WIDTH(_mm512_mask_permutexvar_epi32, _mm512_mask_permutexvar_epi64)(
-        (__m512i)rest, PT_BY_WIDTH((__mmask16), (__mmask8)) mask, (__m512i)picks, (__m512i)from);
+    return (vec)PT_512(mask_permutexvar)((__m512i)rest, (native_mask)mask, (__m512i)picks,
+                                         (__m512i)from);
+#elif defined(__AVX2__) && defined(PT_SHORT)
+    /* Bytes move only within a half, so each half is offered to both. A sign bit picks zero. */
+    vec bytes = (picks & 7) * 0x202 + 0x100, wanted = pick_lanes(mask, splat(-1), (vec){0});
+    vec is_high = picks > 7;
+    __m256i low = _mm256_broadcastsi128_si256(_mm256_castsi256_si128((__m256i)from));
+    __m256i high = _mm256_broadcastsi128_si256(_mm256_extracti128_si256((__m256i)from, 1));
+    return (vec)_mm256_shuffle_epi8(low, (__m256i)(bytes | is_high | ~wanted)) |
+           (vec)_mm256_shuffle_epi8(high, (__m256i)(bytes | ~is_high | ~wanted)) | (rest & ~wanted);
 #elif defined(__AVX2__) && !defined(PT_WIDE)
-    vec wanted = (splat((lane)mask) & (vec){1, 2, 4, 8, 16, 32, 64, 128}) != 0;
-    return blend(wanted, (vec)_mm256_permutevar8x32_epi32((__m256i)from, (__m256i)picks), rest);
+    return pick_lanes(mask, (vec)_mm256_permutevar8x32_epi32((__m256i)from, (__m256i)picks), rest);
 #else
     for (int i = 0; i < LANES; i++)
         if (mask >> i & 1)
@@ -131,18 +138,20 @@ static const ptrdiff_t *map_rows(pt_arena *arena, const pt_space *space, int32_t
 
 void pt_gather_lanes(pt_walker *walker, const pt_dense *dense, int d, const int32_t *elements,
                      const ptrdiff_t *places, int64_t n_rows, vec *out, ptrdiff_t out_stride) {
-    vec picks, blocks;
+    vec picks;
+    lane_mask left = 0;
     for (int i = 0; i < LANES; i++) {
-        picks[i] = elements[i] & (LANES - 1);
-        blocks[i] = elements[i] < 0 ? -1 : elements[i] / LANES;
+        picks[i] = (lane)(elements[i] & (LANES - 1));
+        left |= (lane_mask)(elements[i] >= 0) << i;
     }
-    lane_mask left = above(blocks, splat(-1));
     for (int64_t r = 0; !left && r < n_rows; r++)
         out[r * out_stride] = (vec){0};
     for (bool first = true; left; first = false) {
-        vec block = splat(blocks[pt_lowest_bit(left)]);
-        lane_mask mask = left & ~above(blocks, block) & ~above(block, blocks);
-        const vec *from = block_of(dense, d, (int32_t)block[0]);
+        int32_t start = elements[pt_lowest_bit(left)] & -LANES;
+        lane_mask mask = 0;
+        for (int i = 0; i < LANES; i++)
+            mask |= (lane_mask)((elements[i] & -LANES) == start) << i;
+        const vec *from = block_of(dense, d, start / LANES);
         for (int64_t r = 0; first && r < n_rows; r++)
             out[r * out_stride] = take_lanes(from[places[r]], picks, mask, (vec){0});
         for (int64_t r = 0; !first && r < n_rows; r++)

@@ -23,6 +23,7 @@ typedef struct {
 typedef void pt_solver(pt_walker *walker, const pt_sparse *sparse);
 
 enum { PT_LOG_FACTORIALS = 256 };       /* in a table; Stirling's formula gives the rest */
+enum { PT_SHORT_CAP = INT16_MAX };      /* where the processor's own sums saturate */
 enum { PT_NARROW_CAP = (1 << 30) - 1 }; /* two such sums still fit in 32 bits */
 
 typedef struct {
@@ -33,7 +34,7 @@ typedef struct {
     bool has_gaps;
     bool solid;      /* a pattern has no absent cell */
     bool has_limits; /* other than the least sizes */
-    pt_solver *search_narrow, *search_wide, *search_boolean, *search_tiles, *search_plexes;
+    pt_solver *search_lanes, *search_boolean, *search_tiles, *search_plexes;
 
     /* Set by `prepare`. */
     const pt_cells *cells;

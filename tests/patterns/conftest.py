@@ -11,6 +11,8 @@ PATHS = {
     "spread": lib.PT_GO_DENSE | lib.PT_SPREAD_OUT,
     "dense": lib.PT_GO_DENSE,
     "large": lib.PT_GO_DENSE | lib.PT_STAY_LARGE,
+    "32 bits": lib.PT_GO_DENSE | lib.PT_NOT_SHORT,
+    "32 bits and large": lib.PT_GO_DENSE | lib.PT_NOT_SHORT | lib.PT_STAY_LARGE,
     "wide": lib.PT_GO_WIDE,
     "wide and large": lib.PT_GO_WIDE | lib.PT_STAY_LARGE,
     "shared": lib.PT_SHARE_ALL,
