@@ -19,6 +19,8 @@
 /* Keeping the k smallest costs 2k steps a row. Past this k, a few bisections cost less. */
 enum { NETWORK = 6, BISECTIONS = 4 };
 
+enum { AT_ONCE = 4 };
+
 typedef struct {
     const int32_t *elements; /* chosen, then open */
     int32_t n_chosen, n_open, k;
@@ -36,24 +38,27 @@ typedef struct {
     pt_node *node;
     float *priorities;
     int32_t *spans[PT_MAX_DIMS]; /* the chosen elements, then those that can meet the deficit */
-    int32_t n_needed[PT_MAX_DIMS], *identity;
+    int32_t n_needed[PT_MAX_DIMS];
     vec *scratch[PT_MAX_DIMS + 1];
     usage used[PT_MAX_DIMS]
               [PT_MAX_DIMS]; /* by an element's own dimension, then the one held back */
 } bounder;
 
+static int32_t rows_of(reduction r) {
+    return r.n_chosen + r.n_open;
+}
+
 /* Beyond the network: for any h, the k smallest sum to at least k h - sum(max(h - x, 0)), with
  * equality when h is the k-th smallest. A few steps of bisection look for a good h. If that sum
  * saturates, it is still at least k h, so the bound is 0. */
-static vec bound_smallest(const vec *rows, reduction r, vec high, vec *all_but_one) {
-    const int32_t *open = r.elements + r.n_chosen;
+static vec bound_smallest(const vec *open, reduction r, vec high, vec *all_but_one) {
     lane k = (lane)(r.k < PT_SHORT_CAP ? r.k : PT_SHORT_CAP); /* fewer rows sum to no more */
     vec low = {0}, best = {0}, h = high = vec_min(high, splat(CAP / k));
     *all_but_one = best;
     for (int step = 0; step < BISECTIONS; step++) {
         vec short_of = {0}, n_below = {0};
         for (int32_t i = 0; i < r.n_open; i++) {
-            vec gap = h - vec_min(rows[open[i] * r.stride], h);
+            vec gap = h - vec_min(open[i], h);
             short_of = add(short_of, gap);
             n_below = add(n_below, vec_min(gap, splat(1)));
         }
@@ -69,40 +74,61 @@ static vec bound_smallest(const vec *rows, reduction r, vec high, vec *all_but_o
     return best;
 }
 
-/* `k` is a constant where it is at most NETWORK. `raw` rows are single cells, each at most `high`.
- * Other rows may be larger, but gain nothing from it. */
-PT_INLINE vec reduce_with(const vec *rows, reduction r, int k, bool raw, lane high,
-                          vec *all_but_one) {
-    vec sum = {0};
-    if (raw)
-        sum = sum_axis(rows, (axis){r.elements, r.n_chosen, r.stride});
-    for (int32_t i = 0; !raw && i < r.n_chosen; i++)
-        sum = add(sum, rows[r.elements[i] * r.stride]);
+/* Keeps a list of the k smallest in order. */
+PT_INLINE void offer(vec *smallest, int k, vec x) {
+    for (int t = 0; t < k; t++) {
+        vec larger = vec_max(smallest[t], x);
+        smallest[t] = vec_min(smallest[t], x);
+        x = larger;
+    }
+}
+
+/* Reduces values that were computed for each of r's rows, in order. `k` is a constant where it is
+ * at most NETWORK. Values over `high` gain nothing from it. */
+PT_INLINE vec reduce_values(const vec *values, reduction r, int k, lane high, vec *all_but_one) {
+    vec sum = {0}, smallest[NETWORK];
+    for (int32_t i = 0; i < r.n_chosen; i++)
+        sum = add(sum, values[i]);
     *all_but_one = sum;
     if (k > NETWORK) {
-        vec most, all = bound_smallest(rows, r, splat(high), &most);
+        vec most, all = bound_smallest(values + r.n_chosen, r, splat(high), &most);
         *all_but_one = add(sum, most);
         return add(sum, all);
     }
-    vec smallest[NETWORK];
     for (int t = 0; t < k; t++)
         smallest[t] = splat(CAP);
-    for (int32_t i = r.n_chosen; k && i < r.n_chosen + r.n_open; i++) {
-        vec x = rows[r.elements[i] * r.stride];
-        for (int t = 0; t < k; t++) {
-            vec larger = vec_max(smallest[t], x);
-            smallest[t] = vec_min(smallest[t], x);
-            x = larger;
+    for (int32_t i = 0; k && i < r.n_open; i++)
+        offer(smallest, k, values[r.n_chosen + i]);
+    for (int t = 0; t < k; t++)
+        sum = add(*all_but_one = sum, smallest[t]);
+    return sum;
+}
+
+/* The same on cells, for each row of `outer`. Some rows go together, as many as the registers hold,
+ * and share the finding of each cell. So up to AT_ONCE - 1 floors are written past the last. */
+PT_INLINE void reduce_cells(const vec *cells, reduction outer, reduction r, int k, vec *floors) {
+    const int n = k <= 2 ? AT_ONCE : 2;
+    for (int32_t first = 0, last = rows_of(outer) - 1; first <= last; first += n) {
+        const vec *rows[AT_ONCE];
+        vec sums[AT_ONCE], smallest[AT_ONCE][NETWORK];
+        for (int g = 0; g < n; g++) {
+            rows[g] = cells + outer.elements[first + g < last ? first + g : last] * outer.stride;
+            sums[g] = (vec){0};
+            for (int t = 0; t < k; t++)
+                smallest[g][t] = splat(CAP);
+        }
+        for (int32_t i = 0; i < r.n_chosen; i++)
+            for (int g = 0; g < n; g++)
+                sums[g] = add(sums[g], rows[g][r.elements[i] * r.stride]);
+        for (int32_t i = r.n_chosen; k && i < rows_of(r); i++)
+            for (int g = 0; g < n; g++)
+                offer(smallest[g], k, rows[g][r.elements[i] * r.stride]);
+        for (int g = 0; g < n; g++) {
+            for (int t = 0; t < k; t++)
+                sums[g] = add(sums[g], smallest[g][t]);
+            floors[first + g] = sums[g];
         }
     }
-    for (int t = 0; t < k; t++) {
-        *all_but_one = sum;
-        if (raw && t + 1 < k && k <= SAFE_ROWS)
-            sum += smallest[t];
-        else
-            sum = add(sum, smallest[t]);
-    }
-    return sum;
 }
 
 #define FOR_CONSTANT_K(k, CALL)                                                                    \
@@ -132,16 +158,9 @@ PT_INLINE vec reduce_with(const vec *rows, reduction r, int k, bool raw, lane hi
         CALL(NETWORK + 1);                                                                         \
     }
 
-static int32_t rows_of(reduction r) {
-    return r.n_chosen + r.n_open;
-}
-
-/* Reduces values that were computed for each of r's rows, in order. */
-static vec reduce(const bounder *b, const vec *values, reduction r, lane high, vec *all_but_one) {
+static vec reduce(const vec *values, reduction r, lane high, vec *all_but_one) {
     vec result;
-    r.elements = b->identity;
-    r.stride = 1;
-#define REDUCE(K) result = reduce_with(values, r, K, false, high, all_but_one)
+#define REDUCE(K) result = reduce_values(values, r, K, high, all_but_one)
     FOR_CONSTANT_K(r.k, REDUCE)
     return result;
 }
@@ -153,21 +172,22 @@ static void find_floors(const bounder *b, const vec *cells, const reduction *pla
     vec unused;
     if (n_inner == 1) {
         reduction inner = plan[1];
-#define REDUCE_EACH(K)                                                                             \
-    for (int32_t g = 0; g < rows_of(outer); g++)                                                   \
-    floors[g] = reduce_with(cells + outer.elements[g] * outer.stride, inner, K, true,              \
-                            b->dense->full, &unused)
-        FOR_CONSTANT_K(inner.k, REDUCE_EACH)
         pt_spend(b->walker,
                  10 + (int64_t)rows_of(outer) *
                           (4 + rows_of(inner) * (2 + (inner.k < NETWORK ? inner.k : NETWORK))) / 4);
-        return;
+#define REDUCE_CELLS(K)                                                                            \
+    if (K <= NETWORK) {                                                                            \
+        reduce_cells(cells, outer, inner, K, floors);                                              \
+        return;                                                                                    \
+    }
+        FOR_CONSTANT_K(inner.k, REDUCE_CELLS)
+        high = b->dense->full;
     }
     for (int32_t g = 0; g < rows_of(outer); g++) {
         const vec *row = cells + outer.elements[g] * outer.stride;
         if (n_inner) {
             find_floors(b, row, plan + 1, n_inner - 1, high, b->scratch[n_inner]);
-            floors[g] = reduce(b, b->scratch[n_inner], plan[1], high, &unused);
+            floors[g] = reduce(b->scratch[n_inner], plan[1], high, &unused);
         } else {
             floors[g] = *row;
         }
@@ -201,9 +221,8 @@ static void plan_reductions(const bounder *b, int d, int j, int lax_dim, reducti
 static lane_mask apply_usage(const bounder *b, int d, int j, reduction r, lane_mask chosen,
                              vec *floors) {
     usage used = b->used[j][d];
-    vec *joint = b->scratch[0], limit = splat(b->dense->epsilon[j]), unused;
-    for (; chosen; chosen &= chosen - 1)
-        limit[pt_lowest_bit(chosen)] = CAP;
+    vec *joint = b->scratch[0], unused;
+    vec limit = pick_lanes(chosen, splat(CAP), splat(b->dense->epsilon[j]));
     for (int32_t g = 0; g < rows_of(r); g++) {
         vec sum = add(floors[g], splat(used.noise[r.elements[g]])), conflict = sum > limit;
         joint[g] = sum | (conflict & CAP);
@@ -211,14 +230,14 @@ static lane_mask apply_usage(const bounder *b, int d, int j, reduction r, lane_m
     }
     int64_t budget = pt_saturated_product(used.n_slices, b->dense->epsilon[d]);
     if (budget < CAP)
-        return above(reduce(b, joint, r, (lane)budget + 1, &unused), splat((lane)budget));
+        return above(reduce(joint, r, (lane)budget + 1, &unused), splat((lane)budget));
     lane_mask ruled_out = 0;
     for (int32_t g = 0; g < r.n_chosen; g++)
         ruled_out |= above(joint[g], limit);
     return ruled_out;
 }
 
-static bool bound_by(bounder *b, int d, int j, int lax_dim, bool first) {
+static bool bound_by(bounder *b, int d, int j, int lax_dim) {
     const pt_dense *dense = b->dense;
     pt_side side = pt_side_of(b->node, d);
     int32_t n_blocks = blocks_for(b->node->space->size[d]);
@@ -236,16 +255,13 @@ static bool bound_by(bounder *b, int d, int j, int lax_dim, bool first) {
         find_floors(b, block_of(dense, d, block), plan, dense->n_dims - 2, high, floors);
         if (b->used[j][d].noise && (open | excluded))
             over = apply_usage(b, d, j, plan[0], chosen, floors) & ~chosen;
-        vec bound = reduce(b, floors, plan[0], high, &used[block]);
+        vec bound = reduce(floors, plan[0], high, &used[block]);
         over |= above(bound, splat(dense->epsilon[d]));
         if (over & chosen)
             return false;
         flip_in_block(side.open, block, over & open);
         flip_in_block(side.excluded, block, over & excluded);
-        for (int i = 0; i < LANES; i++) {
-            float *priority = &priorities[block * LANES + i];
-            *priority = (first ? 0 : *priority) + (float)bound[i];
-        }
+        pt_add_lanes(priorities + block * LANES, bound);
         pt_spend(b->walker, 20 + 3 * (int64_t)rows_of(plan[0]));
     }
     b->used[d][j] = (usage){(const lane *)used, plan[0].n_chosen + (plan[0].k ? plan[0].k : 1)};
@@ -265,16 +281,16 @@ static bool list_rows(bounder *b, int d) {
 
 /* The deficit of `lax_dim` is taken as 0, which is weaker, but reads only its chosen rows. */
 static bool bound_dimension(bounder *b, int d, int lax_dim) {
-    bool first = true;
+    memset(b->priorities + 64 * (size_t)b->node->space->first_word[d], 0,
+           (size_t)blocks_for(b->node->space->size[d]) * LANES * sizeof(float));
     for (int j = 0; j < b->dense->n_dims; j++) {
         if (j == d)
             continue;
         int32_t n_open = b->node->n_open[d];
-        if (!bound_by(b, d, j, lax_dim, first))
+        if (!bound_by(b, d, j, lax_dim))
             return false;
         if (b->node->n_open[d] < n_open && !list_rows(b, d))
             return false;
-        first = false;
     }
     return true;
 }
@@ -303,11 +319,8 @@ bool pt_apply_bounds(pt_walker *walker, const pt_dense *dense, pt_node *node, in
         for (int j = 0; j < dense->n_dims; j++)
             b.used[d][j].noise = NULL;
     }
-    b.identity = PT_TAKE(arena, int32_t, longest);
-    for (int32_t i = 0; i < longest; i++)
-        b.identity[i] = i;
     for (int i = 0; i <= dense->n_dims; i++)
-        b.scratch[i] = PT_TAKE(arena, vec, longest);
+        b.scratch[i] = PT_TAKE(arena, vec, (int64_t)longest + AT_ONCE - 1);
     bool cheap_round = branched_dim >= 0 && pt_deficit(node, branched_dim) &&
                        b.n_needed[branched_dim] == node->n_open[branched_dim];
     int last_dim = branched_dim >= 0 ? branched_dim : 0;

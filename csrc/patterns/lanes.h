@@ -168,6 +168,14 @@ PT_INLINE vec add(vec a, vec b) {
 #endif
 }
 
+PT_INLINE void pt_add_lanes(float *restrict totals, vec more) {
+    lane lanes[LANES];
+    memcpy(lanes, &more, sizeof more);
+#pragma GCC unroll 1 /* which leaves the loop to be vectorized */
+    for (int i = 0; i < LANES; i++)
+        totals[i] += (float)lanes[i];
+}
+
 /* A *block* is the LANES elements that share a vector. */
 PT_INLINE int32_t blocks_for(int32_t n_elements) {
     return (int32_t)(((int64_t)n_elements + LANES - 1) / LANES);

@@ -3,6 +3,7 @@
 #include "patterns/sparse.h"
 
 enum { RUN = 1 << 14 }; /* vectors between two reports of work */
+enum { BLOCK = 512 };   /* cells that go through each step together, so that the steps vectorize */
 
 vec pt_sum_deep_box(const vec *cells, const axis *axes, int n_axes) {
     vec sum = {0};
@@ -22,6 +23,8 @@ static void lay_out(pt_walker *walker, pt_dense *dense, const pt_space *space) {
         }
         dense->strides[d][d] = count;
         count = pt_saturated_product(count, blocks_for(space->size[d]));
+        if (count > UINT32_MAX) /* 64 GB at the least; so a place fits in 32 bits */
+            pt_fail(walker->worker, PT_NO_MEMORY, 0);
         dense->copies[d] = PT_TAKE(walker->arena, vec, count);
         dense->n_vectors += count;
     }
@@ -55,16 +58,28 @@ static void fill_copy(pt_walker *walker, const pt_dense *dense, const pt_sparse 
         pt_spend(walker, 4 * (left > RUN ? RUN : left));
     }
     double per_unit = 1.0 / walker->problem->unit;
-    PT_FOR_CELLS (c, walker, sparse->n_cells, 5) {
-        uint32_t e = (uint32_t)sparse->at[d][c];
-        ptrdiff_t place = e / LANES * strides[d];
-        bool has_row = true;
-        for (int j = 0; j < space->n_dims; j++) {
-            has_row &= j == d || sparse->at[j][c] < space->n_rows[j];
-            place += j == d ? 0 : sparse->at[j][c] * strides[j];
+    for (int64_t start = 0; start < sparse->n_cells; start += BLOCK) {
+        int64_t n = sparse->n_cells - start < BLOCK ? sparse->n_cells - start : BLOCK;
+        const int32_t *own = sparse->at[d] + start, *degrees = sparse->degrees + start;
+        uint32_t places[BLOCK], has_no_row[BLOCK];
+        lane noises[BLOCK];
+        for (int64_t i = 0; i < n; i++) {
+            places[i] = (uint32_t)own[i] / LANES * (uint32_t)strides[d];
+            has_no_row[i] = 0;
+            /* The unit divides the degree, so rounding gives the exact quotient. */
+            noises[i] = dense->full - (lane)(int32_t)(degrees[i] * per_unit + 0.5);
         }
-        if (has_row) /* the unit divides the degree, so rounding gives the exact quotient */
-            copy[place][e % LANES] = dense->full - (lane)(sparse->degrees[c] * per_unit + 0.5);
+        for (int j = 0; j < space->n_dims; j++) {
+            const int32_t *at = sparse->at[j] + start, n_rows = space->n_rows[j];
+            for (int64_t i = 0, end = j == d ? 0 : n; i < end; i++) {
+                places[i] += (uint32_t)at[i] * (uint32_t)strides[j];
+                has_no_row[i] |= at[i] >= n_rows;
+            }
+        }
+        for (int64_t i = 0; i < n; i++)
+            if (!has_no_row[i])
+                copy[places[i]][(uint32_t)own[i] % LANES] = noises[i];
+        pt_spend(walker, 5 * n);
     }
     for (int j = 0; j < space->n_dims; j++)
         if (space->twin[j] > j)
