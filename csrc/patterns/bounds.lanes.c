@@ -279,12 +279,13 @@ static bool list_rows(bounder *b, int d) {
     return b->n_needed[d] >= pt_deficit(b->node, d);
 }
 
-/* The deficit of `lax_dim` is taken as 0, which is weaker, but reads only its chosen rows. */
+/* The deficit of `lax_dim` is taken as 0, which is weaker, but reads only its chosen rows. Such a
+ * round pays only for the pairs of dimensions that include it. */
 static bool bound_dimension(bounder *b, int d, int lax_dim) {
     memset(b->priorities + 64 * (size_t)b->node->space->first_word[d], 0,
            (size_t)blocks_for(b->node->space->size[d]) * LANES * sizeof(float));
     for (int j = 0; j < b->dense->n_dims; j++) {
-        if (j == d)
+        if (j == d || (lax_dim >= 0 && lax_dim != d && lax_dim != j))
             continue;
         int32_t n_open = b->node->n_open[d];
         if (!bound_by(b, d, j, lax_dim))

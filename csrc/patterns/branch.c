@@ -3,7 +3,7 @@
 
 /* One exclusion changes little, so a node is refined again only once its children have cost this
  * many times its last refinement. */
-enum { PATIENCE = 10 };
+enum { PATIENCE = 20 };
 
 static int pick_dimension(const pt_patterns *problem, const pt_visit *visit) {
     const pt_node *node = visit->level.node;

@@ -3,7 +3,7 @@
 
 /* The most that the logarithm of the ways to meet a small node's deficits may be. Counters cost
  * more from four dimensions on. */
-enum { SMALL_LOG_WAYS = 11, SMALL_LOG_WAYS_DEEP = 7 };
+enum { SMALL_LOG_WAYS = 11, SMALL_LOG_WAYS_DEEP = 6 };
 
 /* Compacting must shrink the tensor this much, and cost a fraction of the work done on it. */
 static const double LEAST_SHRINK = 1.3, WORK_PER_COPY = 3;
