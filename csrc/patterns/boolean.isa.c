@@ -24,224 +24,260 @@ typedef struct {
     int64_t count;
 } places;
 
+/* The span along a dimension other than the long one: counted, then other chosen, then open. */
+typedef struct {
+    int dim;
+    int32_t *elements;
+    int32_t n_counted, n_chosen, n_span;
+    ptrdiff_t stride;
+} axis;
+
 typedef struct {
     pt_walker *walker;
     const bit_tensor *tensor;
     pt_node *node;
     const ledger *known;
     ledger *own;
-    int32_t *spans[PT_MAX_DIMS]; /* counted, then other chosen, then open */
-    int32_t n_counted[PT_MAX_DIMS];
+    axis axes[PT_MAX_DIMS];
     uint64_t *long_span, *scratch;
 } refiner;
 
-static bool is_branched(const refiner *r, int d) {
-    return d != r->tensor->long_dim && pt_leads(r->node->space, d);
+/* The commonest tensor has this as a constant, so that the loops over it unroll. */
+typedef struct {
+    int n_axes;
+    size_t n_words;
+} shape;
+
+enum { NO_AXIS = PT_MAX_DIMS };
+
+PT_INLINE int twin_of(const refiner *r, int a) {
+    int twin = r->node->space->twin[r->axes[a].dim];
+    return twin - (twin > r->tensor->long_dim);
 }
 
-static void list_spans(refiner *r) {
-    for (int d = 0; d < r->tensor->n_dims; d++) {
-        if (d == r->tensor->long_dim)
-            continue;
-        int twin = r->node->space->twin[d];
-        if (twin < d) {
-            r->spans[d] = r->spans[twin], r->n_counted[d] = r->n_counted[twin];
+PT_INLINE void list_chosen(refiner *r, shape s) {
+    for (int a = 0; a < s.n_axes; a++) {
+        axis *x = &r->axes[a];
+        int d = x->dim = a + (a >= r->tensor->long_dim), twin = twin_of(r, a);
+        x->stride = r->tensor->strides[d];
+        x->n_chosen = r->node->n_chosen[d];
+        if (twin < a) {
+            x->elements = r->axes[twin].elements, x->n_counted = r->axes[twin].n_counted;
             continue;
         }
         pt_side side = pt_side_of(r->node, d);
         const uint64_t *counted = r->known->counted + r->node->space->first_word[d];
-        int32_t *next = r->spans[d] = PT_TAKE(r->walker->arena, int32_t, pt_span_size(r->node, d));
+        int32_t *next = x->elements = PT_TAKE(r->walker->arena, int32_t, pt_span_size(r->node, d));
         PT_FOR_BITS (e, w, side.n_words, counted[w])
             *next++ = e;
-        r->n_counted[d] = (int32_t)(next - r->spans[d]);
+        x->n_counted = (int32_t)(next - x->elements);
         PT_FOR_BITS (e, w, side.n_words, side.chosen[w] & ~counted[w])
             *next++ = e;
-        PT_FOR_BITS (e, w, side.n_words, side.open[w])
+    }
+}
+
+PT_INLINE void list_open(refiner *r, shape s) {
+    for (int a = 0; a < s.n_axes; a++) {
+        axis *x = &r->axes[a];
+        pt_side side = pt_side_of(r->node, x->dim);
+        int32_t *next = x->elements + x->n_chosen;
+        assert(x->n_chosen == r->node->n_chosen[x->dim]);
+        x->n_span = pt_span_size(r->node, x->dim);
+        PT_FOR_BITS (e, w, twin_of(r, a) < a ? 0 : side.n_words, side.open[w])
             *next++ = e;
     }
 }
 
-/* The dimension after d that is neither the long one nor skipped, or n_dims or more. */
-PT_INLINE int next_dim(const refiner *r, int d, int skipped) {
-    do
-        d++;
-    while (d == r->tensor->long_dim || d == skipped);
-    return d;
+/* The i-th axis of those that are not skipped. */
+PT_INLINE const axis *axis_at(const refiner *r, int i, int skipped) {
+    return &r->axes[i + (i >= skipped)];
 }
 
-/* Appends each combination of chosen elements, from dimension d on, that is not all counted. */
-static void list_new_from(const refiner *r, int d, int skipped, ptrdiff_t offset, bool is_new,
-                          places *list) {
-    int next = next_dim(r, d, skipped);
-    const int32_t *span = r->spans[d];
-    ptrdiff_t stride = r->tensor->strides[d];
-    int32_t n = r->node->n_chosen[d];
-    if (next < r->tensor->n_dims) {
-        for (int32_t i = 0; i < n; i++)
-            list_new_from(r, next, skipped, offset + span[i] * stride,
-                          is_new || i >= r->n_counted[d], list);
-        return;
-    }
-    ptrdiff_t *out = list->offsets + list->count;
-    for (int32_t i = is_new ? 0 : r->n_counted[d]; i < n; i++)
-        *out++ = offset + span[i] * stride;
-    list->count = out - list->offsets;
+PT_INLINE void list_along(const axis *x, ptrdiff_t offset, bool is_new, places *list) {
+    for (int32_t i = is_new ? 0 : x->n_counted; i < x->n_chosen; i++)
+        list->offsets[list->count++] = offset + x->elements[i] * x->stride;
 }
 
-static places list_new(const refiner *r, int skipped) {
+/* Appends each combination of chosen elements, on n > 1 axes, that is not all counted. */
+static void list_new_on(const refiner *r, int n, int skipped, ptrdiff_t offset, bool is_new,
+                        places *list) {
+    const axis x = *axis_at(r, n - 1, skipped), last = *axis_at(r, 0, skipped);
+    for (int32_t i = 0; i < x.n_chosen; i++)
+        if (n > 2)
+            list_new_on(r, n - 1, skipped, offset + x.elements[i] * x.stride,
+                        is_new || i >= x.n_counted, list);
+        else
+            list_along(&last, offset + x.elements[i] * x.stride, is_new || i >= x.n_counted, list);
+}
+
+PT_INLINE places list_new(const refiner *r, shape s, int skipped) {
+    int n = s.n_axes - (skipped != NO_AXIS);
     int64_t n_all = 1, n_old = 1;
-    for (int d = 0; d < r->tensor->n_dims; d++)
-        if (d != r->tensor->long_dim && d != skipped) {
-            n_all *= r->node->n_chosen[d];
-            n_old *= r->n_counted[d];
-        }
+    for (int i = 0; i < n; i++) {
+        n_all *= axis_at(r, i, skipped)->n_chosen;
+        n_old *= axis_at(r, i, skipped)->n_counted;
+    }
     places list = {PT_TAKE(r->walker->arena, ptrdiff_t, n_all - n_old + 1), 0};
-    if (n_all > n_old)
-        list_new_from(r, next_dim(r, -1, skipped), skipped, 0, false, &list);
+    if (n == 1)
+        list_along(axis_at(r, 0, skipped), 0, false, &list);
+    else if (n_all > n_old)
+        list_new_on(r, n, skipped, 0, false, &list);
     pt_spend(r->walker, 20 + n_all);
     return list;
 }
 
-static inline void meet(uint64_t *bits, const uint64_t *rows, places at, int32_t n_words) {
+PT_INLINE void meet(uint64_t *bits, const uint64_t *rows, places at, size_t n_words) {
     enum { FEW_WORDS = 8 };
-    for (int32_t w = 0; n_words < FEW_WORDS && w < n_words; w++) {
+    for (size_t w = 0; n_words < FEW_WORDS && w < n_words; w++) {
         uint64_t word = bits[w];
         for (int64_t i = 0; i < at.count; i++)
-            word &= rows[at.offsets[i] + w];
+            word &= (rows + at.offsets[i])[w];
         bits[w] = word;
     }
     for (int64_t i = 0; n_words >= FEW_WORDS && i < at.count; i++)
-        pt_intersect(bits, bits, rows + at.offsets[i], (size_t)n_words);
+        pt_intersect(bits, bits, rows + at.offsets[i], n_words);
 }
 
 /* Drops the long dimension's elements that lack a cell with the chosen ones. */
-static bool narrow_long_side(refiner *r) {
+PT_INLINE bool narrow_long_side(refiner *r, shape s) {
     int d = r->tensor->long_dim;
     pt_side side = pt_side_of(r->node, d);
     uint64_t *live = r->scratch, lost = 0;
-    for (int32_t w = 0; w < side.n_words; w++)
-        live[w] = pt_live_word(side, w);
-    places at = list_new(r, d);
-    meet(live, r->tensor->rows, at, side.n_words);
-    for (int32_t w = 0; w < side.n_words; w++) {
+    int32_t n_open = 0;
+    for (size_t w = 0; w < s.n_words; w++)
+        live[w] = pt_live_word(side, (int32_t)w);
+    places at = list_new(r, s, NO_AXIS);
+    meet(live, r->tensor->rows, at, s.n_words);
+    for (size_t w = 0; w < s.n_words; w++) {
         lost |= side.chosen[w] & ~live[w];
         side.excluded[w] &= live[w];
-        r->long_span[w] = side.chosen[w] | (side.open[w] &= live[w]);
+        n_open += pt_count_bits(side.open[w] &= live[w]);
+        r->long_span[w] = side.chosen[w] | side.open[w];
     }
-    pt_recount(r->node, d);
+    r->node->n_open[d] = n_open;
     pt_spend(r->walker, (4 + at.count) * (1 + side.n_words / 4));
     return !lost && pt_span_size(r->node, d) >= r->node->least[d];
 }
 
 /* Drops the elements that would keep too little of the long side, and marks as `costless` those
  * that keep all of it. */
-PT_INLINE void filter_side_of(refiner *r, int d, float *priorities, uint64_t *costless,
-                              size_t n_words) {
+PT_INLINE void filter_side_of(refiner *r, shape s, int a, float *priorities, uint64_t *costless) {
     const bit_tensor *t = r->tensor;
     pt_node *node = r->node;
+    int d = r->axes[a].dim, twin = twin_of(r, a);
     pt_side side = pt_side_of(node, d);
-    size_t first = (size_t)t->first_kept[d];
-    int twin = node->space->twin[d];
-    places own = list_new(r, d), twins = twin == d ? (places){0} : list_new(r, twin);
+    places own = list_new(r, s, a), twins = twin == a ? (places){0} : list_new(r, s, twin);
     const uint64_t *must_keep = pt_side_of(node, t->long_dim).chosen, *long_span = r->long_span;
-    int32_t least = node->least[t->long_dim], n_long = pt_span_size(node, t->long_dim);
-    int64_t cost = 4 + (1 + own.count + twins.count) * (1 + (int64_t)n_words / 4);
+    size_t first = (size_t)t->first_kept[d] * s.n_words;
+    const uint64_t *rows = t->rows, *kept_before = r->known->kept ? r->known->kept + first : NULL;
+    uint64_t *all_kept = r->own->kept + (s.n_axes > 1 ? first : 0);
+    ptrdiff_t along = r->axes[a].stride, across = r->axes[twin].stride;
+    int32_t least = node->least[t->long_dim], n_long = pt_span_size(node, t->long_dim), n_open = 0;
+    bool must_keep_any = node->n_chosen[t->long_dim];
+    int64_t cost = 4 + (1 + own.count + twins.count) * (1 + (int64_t)s.n_words / 4);
     for (int32_t w = 0; w < side.n_words; w++) {
         uint64_t live = side.open[w] | side.excluded[w], enough = 0, whole = 0;
         for (uint64_t left = live; left; left &= left - 1) {
             int bit = pt_lowest_bit(left);
             int32_t e = 64 * w + bit;
-            uint64_t *kept = t->rows + e * t->strides[d]; /* in a matrix, that is all */
-            if (t->n_dims > 2) {
-                size_t at = (first + (size_t)e) * n_words;
-                kept = r->own->kept + at;
-                pt_intersect(kept, r->known->kept ? r->known->kept + at : long_span, long_span,
-                             n_words);
-                meet(kept, t->rows + e * t->strides[d], own, (int32_t)n_words);
-                if (twin != d)
-                    meet(kept, t->rows + e * t->strides[twin], twins, (int32_t)n_words);
+            const uint64_t *kept = rows + e * along; /* in a matrix, that is all */
+            if (s.n_axes > 1) {
+                size_t at = (size_t)e * s.n_words;
+                pt_intersect(all_kept + at, kept_before ? kept_before + at : long_span, long_span,
+                             s.n_words);
+                meet(all_kept + at, rows + e * along, own, s.n_words);
+                meet(all_kept + at, rows + e * across, twins, twins.count ? s.n_words : 0);
+                kept = all_kept + at;
             }
-            int64_t count = pt_count_both(kept, long_span, n_words);
-            bool lacks = node->n_chosen[t->long_dim] && !pt_is_subset(must_keep, kept, n_words);
+            int64_t count = pt_count_both(kept, long_span, s.n_words);
+            bool lacks = must_keep_any && !pt_is_subset(must_keep, kept, s.n_words);
             enough |= (uint64_t)((count >= least) & !lacks) << bit;
             whole |= (uint64_t)(count == n_long) << bit;
-            priorities[e] = -(float)count;
+            priorities[e] = -(float)(int32_t)count;
         }
-        side.open[w] &= enough;
+        n_open += pt_count_bits(side.open[w] &= enough);
         side.excluded[w] &= enough;
         costless[w] = whole;
         pt_spend(r->walker, cost * pt_count_bits(live));
     }
-    pt_recount(node, d);
+    pt_set_counts(node, d, node->n_chosen[d], n_open);
 }
 
 /* Short bitsets are common, and their loops unroll once the length is a constant. */
-static void filter_side(refiner *r, int d, float *priorities, uint64_t *costless) {
-    switch (r->tensor->n_words) {
+PT_INLINE void filter_side(refiner *r, shape s, int a, float *priorities, uint64_t *costless) {
+    switch (s.n_words) {
     case 1:
-        filter_side_of(r, d, priorities, costless, 1);
+        filter_side_of(r, (shape){s.n_axes, 1}, a, priorities, costless);
         break;
     case 2:
-        filter_side_of(r, d, priorities, costless, 2);
+        filter_side_of(r, (shape){s.n_axes, 2}, a, priorities, costless);
         break;
     case 3:
-        filter_side_of(r, d, priorities, costless, 3);
+        filter_side_of(r, (shape){s.n_axes, 3}, a, priorities, costless);
         break;
     case 4:
-        filter_side_of(r, d, priorities, costless, 4);
+        filter_side_of(r, (shape){s.n_axes, 4}, a, priorities, costless);
         break;
     default:
-        filter_side_of(r, d, priorities, costless, (size_t)r->tensor->n_words);
+        filter_side_of(r, s, a, priorities, costless);
     }
 }
 
-PT_INLINE bool meet_row(const refiner *r, const uint64_t *row, bool strict, uint64_t *bits) {
-    int32_t n_words = r->tensor->n_words;
+PT_INLINE bool meet_row(const uint64_t *row, size_t n_words, bool strict, uint64_t *bits) {
     if (strict)
-        return pt_is_subset(bits, row, (size_t)n_words);
+        return pt_is_subset(bits, row, n_words);
     uint64_t any = 0;
-    for (int32_t w = 0; w < n_words; w++)
+    for (size_t w = 0; w < n_words; w++)
         any |= bits[w] &= row[w];
     return any;
 }
 
-/* Intersects `bits` with the rows of the span in the dimensions after d, less the skipped one.
- * False once no bit is left or, if `strict`, once any bit would go. */
-static bool meet_span(const refiner *r, int d, int skipped, const uint64_t *row, bool strict,
-                      uint64_t *bits) {
-    const bit_tensor *t = r->tensor;
-    if ((d = next_dim(r, d, skipped)) >= t->n_dims)
-        return meet_row(r, row, strict, bits);
-    bool is_last = next_dim(r, d, skipped) >= t->n_dims;
-    int32_t n = pt_span_size(r->node, d), i = n;
+static bool meet_deep_span(const refiner *r, int n, int skipped, const uint64_t *row, bool strict,
+                           uint64_t *bits);
+
+/* Intersects `bits` with the rows of the span on the first n axes that are not skipped. False once
+ * no bit is left or, if `strict`, once any bit would go. */
+PT_INLINE bool meet_span(const refiner *r, int n, size_t n_words, int skipped, const uint64_t *row,
+                         bool strict, uint64_t *bits) {
+    if (!n)
+        return meet_row(row, n_words, strict, bits);
+    const axis *x = axis_at(r, n - 1, skipped);
+    int32_t i = x->n_span;
     for (; i > 0; i--) { /* open elements fail soonest */
-        const uint64_t *inner = row + r->spans[d][i - 1] * t->strides[d];
-        if (!(is_last ? meet_row(r, inner, strict, bits)
-                      : meet_span(r, d, skipped, inner, strict, bits)))
+        const uint64_t *inner = row + x->elements[i - 1] * x->stride;
+        if (!(n == 1 ? meet_row(inner, n_words, strict, bits)
+                     : meet_deep_span(r, n - 1, skipped, inner, strict, bits)))
             break;
     }
-    pt_spend(r->walker, (1 + n - i) * (int64_t)(3 + t->n_words / 4));
+    pt_spend(r->walker, (1 + x->n_span - i) * (int64_t)(3 + n_words / 4));
     return !i;
 }
 
-static bool covers_span(const refiner *r, int d, int32_t e) {
-    return meet_span(r, -1, d, r->tensor->rows + e * r->tensor->strides[d], true, r->long_span);
+static bool meet_deep_span(const refiner *r, int n, int skipped, const uint64_t *row, bool strict,
+                           uint64_t *bits) {
+    return meet_span(r, n, (size_t)r->tensor->n_words, skipped, row, strict, bits);
+}
+
+PT_INLINE bool covers_span(const refiner *r, shape s, int a, int32_t e) {
+    return meet_span(r, s.n_axes - 1, s.n_words, a, r->tensor->rows + e * r->axes[a].stride, true,
+                     r->long_span);
 }
 
 /* An element with every cell of the span extends any pattern that lacks it. If it is excluded, none
  * is closed; if it is open, the closed ones hold it. */
-static bool close_span(refiner *r, uint64_t *costless, bool *grew) {
+PT_INLINE bool close_span(refiner *r, shape s, uint64_t *costless, bool *grew) {
     pt_node *node = r->node;
-    for (int d = 0; d < r->tensor->n_dims; d++) {
-        if (!is_branched(r, d))
+    for (int a = 0; a < s.n_axes; a++) {
+        int d = r->axes[a].dim, twin = twin_of(r, a);
+        if (twin < a)
             continue;
         pt_side side = pt_side_of(node, d);
-        int twin = node->space->twin[d];
         uint64_t *bits = costless + node->space->first_word[d];
         PT_FOR_BITS (e, w, side.n_words, bits[w] &= side.open[w] | side.excluded[w])
-            if (!covers_span(r, d, e) || (twin != d && !covers_span(r, twin, e)))
+            if (!covers_span(r, s, a, e) || (twin != a && !covers_span(r, s, twin, e)))
                 bits[w] ^= (uint64_t)1 << (e & 63);
-        pt_keep_chained(r->walker->query, node, d, bits);
+        if (r->walker->query->reach[d])
+            pt_keep_chained(r->walker->query, node, d, bits);
         PT_FOR_BITS (e, w, side.n_words, bits[w]) {
             if (pt_has_bit(side.excluded, (size_t)e))
                 return false;
@@ -251,9 +287,9 @@ static bool close_span(refiner *r, uint64_t *costless, bool *grew) {
     }
     pt_side side = pt_side_of(node, r->tensor->long_dim);
     uint64_t any = 0;
-    for (int32_t w = 0; w < side.n_words; w++)
+    for (size_t w = 0; w < s.n_words; w++)
         any |= r->scratch[w] = side.excluded[w];
-    return !any || !meet_span(r, -1, -1, r->tensor->rows, false, r->scratch);
+    return !any || !meet_deep_span(r, s.n_axes, NO_AXIS, r->tensor->rows, false, r->scratch);
 }
 
 /* Lists the open twins that may be in a pattern which a costless one does not extend. Returns their
@@ -284,20 +320,17 @@ PT_INLINE int32_t list_uncovered(const refiner *r, int d, int32_t pivot, int32_t
 
 /* Among links in time, a costless twin is a *pivot*: it extends each pattern whose other twins it
  * covers. So the closed ones hold it or one that it does not cover, and the node owes those. */
-static bool owe_to_pivot(const refiner *r, const uint64_t *costless, uint64_t *owed) {
+PT_INLINE bool owe_to_pivot(const refiner *r, shape s, const uint64_t *costless, uint64_t *owed) {
     pt_node *node = r->node;
     int d = !r->tensor->long_dim;
-    if (node->owed || r->tensor->n_dims != 3 || node->space->twin[d] == d ||
-        r->walker->query->reach[d])
+    if (node->owed || s.n_axes != 2 || node->space->twin[d] == d || r->walker->query->reach[d])
         return true;
     pt_side side = pt_side_of(node, d);
     uint64_t *uncovered = PT_TAKE(r->walker->arena, uint64_t, side.n_words);
-    size_t n_words = (size_t)r->tensor->n_words;
     int32_t fewest = node->n_open[d] + 1;
     costless += node->space->first_word[d];
     PT_FOR_BITS (e, w, side.n_words, costless[w] & (side.open[w] | side.excluded[w])) {
-        int32_t count = n_words == 1 ? list_uncovered(r, d, e, fewest, uncovered, 1)
-                                     : list_uncovered(r, d, e, fewest, uncovered, n_words);
+        int32_t count = list_uncovered(r, d, e, fewest, uncovered, s.n_words);
         if (count < fewest) {
             fewest = count;
             node->owed = memcpy(owed, uncovered, (size_t)side.n_words * sizeof *owed);
@@ -309,20 +342,20 @@ static bool owe_to_pivot(const refiner *r, const uint64_t *costless, uint64_t *o
     return true;
 }
 
-static bool refine_once(refiner *r, pt_level *level, bool *again) {
+PT_INLINE bool refine_once(refiner *r, shape s, pt_level *level, bool *again) {
     pt_walker *walker = r->walker;
     pt_node *node = r->node;
     const bit_tensor *t = r->tensor;
     uint64_t *costless = PT_TAKE(walker->arena, uint64_t, node->space->n_words);
     if (!pt_deduce(walker, node))
         return false;
-    list_spans(r);
-    if (!narrow_long_side(r))
+    list_chosen(r, s);
+    if (!narrow_long_side(r, s))
         return false;
-    for (int d = 0; d < t->n_dims; d++) {
-        size_t first = (size_t)node->space->first_word[d];
-        if (is_branched(r, d))
-            filter_side(r, d, level->priorities + 64 * first, costless + first);
+    for (int a = 0; a < s.n_axes; a++) {
+        size_t first = (size_t)node->space->first_word[r->axes[a].dim];
+        if (twin_of(r, a) >= a)
+            filter_side(r, s, a, level->priorities + 64 * first, costless + first);
     }
     memcpy(r->own->counted, node->chosen, (size_t)node->space->n_words * sizeof(uint64_t));
     r->known = r->own;
@@ -331,19 +364,19 @@ static bool refine_once(refiner *r, pt_level *level, bool *again) {
         return false;
     if ((*again = pt_span_size(node, t->long_dim) < n_long))
         return true;
-    list_spans(r);
+    list_open(r, s);
     bool grew = false;
     uint64_t *covering = PT_TAKE(walker->arena, uint64_t, node->space->n_words);
     memcpy(covering, costless, (size_t)node->space->n_words * sizeof *covering);
-    if (!close_span(r, covering, &grew))
+    if (!close_span(r, s, covering, &grew))
         return false;
-    for (int d = 0; d < t->n_dims; d++)
-        n_open += d == t->long_dim ? 0 : node->n_open[d];
-    /* A wider chosen range may bring excluded elements within its gap. */
+    for (int a = 0; a < s.n_axes; a++)
+        n_open += node->n_open[r->axes[a].dim];
     for (int32_t w = 0; grew && w < node->space->n_words; w++)
         costless[w] &= ~node->excluded[w]; /* those may lack cells with what was just chosen */
     if (n_open)
-        return owe_to_pivot(r, costless, level->spare);
+        return owe_to_pivot(r, s, costless, level->spare);
+    /* A wider chosen range may bring excluded elements within its gap. */
     if ((*again = grew && walker->problem->has_gaps))
         return true;
     if (pt_span_has_shape(walker->query, node))
@@ -372,7 +405,9 @@ static bool refine(pt_walker *walker, pt_visit *visit) {
     r.scratch = PT_TAKE(arena, uint64_t, t->n_words);
     bool alive = true;
     for (bool again = true; alive && again;)
-        alive = refine_once(&r, level, &again);
+        alive = t->n_dims == 3 && t->n_words == 1
+                    ? refine_once(&r, (shape){2, 1}, level, &again)
+                    : refine_once(&r, (shape){t->n_dims - 1, (size_t)t->n_words}, level, &again);
     pt_arena_release(arena, mark);
     return alive;
 }

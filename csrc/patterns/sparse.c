@@ -228,10 +228,14 @@ static bool cut_series(pt_walker *walker, pt_sparse *sparse, int d, int32_t cut)
     return !level.given;
 }
 
-/* A matrix whose elements are `all_live` can skip settling, since its kernels peel faster. */
+/* A node whose elements are `all_live` can skip settling, if its kernel peels faster. */
 static void search(pt_walker *walker, pt_sparse *sparse, bool all_live) {
     assert(pt_sparse_is_valid(sparse));
     pt_solver *solver = all_live ? pt_matrix_solver(walker->problem, sparse) : NULL;
+    if (all_live && pt_bitsets_pay(walker->problem, sparse)) {
+        pt_compact_sparse(walker, sparse, (int32_t *[PT_MAX_DIMS]){0});
+        solver = walker->problem->search_boolean;
+    }
     while (!solver && settle(walker, sparse)) {
         pt_plan plan = pt_plan_for(walker, sparse);
         if ((solver = plan.solver))

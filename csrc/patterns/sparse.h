@@ -51,6 +51,8 @@ typedef struct {
 
 /* The kernel of a matrix, if one suits the node as it is. Its elements must all be live. */
 pt_solver *pt_matrix_solver(const pt_patterns *problem, const pt_sparse *sparse);
+/* True if a tensor's bitsets would be so full that their kernel peels it faster than lists do. */
+bool pt_bitsets_pay(const pt_patterns *problem, const pt_sparse *sparse);
 /* The node must be compact. */
 pt_plan pt_plan_for(pt_walker *walker, const pt_sparse *sparse);
 /* In a matrix, a dimension such that the other is all open, or -1. */

@@ -152,6 +152,13 @@ static double dense_bytes(const pt_patterns *problem, const pt_node *node) {
     return bytes;
 }
 
+bool pt_bitsets_pay(const pt_patterns *problem, const pt_sparse *sparse) {
+    const pt_node *node = sparse->node;
+    return problem->n_dims > 2 && !problem->has_gaps && !node->owed &&
+           !must_stay_sparse(problem, node) && pt_bitset_dimension(problem, node) >= 0 &&
+           dense_bytes(problem, node) <= GOOD_BITSET_BYTES_PER_CELL * (double)sparse->n_cells;
+}
+
 /* The chance that two cells have the same element in this dimension. */
 static double collision_rate(pt_walker *walker, const pt_sparse *sparse, int d) {
     pt_mark mark = pt_arena_mark(walker->arena);
