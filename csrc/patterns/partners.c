@@ -164,6 +164,11 @@ static int32_t count_higher_partners(const pt_nursery *n) {
     return count;
 }
 
+/* The chosen element's own slice must find enough in so many inner fibres. */
+static bool are_enough(const pt_nursery *n, int32_t n_fibres) {
+    return (int64_t)n_fibres * PT_FULL_DEGREE >= n->needed.by_slice[n->dim];
+}
+
 /* A fibre that has too little with the partners is in no pattern, and so adds to no overlap. True
  * if so many went that another round should pay. */
 static bool drop_poor_fibres(pt_nursery *n) {
@@ -171,7 +176,7 @@ static bool drop_poor_fibres(pt_nursery *n) {
     int64_t *overlaps = n->sums[n->dim], needed = n->needed.to_join;
     int32_t n_kept = 0, n_before = n->n_inner;
     sum_own_cells(n);
-    for (int32_t i = 0; i < n_before; i++) {
+    for (int32_t i = 0; i < n_before && are_enough(n, n_kept + n_before - i); i++) {
         pt_crossing fibre = n->inner[i];
         const pt_member *start = index->members + fibre.own + 1, *end = index->members + fibre.end;
         int64_t lacking = n->needed.by_fibre - fibre.degree;
@@ -225,14 +230,20 @@ static bool find_by_overlap(pt_nursery *n) {
     const int64_t *overlaps = n->sums[d];
     if (n->needed.to_join) {
         list_fibres(n);
-        if (counts_own_loop(n))
-            add_own_loop(n);
         if (n->n_dims > 2)
             peel_slice(n);
+        if (!are_enough(n, n->n_inner))
+            return false;
+        if (counts_own_loop(n))
+            add_own_loop(n);
         add_overlaps(n, true);
-        for (bool again = true; again; again = drop_poor_fibres(n))
+        for (bool again = true; again;) {
             if (1 + count_higher_partners(n) < n->parent->least[d])
                 return false;
+            again = drop_poor_fibres(n);
+            if (!are_enough(n, n->n_inner))
+                return false;
+        }
     }
     for (int32_t i = 0; i < n->parent->n_chosen[d]; i++)
         if (overlaps[n->origins[d][i]] < n->needed.to_join)
