@@ -1,8 +1,6 @@
 /* Nodes whose candidates are too rare for bitsets: each anchor lists the candidates it holds. */
 #include "itemsets/tree.h"
 
-#include "runtime/bits.h"
-
 enum {
     ENTRIES_PER_TICK = 1 << 16, /* a fraction of a millisecond */
     BLOCK_ENTRIES = 1024,       /* within the first cache */
@@ -55,6 +53,31 @@ static void renumber(pt_itemset_walker *walker, const pt_itemset_node *node, pt_
         tally[node->candidates[c].tag] = 0;
 }
 
+/* Some entries in a row, and the list that each is in. */
+typedef struct {
+    int64_t start;
+    int32_t n, n_ended;
+    uint32_t anchors[BLOCK_ENTRIES];
+} block;
+
+/* Marks where lists start and carries each mark on, so that no loop ends with a list. */
+static bool next_block(pt_itemset_walker *walker, pt_lists lists, block *b) {
+    int64_t start = b->start += b->n, n_left = lists.starts[lists.n_lists] - start;
+    int32_t n = b->n = n_left < BLOCK_ENTRIES ? (int32_t)n_left : BLOCK_ENTRIES;
+    int32_t n_ended = b->n_ended;
+    uint32_t anchor = (uint32_t)n_ended;
+    memset(b->anchors, 0, (size_t)n * sizeof *b->anchors);
+    while (n && lists.starts[n_ended + 1] < start + n) {
+        n_ended++;
+        b->anchors[lists.starts[n_ended] - start] = (uint32_t)n_ended;
+    }
+    for (int32_t i = 0; i < n; i++)
+        b->anchors[i] = anchor = b->anchors[i] > anchor ? b->anchors[i] : anchor;
+    pt_tick(walker->worker, 2 * (int64_t)n + n_ended - b->n_ended);
+    b->n_ended = n_ended;
+    return n;
+}
+
 static void draw_columns(pt_itemset_walker *walker, pt_itemset_node *node, pt_lists lists) {
     uint64_t *columns = pt_new_columns(walker, node);
     size_t n_words = node->anchors.n_words;
@@ -62,12 +85,11 @@ static void draw_columns(pt_itemset_walker *walker, pt_itemset_node *node, pt_li
         node->candidates[i].column = memset(columns + (size_t)i * n_words, 0, 8 * n_words);
         pt_tick(walker->worker, (int64_t)n_words / 4);
     }
-    for (int32_t anchor = 0; anchor < lists.n_lists; anchor++) {
-        int64_t start = lists.starts[anchor], end = lists.starts[anchor + 1];
-        for (int64_t i = start; i < end; i++)
-            pt_set_bit(columns + lists.entries[i] * n_words, (size_t)anchor);
-        pt_tick(walker->worker, 4 + end - start);
-    }
+    block b;
+    b.start = b.n = b.n_ended = 0;
+    while (next_block(walker, lists, &b))
+        for (int32_t i = 0; i < b.n; i++)
+            pt_set_bit(columns + lists.entries[b.start + i] * n_words, b.anchors[i]);
     pt_look_ahead(walker, node);
 }
 
@@ -78,12 +100,11 @@ static void keep_lists(pt_itemset_walker *walker, pt_itemset_node *node, pt_list
     starts[0] = starts[1] = 0;
     for (int32_t i = 0; i < node->n_candidates; i++)
         starts[i + 2] = starts[i + 1] + node->candidates[i].count;
-    for (int32_t anchor = 0; anchor < lists.n_lists; anchor++) {
-        int64_t start = lists.starts[anchor], end = lists.starts[anchor + 1];
-        for (int64_t i = start; i < end; i++)
-            anchors[starts[lists.entries[i] + 1]++] = (uint32_t)anchor;
-        pt_tick(walker->worker, 4 + 2 * (end - start));
-    }
+    block b;
+    b.start = b.n = b.n_ended = 0;
+    while (next_block(walker, lists, &b))
+        for (int32_t i = 0; i < b.n; i++)
+            anchors[starts[lists.entries[b.start + i] + 1]++] = b.anchors[i];
     node->by_anchor = lists;
     node->by_candidate = (pt_lists){node->n_candidates, starts, anchors};
     node->tally = PT_ZEROS(walker->arena, int32_t, node->n_candidates);

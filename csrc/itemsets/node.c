@@ -1,17 +1,8 @@
 /* From a node to its child, and the rules that prune the tree. */
 #include "itemsets/tree.h"
 
-#include "runtime/bits.h"
-
 enum { LATER_TURN = 1, INSIDE_TURN = 2 }; /* turn 0 is for those that a rule needs */
 enum { FEW_TO_SORT = 16 };                /* plain insertion is fastest for so many */
-
-static void insert_item(pt_itemset_node *node, const pt_element *element) {
-    int32_t i = node->length++;
-    for (; i > 0 && node->items[i - 1]->id > element->id; i--)
-        node->items[i] = node->items[i - 1];
-    node->items[i] = element;
-}
 
 const pt_bounds *pt_stretch_box(pt_itemset_walker *walker, const pt_bounds *box,
                                 const pt_element *element) {
@@ -54,7 +45,7 @@ static bool absorb_perfect(pt_itemset_node *node) {
     int32_t n_kept = 0, n_open = node->n_open, n = node->n_candidates;
     for (int32_t i = 0; i < n_open; i++)
         if (pt_is_perfect(node, &node->candidates[i]))
-            insert_item(node, node->candidates[i].element);
+            pt_add_item(node, node->candidates[i].element);
         else
             node->candidates[n_kept++] = node->candidates[i];
     if (n_kept < n_open)
@@ -207,12 +198,15 @@ static void inherit(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
 static bool has_perfect_among(pt_itemset_walker *walker, const pt_itemset_node *node,
                               const pt_itemset_node *parent, int32_t start, int32_t end,
                               bool *covered) {
-    int64_t work = 3 + (int64_t)node->anchors.n_words / 16;
+    const pt_anchors anchors = node->anchors;
+    pt_tick(walker->worker, 2 * (end - start));
     for (int32_t i = start; i < end; i++) {
-        pt_candidate candidate = parent->candidates[i];
-        pt_tick(walker->worker, work);
-        if (candidate.count < node->count ||
-            !pt_is_subset(node->anchors.bits, candidate.column, node->anchors.n_words) ||
+        const pt_candidate *other = &parent->candidates[i];
+        if ((other->count < anchors.count) | ((*anchors.bits & ~*other->column) != 0))
+            continue;
+        pt_tick(walker->worker, 3 + (int64_t)anchors.n_words / 8);
+        pt_candidate candidate = *other;
+        if (!pt_is_subset(anchors.bits, candidate.column, anchors.n_words) ||
             !pt_fits(node->box, walker->index->guards, &candidate))
             continue;
         if (candidate.inside)
@@ -284,12 +278,15 @@ void pt_open_branch(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
     bool all = walker->kind == PT_ALL;
     int32_t end =
         parent->last_takes_all && branch + 1 == parent->n_branches ? parent->n_open : branch + 1;
-    node->items = PT_TAKE(walker->arena, const pt_element *,
-                          parent->length + (all ? 1 : parent->n_open - branch));
-    memcpy(node->items, parent->items, (size_t)parent->length * sizeof *node->items);
+    memcpy(node->ids, parent->ids, sizeof node->ids);
+    if ((node->items = parent->items)) {
+        node->items = PT_TAKE(walker->arena, const pt_element *,
+                              parent->length + (all ? 1 : parent->n_open - branch));
+        memcpy(node->items, parent->items, (size_t)parent->length * sizeof *node->items);
+    }
     node->length = parent->length;
     for (int32_t i = branch; i < end; i++)
-        insert_item(node, parent->candidates[i].element);
+        pt_add_item(node, parent->candidates[i].element);
     node->count = added->count;
     node->box = added->inside ? parent->box : pt_stretch_box(walker, parent->box, added->element);
     node->is_answer = node->length >= walker->min_length;

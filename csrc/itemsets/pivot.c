@@ -28,8 +28,10 @@ static const pt_element *element_of(pt_itemset_walker *walker, uint32_t code) {
 }
 
 static void reserve(pt_itemset_walker *walker, pt_itemset_node *node, int32_t n_candidates) {
-    const pt_element *pivot = node->items[0];
     node->candidates = PT_TAKE(walker->arena, pt_candidate, n_candidates);
+    if (!node->items)
+        return;
+    const pt_element *pivot = node->items[0];
     node->items = PT_TAKE(walker->arena, const pt_element *, (size_t)n_candidates + 1);
     node->items[0] = pivot;
 }
@@ -244,10 +246,13 @@ static bool has_earlier_twin(pt_itemset_walker *walker, int32_t rank) {
 void pt_open_pivot(pt_itemset_walker *walker, pt_itemset_node *node, int32_t rank) {
     const pt_item_index *index = walker->index;
     const pt_track *track = &index->items[rank].present;
-    node->items = PT_TAKE(walker->arena, const pt_element *, 1);
-    node->items[0] = element_of(walker, survey_of(walker, rank).own);
-    node->box = pt_stretch_box(walker, NULL, node->items[0]);
-    node->length = 1;
+    const pt_element *pivot = element_of(walker, survey_of(walker, rank).own);
+    bool as_bitmap = walker->problem->base.layout.bitmap_words[0];
+    node->items = as_bitmap ? NULL : PT_TAKE(walker->arena, const pt_element *, 1);
+    memset(node->ids, 0, sizeof node->ids);
+    node->length = 0;
+    pt_add_item(node, pivot);
+    node->box = pt_stretch_box(walker, NULL, pivot);
     node->count = (int32_t)track->count;
     node->is_answer = walker->min_length <= 1;
     if (walker->kind == PT_ALL && walker->max_length == 1)

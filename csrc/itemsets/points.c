@@ -141,14 +141,17 @@ void pt_list_points(pt_worker *worker, pt_item_index *index, pt_track *const *tr
     int64_t *keys = index->point_keys = PT_TAKE(kept, int64_t, most_points);
     int32_t *ends = (index->point_starts = PT_TAKE(kept, int32_t, most_points + 1)) + 1;
     int32_t point = -1, n_cells = ends[-1] = 0;
+    const uint8_t *states = events->states;
+    const int32_t *items = events->items, *ranks = index->ranks;
     for (int64_t i = 0, previous = -1; i < sorted.n; i++) {
         pt_tick_row(worker, i);
-        if (events->states[sorted.rows[i]] != PT_PRESENT)
+        int64_t key = sorted.keys[i], row = sorted.rows[i];
+        if (states[row] != PT_PRESENT)
             continue;
-        point += sorted.keys[i] != previous;
-        keys[point] = previous = sorted.keys[i];
+        point += key != previous;
+        keys[point] = previous = key;
         ends[point] = ++n_cells;
-        *next[index->ranks[events->items[sorted.rows[i]]]]++ = point;
+        *next[ranks[items[row]]]++ = point;
     }
     index->n_points = point + 1;
     list_ranks(worker, index, n_cells);

@@ -9,6 +9,7 @@
 
 #include "itemsets/best.h"
 #include "itemsets/strata.h"
+#include "runtime/bits.h"
 
 typedef struct {
     pt_problem base;
@@ -22,6 +23,8 @@ typedef struct {
     bool one_effect;              /* only one element may stand in a consequent */
     int64_t rarest_effect;        /* the least count of an item that may */
 } pt_itemset_problem;
+
+enum { PT_FEW_ITEMS = 128 }; /* a bitmap of them is no longer than a usual list, and sorts faster */
 
 /* Lists of numbers, back to back. */
 typedef struct {
@@ -46,7 +49,8 @@ typedef struct {
 } pt_bounds;
 
 typedef struct pt_itemset_node {
-    const pt_element **items; /* by id */
+    const pt_element **items; /* by id; or NULL if results are bitmaps, and then */
+    uint64_t ids[PT_FEW_ITEMS / 64];
     int32_t length, count;
     const pt_bounds *box;
     bool is_answer;
@@ -167,6 +171,17 @@ static inline int32_t pt_branch_count(const pt_itemset_walker *walker, const pt_
     const pt_item_index *index = walker->index;
     return node->parent ? node->candidates[branch].count
                         : (int32_t)index->items[branch % index->n_items].present.count;
+}
+
+static inline void pt_add_item(pt_itemset_node *node, const pt_element *element) {
+    int32_t i = node->length++;
+    if (!node->items) {
+        pt_set_bit(node->ids, element->id);
+        return;
+    }
+    for (; i > 0 && node->items[i - 1]->id > element->id; i--)
+        node->items[i] = node->items[i - 1];
+    node->items[i] = element;
 }
 
 static inline void pt_add_candidate(pt_itemset_node *node, pt_candidate candidate, bool open) {

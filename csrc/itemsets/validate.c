@@ -49,6 +49,8 @@ bool pt_is_valid_item_index(const pt_item_index *index) {
 
 /* The elements ascend, and the box is the smallest around them and within the spans. */
 static bool has_valid_items(const pt_itemset_walker *walker, const pt_itemset_node *node) {
+    if (!node->items)
+        return pt_count_both(node->ids, node->ids, PT_FEW_ITEMS / 64) == node->length;
     for (int32_t i = 1; i < node->length; i++)
         REQUIRE(node->items[i - 1]->id < node->items[i]->id);
     for (int d = 0; d < walker->n_axes; d++) {

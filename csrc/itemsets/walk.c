@@ -7,7 +7,6 @@ enum {
     LEAST_TALLY = 1 << 16, /* a tally this long is cheap, however few the rows */
     TALLY_PER_ROW = 4,     /* a longer one must not outweigh the index */
     FEW_CANDIDATES = 16,   /* their subsets cannot fill the memory */
-    FEW_ITEMS = 128,       /* a bitmap of them is no longer than a usual list, and sorts faster */
     MOST_TIES = 1000000,   /* about a second of putting them in order */
     SCOUTED_NODES = 50000  /* some tens of milliseconds, which only one thread can use */
 };
@@ -109,22 +108,10 @@ static void emit_itemset(pt_itemset_walker *walker, const pt_itemset_node *node)
         return;
     uint32_t length = pt_lists_wanted(walker->worker) ? (uint32_t)node->length : 0;
     uint32_t *ids = pt_emit(walker->worker, &count, &length), corner = node->box->corner;
-    int32_t n_words = walker->problem->base.layout.bitmap_words[0];
-    if (!n_words) {
-        for (uint32_t i = 0; i < length; i++)
-            ids[i] = node->items[i]->id - corner;
-        return;
-    }
-    uint64_t low = 0, high = 0;
-    for (uint32_t i = 0; i < length; i++) {
-        uint32_t id = node->items[i]->id - corner;
-        low |= (uint64_t)(id < 64) << id % 64;
-        high |= (uint64_t)(id >= 64) << id % 64;
-    }
-    uint32_t words[] = {(uint32_t)low, (uint32_t)(low >> 32), (uint32_t)high,
-                        (uint32_t)(high >> 32)};
-    for (int32_t w = 0; w < n_words; w++)
-        ids[w] = words[w];
+    for (uint32_t i = 0; node->items && i < length; i++)
+        ids[i] = node->items[i]->id - corner;
+    for (int32_t w = 0, n = walker->problem->base.layout.bitmap_words[0]; w < n; w++)
+        ids[w] = length ? (uint32_t)(node->ids[w / 2] >> w % 2 * 32) : 0;
 }
 
 /* A candidate that is present wherever the itemset is, and that the itemset may predict. */
@@ -281,7 +268,7 @@ pt_problem *pt_itemsets_new(const pt_events *events, const pt_itemset_limits *li
                             pt_itemset_kind kind) {
     assert(limits->by == PT_BY_COUNT);
     pt_layout layout = {.n_numbers = 1, .n_lists = 1};
-    if (!events->n_axes && events->n_items <= FEW_ITEMS)
+    if (!events->n_axes && events->n_items <= PT_FEW_ITEMS)
         layout.bitmap_words[0] = (events->n_items + 31) / 32;
     pt_itemset_problem *p = new_problem(events, limits, layout);
     if (p)
