@@ -17,10 +17,19 @@ pt_sparse pt_new_sparse(pt_arena *arena, pt_node *node, int n_dims, int64_t capa
 static void copy_live_cells(pt_walker *walker, const pt_sparse *from, pt_sparse *to) {
     int n_dims = to->node->space->n_dims;
     pt_side sides[PT_MAX_DIMS];
-    for (int d = 0; d < n_dims; d++)
+    bool all_live = true;
+    for (int d = 0; d < n_dims; d++) {
         sides[d] = pt_side_of(to->node, d);
-    int64_t n_kept = 0;
-    PT_FOR_CELLS (c, walker, from->n_cells, 5) {
+        all_live &= pt_count_live(to->node, d) == to->node->space->size[d];
+    }
+    for (int d = 0; all_live && from != to && d <= n_dims; d++) {
+        const int32_t *column = d < n_dims ? from->at[d] : from->degrees;
+        int32_t *copy = d < n_dims ? to->at[d] : to->degrees;
+        PT_FOR_CELLS (c, walker, from->n_cells, 1)
+            copy[c] = column[c];
+    }
+    int64_t n_kept = all_live ? from->n_cells : 0;
+    PT_FOR_CELLS (c, walker, from->n_cells - n_kept, 5) {
         bool live = true;
         for (int d = 0; d < n_dims; d++)
             live &= pt_is_live(sides[d], to->at[d][n_kept] = from->at[d][c]);
