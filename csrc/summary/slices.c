@@ -90,24 +90,36 @@ static inline bool is_blank(const sm_slice *slice) {
     return slice->all_sum == 0 && slice->all_size == 0;
 }
 
+static inline bool is_mostly_listed(const walk *w) {
+    return w->climber->n_listed > w->climber->tensor->cells->sizes[w->along] / 2;
+}
+
+static void list_the_rest(const walk *w) {
+    sm_climber *climber = w->climber;
+    int32_t *listed = climber->listed, n_listed = 0;
+    for (int32_t label = 0, n = climber->tensor->cells->sizes[w->along]; label < n; label++) {
+        listed[n_listed] = label;
+        n_listed += climber->sums[label] >= 1;
+    }
+    climber->n_listed = n_listed;
+}
+
 static inline void add_degrees(const walk *w, int32_t start, int32_t end, const uint64_t *holders) {
     sm_climber *climber = w->climber;
     const int32_t *labels = w->tree->levels[w->last_level].labels, *degrees = w->tree->degrees;
     double *sums = climber->sums;
     int32_t *listed = climber->listed, n_listed = climber->n_listed;
-    /* While most labels are new, a branch on that would be a toss-up. Later it is the cheaper way.
-     */
-    bool mostly_listed = n_listed > climber->tensor->cells->sizes[w->along] / 2;
-    for (int32_t i = start; !mostly_listed && i < end; i++) {
-        listed[n_listed] = labels[i];
-        n_listed += sums[labels[i]] < 1;
-        sums[labels[i]] += degrees[i];
-    }
-    for (int32_t i = start; mostly_listed && i < end; i++) {
-        double before = sums[labels[i]];
-        sums[labels[i]] = before + degrees[i];
-        if (PT_UNLIKELY(before < 1))
-            listed[n_listed++] = labels[i];
+    /* Once most labels have been met, `list_the_rest` finds the others at less cost. */
+    if (is_mostly_listed(w)) {
+#pragma GCC unroll 4
+        for (int32_t i = start; i < end; i++)
+            sums[labels[i]] += degrees[i];
+    } else {
+        for (int32_t i = start; i < end; i++) {
+            listed[n_listed] = labels[i];
+            n_listed += sums[labels[i]] < 1;
+            sums[labels[i]] += degrees[i];
+        }
     }
     climber->n_listed = n_listed;
     sm_spend(climber, 15 + (int64_t)(end - start) * (holders ? 5 : 2));
@@ -205,9 +217,15 @@ static void descend(const walk *w, int level, int32_t node, int32_t label,
     int32_t start = here->children[node], end = here->children[node + 1];
     if (level + 1 < w->last_level) {
         const bool *holds = w->climber->holds[below->dim];
-        for (int32_t child = start; child < end; child++)
-            if (holds[below->labels[child]])
+        for (int32_t first = start; first < end; first += end - first < 64 ? end - first : 64) {
+            uint64_t held = 0; /* a branch on each child would be a toss-up */
+            for (int32_t i = end - first < 64 ? end - first : 64; i-- > 0;)
+                held = 2 * held + holds[below->labels[first + i]];
+            for (; held; held &= held - 1) {
+                int32_t child = first + pt_lowest_bit(held);
                 descend(w, level + 1, child, below->labels[child], holders);
+            }
+        }
         sm_spend(w->climber, 15 + 2 * (int64_t)(end - start));
     } else if (w->tree->observed) {
         add_observations(w, start, end, holders);
@@ -317,6 +335,8 @@ static void move_sums(const walk *w) {
     int along = w->along;
     double *sums = climber->sums, least = 0;
     int32_t n_kept = 0, n_own = climber->box.sizes[along];
+    if (is_mostly_listed(w))
+        list_the_rest(w);
     if (climber->n_listed > MANY_LABELS && tensor->outline->fewest[along] == 1 &&
         !tensor->outline->reach[along]) {
         for (int32_t i = 0; i < n_own; i++)
