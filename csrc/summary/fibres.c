@@ -24,9 +24,11 @@ static void order_levels(const pt_cells *cells, sm_tree *tree, int32_t along) {
 /* Sorted rows lie all over the input, so their labels are fetched this many before their turn. */
 enum { ROWS_AHEAD = 24 };
 
-PT_INLINE void fetch_labels(const sm_tensor *tensor, const int32_t *rows, int32_t i, int first,
-                            int end) {
-    for (int d = first; d < end && tensor->n_rows - i > ROWS_AHEAD; d++)
+/* A sort takes so many rows through each step together, so that they wait for memory together. */
+enum { BLOCK = 256 };
+
+PT_INLINE void fetch_labels(const sm_tensor *tensor, const int32_t *rows, int32_t i) {
+    for (int d = 0; d < tensor->cells->n_dims && tensor->n_rows - i > ROWS_AHEAD; d++)
         pt_prefetch(&tensor->cells->ids[d][rows[i + ROWS_AHEAD]]);
 }
 
@@ -40,10 +42,16 @@ static void sort_by(pt_worker *worker, const sm_tensor *tensor, int32_t dim, con
         next[ids[row] + 1] += counts(tensor, row);
     for (int32_t label = 0; label < size; label++)
         next[label + 1] += next[label];
-    for (int32_t i = 0; i < tensor->n_rows; i++) {
-        fetch_labels(tensor, from, i, dim, dim + 1);
-        to[next[ids[from[i]]]++] = from[i];
-        pt_tick(worker, 8);
+    for (int64_t start = 0; start < tensor->n_rows; start += BLOCK) {
+        int32_t places[BLOCK];
+        int64_t n = tensor->n_rows - start < BLOCK ? tensor->n_rows - start : BLOCK;
+        for (int64_t i = 0; i < n; i++)
+            pt_prefetch(&next[places[i] = ids[from[start + i]]]);
+        for (int64_t i = 0; i < n; i++)
+            pt_prefetch(&to[places[i] = next[places[i]]++]);
+        for (int64_t i = 0; i < n; i++)
+            to[places[i]] = from[start + i];
+        pt_tick(worker, 8 * n);
     }
     pt_arena_release(&worker->arena, mark);
 }
@@ -74,7 +82,7 @@ static void sort_and_count(pt_worker *worker, void *context, int32_t along) {
                 buffers[level % 2]);
     tree->levels[0].n_nodes = cells->sizes[tree->levels[0].dim];
     for (int32_t i = 0; i < tensor->n_rows; i++) {
-        fetch_labels(tensor, tree->rows, i, 0, cells->n_dims);
+        fetch_labels(tensor, tree->rows, i);
         for (int level = first_new_level(cells, tree, i); level < cells->n_dims; level++)
             tree->levels[level].n_nodes++;
         pt_tick(worker, 10);
@@ -90,7 +98,7 @@ static void fill(pt_worker *worker, void *context, int32_t along) {
     int last = cells->n_dims - 1;
     for (int32_t i = 0; i < tensor->n_rows; i++) {
         int32_t row = tree->rows[i];
-        fetch_labels(tensor, tree->rows, i, 0, cells->n_dims);
+        fetch_labels(tensor, tree->rows, i);
         while (made[0] <= cells->ids[levels[0].dim][row])
             levels[0].children[made[0]++] = made[1];
         for (int level = first_new_level(cells, tree, i); level <= last; level++) {

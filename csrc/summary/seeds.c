@@ -4,6 +4,7 @@
 
 enum {
     REWEIGH_AFTER = 150, /* work for each row: weighing then takes under a tenth of the time */
+    LEAVES_PER_PART = 8, /* a cache line of weights */
     MAX_DRAWS = 32,      /* for a cell that is still badly predicted */
     /* Where the mean degree is this low, the best boxes lie around busy labels, which few cells
      * lead to. One seed in so many looks there; more would be dear. */
@@ -50,12 +51,22 @@ static double cell_gain(const sm_model *model, int32_t leaf) {
 
 static void weigh_cells(pt_worker *leader, sm_seeds *seeds, const sm_model *model) {
     const sm_tensor *tensor = model->tensor;
-    if (!seeds->weights)
+    int32_t n_parts = tensor->n_rows / LEAVES_PER_PART + 1;
+    if (!seeds->weights) {
         seeds->weights = PT_TAKE(&leader->problem->arena, double, tensor->n_rows);
+        seeds->parts = PT_TAKE(&leader->problem->arena, int32_t, n_parts + 1);
+    }
     double total = 0;
     for (int32_t leaf = 0; leaf < tensor->n_rows; leaf++) {
         seeds->weights[leaf] = total += cell_gain(model, leaf);
         pt_tick(leader, 10);
+    }
+    for (int32_t part = 0, leaf = 0; part <= n_parts; part++) {
+        double start = (double)part / n_parts * total;
+        while (leaf < tensor->n_rows - 1 && seeds->weights[leaf] <= start)
+            leaf++;
+        seeds->parts[part] = leaf;
+        pt_tick(leader, LEAVES_PER_PART);
     }
 }
 
@@ -80,8 +91,9 @@ void sm_weigh(pt_worker *leader, sm_seeds *seeds, const sm_model *model, int64_t
 }
 
 static int32_t draw_leaf(const sm_tensor *tensor, const sm_seeds *seeds, uint64_t *state) {
-    double target = draw_share(state) * seeds->weights[tensor->n_rows - 1];
-    int32_t low = 0, high = tensor->n_rows - 1;
+    double share = draw_share(state), target = share * seeds->weights[tensor->n_rows - 1];
+    int32_t n_parts = tensor->n_rows / LEAVES_PER_PART + 1, part = (int32_t)(share * n_parts);
+    int32_t low = seeds->parts[part], high = seeds->parts[part + (part < n_parts)];
     while (low < high) {
         int32_t middle = low + (high - low) / 2;
         if (seeds->weights[middle] > target)

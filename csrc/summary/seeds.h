@@ -10,9 +10,10 @@ typedef struct {
     const pt_fragments *fragments; /* or NULL */
     double *promise;               /* by fragment: its gain when last judged, less for each use */
     double *weights;               /* by leaf: the running total of what each would gain alone */
-    int64_t screening;             /* the work that a seed may spend on choosing where to start */
-    int64_t weighed_at;            /* the search's work at the time */
-    int64_t n_changes;             /* and the model's */
+    int32_t *parts;    /* the leaves at even steps of that sum, so that a draw reads little of it */
+    int64_t screening; /* the work that a seed may spend on choosing where to start */
+    int64_t weighed_at; /* the search's work at the time */
+    int64_t n_changes;  /* and the model's */
 } sm_seeds;
 
 /* A well-mixed function of a counter, which stands in for chance. */

@@ -9,8 +9,8 @@ static const double HOPELESS_SHARE = 0.25;
 
 /* More slices than the second cache holds are fetched so many cells before they are needed. */
 enum { CACHED_SLICES = 8192, SLICES_AHEAD = 16 };
-/* The same for the nodes of a box's labels, in two steps. */
-enum { NODES_AHEAD = 4 };
+/* The nodes of a box's labels, their fibres and their first slices are fetched so far apart. */
+enum { NODES_AHEAD = 2 };
 
 /* In a shorter fibre, one more loop costs more than it saves. */
 enum { LONG_FIBRE = 24 };
@@ -164,6 +164,21 @@ PT_NOINLINE static void add_doubtful_degrees(const walk *w, int32_t start, int32
     sm_spend(climber, 15 + (int64_t)(end - start) * (holders ? 7 : 3));
 }
 
+static inline bool has_many_slices(const walk *w) {
+    return w->climber->tensor->cells->sizes[w->along] > CACHED_SLICES;
+}
+
+/* For the first cells of a fibre. */
+PT_INLINE void fetch_slices(const walk *w, int32_t start, int32_t end) {
+    const int32_t *labels = w->tree->levels[w->last_level].labels;
+    const double *weights = w->climber->tensor->weights[w->along];
+    for (int32_t i = start; i < end && i - start < SLICES_AHEAD; i++) {
+        pt_prefetch(&w->climber->slices[labels[i]]);
+        if (weights)
+            pt_prefetch(&weights[labels[i]]);
+    }
+}
+
 PT_INLINE void add_some_observations(const walk *w, int32_t start, int32_t end,
                                      const uint64_t *holders) {
     sm_climber *climber = w->climber;
@@ -171,12 +186,12 @@ PT_INLINE void add_some_observations(const walk *w, int32_t start, int32_t end,
     const double *sums = w->tree->observed, *sizes = w->tree->expected, *tries = w->tree->trials;
     double one_trial = !climber->tensor->complete;
     int32_t *listed = climber->listed, n_listed = climber->n_listed;
-    bool fetches = climber->tensor->cells->sizes[w->along] > CACHED_SLICES;
-    for (int32_t i = start; fetches && i < end && i - start < SLICES_AHEAD; i++)
-        pt_prefetch(&climber->slices[labels[i]]);
+    bool fetches = has_many_slices(w);
+    if (fetches && w->last_level > 1)
+        fetch_slices(w, start, end);
     for (int32_t i = start; i < end; i++) {
         if (fetches && end - i > SLICES_AHEAD)
-            pt_prefetch(&climber->slices[labels[i + SLICES_AHEAD]]);
+            fetch_slices(w, i + SLICES_AHEAD, i + SLICES_AHEAD + 1);
         sm_slice *slice = &climber->slices[labels[i]];
         double sum = sums[i], size = sizes ? sizes[i] : 0, trials = tries ? tries[i] : one_trial;
         double open = 1;
@@ -236,21 +251,36 @@ static void descend(const walk *w, int level, int32_t node, int32_t label,
     }
 }
 
+/* Both ends of a top node's children, which is all of a short fibre. */
+PT_INLINE void fetch_children(const walk *w, const int32_t *ends) {
+    pt_prefetch(&w->tree->levels[1].labels[ends[0]]);
+    pt_prefetch(&w->tree->levels[1].labels[ends[1]]);
+    if (w->last_level == 1 && w->tree->observed) {
+        pt_prefetch(&w->tree->observed[ends[0]]);
+        pt_prefetch(&w->tree->observed[ends[0] + (ends[1] - ends[0]) / 2]);
+        pt_prefetch(&w->tree->observed[ends[1]]);
+    }
+}
+
 static void add_rows(walk w, int along) {
     const sm_box *box = &w.climber->box;
     w.tree = &w.climber->tensor->along[w.along = along];
     int top = w.tree->levels[0].dim;
     const sm_level *levels = w.tree->levels;
     const int32_t *labels = box->labels[top];
-    for (int32_t i = 0, n = box->sizes[top]; i < n; i++) {
-        if (n - i > NODES_AHEAD) {
-            pt_prefetch(&levels[0].children[labels[i + NODES_AHEAD]]);
-            int32_t first = levels[0].children[labels[i + NODES_AHEAD / 2]];
-            pt_prefetch(&levels[1].labels[first]);
-            if (w.last_level == 1 && w.tree->observed)
-                pt_prefetch(&w.tree->observed[first]);
-        }
-        descend(&w, 0, labels[i], labels[i], w.holders);
+    int32_t n = box->sizes[top];
+    bool fetches = w.last_level == 1 && w.tree->observed && has_many_slices(&w);
+    for (int64_t i = -3 * NODES_AHEAD; i < n; i++) {
+        int64_t near = i + NODES_AHEAD, middle = near + NODES_AHEAD, far = middle + NODES_AHEAD;
+        if (far < n)
+            pt_prefetch(&levels[0].children[labels[far]]);
+        if (middle >= 0 && middle < n)
+            fetch_children(&w, levels[0].children + labels[middle]);
+        if (fetches && near >= 0 && near < n)
+            fetch_slices(&w, levels[0].children[labels[near]],
+                         levels[0].children[labels[near] + 1]);
+        if (i >= 0)
+            descend(&w, 0, labels[i], labels[i], w.holders);
     }
 }
 
