@@ -83,6 +83,37 @@ def test_all_paths_agree_past_one_word_of_elements(name, instruction_set, each_p
                 assert_frame_equal(frame.tensor.closed_patterns(**query), expected)
 
 
+def test_sums_around_16_bits_are_exact(instruction_set, each_path):
+    for noise in (32_765, 32_766, 32_767, 32_768, 65_540):  # of column 0, in hundredths
+        noises = np.diff(np.arange(701) * noise // 700)
+        frame = pl.DataFrame(np.argwhere(np.ones((700, 2))), ["a", "b"]).with_columns(
+            value=np.stack([100 - noises, np.full(700, 100)], axis=1).ravel() / 100
+        )
+        for limit in (32_765, 32_766, 32_767):
+            for path in each_path("default", "large"):
+                found = frame.tensor.closed_patterns({"a": 1, "b": limit / 100}, {"a": 700})
+                assert found["b"].to_list() == [[0, 1] if noise <= limit else [1]], path
+
+
+@pytest.mark.parametrize("shape", [(3, 22, 21), (2, 19, 19), (3, 9, 8, 7), (3, 90, 9)], ids=str)
+@pytest.mark.parametrize("limit", [math.inf, 325])
+def test_a_slice_may_have_more_noise_than_16_bits_hold(shape, limit, instruction_set, each_path):
+    rng = np.random.default_rng(shape)
+    degrees = np.ones(shape)
+    degrees[0] = 1 - (noise := math.ceil(32_768 / degrees[0].size) / 100)
+    degrees[1].flat[rng.choice(degrees[1].size, 7, replace=False)] = 0.2
+    dims = list("abcd"[: len(shape)])
+    frame = pl.DataFrame(np.argwhere(degrees), dims).with_columns(value=degrees.ravel())
+    limits = [limit, *(noise * degrees[0].size / n + 0.5 for n in shape[1:])]
+    query = {
+        "epsilon": dict(zip(dims, limits, strict=True)),
+        "min_size": {dim: n - 1 for dim, n in zip(dims, shape, strict=True)},
+    }
+    found = [frame.tensor.closed_patterns(**query) for _ in each_path("wide", "dense", "large")]
+    assert found[0].height > 1
+    assert found[0].rows() == found[1].rows() == found[2].rows()
+
+
 def test_sums_past_32_bits_are_exact(instruction_set):
     rows = pl.DataFrame({"a": range(5000)}).join(pl.DataFrame({"b": range(3)}), how="cross")
     frame = rows.with_columns(value=pl.col("b").replace_strict({0: 0.000001, 1: 0.5, 2: 1.0}))
