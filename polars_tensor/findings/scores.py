@@ -202,7 +202,7 @@ def _is_one_block(table: Measurements) -> bool:
     usual = np.median(table.values)
     if 2 * (n := int((others := table.values != usual).sum())) >= len(others):
         return False
-    sizes = sorted(len(np.unique(ids[others])) for ids in table.ids)
+    sizes = sorted(np.count_nonzero(np.bincount(ids[others])) for ids in table.ids)
     return math.prod(sizes) == n and bool(usual or sizes[-2] > 2)
 
 
