@@ -86,6 +86,11 @@ static keyed_rows expanded_runs(pt_worker *worker, const pt_item_index *index,
     return cells;
 }
 
+/* Thousands of lists grow at once, which is more than the processor follows by itself. */
+PT_INLINE void fetch_next_line(const void *place) {
+    pt_prefetch((const void *)((uintptr_t)place + PT_ALIGNMENT));
+}
+
 static void list_keys(pt_worker *worker, const pt_events *events, pt_track *const *tracks,
                       keyed_rows sorted) {
     size_t n_kinds = 3 * (size_t)events->n_items;
@@ -97,7 +102,9 @@ static void list_keys(pt_worker *worker, const pt_events *events, pt_track *cons
             keys += tracks[kind]->count;
         }
     for (int64_t i = 0; i < sorted.n; i++) {
-        *next[pt_row_kind(events, sorted.rows[i])]++ = sorted.keys[i];
+        int64_t *place = next[pt_row_kind(events, sorted.rows[i])]++;
+        *place = sorted.keys[i];
+        fetch_next_line(place);
         pt_tick_row(worker, i);
     }
 }
@@ -151,7 +158,9 @@ void pt_list_points(pt_worker *worker, pt_item_index *index, pt_track *const *tr
         point += key != previous;
         keys[point] = previous = key;
         ends[point] = ++n_cells;
-        *next[ranks[items[row]]]++ = point;
+        int32_t *place = next[ranks[items[row]]]++;
+        *place = point;
+        fetch_next_line(place);
     }
     index->n_points = point + 1;
     list_ranks(worker, index, n_cells);

@@ -46,14 +46,21 @@ static inline int64_t pt_count_both(const uint64_t *a, const uint64_t *b, size_t
     if (n_words >= 8) { /* each nibble looks up its own count */
         const __m256i counts = _mm256_broadcastsi128_si256(
             _mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
+        enum { MOST_WORDS = 124 }; /* whose counts add up within bytes */
         const __m256i nibble = _mm256_set1_epi8(15), zero = _mm256_setzero_si256();
         __m256i sums = zero;
-        for (; w + 4 <= n_words; w += 4) {
-            __m256i both = _mm256_loadu_si256((const __m256i *)(a + w)) &
-                           _mm256_loadu_si256((const __m256i *)(b + w));
-            __m256i low = _mm256_shuffle_epi8(counts, both & nibble);
-            __m256i high = _mm256_shuffle_epi8(counts, _mm256_srli_epi16(both, 4) & nibble);
-            sums += _mm256_sad_epu8(_mm256_add_epi8(low, high), zero);
+        while (w + 4 <= n_words) {
+            __m256i bytes = zero;
+            size_t end = n_words - w < MOST_WORDS ? n_words / 4 * 4 : w + MOST_WORDS;
+#pragma GCC unroll 2
+            for (; w < end; w += 4) {
+                __m256i both = _mm256_loadu_si256((const __m256i *)(a + w)) &
+                               _mm256_loadu_si256((const __m256i *)(b + w));
+                __m256i low = _mm256_shuffle_epi8(counts, both & nibble);
+                __m256i high = _mm256_shuffle_epi8(counts, _mm256_srli_epi16(both, 4) & nibble);
+                bytes = _mm256_add_epi8(bytes, _mm256_add_epi8(low, high));
+            }
+            sums += _mm256_sad_epu8(bytes, zero);
         }
         count = sums[0] + sums[1] + sums[2] + sums[3];
     }

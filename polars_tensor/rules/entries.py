@@ -153,4 +153,6 @@ def _states(frame: pl.DataFrame, value: str) -> States:
                 + with_flag("filter", "{0} >= 0 or {0} is null", value)
             )
         values = values > 0
+    if values.dtype == pl.Boolean and not values.has_nulls() and values.all():
+        return np.full(len(values), PRESENT, np.uint8)  # far sooner than Polars unpacks the bits
     return values.cast(pl.UInt8).fill_null(UNKNOWN).to_numpy()
