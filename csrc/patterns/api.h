@@ -93,7 +93,7 @@ enum {
     PT_STAY_LARGE = 2,    /* in the general kernels, and without counters */
     PT_GO_WIDE = 4,       /* with 64-bit lanes */
     PT_SHARE_ALL = 8,     /* give away every branch as a task */
-    PT_GO_DENSE = 16,     /* at the root */
+    PT_GO_DENSE = 16,     /* at the root, and in the shortest lanes that are exact */
     PT_START_SPARSE = 32, /* until an element is chosen, cutting any series */
     PT_SPREAD_OUT = 64,   /* start the graph kernel on many words, and pack it at once */
     PT_NOT_SHORT = 128    /* with lanes of 32 bits at least */

@@ -19,7 +19,7 @@
 /* Keeping the k smallest costs 2k steps a row. Past this k, a few bisections cost less. */
 enum { NETWORK = 6, BISECTIONS = 4 };
 
-enum { AT_ONCE = 4 };
+enum { AT_ONCE = 4 }; /* rows: with a k of 2, they fill 12 of 16 registers */
 
 typedef struct {
     const int32_t *elements; /* chosen, then open */
@@ -56,11 +56,12 @@ static vec bound_smallest(const vec *open, reduction r, vec high, vec *all_but_o
     vec low = {0}, best = {0}, h = high = vec_min(high, splat(CAP / k));
     *all_but_one = best;
     for (int step = 0; step < BISECTIONS; step++) {
-        vec short_of = {0}, n_below = {0};
+        vec short_of = {0}, n_below = {0}, highest_below = {0};
         for (int32_t i = 0; i < r.n_open; i++) {
-            vec gap = h - vec_min(open[i], h);
-            short_of = add(short_of, gap);
-            n_below = add(n_below, vec_min(gap, splat(1)));
+            vec is_below = open[i] < h;
+            short_of = add(short_of, (h - open[i]) & is_below);
+            n_below = add(n_below, is_below & 1);
+            highest_below = vec_max(highest_below, open[i] & is_below);
         }
         vec sum = vec_max(k * h - short_of, (vec){0});
         best = vec_max(best, sum);
@@ -68,8 +69,8 @@ static vec bound_smallest(const vec *open, reduction r, vec high, vec *all_but_o
         if (!above(n_below, splat(k)) && !step)
             break;
         low = blend(n_below > k, low, h);
-        high = blend(n_below > k, h, high);
-        h = (low + high) >> 1;
+        high = blend(n_below > k, highest_below, high); /* an epsilon may be far above all rows */
+        h = (low + high + 1) >> 1;
     }
     return best;
 }
@@ -104,7 +105,7 @@ PT_INLINE vec reduce_values(const vec *values, reduction r, int k, lane high, ve
     return sum;
 }
 
-/* The same on cells, for each row of `outer`. Some rows go together, as many as the registers hold,
+/* The same on cells, for each row of `outer`. Some rows go together,
  * and share the finding of each cell. So up to AT_ONCE - 1 floors are written past the last. */
 PT_INLINE void reduce_cells(const vec *cells, reduction outer, reduction r, int k, vec *floors) {
     const int n = k <= 2 ? AT_ONCE : 2;

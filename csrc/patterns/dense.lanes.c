@@ -49,6 +49,7 @@ static bool can_pack(const pt_space *space) {
     return space->n_dims <= 3;
 }
 
+/* True if a slice of the span has too many cells for packed counters, which must not. */
 static bool could_saturate(const pt_dense *dense, const pt_node *node) {
     int64_t volume = 1, shortest = INT32_MAX;
     for (int d = 0; d < dense->n_dims; d++) {

@@ -38,6 +38,22 @@ static int32_t find_unit(pt_walker *walker, const pt_cells *cells) {
     return (int32_t)unit;
 }
 
+/* The bounds multiply a least size by a row's noise or by an epsilon. If that saturated they would
+ * still hold, but might be too weak to end a search. */
+static bool bounds_fit_short_lanes(const pt_patterns *p) {
+    const pt_pattern_query *query = p->query;
+    bool may_rise = query->min_cells > 1 || query->goal.top_k || query->goal.n_instructions;
+    int64_t full = PT_FULL_DEGREE / p->unit;
+    for (int d = 0; d < p->n_dims; d++)
+        for (int j = 0; j < p->n_dims && query->epsilon[d] != INT64_MAX; j++) {
+            int64_t noise = query->epsilon[d] / p->unit + 1;
+            noise = p->n_dims == 2 && j != d && full < noise ? full : noise;
+            if (noise * (may_rise ? p->cells->sizes[j] : query->min_size[j]) > PT_SHORT_CAP)
+                return false;
+        }
+    return true;
+}
+
 /* Lanes saturate. That is exact if each limit is below saturation or infinite, and if one dimension
  * is limited, so that a pattern's noise can be summed over it. */
 static void choose_arithmetic(pt_patterns *p) {
@@ -50,7 +66,8 @@ static void choose_arithmetic(pt_patterns *p) {
     }
     p->wide = highest < 0 || highest >= PT_NARROW_CAP || p->forced_paths & PT_GO_WIDE;
     bool is_short = highest < PT_SHORT_CAP && PT_FULL_DEGREE / p->unit <= FINEST_SHORT &&
-                    !(p->forced_paths & PT_NOT_SHORT);
+                    !(p->forced_paths & PT_NOT_SHORT) &&
+                    (p->forced_paths & PT_GO_DENSE || bounds_fit_short_lanes(p));
     p->search_lanes = p->wide    ? PT_ISA_CHOOSE(pt_search_dense_wide)
                       : is_short ? PT_ISA_CHOOSE(pt_search_dense_short)
                                  : PT_ISA_CHOOSE(pt_search_dense);

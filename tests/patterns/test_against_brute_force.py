@@ -90,7 +90,7 @@ def test_sums_around_16_bits_are_exact(instruction_set, each_path):
             value=np.stack([100 - noises, np.full(700, 100)], axis=1).ravel() / 100
         )
         for limit in (32_765, 32_766, 32_767):
-            for path in each_path("default", "large"):
+            for path in each_path("default", "dense", "large"):
                 found = frame.tensor.closed_patterns({"a": 1, "b": limit / 100}, {"a": 700})
                 assert found["b"].to_list() == [[0, 1] if noise <= limit else [1]], path
 
@@ -112,6 +112,14 @@ def test_a_slice_may_have_more_noise_than_16_bits_hold(shape, limit, instruction
     found = [frame.tensor.closed_patterns(**query) for _ in each_path("wide", "dense", "large")]
     assert found[0].height > 1
     assert found[0].rows() == found[1].rows() == found[2].rows()
+
+
+def test_a_bound_past_16_bits_still_ends_the_search():
+    degrees = np.random.default_rng(0).integers(50, 91, (2000, 30)) / 100
+    degrees[:, :3] = 1
+    frame = pl.DataFrame(np.argwhere(degrees), ["a", "b"]).with_columns(value=degrees.ravel())
+    found = frame.tensor.closed_patterns({"a": 5, "b": 300}, {"a": 1500, "b": 2}, timeout=120)
+    assert found.drop("a").rows() == [([0, 1, 2], 6000, 1.0)]
 
 
 def test_sums_past_32_bits_are_exact(instruction_set):
