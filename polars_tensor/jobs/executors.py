@@ -129,17 +129,15 @@ class _ChildProcesses(_Processes):
     """
 
     def window(self) -> int:
-        if self._is_broken():  # Python 3.11 may lose a call that is made just as the pool breaks
+        # Python 3.11 may lose a call that is made just as the pool breaks.
+        if getattr(self._executor, "_broken", False):
             raise BrokenExecutor("one of its processes died")
         return super().window()
 
     def close(self) -> None:
-        if self._is_broken():  # the pool fails them, and would not end its workers if we cancelled
-            self._running.clear()
-        super().close()
-
-    def _is_broken(self) -> bool:
-        return bool(getattr(self._executor, "_broken", False))
+        # A pool that breaks with a cancelled call leaves its workers running. So no call is
+        # cancelled: each finds its file gone, and does nothing.
+        self._folder.cleanup()
 
     def _submit(self, function: Callable[..., T], /, *arguments: object) -> Future[T]:
         def read(call: Future[None]) -> None:

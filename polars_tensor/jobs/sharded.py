@@ -94,7 +94,7 @@ class ShardedSearch:
                             show_at = time.monotonic() + _SHOW_SECONDS
                 show(1, n_found)
         except BrokenExecutor as error:
-            raise SearchStopped(f"the executor broke down: {error}") from error
+            raise SearchStopped(f"the executor broke down: {str(error).rstrip('.')}") from error
 
     def _prepared(self, segments: Iterator[Segment]) -> Iterator[_Prepared | _Merged]:
         query, control, is_begun = self._query, self._control, self._plan.within_segment

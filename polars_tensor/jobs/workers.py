@@ -85,10 +85,11 @@ def run_remotely(ticket: Ticket, shard: Shard, pickled: bytes | None) -> Outcome
 
 
 def reply_in(file: Path, function: Callable[..., object], *arguments: object) -> None:
-    """Leave a call's value in a file of the job's, and make none if the job has ended."""
-    value = function(*arguments)
-    with file.open("r+b") as reply:
-        pickle.dump(value, reply, pickle.HIGHEST_PROTOCOL)
+    """Leave a call's value in a file of the job's, unless the job has ended and removed that."""
+    if file.exists():
+        value = function(*arguments)
+        with file.open("r+b") as reply:
+            pickle.dump(value, reply, pickle.HIGHEST_PROTOCOL)
 
 
 def forget(run: str) -> None:

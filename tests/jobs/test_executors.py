@@ -96,6 +96,27 @@ def test_a_worker_that_dies_as_it_replies_stops_the_job(searches, name, tmp_path
     assert not os.listdir(tmp_path)
 
 
+def test_a_stopped_job_cancels_no_call_and_leaves_no_work(search, tmp_path, after_shard):
+    class Watched(ProcessPoolExecutor):
+        def submit(self, *arguments):
+            if len(calls) >= 2:  # the later ones wait for the end of the job
+                super().submit(gate.wait)
+            calls.append(super().submit(*arguments))
+            return calls[-1]
+
+    calls = []
+    with SPAWN.Manager() as manager, Watched(1, SPAWN) as pool:
+        gate = manager.Event()
+        after_shard(lambda plan: plan.n_done == 2 and 1 / 0)
+        try:
+            with pytest.raises(ZeroDivisionError):
+                search.sink(tmp_path / "out.parquet", executor=pool)
+        finally:
+            gate.set()
+    assert len(calls) > 2
+    assert [call.exception() for call in calls] == [None] * len(calls)
+
+
 def test_a_call_that_a_breaking_pool_has_lost_stops_the_job(search, tmp_path):
     class Forgetful(ProcessPoolExecutor):
         def submit(self, *_):
