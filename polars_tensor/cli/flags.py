@@ -92,8 +92,10 @@ FLAGS = {
     ),
     "history": Flag("How far back the antecedent may lie: time=2m.", _spans, "NAME=SPAN"),
     "extent": Flag(
-        "Whether all groups were watched throughout, or each over its own range.",
-        ("shared", "group"),
+        "For how long each group was watched: over the whole table's range (shared), from its own "
+        "first row to its last (group), or to its true end, so that nothing follows its last row "
+        "(complete).",
+        ("shared", "group", "complete"),
     ),
     "antecedent": Flag("The items allowed on the left.", values.names, "ITEM,..."),
     "consequent": Flag("The items allowed on the right.", values.names, "ITEM,..."),
