@@ -86,18 +86,20 @@ PT_INLINE uint64_t gist_of(label it, int32_t width) {
 
 PT_INLINE uint32_t hash_of(label it, int32_t width) {
     if (width != PT_VIEW_BYTES)
-        return pt_stir(pt_stir(gist_of(it, width))) >> 32;
+        return pt_hash(gist_of(it, width)) >> 32;
     uint32_t length = length_of(it);
     if (length <= INLINE_BYTES) {
-        /* One to one in what the gist leaves out: three bytes, and the length. */
-        uint32_t rest = (((const view *)it.value)->offset ^ length << 24) * 0x9e3779b1;
-        return (pt_stir(pt_stir(word_in(it.value, 4))) >> 32) ^ (rest ^ rest >> 16) * 0x85ebca6b;
+        /* Two labels with the same gist and hash must be equal. So the hash is one to one in what
+         * the gist leaves out, three bytes and the length: a product by an odd number is. */
+        uint64_t hash = pt_hash(word_in(it.value, 4));
+        uint32_t rest = ((const view *)it.value)->offset ^ length << 24;
+        return (uint32_t)(hash >> 32) + rest * 0x9e3779b1;
     }
-    uint64_t hash = pt_stir(word_in(it.value, 0));
+    uint64_t hash = pt_mix(0, word_in(it.value, 0));
     const uint8_t *bytes = bytes_of(it);
     for (uint32_t at = 4; at + 8 < length; at += 8)
-        hash = pt_stir(hash ^ word_in(bytes, at));
-    return pt_stir(pt_stir(hash ^ word_in(bytes, length - 8))) >> 32;
+        hash = pt_mix(hash, word_in(bytes, at));
+    return pt_hash(hash + word_in(bytes, length - 8)) >> 32;
 }
 
 PT_INLINE bool same(label a, label b, int32_t width) {
@@ -198,8 +200,7 @@ typedef struct {
 } recents;
 
 PT_INLINE struct recent_view *place_among(recents *r, const char *value) {
-    uint64_t hash =
-        (word_in(value, 0) + word_in(value, 8) * 0x9e3779b97f4a7c15) * 0xbf58476d1ce4e5b9;
+    uint64_t hash = pt_mix(pt_mix(0, word_in(value, 0)), word_in(value, 8));
     return &r->views[hash >> (64 - RECENT_BITS)];
 }
 

@@ -6,7 +6,7 @@
 enum { BITS_A_CELL = 6 };
 
 static inline uint64_t slot_of(uint64_t hash, uint32_t n_slots) {
-    return (pt_stir(hash) >> 32) * n_slots >> 32;
+    return (pt_mix(0, hash) >> 32) * n_slots >> 32;
 }
 
 void pt_add_weights(uint16_t *sums, uint32_t n_slots, pt_hashes labels, const uint8_t *weights) {
@@ -36,7 +36,7 @@ void pt_filter_cells(uint64_t *words, uint32_t n_words, pt_hashes cells, bool ad
         if (i + PT_FETCH_AHEAD < cells.n)
             pt_prefetch(&words[slot_of(cells.values[i + PT_FETCH_AHEAD], n_words)]);
         uint64_t *word = &words[slot_of(cells.values[i], n_words)], bits = 0;
-        uint64_t places = pt_stir(pt_stir(cells.values[i]));
+        uint64_t places = pt_hash(cells.values[i]);
         for (int b = 0; b < BITS_A_CELL; b++, places <<= 6)
             bits |= (uint64_t)1 << (places >> 58);
         found[i] = (*word & bits) == bits;

@@ -1,5 +1,7 @@
 #include "itemsets/best.h"
 
+#include "runtime/heap.h"
+
 #include <math.h>
 
 pt_best pt_new_best(pt_arena *arena, pt_ranked_by by, int64_t k, _Atomic double *shared) {
@@ -73,21 +75,9 @@ int32_t pt_least_count(pt_best *best, pt_outlook outlook) {
     return best->least_count;
 }
 
-static void add_to_heap(pt_best *best, pt_standing row) {
-    pt_standing *heap = best->heap;
-    int64_t i = 0;
-    if (best->n < best->k) {
-        for (i = best->n++; i && pt_is_below(row, heap[(i - 1) / 2]); i = (i - 1) / 2)
-            heap[i] = heap[(i - 1) / 2];
-    } else {
-        for (int64_t child; (child = 2 * i + 1) < best->n; i = child) {
-            child += child + 1 < best->n && pt_is_below(heap[child + 1], heap[child]);
-            if (!pt_is_below(heap[child], row))
-                break;
-            heap[i] = heap[child];
-        }
-    }
-    heap[i] = row;
+static bool is_worse(const void *a, const void *b, const void *context) {
+    (void)context;
+    return pt_is_below(*(const pt_standing *)a, *(const pt_standing *)b);
 }
 
 bool pt_enter(pt_best *best, pt_standing row) {
@@ -96,7 +86,7 @@ bool pt_enter(pt_best *best, pt_standing row) {
     if (!best->k)
         return true;
     best->n_ties += !pt_is_below(best->bar, row);
-    add_to_heap(best, row);
+    pt_heap_offer((pt_heap_order){sizeof row, is_worse, NULL}, best->heap, &best->n, best->k, &row);
     if (best->n == best->k) {
         raise_bar(best, best->heap[0]);
         double shared = atomic_load_explicit(best->shared, memory_order_relaxed);

@@ -145,7 +145,7 @@ static memo *recall(const pt_counter *counter, const pt_question *q, int64_t *co
         return NULL;
     uint64_t hash = 0;
     for (int i = 0; i < q->n; i++)
-        hash = ((hash ^ hash >> 32) + name_of(q, i)) * 0x9e3779b97f4a7c15;
+        hash = pt_mix(hash, name_of(q, i));
     memo *m = &counter->memos[hash >> 40 & (counter->n_memos - 1)];
     bool same = m->n_terms == q->n;
     for (int i = 0; same && i < q->n; i++)

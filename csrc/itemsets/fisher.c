@@ -1,11 +1,10 @@
 /* Fisher's exact test, one-sided: the upper tail of a hypergeometric distribution. */
 #include "itemsets/measures.h"
+#include "runtime/factorials.h"
 #include "runtime/miner.h"
 
 #include <float.h>
 #include <math.h>
-
-enum { STIRLING_FROM = 20 }; /* from here on, four terms of the series fill a double */
 
 typedef struct {
     pt_problem base;
@@ -14,29 +13,14 @@ typedef struct {
     double *log_chances;
 } fisher_problem;
 
-static double stirling_rest(double n) {
-    double square = n * n;
-    return (1.0 / 12 - (1.0 / 360 - (1.0 / 1260 - 1.0 / 1680 / square) / square) / square) / n;
-}
-
-/* log(n! / (n - k)!). Two log-gammas would cancel to nothing on a grid of 10^15 points. */
-static double log_falling(int64_t n, int64_t k) {
-    double product = 1;
-    for (; k > 0 && n - k < STIRLING_FROM; k--)
-        product *= (double)(n - k + 1);
-    if (!k)
-        return log(product);
-    double top = (double)n, taken = (double)k, rest = (double)(n - k);
-    return log(product) + taken * (log(top) - 1) + (rest + 0.5) * log1p(taken / rest) +
-           stirling_rest(top) - stirling_rest(rest);
-}
-
 /* The log of the chance that `drawn` of n take at least k of the `marked`, for k past the mean,
  * where the terms only fall. */
 static double log_far_tail(int64_t k, int64_t drawn, int64_t marked, int64_t n) {
     assert(k <= drawn && k <= marked);
-    double log_first = log_falling(marked, k) + log_falling(n - marked, drawn - k) -
-                       log_falling(n, drawn) + log_falling(drawn, k) - log_falling(k, k);
+    double log_first = pt_log_falling_factorial(marked, k) +
+                       pt_log_falling_factorial(n - marked, drawn - k) -
+                       pt_log_falling_factorial(n, drawn) + pt_log_falling_factorial(drawn, k) -
+                       pt_log_falling_factorial(k, k);
     double sum = 0;
     for (double term = 1; term > DBL_EPSILON / 16 * sum; k++) {
         sum += term;

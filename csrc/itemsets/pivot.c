@@ -190,7 +190,7 @@ static uint32_t *tag_codes(pt_itemset_walker *walker, pt_lists lists, size_t *n_
     uint32_t *slots = PT_ZEROS(walker->arena, uint32_t, n_slots); /* tags plus one */
     for (size_t i = 0; i < n_entries; i++) {
         uint32_t code = lists.entries[i];
-        size_t slot = (size_t)((uint64_t)(code * 0x9e3779b1u) * n_slots >> 32);
+        size_t slot = (size_t)((pt_mix(0, code) >> 32) * n_slots >> 32);
         while (slots[slot] && codes[slots[slot] - 1] != code)
             slot = slot + 1 == n_slots ? 0 : slot + 1;
         if (!slots[slot]) {

@@ -151,47 +151,12 @@ static int64_t count_in_words(pt_worker *worker, const uint64_t *a, const uint64
     return count;
 }
 
-/* How to gather the bits of a word that a mask selects, and where they go. */
+/* How to gather the anchors' bits from one word, and where they go. */
 typedef struct {
-    uint64_t mask;
+    pt_bit_gather gather;
     size_t source;
     uint32_t word, bit;
-#ifndef __BMI2__
-    uint64_t moves[6];
-#endif
 } selector;
-
-#ifdef __BMI2__
-static inline void plan_moves(selector *s) {
-    (void)s;
-}
-
-static inline uint64_t selected(const selector *s, uint64_t word) {
-    return _pext_u64(word, s->mask);
-}
-#else
-/* Each bit goes right by the number of unselected bits below it, one binary digit at a time. */
-static inline void plan_moves(selector *s) {
-    uint64_t mask = s->mask, gaps = ~mask << 1;
-    for (int digit = 0; digit < 6; digit++) {
-        uint64_t odd = gaps;
-        for (int width = 1; width < 64; width *= 2)
-            odd ^= odd << width;
-        uint64_t moving = s->moves[digit] = odd & mask;
-        mask = (mask ^ moving) | moving >> (1 << digit);
-        gaps &= ~odd;
-    }
-}
-
-static inline uint64_t selected(const selector *s, uint64_t word) {
-    word &= s->mask;
-    for (int digit = 0; digit < 6; digit++) {
-        uint64_t moving = word & s->moves[digit];
-        word = (word ^ moving) | moving >> (1 << digit);
-    }
-    return word;
-}
-#endif
 
 static void pack(pt_worker *worker, pt_anchors anchors, const pt_shifted *columns, int32_t n,
                  uint64_t *out, size_t out_words) {
@@ -200,9 +165,7 @@ static void pack(pt_worker *worker, pt_anchors anchors, const pt_shifted *column
     size_t n_words = 0;
     uint32_t filled = 0;
     for (size_t w = 0; w < anchors.n_words; w++) {
-        plan[n_words] = (selector){
-            .mask = anchors.bits[w], .source = w, .word = filled / 64, .bit = filled % 64};
-        plan_moves(&plan[n_words]);
+        plan[n_words] = (selector){pt_plan_gather(anchors.bits[w]), w, filled / 64, filled % 64};
         filled += (uint32_t)pt_count_bits(anchors.bits[w]);
         n_words += anchors.bits[w] != 0;
     }
@@ -211,7 +174,7 @@ static void pack(pt_worker *worker, pt_anchors anchors, const pt_shifted *column
         uint64_t open = 0, spill = 0;
         uint32_t word = 0;
         for (size_t w = 0; w < n_words; w++) {
-            uint64_t bits = selected(&plan[w], word_at(r, plan[w].source));
+            uint64_t bits = pt_gather_bits(word_at(r, plan[w].source), &plan[w].gather);
             open = (plan[w].word == word ? open : spill) | bits << plan[w].bit;
             spill = bits >> 1 >> (63 - plan[w].bit);
             out[word = plan[w].word] = open;

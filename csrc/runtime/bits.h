@@ -2,6 +2,7 @@
 #ifndef PT_BITS_H
 #define PT_BITS_H
 
+#include "runtime/hash.h"
 #include "runtime/platform.h"
 
 #ifdef __AVX2__
@@ -20,15 +21,59 @@ static inline bool pt_has_bit(const uint64_t *bits, size_t i) {
     return bits[i / 64] >> i % 64 & 1;
 }
 
-/* One to one. Twice over, each bit of a word reaches all of the high half. */
 static inline uint64_t pt_stir(uint64_t word) {
-    return (word ^ word >> 32) * 0x9e3779b97f4a7c15;
+    return pt_mix(0, word);
 }
 
-/* Adds an id to a hash. */
-static inline uint64_t pt_mix(uint64_t hash, uint32_t id) {
-    hash = (hash + id + 1) * 0x9e3779b97f4a7c15;
-    return hash ^ hash >> 29;
+/* Gathers the bits of a word that a mask selects, side by side, as the instruction PEXT does.
+ * Without that instruction, planning for a mask costs far more than applying the plan, so a caller
+ * with one mask for many words keeps the plan. */
+typedef struct {
+    uint64_t mask;
+#ifndef __BMI2__
+    uint64_t moves[6];
+#endif
+} pt_bit_gather;
+
+#ifdef __BMI2__
+PT_INLINE pt_bit_gather pt_plan_gather(uint64_t mask) {
+    return (pt_bit_gather){mask};
+}
+
+PT_INLINE uint64_t pt_gather_bits(uint64_t word, const pt_bit_gather *plan) {
+    return _pext_u64(word, plan->mask);
+}
+#else
+/* Warren's "compress" (Hacker's Delight, 7-4): each bit goes right by the number of unselected bits
+ * below it, one binary digit of that number at a time. */
+PT_INLINE pt_bit_gather pt_plan_gather(uint64_t mask) {
+    pt_bit_gather plan = {.mask = mask};
+    uint64_t gaps = ~mask << 1;
+    for (int digit = 0; digit < 6; digit++) {
+        uint64_t odd = gaps;
+        for (int width = 1; width < 64; width *= 2)
+            odd ^= odd << width;
+        uint64_t moving = plan.moves[digit] = odd & mask;
+        mask = (mask ^ moving) | moving >> (1 << digit);
+        gaps &= ~odd;
+    }
+    return plan;
+}
+
+PT_INLINE uint64_t pt_gather_bits(uint64_t word, const pt_bit_gather *plan) {
+    word &= plan->mask;
+    for (int digit = 0; digit < 6; digit++) {
+        uint64_t moving = word & plan->moves[digit];
+        word = (word ^ moving) | moving >> (1 << digit);
+    }
+    return word;
+}
+#endif
+
+/* Plans and gathers in one step. */
+PT_INLINE uint64_t pt_pext(uint64_t word, uint64_t mask) {
+    pt_bit_gather plan = pt_plan_gather(mask);
+    return pt_gather_bits(word, &plan);
 }
 
 /* The number of bits set in both. */

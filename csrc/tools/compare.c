@@ -3,6 +3,7 @@
  * A family's antecedents form a trie, in which a rule looks for its subsets. One family at a time
  * keeps that trie in the cache.
  */
+#include "runtime/hash.h"
 #include "runtime/miner.h"
 #include "tools/api.h"
 
@@ -40,8 +41,8 @@ static pair_table new_table(pt_worker *worker, int64_t n_expected) {
 }
 
 static inline pair_slot *slot_of(const pair_table *table, int32_t first, int32_t second) {
-    uint64_t hash = ((uint64_t)(uint32_t)first << 32 | (uint32_t)second) * 0x9e3779b97f4a7c15;
-    for (size_t at = (size_t)((hash ^ hash >> 32) * 0xff51afd7ed558ccd >> 32);; at++) {
+    uint64_t hash = pt_hash((uint64_t)(uint32_t)first << 32 | (uint32_t)second);
+    for (size_t at = (size_t)(hash >> 32);; at++) {
         pair_slot *slot = &table->slots[at & (table->n_slots - 1)];
         if ((slot->first == first && slot->second == second) || !slot->number)
             return slot;
@@ -137,7 +138,7 @@ typedef struct {
 } trie;
 
 static inline uint64_t bit_of(int32_t id) {
-    return (uint64_t)1 << ((uint32_t)id * 0x9e3779b1 >> 26);
+    return (uint64_t)1 << (pt_mix(0, (uint32_t)id) >> 58);
 }
 
 #ifndef NDEBUG

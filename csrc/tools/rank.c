@@ -1,5 +1,6 @@
 /* The best rules of each group. A heap holds a group's best so far, with the worst of them on top,
  * so most rules cost one comparison. */
+#include "runtime/heap.h"
 #include "runtime/miner.h"
 #include "tools/api.h"
 
@@ -46,37 +47,8 @@ static bool precedes(const pt_rule_table *table, const contender *a, const conte
     return order ? order < 0 : a->rule < b->rule;
 }
 
-#ifndef NDEBUG
-static bool is_heap(const pt_rule_table *table, const contender *heap, int32_t n) {
-    for (int32_t child = 1; child < n; child++)
-        if (precedes(table, &heap[(child - 1) / 2], &heap[child]))
-            return false;
-    return true;
-}
-#endif
-
-/* Puts the contender in the place of the top. */
-static void sink(pt_worker *worker, const pt_rule_table *table, contender *heap, int32_t n,
-                 contender added) {
-    int64_t at = 0;
-    for (int64_t child; (child = 2 * at + 1) < n; at = child) {
-        child += child + 1 < n && precedes(table, &heap[child], &heap[child + 1]);
-        if (!precedes(table, &added, &heap[child]))
-            break;
-        heap[at] = heap[child];
-        pt_tick(worker, 20);
-    }
-    heap[at] = added;
-}
-
-/* Makes the contender the heap's element number n. */
-static void push(pt_worker *worker, const pt_rule_table *table, contender *heap, int32_t n,
-                 contender added) {
-    for (; n && precedes(table, &heap[(n - 1) / 2], &added); n = (n - 1) / 2) {
-        heap[n] = heap[(n - 1) / 2];
-        pt_tick(worker, 10);
-    }
-    heap[n] = added;
+static bool is_worse(const void *a, const void *b, const void *table) {
+    return precedes(table, b, a);
 }
 
 static void run(pt_worker *worker, pt_task task) {
@@ -84,32 +56,34 @@ static void run(pt_worker *worker, pt_task task) {
     pt_ranking *given = ((ranking_problem *)worker->problem)->given;
     const pt_rule_table *table = given->table;
     int32_t n_rules = table->rules->n_rules, n_kept = 0;
-    int32_t *sizes = PT_ZEROS(&worker->arena, int32_t, given->n_groups);
+    const pt_heap_order order = {sizeof(contender), is_worse, table};
+    int64_t *sizes = PT_ZEROS(&worker->arena, int64_t, given->n_groups);
     int32_t *starts = PT_TAKE(&worker->arena, int32_t, given->n_groups);
     for (int32_t rule = 0; rule < n_rules; rule++)
         sizes[given->groups[rule]] += sizes[given->groups[rule]] < given->k;
     for (int32_t group = 0; group < given->n_groups; group++) {
         starts[group] = n_kept;
-        n_kept += sizes[group];
+        n_kept += (int32_t)sizes[group];
         sizes[group] = 0;
     }
     contender *kept = PT_TAKE(&worker->arena, contender, n_kept);
     for (int32_t rule = 0; rule < n_rules; rule++) {
         int32_t group = given->groups[rule];
-        contender *heap = kept + starts[group];
         contender next = {given->merits[rule], given->counts[rule], table->segments[rule], rule};
-        if (sizes[group] < given->k)
-            push(worker, table, heap, sizes[group]++, next);
-        else if (precedes(table, &next, heap))
-            sink(worker, table, heap, given->k, next);
-        pt_tick(worker, 10);
+        pt_heap_offer(order, kept + starts[group], &sizes[group], given->k, &next);
+        pt_tick(worker, 30);
     }
-    for (int32_t n = 0; n < n_kept; n++)
-        push(worker, table, kept, n, kept[n]);
-    assert(is_heap(table, kept, n_kept));
+    /* Heapsort puts what all groups kept into one order. */
+    for (int32_t n = 0; n < n_kept; n++) {
+        contender next = kept[n];
+        pt_heap_push(order, kept, (size_t)n, &next);
+        pt_tick(worker, 30);
+    }
     for (int32_t n = given->n_best = n_kept; n-- > 0;) {
+        contender last = kept[n];
         given->best[n] = kept[0].rule;
-        sink(worker, table, kept, n, kept[n]);
+        pt_heap_replace_top(order, kept, (size_t)n, &last);
+        pt_tick(worker, 200);
     }
 }
 
