@@ -17,7 +17,7 @@ from polars_tensor.core.spelling import spell
 SETTINGS = "mined_with"
 
 #: Such as `{"step": {"day": "1w"}, "unknown": "miss", "per": {"region": True}}`.
-Settings = Mapping[str, str | Mapping[str, str | bool]]
+Settings = Mapping[str, str | bool | Mapping[str, str | bool]]
 
 Per = str | Sequence[str] | None
 
@@ -32,6 +32,23 @@ def remembered_names(result: pl.Schema, parameter: str) -> list[str]:
     dtype = result.get(SETTINGS)
     entries = dtype.to_schema().get(parameter) if isinstance(dtype, pl.Struct) else None
     return [field.name for field in entries.fields] if isinstance(entries, pl.Struct) else []
+
+
+def contradiction(parameter: str, given: object, mined: object) -> TensorError:
+    """The error for a tool's argument that differs from what the result records."""
+    how = f"without {spell(parameter)}" if mined is None else f"with {spell(parameter, mined)}"
+    return TensorError(
+        f"the result was mined {how}, which {spell(parameter, given)} contradicts; leave it out"
+    )
+
+
+def require_readable_settings(result: pl.Schema) -> None:
+    """Raise if the column has become something else, such as the text of a CSV file."""
+    if not isinstance(result.get(SETTINGS, pl.Null()), pl.Struct | pl.Null):
+        raise TensorError(
+            f"column {SETTINGS!r} is {result[SETTINGS]}, not the struct that the miner wrote; "
+            "keep results as Parquet, or drop the column and give the settings of the mining"
+        )
 
 
 def per_columns(schema: pl.Schema, per: Per) -> list[str]:

@@ -55,7 +55,11 @@ class Query(ABC):
         given = ((name, getattr(self, name), default) for name, default in self.defaults().items())
         return {name: it for name, it, default in given if not (it is None and default is None)}
 
+    def check(self) -> None:  # noqa: B027
+        """Raise `TensorError` if a parameter is wrong. A subclass calls this, then adds its own."""
+
     def __post_init__(self) -> None:
+        self.check()
         for owner in reversed(type(self).__mro__):
             for name, member in vars(owner).items():
                 if isinstance(member, cached_property):

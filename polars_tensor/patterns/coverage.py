@@ -15,8 +15,8 @@ from polars_tensor.core.names import key, keys, keys_of, plain
 from polars_tensor.kernel.cells import FULL_DEGREE
 from polars_tensor.kernel.cover import Boxes, Slices, Sums
 from polars_tensor.kernel.encoding import encode
-from polars_tensor.patterns.given import GivenPatterns
-from polars_tensor.patterns.links import Links, hold_same_sets
+from polars_tensor.patterns.given import GivenPatterns, Symmetric
+from polars_tensor.patterns.links import Links
 from polars_tensor.patterns.lists import Patterns, label_dtypes
 from polars_tensor.patterns.query import PatternsQuery
 
@@ -25,7 +25,12 @@ _SORTING_BYTES = 32  # for each covered row: its number and its pattern's, befor
 
 
 def covered_rows(
-    frame: Frame, patterns: Patterns, *, per: str | Sequence[str] | None = None
+    frame: Frame,
+    patterns: Patterns,
+    *,
+    symmetric: Symmetric = None,
+    undirected: bool | None = None,
+    per: str | Sequence[str] | None = None,
 ) -> Frame:
     """Join patterns to the rows that they cover.
 
@@ -36,6 +41,8 @@ def covered_rows(
         it. No pattern covers a row with a null label.
     patterns
         A frame with a list of labels per dimension, or one pattern as a dict of lists.
+    symmetric, undirected
+        As in `data_share`. The same rows are covered either way, so they are never needed here.
     per
         For results that you stacked, the columns that say which rows each pattern is about.
 
@@ -50,11 +57,13 @@ def covered_rows(
     >>> trips.tensor.covered_rows({"user": [1, 2], "day": ["Mon"]}).rows()
     [(0, 1, 'Mon', 3), (0, 2, 'Mon', 4)]
     """
-    given = GivenPatterns.of(frame, patterns, None, per)
+    given = GivenPatterns.of(frame, patterns, None, per, symmetric, undirected)
     schema, dims = given.layout.schema, keys(given.layout.dims)
     forbid_clash(schema, ["pattern"])
 
     def covered(found: pl.DataFrame) -> pl.DataFrame:
+        if symmetric is not None or undirected is not None:
+            Links.of(given, found)  # which refuses those that contradict the patterns
         rows = plain(frame, keys_of(schema)).drop_nulls(dims).collect()
         slices, boxes = _against(rows.select(dims), given, given.lists(found))
         counts = slices.totals(boxes).astype(np.int64)
@@ -73,6 +82,8 @@ def data_share(
     patterns: Patterns,
     *,
     value: str | None = "value",
+    symmetric: Symmetric = None,
+    undirected: bool | None = None,
     per: str | Sequence[str] | None = None,
 ) -> Frame:
     """Add to each pattern how many of its cells have data.
@@ -86,6 +97,9 @@ def data_share(
     value
         A cell has data if it has a row where this column is neither null nor NaN; 0 is data.
         With None, any row will do.
+    symmetric, undirected
+        As in `closed_patterns`. Mined patterns record them in `mined_with`. Others are asked for
+        `symmetric` if two of their lists are equal in every row; False says that they are not.
     per
         For results that you stacked, the columns that say which rows each pattern is about.
 
@@ -100,7 +114,7 @@ def data_share(
     >>> cells.tensor.data_share({"user": [1, 2], "day": ["Mon", "Tue"]})["data_share"].item()
     0.75
     """
-    given = GivenPatterns.of(frame, patterns, value, per)
+    given = GivenPatterns.of(frame, patterns, value, per, symmetric, undirected)
     schema, dims = given.patterns.collect_schema(), keys(given.layout.dims)
     added = {"n_with_data": pl.Int64(), "data_share": pl.Float64()}
     forbid_clash(schema, list(added))
@@ -125,8 +139,8 @@ def label_noise(
     patterns: Patterns,
     *,
     value: str | None = "value",
-    symmetric: tuple[str, str] | None = None,
-    undirected: bool = False,
+    symmetric: Symmetric = None,
+    undirected: bool | None = None,
     unknown: Literal["skip", "miss"] | None = None,
     per: str | Sequence[str] | None = None,
 ) -> Frame:
@@ -140,9 +154,10 @@ def label_noise(
         A frame with a list of labels per dimension, or one pattern as a dict of lists.
     value
         The column of degrees, or None if every row is a 1.
-    symmetric, undirected, unknown
-        As in `closed_patterns`. Mined patterns need neither of the first two, and those with a
-        column `n_unknown` need no `unknown="skip"`.
+    symmetric, undirected
+        As in `data_share`.
+    unknown
+        As in `closed_patterns`. Patterns with a column `n_unknown` need no `unknown="skip"`.
     per
         For results that you stacked, the columns that say which rows each pattern is about.
 
@@ -158,14 +173,13 @@ def label_noise(
     >>> noise.select("user", "day", "noise").rows()
     [(1, None, 0.3), (None, 'Mon', 0.0), (None, 'Tue', 0.3)]
     """
-    given = GivenPatterns.of(frame, patterns, value, per)
+    given = GivenPatterns.of(frame, patterns, value, per, symmetric, undirected)
     forbid_clash(given.dims, ["pattern", "dimension", "noise", "density"])
     if "n_unknown" in given.patterns.collect_schema():
         if unknown == "miss":
             raise TensorError("these patterns were mined with unknown='skip'; leave unknown out")
         unknown = "skip"
-    shape = {"symmetric": symmetric, "undirected": undirected, "unknown": unknown}
-    query = PatternsQuery.of(frame, value=value, dims=given.layout.dims, **shape)
+    query = PatternsQuery.of(frame, value=value, dims=given.layout.dims, unknown=unknown)
     lists = label_dtypes(given.patterns)
     numbers = {"noise": pl.Float64(), "density": pl.Float64()}
     schema = {"pattern": _INDEX, "dimension": pl.String(), **lists, **numbers}
@@ -188,17 +202,13 @@ def _volumes(boxes: Boxes, twin: int | None = None) -> Sums:
 
 
 def _noise(given: GivenPatterns, query: PatternsQuery, found: pl.DataFrame) -> pl.DataFrame:
-    if not query.undirected and (links := Links.of(given, found)):
-        query = replace(
-            query, symmetric=query.symmetric or links.twins, undirected=links.undirected
-        )
+    if links := Links.of(given, found):
+        query = replace(query, symmetric=links.twins, undirected=links.undirected)
     cells, skipped = query.encode(collect_columns(given.table, query.layout.columns), query.control)
     lists, sizes = given.lists(found), [len(labels) for labels in cells.labels]
     boxes, degrees = given.boxes(lists, cells.labels), cells.degrees.astype(np.float64)
     volumes = noisy = _volumes(boxes)
     if query.twins:  # a self-loop holds no noise
-        if not hold_same_sets(lists, keys(query.twins)):
-            raise TensorError("a pattern holds different labels in the two symmetric dimensions")
         first, second = map(given.dims.index, query.twins)
         degrees[cells.ids[first] == cells.ids[second]] = 0
         noisy = _volumes(boxes, first)

@@ -1,22 +1,27 @@
 """Patterns that a user hands to a tool, read against a table that has their dimensions."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from polars_tensor.core.errors import TensorError
-from polars_tensor.core.frames import on_all_rows
+from polars_tensor.core.frames import collect_columns, on_all_rows
 from polars_tensor.core.matching import convert_given, positions_in, require_comparable
 from polars_tensor.core.model import Frame, Layout, layout_of, require_names
-from polars_tensor.core.names import key, keys, plain, series
-from polars_tensor.core.settings import Per, segment_columns
+from polars_tensor.core.names import key, keys, plain
+from polars_tensor.core.parameters import require_choice
+from polars_tensor.core.settings import Per, require_readable_settings, segment_columns
 from polars_tensor.core.spelling import spell
 from polars_tensor.kernel.cells import MAX_DIMS
 from polars_tensor.kernel.cover import Boxes
-from polars_tensor.patterns.lists import Patterns, as_frame, label_dtypes
+from polars_tensor.patterns.lists import RESULT_COLUMNS, Patterns, as_frame, label_dtypes
+from polars_tensor.patterns.shape import twins_of
+
+#: A tool's `symmetric`: two dimensions, False for none, or None to go by what the patterns record.
+Symmetric = Sequence[str] | Literal[False] | None
 
 
 @dataclass(frozen=True)
@@ -29,14 +34,24 @@ class GivenPatterns:
     per: list[str]
     #: The table's, with `dims` and then `per` as its dimensions.
     layout: Layout
+    #: The caller's arguments, None where they were left out. `Links.of` settles them.
+    symmetric: tuple[str, ...] | None
+    undirected: bool | None
 
     @classmethod
     def of(
-        cls, table: pl.DataFrame | pl.LazyFrame, patterns: Patterns, value: str | None, per: Per
+        cls,
+        table: pl.DataFrame | pl.LazyFrame,
+        patterns: Patterns,
+        value: str | None,
+        per: Per,
+        symmetric: Symmetric = None,
+        undirected: bool | None = None,
     ) -> "GivenPatterns":
         schema = layout_of(table, value, ()).schema
         given = as_frame(patterns, schema, per)
         dtypes, own = label_dtypes(given), given.collect_schema()
+        require_readable_settings(own)
         segmenting = segment_columns(own, per)
         names = [*dtypes, *segmenting]
         require_names("patterns", names, schema.names(), "column")
@@ -44,20 +59,30 @@ class GivenPatterns:
             raise TensorError(f"the patterns have {len(names)} dimensions; the limit is {MAX_DIMS}")
         for name in names:
             require_comparable(name, schema[name], dtypes.get(name, own[name]))
-        return cls(table, given, list(dtypes), segmenting, layout_of(table, value, names))
+        for name in own:
+            if name in schema and name not in (*names, value, *RESULT_COLUMNS):
+                raise TensorError(
+                    f"both the patterns and the table have a column {name!r}, as if results were "
+                    f"stacked; pass {spell('per', [*segmenting, name])} to keep its segments "
+                    "apart, or drop it from the patterns to pool them"
+                )
+        require_choice("undirected", undirected, (None, True, False))
+        twins = None if symmetric is None else twins_of(symmetric or None, list(dtypes))
+        layout = layout_of(table, value, names)
+        return cls(table, given, list(dtypes), segmenting, layout, twins, undirected)
 
     def answer(
         self, like: Frame, work: Callable[[pl.DataFrame], pl.DataFrame], schema: Mapping[str, Any]
     ) -> Frame:
         """Work on the patterns' rows: now, or as a part of their own plan if `like` is lazy."""
-
-        def checked(found: pl.DataFrame) -> pl.DataFrame:
-            self.refuse_stacked(found)
-            return work(found)
-
         if isinstance(like, pl.DataFrame):
-            return on_all_rows(self.patterns.lazy().collect(), checked, schema)
-        return on_all_rows(self.patterns.lazy(), checked, schema)
+            return on_all_rows(self.patterns.lazy().collect(), work, schema)
+        return on_all_rows(self.patterns.lazy(), work, schema)
+
+    def in_memory(self, more: Sequence[str] = ()) -> "GivenPatterns":
+        """With the table read, `more` columns too. A lazy one may give its rows only once."""
+        names = list(dict.fromkeys([*self.layout.columns, *more]))
+        return replace(self, table=collect_columns(self.table, names))
 
     def lists(self, found: pl.DataFrame) -> pl.DataFrame:
         """Distinct, sorted labels under the keys of the layout's dimensions, in their dtypes."""
@@ -84,15 +109,4 @@ class GivenPatterns:
         return Boxes(starts, ids)
 
     def refuse_stacked(self, found: pl.DataFrame) -> None:
-        """Raise if a column of the patterns seems to say which rows of the table each is about."""
-        for name, dtype in self.layout.schema.items():
-            if name in self.layout.columns or found.schema.get(name) != dtype or dtype.is_float():
-                continue
-            n_labels = series(found, name).n_unique()
-            numbers_rows = dtype.is_integer() and n_labels == found.height
-            if n_labels > 1 and not numbers_rows and name != "n_cells":
-                raise TensorError(
-                    f"both the patterns and the table have a column {name!r}, as if results were "
-                    f"stacked; pass {spell('per', [*self.per, name])} to keep its segments apart, "
-                    "or drop it from the patterns to pool them"
-                )
+        """Done by `of`."""

@@ -1,25 +1,20 @@
-"""Reading a table as its patterns were mined from it: with two symmetric dimensions, or not.
-
-Such results have no column that says so. Their lists and their densities do.
-"""
+"""Reading a table as links, for patterns that were mined with two symmetric dimensions."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.frames import collect_columns
 from polars_tensor.core.matching import common_dtype, convert_given, require_comparable
-from polars_tensor.core.names import key, keys, keys_of, plain, series
+from polars_tensor.core.names import key, keys, keys_of, plain
+from polars_tensor.core.settings import SETTINGS, contradiction
+from polars_tensor.core.spelling import spell
 from polars_tensor.patterns.given import GivenPatterns
 from polars_tensor.patterns.lists import label_dtypes, lists_for
-
-_WITNESSES = 12
-#: Degrees are rounded to millionths.
-_TOLERANCE = 2e-6
 
 
 @dataclass(frozen=True)
@@ -27,30 +22,34 @@ class Links:
     """Two dimensions that hold the same labels, whose self-loops are no cells of a pattern."""
 
     given: GivenPatterns
-    twins: tuple[str, str]
+    twins: tuple[str, ...]
     undirected: bool
 
     @classmethod
     def of(cls, given: GivenPatterns, found: pl.DataFrame) -> "Links | None":
-        """The reading that gives the patterns their densities. None if that is the plain one."""
-        if found.is_empty() or found.schema.get("density") != pl.Float64:
+        """As the patterns record, or else as the caller says. None if they are not symmetric."""
+        if found.is_empty():
             return None
-        some = found.gather_every(math.ceil(found.height / _WITNESSES))
-        for twins in itertools.combinations(given.dims, 2):
-            linked = (series(some, twins[0]).list.len() > 1).any()
-            if linked and hold_same_sets(some, twins) and hold_same_sets(found, twins):
-                one_way, both_ways = cls(given, twins, False), cls(given, twins, True)
-                rows = one_way.rows()
-                if one_way._gives_densities(rows, some, as_links=False):
-                    continue
-                for links in (one_way, both_ways):
-                    if links._gives_densities(links.rows(), some, as_links=True):
-                        return links
-                # These are other data, such as the raw events, and only their own form can tell.
-                if rows.filter(one_way.is_loop).head(1).collect().is_empty():
-                    returned = rows.join(one_way._reversed(rows), one_way._cell, how="semi")
-                    return one_way if returned.head(1).collect().height else both_ways
-        return None
+        twins, undirected = given.symmetric, given.undirected
+        if recorded := _recorded(found, given.dims):
+            mined, mined_undirected = recorded
+            if twins not in (None, mined):
+                raise contradiction("symmetric", twins or False, mined or None)
+            if undirected not in (None, mined_undirected):
+                raise contradiction("undirected", undirected, mined_undirected or None)
+            twins, undirected = recorded
+        if twins is None:
+            _ask_if_symmetric(found, given.dims)
+        if not twins:
+            if undirected:
+                raise TensorError(
+                    f"{spell('undirected')} needs {spell('symmetric')}, to name the two ends of "
+                    "a link"
+                )
+            return None
+        if not _hold_same_sets(found, twins):
+            raise TensorError("a pattern holds different labels in the two symmetric dimensions")
+        return cls(given, twins, bool(undirected))
 
     @property
     def is_loop(self) -> pl.Expr:
@@ -69,11 +68,12 @@ class Links:
         )
         if not self.undirected:
             return rows
+        rows = rows.collect().lazy()  # it is read three times below
         return pl.concat([rows, self._reversed(rows).join(rows, self._cell, how="anti")])
 
     def is_mutual(self) -> bool:
         """Whether each link has the same value in both directions."""
-        rows = self.rows()
+        rows = self.rows().collect().lazy()
         lone = rows.join(
             self._reversed(rows), rows.collect_schema().names(), "anti", nulls_equal=True
         )
@@ -84,7 +84,7 @@ class Links:
 
         If the table has no column of values, it gets this one.
         """
-        rows = self.rows(more).filter(~self.is_loop)
+        rows = self.rows(more).filter(~self.is_loop).collect().lazy()
         if self.given.layout.value is None:
             rows = rows.unique().with_columns(pl.lit(1).alias(key(value)))
         first, second = keys(self.twins)
@@ -101,28 +101,43 @@ class Links:
         first, second = keys(self.twins)
         return rows.with_columns(pl.col(first).alias(second), pl.col(second).alias(first))
 
-    def _gives_densities(self, rows: pl.LazyFrame, found: pl.DataFrame, *, as_links: bool) -> bool:
-        layout, schema = self.given.layout, rows.collect_schema()
-        lists = self.given.lists(found)
-        lists = lists.select(
-            pl.col(name).list.eval(convert_given(pl.element(), own, schema[name]))
-            for name, own in label_dtypes(lists).items()
+
+def _recorded(found: pl.DataFrame, dims: Sequence[str]) -> tuple[tuple[str, ...], bool] | None:
+    """The `symmetric` and `undirected` of the mining, if `mined_with` tells them."""
+
+    def of_settings(settings: dict[str, Any]) -> tuple[tuple[str, ...], bool] | None:
+        named = settings.get("symmetric") or {}
+        twins = tuple(dim for dim in dims if named.get(dim))
+        if len(twins) == 2:  # else one has been renamed or dropped since
+            return twins, bool(settings.get("undirected"))
+        # Only hotspots record a model, and they are never symmetric.
+        return ((), False) if settings.get("model") else None
+
+    if SETTINGS not in found:
+        return None
+    recorded = {of_settings(settings or {}) for settings in found[SETTINGS].unique()}
+    if len(recorded) > 1:
+        raise TensorError(
+            f"the patterns differ in the {spell('symmetric')} or {spell('undirected')} that they "
+            "were mined with; pass each result apart"
         )
-        near = (pl.col(own.name).is_in(own.explode().unique().implode()) for own in lists)
-        cells = rows.filter(*near, ~self.is_loop if as_links else True).unique(self._cell).collect()
-        degree = pl.repeat(1.0, pl.len()) if layout.value is None else pl.col(key(layout.value))
-        for row, density in enumerate(found["density"]):
-            inside = cells.filter(pl.col(own.name).is_in(own[row].implode()) for own in lists)
-            total = inside.select(degree.cast(pl.Float64).sum()).item()
-            n_cells = math.prod(len(own[row]) for own in lists)
-            total += as_links * n_cells / max(len(lists[key(self.twins[0])][row]), 1)
-            n_cells -= (found["n_unknown"][row] or 0) if "n_unknown" in found.schema else 0
-            if density is not None and abs(total - density * n_cells) > _TOLERANCE * n_cells:
-                return False
-        return True
+    return recorded.pop()
 
 
-def hold_same_sets(found: pl.DataFrame, twins: Sequence[str]) -> bool:
+def _ask_if_symmetric(found: pl.DataFrame, dims: Sequence[str]) -> None:
+    """Raise if the patterns could be symmetric, since that changes what their cells are."""
+    for pair in itertools.combinations(dims, 2):
+        # The first row settles it for most results, at little cost.
+        if _hold_same_sets(found.head(1), pair) and _hold_same_sets(found, pair):
+            raise TensorError(
+                f"each pattern has the same labels in {pair[0]!r} and {pair[1]!r}, and nothing "
+                f"records whether it was mined so; pass {spell('symmetric', pair)} if it was, with "
+                f"{spell('undirected', True)} if a row stood for both directions, or else "
+                f"{spell('symmetric', False)}"
+            )
+
+
+def _hold_same_sets(found: pl.DataFrame, twins: Sequence[str]) -> bool:
     """Whether each pattern has the same labels in both dimensions."""
     pair = collect_columns(found, twins)
     dtypes = label_dtypes(pair).values()

@@ -17,7 +17,11 @@ from polars_tensor.kernel.cells import MAX_DIMS
 #: A frame with a List column per dimension, or one pattern as `found.row(0, named=True)` gives it.
 Patterns = pl.DataFrame | pl.LazyFrame | Mapping[str, Any]
 
-_FIGURES = ("n_cells", "density", "explained", "observed", "expected", "evidence", "p_value")
+#: The columns that the miners and their tools put beside the lists.
+RESULT_COLUMNS = (
+    *("n_cells", "density", "explained", "n_unknown", "n_with_data", "data_share"),
+    *("observed", "expected", "evidence", "p_value", "text", SETTINGS),
+)
 
 
 def lists_schema(
@@ -42,16 +46,15 @@ def as_frame(patterns: Patterns, schema: pl.Schema, per: Per = None) -> pl.DataF
             "patterns must be a frame with a list of labels per dimension, or a dict of lists; "
             f"got {type(patterns).__name__}"
         )
-    columns = {s.name: s for s in settings_row(patterns.get(SETTINGS) or {})}
-    segmenting = [*patterns.get(SETTINGS, {}).get("per", ()), *per_columns(schema, per)]
+    settings = patterns.get(SETTINGS) or {}
+    columns = settings_row(settings).to_dict()
+    segmenting = [*(settings.get("per") or ()), *per_columns(schema, per)]
     for name, labels in patterns.items():
         if name in segmenting:
             columns[name] = as_series(name, labels)
         elif is_several(labels):
             columns[name] = as_series(name, labels).implode()
-        elif name == "density" and isinstance(labels, float) and name not in schema:
-            columns[name] = pl.Series([labels])  # which tells how the pattern was mined
-        elif name in schema and name not in _FIGURES:
+        elif name in schema and name not in RESULT_COLUMNS:
             raise TensorError(f"a pattern needs a list of labels for {name!r}, got {labels!r}")
     return pl.DataFrame(columns)
 

@@ -13,6 +13,7 @@ from polars_tensor.core.matching import as_labels, common_dtype, require_compara
 from polars_tensor.core.model import check_labels, describe_row, require_names
 from polars_tensor.core.names import series
 from polars_tensor.core.parameters import by_dimension, one_or_by_dimension, require_choice, whole
+from polars_tensor.core.settings import Settings
 from polars_tensor.core.spelling import spell, spell_entry
 from polars_tensor.engine.query import Query
 from polars_tensor.kernel.cells import Cells, encode_cells
@@ -104,6 +105,12 @@ class DegreesQuery(ShapedQuery):
     def skips_unknown(self) -> bool:
         require_choice("unknown", self.unknown, (None, "skip", "miss"))
         return self.unknown == "skip"
+
+    def settings(self) -> Settings:
+        if not self.twins:
+            return super().settings()
+        symmetric = dict.fromkeys(self.twins, True)
+        return {**super().settings(), "symmetric": symmetric, "undirected": self.undirected}
 
     def encode(
         self, frame: pl.DataFrame, control: Control, *, in_order: bool = True

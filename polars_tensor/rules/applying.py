@@ -162,7 +162,7 @@ class AppliedQuery(EventsQuery):
     def answer(self, rules: pl.DataFrame) -> pl.DataFrame:
         """The rows of `schema` after the `per` columns, in one fixed order."""
         stack = Stack.of(rules, self.segmenting)
-        self.check(stack)
+        self.check_rules(stack)
         query, data = replace(self, stack=stack), self.data
         for labels in query._labels:  # segments that have no rules are not worth encoding
             data = data.filter(
@@ -218,7 +218,7 @@ class AppliedQuery(EventsQuery):
         """What to do about an answer that cannot fit in memory."""
         return "pass fewer rules"
 
-    def check(self, stack: Stack) -> None:
+    def check_rules(self, stack: Stack) -> None:
         """Raise unless each segment is one result."""
         stack.families()
 

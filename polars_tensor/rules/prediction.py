@@ -112,7 +112,7 @@ class _PredictionQuery(AppliedQuery):
     def advice(self) -> str:
         return f"keep only the best few for each basket, as with {spell('k', 10)}"
 
-    def check(self, stack: Stack) -> None:
+    def check_rules(self, stack: Stack) -> None:
         stack.compare()
 
     def watched(self) -> str | None:

@@ -9,7 +9,12 @@ import polars as pl
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.grid import StepLike, same_length
 from polars_tensor.core.parameters import by_dimension, require_choice
-from polars_tensor.core.settings import SETTINGS, remembered_names
+from polars_tensor.core.settings import (
+    SETTINGS,
+    contradiction,
+    remembered_names,
+    require_readable_settings,
+)
 from polars_tensor.core.spelling import spell
 from polars_tensor.rules.space import UNKNOWNS
 from polars_tensor.rules.table import side_fields
@@ -36,11 +41,7 @@ class Reading:
         unknown: str | None = None,
     ) -> "Reading":
         """The caller's arguments, checked as far as the result's schema allows."""
-        if not isinstance(result.get(SETTINGS, pl.Null()), pl.Struct | pl.Null):
-            raise TensorError(
-                f"column {SETTINGS!r} is {result[SETTINGS]}, not the struct that the miner wrote; "
-                "keep results as Parquet, or drop the column and give the settings of the mining"
-            )
+        require_readable_settings(result)
         require_choice("unknown", unknown, (None, *UNKNOWNS))
         grid = side_fields(sides)[1:]
         within = by_dimension("within", within, list(within) if isinstance(within, Mapping) else [])
@@ -68,18 +69,9 @@ class Reading:
                 if not any(
                     same_length(given, it) for it in ([own[dim]] if dim in own else defaults)
                 ):
-                    raise _contradiction(
-                        name, {dim: given}, {dim: own[dim]} if dim in own else None
-                    )
+                    raise contradiction(name, {dim: given}, {dim: own[dim]} if dim in own else None)
             lengths[name] = own
         unknown = mined.get("unknown") or "skip"
         if self.unknown not in (None, unknown):
-            raise _contradiction("unknown", self.unknown, unknown)
+            raise contradiction("unknown", self.unknown, unknown)
         return Reading(**lengths, unknown=unknown)
-
-
-def _contradiction(parameter: str, given: object, mined: object) -> TensorError:
-    how = f"without {spell(parameter)}" if mined is None else f"with {spell(parameter, mined)}"
-    return TensorError(
-        f"the rules were mined {how}, which {spell(parameter, given)} contradicts; leave it out"
-    )

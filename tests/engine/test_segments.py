@@ -56,7 +56,9 @@ def test_equals_a_loop_over_the_segments(name, lazy):
         found = miner(frame.lazy() if lazy else frame, per=per, value=None, **query)
         assert found.collect_schema().names()[-1] == "mined_with"
         found = found.lazy().drop("mined_with").collect()
-        assert_frame_equal(found, looped(miner, frame, per, **query))
+        assert_frame_equal(
+            found, looped(miner, frame, per, **query).drop("mined_with", strict=False)
+        )
 
 
 @pytest.mark.parametrize("unknown", ["skip", "miss"])

@@ -73,7 +73,8 @@ def test_a_vast_pattern_is_never_expanded():
     diagonal = pl.DataFrame({name: range(n) for name in "abcde"}).with_columns(value=1)
     everything = {name: list(range(n)) for name in "abcde"}
     assert diagonal.tensor.covered_rows(everything).height == n
-    assert diagonal.tensor.data_share(everything)["data_share"].item() == pytest.approx(n**-4)
+    shares = diagonal.tensor.data_share(everything, symmetric=False)
+    assert shares["data_share"].item() == pytest.approx(n**-4)
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)
@@ -184,8 +185,57 @@ def test_tools_read_links_as_they_were_mined(miner, undirected):
     assert trips.tensor.data_share(found, value="km")["data_share"][0] == 1
 
 
-def test_a_square_pattern_is_not_taken_for_a_symmetric_one():
-    cells = pl.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "value": [0.5, 1, 1, 1]})
-    found = cells.tensor.closed_patterns(0.5, 2)
-    assert cells.tensor.label_noise(found)["noise"].to_list() == [0.5, 0, 0.5, 0]
-    assert cells.tensor.data_share(found)["n_with_data"][0] == 4
+SQUARE = pl.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "value": [0.5, 1, 1, 1]})
+
+
+@pytest.mark.parametrize("tool", [pt.data_share, pt.label_noise])
+def test_equal_lists_with_no_record_are_asked_about(tool):
+    with pytest.raises(pt.TensorError, match=r"symmetric=\('a', 'b'\).*symmetric=False"):
+        tool(SQUARE, SQUARE.tensor.closed_patterns(0.5, 2))
+
+
+def test_the_answer_to_that_question_is_obeyed():
+    found = SQUARE.tensor.closed_patterns(0.5, 2)
+    assert pt.label_noise(SQUARE, found, symmetric=False)["noise"].to_list() == [0.5, 0, 0.5, 0]
+    assert pt.data_share(SQUARE, found, symmetric=False)["n_with_data"][0] == 4
+    assert pt.data_share(SQUARE, found, symmetric=("b", "a"))["n_with_data"][0] == 2
+    one_way = SQUARE.filter(a=0)
+    assert pt.data_share(one_way, found, symmetric=("a", "b"))["data_share"][0] == 0.5
+    assert pt.data_share(one_way, found, symmetric=("a", "b"), undirected=True).row(0)[-1] == 1
+
+
+def test_links_listed_either_way_are_read_as_recorded(tmp_path):
+    triangles = [[0, 1, 2], [3, 4, 5]]
+    links = [pair for nodes in triangles for pair in itertools.combinations(nodes, 2)]
+    links = pl.DataFrame([*links, (1, 0), (2, 0), (2, 1)], ["a", "b"], orient="row")
+    found = pt.closed_patterns(links, symmetric=("a", "b"), undirected=True, value=None)
+    found.drop("density").write_parquet(tmp_path / "found.parquet")
+    stored = pl.scan_parquet(tmp_path / "found.parquet")
+    assert pt.data_share(links, stored, value=None)["data_share"].to_list() == [1, 1]
+
+
+@pytest.mark.parametrize("tool", FUNCTIONS)
+@pytest.mark.parametrize("given", [{"symmetric": False}, {"undirected": True}])
+def test_an_argument_may_not_contradict_the_record(tool, given):
+    found = SQUARE.tensor.closed_patterns(symmetric=("a", "b"))
+    assert tool(SQUARE, found, symmetric=("b", "a"), undirected=False).equals(tool(SQUARE, found))
+    with pytest.raises(pt.TensorError, match="contradicts"):
+        tool(SQUARE, found, **given)
+
+
+def test_results_that_differ_in_direction_are_not_read_as_one():
+    results = [
+        pt.closed_patterns(SQUARE, symmetric=("a", "b"), undirected=u) for u in (True, False)
+    ]
+    with pytest.raises(pt.TensorError, match="each result apart"):
+        pt.data_share(SQUARE, pl.concat(results))
+
+
+@pytest.mark.parametrize("tool", FUNCTIONS)
+@pytest.mark.parametrize("years", [[2023, 2024], [2023], [0.5, 1.5]])
+def test_a_plain_column_that_the_data_have_too_needs_per(tool, years):
+    cells = pl.DataFrame({"year": years}).join(CELLS, how="cross")
+    stacked = pl.DataFrame([WHOLE | {"year": year} for year in years])
+    with pytest.raises(pt.TensorError, match=r"per=\['year'\]"):
+        tool(cells, stacked)
+    assert tool(cells, stacked, per="year").height == len(years) * tool(CELLS, WHOLE).height
