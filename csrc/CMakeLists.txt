@@ -58,7 +58,7 @@ target_link_libraries(_native PRIVATE Threads::Threads m)
 install(TARGETS _native DESTINATION polars_tensor/kernel)
 
 # Files named *.isa.c are built once for each instruction set: see runtime/isa.h.
-# Those named *.lanes.c are built three times for each, by the width of a lane: see patterns/lanes.h.
+# Those named *.lanes.c are built three times for each, by the width of a lane: see lanes.h.
 file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS *.c)
 file(GLOB_RECURSE isa_sources *.isa.c)
 file(GLOB_RECURSE lanes_sources *.lanes.c)

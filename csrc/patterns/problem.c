@@ -1,6 +1,6 @@
 /* The closed-pattern miner as the runtime sees it. */
-#include "patterns/judge.h"
-#include "patterns/sparse.h"
+#include "patterns/search/goal.h"
+#include "patterns/sparse/sparse.h"
 #include "runtime/isa.h"
 
 #include <math.h>
@@ -8,12 +8,9 @@
 PT_ISA_DECLARE(pt_solver, pt_search_dense_short);
 PT_ISA_DECLARE(pt_solver, pt_search_dense);
 PT_ISA_DECLARE(pt_solver, pt_search_dense_wide);
-PT_ISA_DECLARE(pt_solver, pt_search_boolean);
+PT_ISA_DECLARE(pt_solver, pt_search_bitsets);
 PT_ISA_DECLARE(pt_solver, pt_search_tiles);
-PT_ISA_DECLARE(pt_solver, pt_search_plexes);
-
-/* With finer degrees than hundredths, few small nodes could count in 16 bits. */
-enum { FINEST_SHORT = 100 };
+PT_ISA_DECLARE(pt_solver, pt_search_graph);
 
 static _Atomic int32_t forced_paths;
 
@@ -23,7 +20,7 @@ void pt_force_paths(int32_t paths) {
 
 static pt_walker new_walker(pt_worker *worker) {
     pt_patterns *problem = (pt_patterns *)worker->problem;
-    return (pt_walker){worker, &worker->arena, problem, problem->query, .judge = NULL};
+    return (pt_walker){worker, &worker->arena, problem, problem->query, .goal_state = NULL};
 }
 
 /* The greatest common divisor of the noises, absent cells' included. */
@@ -65,10 +62,10 @@ static void choose_arithmetic(pt_patterns *p) {
             highest = epsilon / p->unit;
     }
     p->wide = highest < 0 || highest >= PT_NARROW_CAP || p->forced_paths & PT_GO_WIDE;
-    bool is_short = highest < PT_SHORT_CAP && PT_FULL_DEGREE / p->unit <= FINEST_SHORT &&
+    bool is_short = highest < PT_SHORT_CAP && PT_FULL_DEGREE / p->unit <= FINEST_FOR_16_BITS &&
                     !(p->forced_paths & PT_NOT_SHORT) &&
                     (p->forced_paths & PT_GO_DENSE || bounds_fit_short_lanes(p));
-    p->search_lanes = p->wide    ? PT_ISA_CHOOSE(pt_search_dense_wide)
+    p->search_dense = p->wide    ? PT_ISA_CHOOSE(pt_search_dense_wide)
                       : is_short ? PT_ISA_CHOOSE(pt_search_dense_short)
                                  : PT_ISA_CHOOSE(pt_search_dense);
 }
@@ -103,13 +100,13 @@ static void prepare(pt_worker *worker) {
     /* Other roots shrink when settled, and are indexed after that. */
     pt_plan plan = plain ? pt_plan_for(&walker, &p->root) : (pt_plan){.dim = -1};
     p->root_index =
-        plan.dim < 0 || plan.cut ? NULL : pt_new_pattern_index(&walker, arena, &p->root, plan.dim);
+        plan.dim < 0 || plan.cut ? NULL : pt_new_sparse_index(&walker, arena, &p->root, plan.dim);
 }
 
 static void start(pt_worker *worker) {
     pt_walker *walker = worker->state = PT_TAKE(&worker->arena, pt_walker, 1);
     *walker = new_walker(worker);
-    walker->judge = pt_new_judge(walker);
+    walker->goal_state = pt_new_goal_state(walker);
 }
 
 static void run(pt_worker *worker, pt_task task) {
@@ -136,13 +133,13 @@ pt_problem *pt_patterns_new(const pt_cells *cells, const pt_pattern_query *query
         int32_t bitmap_words = (int32_t)(((int64_t)cells->sizes[d] + 31) / 32);
         if (bitmap_words <= query->min_size[d])
             p->base.layout.bitmap_words[d] = bitmap_words;
-        p->solid |= query->epsilon[d] < PT_FULL_DEGREE;
+        p->no_absent_cells |= query->epsilon[d] < PT_FULL_DEGREE;
         p->has_gaps |= !!query->reach[d];
         p->has_limits |= query->reach[d] || query->max_size[d] < cells->sizes[d];
     }
-    p->search_boolean = PT_ISA_CHOOSE(pt_search_boolean);
+    p->search_bitsets = PT_ISA_CHOOSE(pt_search_bitsets);
     p->search_tiles = PT_ISA_CHOOSE(pt_search_tiles);
-    p->search_plexes = PT_ISA_CHOOSE(pt_search_plexes);
-    atomic_init(&p->bar, -INFINITY);
+    p->search_graph = PT_ISA_CHOOSE(pt_search_graph);
+    atomic_init(&p->threshold, -INFINITY);
     return &p->base;
 }

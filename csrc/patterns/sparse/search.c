@@ -1,0 +1,297 @@
+/* Branching on sparse cells, until a subtree is better off in a dense tensor. */
+#include "patterns/sparse/sparse.h"
+
+static void search(pt_walker *walker, pt_sparse *sparse, bool all_live);
+
+pt_sparse pt_new_sparse(pt_arena *arena, pt_node *node, int n_dims, int64_t capacity) {
+    pt_sparse sparse = {node, .degrees = PT_TAKE(arena, int32_t, capacity)};
+    for (int d = 0; d < n_dims; d++)
+        sparse.at[d] = PT_TAKE(arena, int32_t, capacity);
+    return sparse;
+}
+
+/* Copies the cells whose elements are all live. `from` and `to` may be the same. */
+static void copy_live_cells(pt_walker *walker, const pt_sparse *from, pt_sparse *to) {
+    int n_dims = to->node->space->n_dims;
+    pt_side sides[PT_MAX_DIMS];
+    bool all_live = true;
+    for (int d = 0; d < n_dims; d++) {
+        sides[d] = pt_side_of(to->node, d);
+        all_live &= pt_count_live(to->node, d) == to->node->space->size[d];
+    }
+    for (int d = 0; all_live && from != to && d <= n_dims; d++) {
+        const int32_t *column = d < n_dims ? from->at[d] : from->degrees;
+        int32_t *copy = d < n_dims ? to->at[d] : to->degrees;
+        PT_FOR_CELLS (c, walker, from->n_cells, 1)
+            copy[c] = column[c];
+    }
+    int64_t n_kept = all_live ? from->n_cells : 0;
+    PT_FOR_CELLS (c, walker, from->n_cells - n_kept, 5) {
+        bool live = true;
+        for (int d = 0; d < n_dims; d++)
+            live &= pt_is_live(sides[d], to->at[d][n_kept] = from->at[d][c]);
+        to->degrees[n_kept] = from->degrees[c];
+        n_kept += live;
+    }
+    to->n_cells = n_kept;
+}
+
+/* The same from the root's index, which reads only the slices of live elements. */
+static void copy_live_slices(pt_walker *walker, const pt_sparse_index *index, pt_sparse *to) {
+    int n_dims = to->node->space->n_dims, twin = to->node->space->twin[index->dim];
+    pt_side side = pt_side_of(to->node, index->dim);
+    PT_FOR_BITS (e, w, side.n_words, pt_live_word(side, w)) {
+        const int32_t *starts = index->slice_starts + index->ranks[e];
+        PT_FOR_CELLS (c, walker, starts[1] - starts[0], 5) {
+            pt_slice_cell cell = index->slice_cells[starts[0] + c];
+            bool live = true;
+            for (int d = 0; d < n_dims; d++) {
+                int32_t at = d == index->dim ? index->ranks[e] : index->places[d][cell.fibre];
+                at = d == index->dim || d == twin ? index->elements[at] : at;
+                live &= pt_is_live(pt_side_of(to->node, d), to->at[d][to->n_cells] = at);
+            }
+            to->degrees[to->n_cells] = cell.degree;
+            to->n_cells += live;
+        }
+    }
+}
+
+/* A summary of the node's roles, which any deduction changes. */
+static int64_t count_choices(const pt_node *node) {
+    int64_t count = 0;
+    for (int d = 0; d < node->space->n_dims; d++)
+        count += (int64_t)pt_count_live(node, d) + node->n_open[d] - node->least[d];
+    return count;
+}
+
+/* Leaves a compact tensor, in which every element is live. */
+static bool peel_and_compact(pt_walker *walker, pt_sparse *sparse) {
+    for (int round = 1;; round++) {
+        int32_t *origins[PT_MAX_DIMS];
+        if (!pt_peel(walker, sparse, 0))
+            return false;
+        pt_compact_sparse(walker, sparse, origins);
+        if (round == MOST_PEEL_ROUNDS)
+            return !sparse->node->required || pt_can_meet_requirement(sparse->node);
+        int64_t before = count_choices(sparse->node);
+        if (!pt_propagate(walker, sparse->node))
+            return false;
+        if (count_choices(sparse->node) == before)
+            return true;
+        copy_live_cells(walker, sparse, sparse);
+    }
+}
+
+/* The span's sum of degrees if its slices in this dimension are all within epsilon, or else -1. */
+static double sum_if_within(pt_walker *walker, const pt_sparse *sparse, int d, int first_twin) {
+    const pt_space *space = sparse->node->space;
+    int64_t full = PT_FULL_DEGREE;
+    int looped = space->twin[d] != d ? space->twin[d] : first_twin; /* less the self-loops */
+    for (int j = 0; j < space->n_dims; j++)
+        full = pt_saturated_product(full, j == d ? 1 : space->n_rows[j] - (j == looped));
+    if (full - PT_FULL_DEGREE * (sparse->n_cells / space->n_rows[d] + 1) >
+        walker->query->epsilon[d])
+        return -1;
+    pt_mark mark = pt_arena_mark(walker->arena);
+    int64_t *sums = PT_ZEROS(walker->arena, int64_t, space->size[d]);
+    PT_FOR_CELLS (c, walker, sparse->n_cells, 4) {
+        bool in_span = true;
+        for (int j = 0; j < space->n_dims; j++)
+            in_span &= sparse->at[j][c] < space->n_rows[j];
+        sums[sparse->at[d][c]] += in_span ? sparse->degrees[c] : 0;
+    }
+    double sum = 0;
+    for (int32_t e = 0; e < space->n_rows[d] && sum >= 0; e++)
+        sum = full - sums[e] <= walker->query->epsilon[d] ? sum + (double)sums[e] : -1;
+    pt_arena_release(walker->arena, mark);
+    return sum;
+}
+
+/* The density of a compact node's span if that is a connected pattern, or else -1. */
+static double density_if_connected(pt_walker *walker, const pt_sparse *sparse) {
+    const pt_space *space = sparse->node->space;
+    double n_cells = 1, sum = pt_span_has_shape(walker->query, sparse->node) ? 0 : -1;
+    int first_twin = -1;
+    for (int d = 0; d < space->n_dims; d++) {
+        n_cells *= space->n_rows[d];
+        first_twin = space->twin[d] > d ? d : first_twin;
+    }
+    for (int d = 0; d < space->n_dims && sum >= 0; d++)
+        sum = sum_if_within(walker, sparse, d, first_twin);
+    double n_loops = first_twin < 0 ? 0 : n_cells / space->n_rows[first_twin];
+    return sum < 0 ? -1 : (sum + n_loops * PT_FULL_DEGREE) / (PT_FULL_DEGREE * n_cells);
+}
+
+/* A connected span holds all of the node's other patterns, so it is the only one left. True if it
+ * has been emitted, which takes that no element is excluded. */
+static bool take_connected_span(pt_walker *walker, const pt_sparse *sparse, double density) {
+    pt_node *node = sparse->node;
+    uint64_t any_excluded = 0;
+    for (int32_t w = 0; w < node->space->n_words; w++) {
+        node->chosen[w] |= node->open[w];
+        node->open[w] = 0;
+        any_excluded |= node->excluded[w];
+    }
+    for (int d = 0; d < node->space->n_dims; d++)
+        pt_recount(node, d);
+    if (!any_excluded)
+        pt_emit_span(walker, node, density);
+    return !any_excluded;
+}
+
+/* Searches a child, which the level's node must no longer stand for. */
+static void descend(pt_walker *walker, pt_level *level, pt_sparse child, double share,
+                    bool all_live) {
+    level->node->share -= share;
+    pt_push_level(walker, level);
+    if (child.node) {
+        int64_t n_cells = child.n_cells;
+        child.node->share = share;
+        walker->held_cells += n_cells;
+        if (walker->depth >= PT_MAX_DEPTH ||
+            walker->held_cells > MOST_HELD * walker->problem->root.n_cells + ALWAYS_HELD)
+            pt_give_all(walker, child.node);
+        else
+            search(walker, &child, all_live);
+        walker->held_cells -= n_cells;
+    } else {
+        pt_advance(walker->worker, share);
+    }
+    walker->depth--;
+}
+
+/* Visits the children in one dimension. True if the node still stands for the patterns that take
+ * none of its open elements there. */
+static bool branch(pt_walker *walker, pt_sparse *sparse, int d) {
+    pt_node *node = sparse->node;
+    pt_arena *arena = walker->arena;
+    pt_mark start = pt_arena_mark(arena);
+    const pt_sparse_index *index = pt_new_sparse_index(walker, arena, sparse, d);
+    pt_child_builder *builder = pt_new_child_builder(walker, node, index);
+    float *priorities = PT_TAKE(arena, float, 64 * (size_t)node->space->n_words);
+    for (int32_t e = 0; e < index->n_ranks; e++)
+        priorities[64 * (size_t)node->space->first_word[d] + (size_t)e] = (float)-index->ranks[e];
+    pt_level level = {node, .dim = d, priorities,
+                      PT_TAKE(arena, uint64_t, pt_side_of(node, d).n_words)};
+    pt_mark mark = pt_arena_mark(arena);
+    for (int32_t rank = index->first_open; rank < index->first_chosen && !level.given; rank++) {
+        if (node->required && !pt_has_bit(node->required, (size_t)index->elements[rank]))
+            break;
+        pt_raise_for_cells(walker, node);
+        pt_sparse child = pt_make_child(builder, rank);
+        pt_exclude(node, d, index->elements[rank]);
+        descend(walker, &level, child, node->share / (node->n_open[d] + 2), true);
+        pt_arena_release(arena, mark);
+    }
+    pt_arena_release(arena, start);
+    return !level.given && !node->required;
+}
+
+/* Gives the open elements from `start` up to `end` another role, or none if `role` is NULL. */
+static void move_open(pt_node *node, int d, int32_t start, int32_t end, uint64_t *role) {
+    pt_clear_bits(pt_side_of(node, d).open, start, end);
+    if (role)
+        pt_set_bits(role, start, end);
+    pt_recount(node, d);
+}
+
+static pt_sparse with_cells(pt_walker *walker, const pt_sparse *parent, pt_node *node) {
+    pt_sparse child = pt_new_sparse(walker->arena, node, node->space->n_dims, parent->n_cells);
+    copy_live_cells(walker, parent, &child);
+    return child;
+}
+
+/* Under a gap, a pattern lies on one side of a cut, or holds one of the elements that *bridge* it:
+ * those after the cut and within a gap of the element before. Visits the patterns that hold one,
+ * then those before. True if the node still stands for those after. */
+static bool cut_series(pt_walker *walker, pt_sparse *sparse, int d, int32_t cut) {
+    pt_node *node = sparse->node;
+    pt_side side = pt_side_of(node, d);
+    int32_t n = node->n_open[d], end = cut;
+    while (end < n && side.ids[end] <= walker->query->reach[d][side.ids[cut - 1]])
+        end++;
+    pt_level level = {node, .dim = d};
+    pt_mark mark = pt_arena_mark(walker->arena);
+    if (cut < end) {
+        pt_node *across = pt_copy_node(walker->arena, node);
+        across->required = PT_ZEROS(walker->arena, uint64_t, side.n_words);
+        across->required_dim = d;
+        pt_set_bits(across->required, cut, end);
+        move_open(node, d, cut, end, side.excluded);
+        descend(walker, &level, with_cells(walker, sparse, across), node->share * (end - cut) / n,
+                false);
+        pt_arena_release(walker->arena, mark);
+    }
+    if (level.given)
+        return false;
+    pt_node *before = pt_copy_node(walker->arena, node);
+    move_open(before, d, end, n, NULL);
+    move_open(node, d, 0, cut, NULL);
+    descend(walker, &level, with_cells(walker, sparse, before), node->share * cut / n, false);
+    pt_arena_release(walker->arena, mark);
+    copy_live_cells(walker, sparse, sparse);
+    return !level.given;
+}
+
+/* A node whose elements are `all_live` can skip settling, if its kernel peels faster. */
+static void search(pt_walker *walker, pt_sparse *sparse, bool all_live) {
+    assert(pt_sparse_is_valid(sparse));
+    pt_solver *solver = all_live ? pt_matrix_solver(walker->problem, sparse) : NULL;
+    if (all_live && pt_bitsets_pay(walker->problem, sparse)) {
+        pt_compact_sparse(walker, sparse, (int32_t *[PT_MAX_DIMS]){0});
+        solver = walker->problem->search_bitsets;
+    }
+    while (!solver && peel_and_compact(walker, sparse)) {
+        pt_plan plan = pt_plan_for(walker, sparse);
+        if ((solver = plan.solver))
+            break;
+        double density = density_if_connected(walker, sparse);
+        if (density >= 0 ? take_connected_span(walker, sparse, density)
+            : plan.cut   ? !cut_series(walker, sparse, plan.dim, plan.cut)
+                         : !branch(walker, sparse, plan.dim))
+            break;
+    }
+    if (solver)
+        solver(walker, sparse);
+    else
+        pt_advance(walker->worker, sparse->node->share);
+}
+
+/* A range counts from the highest rank. The thick slices have the largest patterns, which `top_k`
+ * then finds early, and the largest subtrees, which threads then do not wait for at the end. */
+static void search_range(pt_walker *walker, int32_t start, int32_t end, double share) {
+    const pt_sparse_index *index = walker->problem->root_index;
+    pt_sparse root = walker->problem->root;
+    root.node = pt_copy_node(walker->arena, root.node);
+    root.node->share = share;
+    double density = start ? -1 : density_if_connected(walker, &root);
+    if (density >= 0 && take_connected_span(walker, &root, density))
+        return;
+    pt_child_builder *builder = pt_new_child_builder(walker, root.node, index);
+    pt_level level = {root.node, .dim = index->dim, .next = start, .end = end};
+    pt_mark mark = pt_arena_mark(walker->arena);
+    while (level.next < level.end) {
+        share = root.node->share / (level.end - level.next);
+        pt_raise_for_cells(walker, root.node);
+        pt_sparse child = pt_make_child(builder, index->n_ranks - ++level.next);
+        descend(walker, &level, child, share, true);
+        pt_arena_release(walker->arena, mark);
+    }
+}
+
+void pt_search_task(pt_walker *walker, pt_task task) {
+    int32_t start, end;
+    const pt_patterns *problem = walker->problem;
+    if (problem->root_index &&
+        pt_read_range(walker, task, problem->root_index->n_ranks, &start, &end)) {
+        search_range(walker, start, end, task.share);
+        return;
+    }
+    pt_node *node = pt_read_task(walker, task);
+    pt_sparse sparse = pt_new_sparse(walker->arena, node, problem->n_dims, problem->root.n_cells);
+    if (problem->root_index)
+        copy_live_slices(walker, problem->root_index, &sparse);
+    else
+        copy_live_cells(walker, &problem->root, &sparse);
+    search(walker, &sparse, false);
+}

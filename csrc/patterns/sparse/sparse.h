@@ -1,0 +1,105 @@
+/* The top of the search, on lists of cells: memory and time follow the rows, not the shape. */
+#ifndef PT_SPARSE_H
+#define PT_SPARSE_H
+
+#include "patterns/search/walker.h"
+
+/* ---- peel.c ---- */
+
+/* A lower bound on the sum of degrees of a slice of d, in any pattern of the node. Unless `part` is
+ * -1, it is for the cells of the slice that are in that dimension's chosen elements. */
+int64_t pt_needed_by_part(const pt_pattern_query *query, const pt_node *node, int d, int part);
+/* That bound for the listed cells of a fibre along d. */
+int64_t pt_needed_by_fibre(const pt_pattern_query *query, const pt_node *node, int d);
+/* That bound for what any two slices of dimension d share. */
+int64_t pt_needed_overlap(const pt_pattern_query *query, const pt_node *node, int d);
+/* Drops elements that have too little data, and their cells. False if no pattern is left. If
+ * `least_degree` is not 0, the cells under it go first, and so do self-loops. */
+bool pt_peel(pt_walker *walker, pt_sparse *sparse, int64_t least_degree);
+/* Moves the tensor to a space of its live elements. origins[d] gets the old number of each. */
+void pt_compact_sparse(pt_walker *walker, pt_sparse *sparse, int32_t **origins);
+
+/* ---- plan.c ---- */
+
+/* What to do with a sparse node. */
+typedef struct {
+    pt_solver *solver; /* hand it to this kernel, or if NULL */
+    int dim;           /* branch on the elements of this dimension, */
+    int32_t cut;       /* or if positive, cut its series before this element */
+} pt_plan;
+
+/* The kernel of a matrix, if one suits the node as it is. Its elements must all be live. */
+pt_solver *pt_matrix_solver(const pt_patterns *problem, const pt_sparse *sparse);
+/* True if a tensor's bitsets would be so full that their kernel peels it faster than lists do. */
+bool pt_bitsets_pay(const pt_patterns *problem, const pt_sparse *sparse);
+/* The node must be compact. */
+pt_plan pt_plan_for(pt_walker *walker, const pt_sparse *sparse);
+
+/* ---- index.c ---- */
+
+typedef struct {
+    int32_t rank, degree;
+} pt_fibre_cell;
+
+/* A cell of a slice. Among its fibre's members it is at `own`, and those of higher ranks follow. */
+typedef struct {
+    int32_t fibre, degree, own, end;
+} pt_slice_cell;
+
+/* The cells between the twin that lists it and another: from the first to the other, and back. In a
+ * tensor it has just one of them, whose fibre it names. A degree of 0 is no cell. */
+typedef struct {
+    int32_t fibre, degrees[2];
+} pt_link;
+
+/* The cells by slice and by fibre, for branching on each element of one dimension.
+ *
+ * Its elements are *ranked*: the excluded ones, the open ones in the order of their children, then
+ * the chosen ones. A child excludes the lower ranks. */
+struct pt_sparse_index {
+    int32_t dim, n_ranks;
+    int32_t first_open, first_chosen; /* ranks */
+    int32_t *elements, *ranks;
+    int32_t *slice_starts; /* by rank */
+    pt_slice_cell *slice_cells;
+    int32_t n_fibres, n_cells;    /* less those of fibres that are too short for any pattern */
+    int32_t *places[PT_MAX_DIMS]; /* each fibre's elements in the others; a twin's by rank */
+    int32_t *fibre_starts;
+    pt_fibre_cell *members; /* NULL if children do not need them */
+    /* NULL unless the dimension is a twin. A cell is listed by its twin of lower rank, so a hub has
+     * few links. But if `members` hold all that a child needs of the others, it is listed by its
+     * element in the other dimension. */
+    int32_t *link_starts, *linked_ranks;
+    pt_link *links;
+};
+
+static inline bool pt_is_for_cliques(const pt_patterns *problem) {
+    return problem->n_dims == 2 && problem->query->twin[0] && problem->no_absent_cells;
+}
+
+/* The node must be compact. */
+pt_sparse_index *pt_new_sparse_index(pt_walker *walker, pt_arena *arena, const pt_sparse *sparse,
+                                     int d);
+
+/* ---- children.c ---- */
+
+typedef struct pt_child_builder pt_child_builder;
+
+/* Scratch space for making the children of an indexed node. */
+pt_child_builder *pt_new_child_builder(pt_walker *walker, const pt_node *parent,
+                                       const pt_sparse_index *index);
+/* The child that chooses the element of this rank, at a cost that follows the child's size. Its
+ * node is NULL if it is plainly empty. */
+pt_sparse pt_make_child(pt_child_builder *builder, int32_t rank);
+
+/* ---- search.c ---- */
+
+pt_sparse pt_new_sparse(pt_arena *arena, pt_node *node, int n_dims, int64_t capacity);
+void pt_search_task(pt_walker *walker, pt_task task);
+
+/* ---- validate.c ---- */
+
+bool pt_sparse_is_valid(const pt_sparse *sparse);
+bool pt_sparse_index_is_valid(const pt_sparse_index *index, const pt_sparse *sparse);
+
+#endif
