@@ -19,7 +19,7 @@ MAX_STACK: int = lib.PT_MAX_STACK
 
 #: Postfix code: the number of a measure, a constant, or the symbol of an operation.
 Program = tuple[int | Fraction | str, ...]
-
+FloatBounds = tuple[npt.NDArray[np.float64], npt.NDArray[np.float64]]
 
 _OPCODES = {"+": "ADD", "-": "SUBTRACT", "*": "MULTIPLY", "/": "DIVIDE", "<": "LESS", "==": "EQUAL"}
 _OPCODES |= {"&": "AND", "|": "OR", "~": "NOT"}
@@ -34,6 +34,8 @@ class EncodedMeasure:
     weights: npt.NDArray[np.int64] | None = None
     #: For lowest and highest: the labels, by id.
     labels: pl.Series | None = None
+    #: The same labels as floats that are surely not above them, and surely not below.
+    bounds: FloatBounds | None = None
 
     def lend(self, loan: Loan, sizes: Sequence[int]) -> dict[str, Any]:
         fields = {"kind": constant(self.kind), "n_dims": len(self.dims), "dims": list(self.dims)}
@@ -42,12 +44,8 @@ class EncodedMeasure:
             fields["starts"] = loan.array("int64_t", starts)
             fields["ids"] = [loan.array("int32_t", ids) for ids in self.ids]
             fields["weights"] = loan.array("int64_t", self.weights)
-        if self.labels is not None:
-            near = self.labels.cast(pl.String).cast(pl.Float64).to_numpy()
-            is_exact = self.labels.dtype.is_integer() & (abs(near) < 2**53)
-            for name, direction in (("below", -np.inf), ("above", np.inf)):
-                bound = np.where(is_exact, near, np.nextafter(near, direction))
-                fields[name] = loan.array("double", bound)
+        if self.bounds is not None:
+            fields["below"], fields["above"] = (loan.array("double", each) for each in self.bounds)
         return fields
 
 
@@ -79,6 +77,14 @@ class Goal:
             "skyline": bool(self.skyline),
             "top_k": 0 if self.skyline else min(self.top_k or 0, sys.maxsize),
         }
+
+
+def float_bounds(labels: pl.Series) -> FloatBounds:
+    """For each numeric label, a float at or below it and one at or above it."""
+    near = labels.cast(pl.String).cast(pl.Float64).to_numpy()
+    is_exact = labels.dtype.is_integer() & (abs(near) < 2**53)
+    below, above = np.nextafter(near, -np.inf), np.nextafter(near, np.inf)
+    return np.where(is_exact, near, below), np.where(is_exact, near, above)
 
 
 def _instruction(step: int | Fraction | str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 import numpy.typing as npt
@@ -10,10 +11,17 @@ import polars as pl
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.matching import as_labels, positions_in, require_comparable
 from polars_tensor.core.model import check_labels, describe_row, repeated_cell, require_names
-from polars_tensor.core.names import key, keys_of, plain, series
+from polars_tensor.core.names import keys_of, plain, series
 from polars_tensor.core.parameters import rereadable, whole
 from polars_tensor.core.spelling import either, spell, with_flag
-from polars_tensor.kernel.goal import MAX_MEASURES, MAX_STACK, EncodedMeasure, Goal, Program
+from polars_tensor.kernel.goal import (
+    MAX_MEASURES,
+    MAX_STACK,
+    EncodedMeasure,
+    Goal,
+    Program,
+    float_bounds,
+)
 from polars_tensor.patterns.measures import Condition, Measure, OfDimension, Term, Total
 
 _MAX_SUM = 4 * 10**18  # of the weights' magnitudes, with room for rounding
@@ -76,15 +84,19 @@ class GoalQuery:
                 + with_flag("derive", "{1}={0}::double", measure.dim)
             )
 
+    @cached_property
+    def _weights(self) -> dict[Total, "_Weights"]:
+        return {m: _Weights(m, self._dtypes) for m in self._measures if isinstance(m, Total)}
+
     def encode(self, labels: dict[str, pl.Series]) -> Goal:
         encoded: list[EncodedMeasure] = []
         code: dict[OfDimension | Total, Program] = {}
         for number, measure in enumerate(self._measures):
             code[measure] = (number,)
             if isinstance(measure, Total):
-                total, scale = _encode_total(measure, labels)
-                encoded.append(total)
-                code[measure] += () if scale == 1 else (scale, "/")
+                weights = self._weights[measure]
+                encoded.append(weights.encode(labels))
+                code[measure] += () if weights.scale == 1 else (weights.scale, "/")
             else:
                 encoded.append(_encode_of_dimension(measure, labels))
 
@@ -116,33 +128,60 @@ def _encode_of_dimension(measure: OfDimension, labels: dict[str, pl.Series]) -> 
         raise TensorError(
             f"{measure.kind}() needs finite labels; {measure.dim!r} has infinite ones"
         )
-    return EncodedMeasure(measure.kind, (list(labels).index(measure.dim),), labels=own)
-
-
-def _encode_total(total: Total, labels: dict[str, pl.Series]) -> tuple[EncodedMeasure, Fraction]:
-    names = [*total.dims, *([] if total.value is None else [total.value])]
-    rows = plain(total.tensor, keys_of(names)).collect()
-    if total.value is None:
-        rows = rows.unique()
-    repeats = rows.select(pl.struct(rows.columns[: len(total.dims)]).is_duplicated()).to_series()
-    rows.columns = names
-    check_labels(rows, total.dims)
-    if repeats.any():
-        raise repeated_cell(rows, repeats.arg_true()[0])
-    weights, scale = np.ones(rows.height, np.int64), Fraction(1)
-    if total.value is not None:
-        weights, scale = _as_integers(rows, total.value)
-    # The kernel walks the cells by their first dimension, which is cheapest for the longest.
-    dims = sorted(total.dims, key=lambda dim: -len(labels[dim]))
-    ids = {key(d): positions_in(labels[d], as_labels(d, rows[d], labels[d].dtype)) for d in dims}
-    cells = pl.DataFrame({**ids, "weight": weights}).drop_nulls().sort(key(dims[0]))
-    encoded = EncodedMeasure(
-        "total",
-        tuple(list(labels).index(dim) for dim in dims),
-        tuple(cells[name].cast(pl.Int32).to_numpy() for name in ids),
-        cells["weight"].to_numpy(),
+    bounds = None if own is None else float_bounds(own)
+    return EncodedMeasure(
+        measure.kind, (list(labels).index(measure.dim),), labels=own, bounds=bounds
     )
-    return encoded, scale
+
+
+class _Weights:
+    """A total's cells, checked once, and indexed so that each segment reads only its own.
+
+    A weight is a value times `scale`, and is whole.
+    """
+
+    def __init__(self, total: Total, dtypes: dict[str, pl.DataType]) -> None:
+        names = [*total.dims, *([] if total.value is None else [total.value])]
+        rows = plain(total.tensor, keys_of(names)).collect()
+        if total.value is None:
+            rows = rows.unique()
+        cell = pl.struct(rows.columns[: len(total.dims)])
+        repeats = rows.select(cell.is_duplicated()).to_series()
+        rows.columns = names
+        check_labels(rows, total.dims)
+        if repeats.any():
+            raise repeated_cell(rows, repeats.arg_true()[0])
+        self._weights, self.scale = np.ones(rows.height, np.int64), Fraction(1)
+        if total.value is not None:
+            self._weights, self.scale = _as_integers(rows, total.value)
+        self._labels = {d: as_labels(d, rows[d], dtypes[d]).rechunk() for d in total.dims}
+        # The dimension with the most labels is the likeliest to tell the segments apart.
+        self._indexed = max(total.dims, key=lambda dim: self._labels[dim].n_unique())
+        hashes = self._labels[self._indexed].hash().to_numpy()
+        self._order = np.argsort(hashes)
+        self._hashes = hashes[self._order]
+
+    def _candidates(self, labels: pl.Series) -> npt.NDArray[np.intp]:
+        """The rows whose indexed label has the hash of one of these."""
+        hashes = labels.hash().unique().to_numpy()
+        starts, ends = self._hashes.searchsorted(hashes), self._hashes.searchsorted(hashes, "right")
+        lengths = ends - starts
+        firsts = np.repeat(ends - lengths.cumsum(), lengths)
+        return self._order.take(firsts + np.arange(len(firsts)))
+
+    def encode(self, labels: dict[str, pl.Series]) -> EncodedMeasure:
+        """The cells whose labels are all among these, by their positions there."""
+        rows = self._candidates(labels[self._indexed])
+        # The kernel walks the cells by their first dimension, which is cheapest for the longest.
+        dims = sorted(self._labels, key=lambda dim: -len(labels[dim]))
+        ids = {str(n): positions_in(labels[d], self._labels[d][rows]) for n, d in enumerate(dims)}
+        cells = pl.DataFrame({**ids, "weight": self._weights[rows]}).drop_nulls().sort(list(ids))
+        return EncodedMeasure(
+            "total",
+            tuple(list(labels).index(dim) for dim in dims),
+            tuple(cells[name].cast(pl.Int32).to_numpy() for name in ids),
+            cells["weight"].to_numpy(),
+        )
 
 
 def _as_integers(rows: pl.DataFrame, value: str) -> tuple[npt.NDArray[np.int64], Fraction]:

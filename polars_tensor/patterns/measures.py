@@ -28,7 +28,7 @@ class OfDimension:
 class Total:
     """The sum of a tensor's values over a pattern's labels."""
 
-    tensor: pl.DataFrame | pl.LazyFrame
+    tensor: pl.DataFrame
     dims: tuple[str, ...]
     value: str | None
 
@@ -228,7 +228,7 @@ def total(
     Parameters
     ----------
     tensor
-        A tensor whose dimensions are some of the mined one's.
+        A tensor whose dimensions are some of the mined one's. A LazyFrame is collected at once.
     value
         The column to sum, or None if every distinct row is a 1.
     dims
@@ -242,4 +242,4 @@ def total(
     layout = layout_of(tensor, value, dims)
     if not layout.dims:
         raise TensorError("total needs a tensor with at least one dimension")
-    return Measure((Total(tensor, layout.dims, value),))
+    return Measure((Total(tensor.lazy().collect(), layout.dims, value),))
