@@ -1,7 +1,7 @@
 """A miner's parameters: the one form in which its function, sink, tools and command hold them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -115,9 +115,15 @@ class Query(ABC):
     def schema(self) -> pl.Schema:
         """Of the rows that a problem gives."""
 
-    @abstractmethod
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
-        """Validate and encode the data."""
+        """Validate and encode the data. A miner has either this or `answer_segment`."""
+        raise NotImplementedError
+
+    def answer_segment(
+        self, frame: pl.DataFrame, control: Control
+    ) -> Iterator[pl.DataFrame] | None:
+        """A segment's rows in parts, which may be empty, for a miner that runs several searches."""
+        return None
 
     def sieve(self) -> Sieve | None:
         """Which rows of a large lazy input need not be loaded, if the miner can tell."""

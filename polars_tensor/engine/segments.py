@@ -53,6 +53,10 @@ def _parts(
         while run:
             labels = run[-1].labels
             try:
+                if (own := query.answer_segment(run[-1].rows, control)) is not None:
+                    run.pop()
+                    yield from (query.result(part, labels) for part in own)
+                    continue
                 # The rows may be large, so nothing holds them once they are encoded.
                 problem = query.prepare_segment(labels, run.pop().rows, control)
                 with closing(stream(problem, query, control, delivery)) as parts:

@@ -25,12 +25,12 @@ RESULT_COLUMNS = (
 
 
 def lists_schema(
-    dtypes: Mapping[str, pl.DataType], measures: Mapping[str, pl.DataType]
+    dtypes: Mapping[str, pl.DataType], measures: Mapping[str, pl.DataType], fewest: int = 2
 ) -> pl.Schema:
     """Of a frame of patterns on these dimensions."""
-    if not 2 <= len(dtypes) <= MAX_DIMS:
+    if not fewest <= len(dtypes) <= MAX_DIMS:
         raise TensorError(
-            f"patterns need 2 to {MAX_DIMS} dimensions, got {list(dtypes)}; "
+            f"patterns need {fewest} to {MAX_DIMS} dimensions, got {list(dtypes)}; "
             f"name them with {spell_any('dims')}"
         )
     forbid_clash(dtypes, list(measures))
