@@ -167,7 +167,7 @@ class _Weights:
         starts, ends = self._hashes.searchsorted(hashes), self._hashes.searchsorted(hashes, "right")
         lengths = ends - starts
         firsts = np.repeat(ends - lengths.cumsum(), lengths)
-        return self._order.take(firsts + np.arange(len(firsts)))
+        return np.asarray(self._order[firsts + np.arange(len(firsts))])
 
     def encode(self, labels: dict[str, pl.Series]) -> EncodedMeasure:
         """The cells whose labels are all among these, by their positions there."""
