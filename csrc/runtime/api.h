@@ -40,7 +40,8 @@ typedef struct {
     pt_status status; /* PT_RUNNING until the workers have ended */
     bool has_more;    /* another batch may follow */
     int64_t detail;
-    int64_t n_rows; /* in the current batch */
+    int64_t n_rows;             /* in the current batch */
+    int32_t n_numbers, n_lists; /* the columns of each kind, if the batch has rows */
     int64_t n_found;
     int64_t work;
     int64_t lead_in; /* the part of `work` that tasks spent on reaching their subtrees */

@@ -149,6 +149,10 @@ pt_report pt_search_next(pt_search *search, int32_t milliseconds) {
                         .share_done = search->share_done};
     pthread_mutex_unlock(&search->lock);
     report.n_rows = search->batch_end - search->batch_start;
+    if (report.n_rows) { /* before that, `prepare` may still be setting the layout */
+        report.n_numbers = search->problem->layout.n_numbers;
+        report.n_lists = search->problem->layout.n_lists;
+    }
     report.has_more |= search->batch_end < search->n_entries;
     return report;
 }
