@@ -55,9 +55,11 @@ typedef struct {
     double share; /* an estimate of its part of the whole search */
 } pt_task;
 
+/* A problem lasts until its searches are freed too, so they may be freed in any order. */
 void pt_problem_free(pt_problem *problem);
 
-/* Starts workers on copies of the tasks. Several searches may share a problem. */
+/* A search of copies of the tasks, whose workers start at the first `pt_search_next`. Several
+ * searches may share a problem. */
 pt_search *pt_search_start(pt_problem *problem, const pt_options *options, const pt_task *tasks,
                            int64_t n_tasks);
 /* Runs a problem that emits no row `on_caller`, with no other thread. */

@@ -32,6 +32,7 @@ struct pt_problem {
     pt_arena arena;
     pthread_mutex_t lock; /* held through `prepare`; after that, the miner's to use */
     bool prepared;
+    atomic_int n_owners; /* its maker, and each of its searches */
 };
 
 /* A zeroed struct of this size, or NULL. */

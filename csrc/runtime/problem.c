@@ -9,10 +9,13 @@ void *pt_problem_new(size_t bytes, const pt_miner *miner) {
         return NULL;
     }
     problem->miner = miner;
+    atomic_init(&problem->n_owners, 1);
     return problem;
 }
 
 void pt_problem_free(pt_problem *problem) {
+    if (atomic_fetch_sub(&problem->n_owners, 1) > 1)
+        return;
     pt_arena_clear(&problem->arena);
     pthread_mutex_destroy(&problem->lock);
     pt_free(problem);

@@ -22,6 +22,7 @@ pt_search *pt_search_start(pt_problem *problem, const pt_options *options, const
         return NULL;
     }
     search->problem = problem;
+    atomic_fetch_add(&problem->n_owners, 1);
     search->options = *options;
     search->n_workers = options->threads < 1 || options->budget > 0 ? 1 : options->threads;
     search->n_allowed = PT_SHARES_AT_ONCE ? search->n_workers : 1;
@@ -36,16 +37,19 @@ pt_search *pt_search_start(pt_problem *problem, const pt_options *options, const
         pt_search_free(search);
         return NULL;
     }
-    if (options->on_caller) {
+    if (options->on_caller)
         pt_work(pt_enlist(search));
-        return search;
-    }
-    pthread_mutex_lock(&search->lock);
+    return search;
+}
+
+/* Called with the lock held. No thread starts before the first batch is asked for, so a caller that
+ * is interrupted before it has stored the search leaves nothing running. */
+static void start_first_thread(pt_search *search) {
+    if (search->n_started || search->status != PT_RUNNING)
+        return;
     pt_start_thread(search);
     if (!search->n_started)
         pt_end_search(search, PT_NO_THREAD, 0);
-    pthread_mutex_unlock(&search->lock);
-    return search;
 }
 
 static void free_chunks(pt_chunk *chunk) {
@@ -130,6 +134,7 @@ pt_report pt_search_next(pt_search *search, int32_t milliseconds) {
     if (exhausted) {
         drop_rows(search);
         pthread_mutex_lock(&search->lock);
+        start_first_thread(search);
         wait_for_news(search, milliseconds);
         if (has_news(search) && search->chunks)
             take_rows(search);
@@ -199,5 +204,6 @@ void pt_search_free(pt_search *search) {
     pthread_cond_destroy(&search->for_leaders);
     pthread_cond_destroy(&search->for_workers);
     pthread_mutex_destroy(&search->lock);
+    pt_problem_free(search->problem);
     pt_free(search);
 }

@@ -1,5 +1,6 @@
 """The compiled kernel, and the memory that Python lends to it."""
 
+import functools
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -47,12 +48,19 @@ class Loan:
 
 
 class Handle:
-    """Owns a C object, and frees it before letting go of what that object `borrows`."""
+    """Owns a C object, and frees it before letting go of what that object `borrows`.
+
+    `free` must be the kernel's own function. Ctrl-C is raised only while Python code runs, and an
+    exception in a finalizer is ignored. So Python code here could lose a Ctrl-C, and leave a search
+    running on memory that is then freed.
+    """
 
     def __init__(self, pointer: Any, free: Callable[[Any], None], borrows: object) -> None:
         if pointer == ffi.NULL:
             raise MemoryError("the kernel ran out of memory")
-        self.pointer = ffi.gc(pointer, lambda freed, _borrowed=borrows: free(freed))
+        finalizer = functools.partial(free)  # which, unlike `free`, can hold a reference
+        vars(finalizer)["borrows"] = borrows
+        self.pointer = ffi.gc(pointer, finalizer)
 
     def close(self) -> None:
         ffi.release(self.pointer)
