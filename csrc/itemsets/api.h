@@ -24,7 +24,10 @@ typedef struct {
 typedef struct {
     int64_t n_rows; /* under 2^31, with no cell present or unknown twice */
     int32_t n_items, n_groups, n_axes;
-    int32_t n_extents;             /* 1 if all groups share one, else n_groups */
+    int32_t n_extents; /* 1 if all groups share one, else n_groups */
+    /* Nothing happens outside an extent, so all of its `length` points are windows, however wide
+     * the itemset. Each `last` then lies a span past the last of those points. */
+    bool complete;
     const int32_t *items, *groups; /* NULL groups are all 0 */
     const uint8_t *states;
     /* Optional, with no axes: each row is a *run*, which stands for this many groups from its own.
@@ -72,6 +75,9 @@ typedef struct {
      * grid, the strata are the groups. */
     int32_t n_strata;
     const int64_t *strata;
+    /* If the strata are baskets of one size each: for each, the sum over all items of p (1 - p),
+     * where p is the item's share of its baskets. Else NULL. */
+    const double *variances;
 } pt_rule_options;
 
 /* A rule's row has four counts. With strata, or by leverage or a later score, it has three doubles

@@ -325,7 +325,9 @@ int64_t pt_count_windows(pt_counter *counter, pt_itemset itemset) {
         return count;
     int32_t widths[PT_MAX_AXES];
     pt_measure_widths(counter, itemset, widths);
-    count = count_boxes(counter, widths, false) - count_blocked(counter, &known, widths);
+    count =
+        counter->index->events->complete ? counter->n_anchors : count_boxes(counter, widths, false);
+    count -= count_blocked(counter, &known, widths);
     return remember(m, &known, count);
 }
 

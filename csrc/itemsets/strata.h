@@ -21,10 +21,17 @@ typedef struct {
     pt_counter *counter;
     int32_t n;
     const int64_t *starts;
+    const double *variances; /* see `pt_rule_options` */
     pt_stratum_counts antecedent, consequent, blocked;
+    /* Many rules share a side. Where every anchor is a window and the strata are few, the counts of
+     * recent sides are cached: `n` counts for each of the `n_cached` sides. */
+    size_t n_cached;
+    struct pt_cached_side *cached_sides;
+    int32_t *cached_counts;
+    double *shares; /* with the cache: 1 / n and 1 / (n - 1), or 0, for each stratum of n anchors */
 } pt_strata;
 
-pt_strata pt_new_strata(pt_counter *counter, int32_t n, const int64_t *starts);
+pt_strata pt_new_strata(pt_counter *counter, const pt_rule_options *rules);
 pt_excess pt_excess_of(pt_strata *strata, pt_itemset itemset, uint64_t consequent,
                        pt_rule_counts rule);
 

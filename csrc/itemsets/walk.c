@@ -27,7 +27,7 @@ static void start(pt_worker *worker) {
     if (!p->rules)
         return;
     walker->counter = pt_new_counter(worker, &p->index, p->rules->skip_unknown);
-    walker->strata = pt_new_strata(&walker->counter, p->rules->n_strata, p->rules->strata);
+    walker->strata = pt_new_strata(&walker->counter, p->rules);
     walker->outlook.most_windows = walker->counter.n_anchors;
     pt_bound_windows(&walker->counter, p->limits.max_length);
     walker->outlook.fewest_windows = walker->counter.fewest_windows;

@@ -60,6 +60,8 @@ class Events:
     lengths: Ids | None = None
     #: The labels come twice: as items of an antecedent, and then as items of a consequent.
     paired: bool = False
+    #: Nothing happens outside a group's extent. See `pt_events`.
+    complete: bool = False
 
     @property
     def n_places(self) -> int:
@@ -117,6 +119,7 @@ class Events:
             n_groups=self.n_groups,
             n_axes=len(axes),
             n_extents=len(self.axes[0].first) if axes else 1,
+            complete=self.complete,
             items=loan.array("int32_t", self.items),
             groups=ffi.NULL if self.groups is None else loan.array("int32_t", self.groups),
             states=loan.array("uint8_t", self.states),

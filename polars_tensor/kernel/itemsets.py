@@ -85,6 +85,19 @@ class Shape:
     skip_unknown: bool
 
 
+@dataclass(frozen=True)
+class Strata:
+    """Stretches of anchors, each with rates of its own. See `pt_rule_options`."""
+
+    starts: Integers
+    variances: npt.NDArray[np.float64] | None = None
+
+    def lend(self, loan: Loan) -> dict[str, Any]:
+        variances = ffi.NULL if self.variances is None else loan.array("double", self.variances)
+        starts = loan.array("int64_t", self.starts)
+        return {"n_strata": len(self.starts) - 1, "strata": starts, "variances": variances}
+
+
 @dataclass
 class _TreeProblem(Problem):
     events: Events
@@ -131,7 +144,7 @@ class RulesProblem(_TreeProblem):
     and `evidence`."""
 
     shape: Shape
-    strata: Integers | None
+    strata: Strata | None
 
     def open(self) -> Handle:
         loan, shape, sides = Loan(), self.shape, self.shape.sides
@@ -145,8 +158,7 @@ class RulesProblem(_TreeProblem):
             self_prediction=shape.self_prediction,
             copy_offset=len(sides) - len(shape.sides),
             skip_unknown=shape.skip_unknown,
-            n_strata=0 if self.strata is None else len(self.strata) - 1,
-            strata=ffi.NULL if self.strata is None else loan.array("int64_t", self.strata),
+            **(self.strata.lend(loan) if self.strata else {}),
         )
         events, limits = self.events.lend(loan), self.limits.lend(loan)
         return own_problem(lib.pt_rules_new(events, limits, options), loan)

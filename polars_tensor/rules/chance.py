@@ -1,7 +1,8 @@
 """How good a rule the same search finds once the two sides are made unrelated.
 
 The events are held twice, once for each side, and the consequent's copy is moved at random. Each
-side keeps its own bursts, and each group its rates. This is Westfall and Young's method.
+side keeps its own bursts, each group its rates, and each basket its size.
+This is Westfall and Young's method.
 """
 
 from collections.abc import Callable
@@ -26,7 +27,7 @@ from polars_tensor.kernel.events import (
     Events,
     Integers,
 )
-from polars_tensor.kernel.itemsets import RulesProblem, Shape
+from polars_tensor.kernel.itemsets import RulesProblem, Shape, Strata
 
 Floats = npt.NDArray[np.float64]
 Shuffle = Callable[[np.random.Generator], Events]
@@ -46,13 +47,33 @@ class Timeline:
     reach: Integers
 
 
-def strata_of(events: Events, timeline: Timeline | None) -> Integers:
-    """The keys at which the stretches with rates of their own start. Plain baskets are just one."""
+def stratified(events: Events, timeline: Timeline | None) -> tuple[Events, Strata]:
+    """The stretches of anchors within which chance moves events, and the events in their order.
+
+    Over time those are the groups. Plain baskets are compared with those of the same size, since
+    large baskets alone make all items go together.
+    """
     if timeline:
-        return timeline.starts
+        return events, Strata(timeline.starts)
     if events.axes:
-        return np.arange(events.n_groups + 1) * events.group_stride
-    return np.array([0, events.n_groups])
+        return events, _groups_as_strata(events)
+    present = events.states == PRESENT
+    baskets = _groups(events)
+    sizes = np.bincount(baskets[present], minlength=events.n_groups)
+    _, stratum, n_baskets = np.unique(sizes, return_inverse=True, return_counts=True)
+    places = np.empty(events.n_groups, np.int32)
+    places[sizes.argsort(kind="stable")] = np.arange(events.n_groups)
+    rows = pl.DataFrame({"stratum": stratum[baskets[present]], "item": events.items[present]})
+    # Sorted, so that the floats are added in one order.
+    of_item, _, counts = rows.group_by("stratum", "item").len().sort("stratum", "item")
+    shares = counts.to_numpy() / n_baskets[of_item]
+    variances = np.bincount(of_item, shares * (1 - shares), len(n_baskets))
+    strata = Strata(np.append(0, n_baskets.cumsum()), variances.astype(np.float64))
+    return replace(events, groups=places[baskets]), strata
+
+
+def _groups_as_strata(events: Events) -> Strata:
+    return Strata(np.arange(events.n_groups + 1) * events.group_stride)
 
 
 def p_adjusted(evidence: Floats, in_shuffles: Floats) -> Floats:
@@ -78,12 +99,14 @@ class Chance:
         if not len(moving.items):
             return np.empty(0)
         shape = replace(shape, sides=shape.sides[kept])
+        assert problem.strata
+        strata = Strata(problem.strata.starts)  # a shuffle needs no expected count
         if timeline:
             shuffle = _turning_anchors(still, moving, timeline)
         elif events.axes:
             shuffle = _turning_grids(still, moving)
         else:
-            shuffle = _permuting_baskets(still, moving)
+            shuffle = _permuting_baskets(still, moving, strata.starts)
             shape = replace(shape, self_prediction=False)
         known = _share_of_windows_kept(moving, shape) if shape.skip_unknown else 1
         least = max(round(problem.limits.min_count * known), 1)
@@ -92,7 +115,9 @@ class Chance:
         with progress_bar(control, "shuffles") as show:
             for done in range(self.shuffles):
                 shuffled = shuffle(rng)
-                search = RulesProblem(shuffled, limits, shape, strata_of(shuffled, timeline))
+                if events.axes:  # a turned grid has keys of its own
+                    strata = _groups_as_strata(shuffled)
+                search = RulesProblem(shuffled, limits, shape, strata)
                 try:
                     best.append(search.highest_score(control))
                 except SearchStopped as stopped:
@@ -155,9 +180,11 @@ def _groups(events: Events) -> npt.NDArray[np.int32]:
     return np.zeros(len(events.items), np.int32) if events.groups is None else events.groups
 
 
-def _permuting_baskets(still: Events, moving: Events) -> Shuffle:
+def _permuting_baskets(still: Events, moving: Events, starts: Integers) -> Shuffle:
     def shuffle(rng: np.random.Generator) -> Events:
-        places = rng.permutation(moving.n_groups).astype(np.int32)
+        places = np.arange(moving.n_groups, dtype=np.int32)
+        for of_one_size in np.split(places, starts[1:-1]):
+            rng.shuffle(of_one_size)
         return _joined(still, replace(moving, groups=places[_groups(moving)]))
 
     return shuffle
@@ -202,7 +229,10 @@ def _turning_grids(still: Events, moving: Events) -> Shuffle:
     joined, group = _joined(still, moving), _groups(moving)
     rows = np.arange(len(joined.items), dtype=np.int32)
     # Events are turned into the gaps that were cut, so each row gets a coordinate of its own.
-    axes = [replace(a, ids=rows, first=0 * a.length, last=a.length - 1) for a in still.axes]
+    axes = [
+        replace(a, ids=rows, first=0 * a.length, last=a.length - 1 + a.span * still.complete)
+        for a in still.axes
+    ]
     joined = replace(joined, axes=tuple(axes))
     if joined.n_groups * joined.group_stride >= MAX_KEYS:
         raise TensorError(

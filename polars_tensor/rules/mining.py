@@ -7,6 +7,7 @@ from polars_tensor.core.model import Frame
 from polars_tensor.core.parameters import Piped
 from polars_tensor.engine.run import run
 from polars_tensor.rules.query import ItemsetsQuery, RulesQuery
+from polars_tensor.rules.space import Extent
 
 
 def frequent_itemsets(
@@ -20,7 +21,7 @@ def frequent_itemsets(
     max_length: int | None = None,
     maxspan: Mapping[str, int] | None = None,
     step: Mapping[str, Piped] | None = None,
-    extent: Literal["shared", "group"] | None = None,
+    extent: Extent | None = None,
     top_k: int | None = None,
     per: str | Sequence[str] | None = None,
     value: str | None = "value",
@@ -55,8 +56,9 @@ def frequent_itemsets(
         the labels that occur. The default is 1 for integers, a day for dates, and a category for an
         Enum.
     extent
-        Needed if groups differ in their first or last label: "shared" if all were watched over the
-        whole grid, or "group" if each only over its own range.
+        Needed if groups differ in their first or last label. "complete": each is a whole case,
+        such as a session, and nothing happened outside its own range. "shared": all were watched
+        over the whole grid. "group": each was watched over its own range, and went on unseen.
     top_k
         Keep only the first so many rows, which are the most frequent. It needs no threshold.
     per
@@ -103,7 +105,7 @@ def association_rules(
     max_length: int | None = None,
     maxspan: Mapping[str, int] | None = None,
     step: Mapping[str, Piped] | None = None,
-    extent: Literal["shared", "group"] | None = None,
+    extent: Extent | None = None,
     lead: Mapping[str, int] | None = None,
     within: Mapping[str, Piped] | None = None,
     history: Mapping[str, Piped] | None = None,
@@ -145,7 +147,8 @@ def association_rules(
     within
         For an event log, its time column and how long after the antecedent the consequent may come:
         a duration such as "5m", or a number for numeric times. It needs no grid, and excludes
-        `maxspan`, `step` and `lead`. An anchor is then a group at a time at which it has a row.
+        `maxspan`, `step` and `lead`. An anchor is then a group at a time at which it has a row. A
+        log of several groups needs `extent`, unless `unknown` is "miss".
     history
         With `within`, how long before the anchor the antecedent's items may lie; by default, 0.
     antecedent, consequent
@@ -163,7 +166,8 @@ def association_rules(
         need no threshold, since the search tightens its own.
     shuffles, seed
         Repeat the search so many times with the two sides made unrelated, to add `expected`, the
-        count by chance, and `p_adjusted`, which allows for the whole search. 99 is usual.
+        count by chance, and `p_adjusted`, which allows for the whole search. 99 is usual. Chance
+        keeps each group's rates and bursts, and each plain basket's size.
     per, value, dims, threads, progress, timeout
         As in `frequent_itemsets`.
 

@@ -111,7 +111,7 @@ def on_grid(
     ).join(extended[firsts].with_row_index("id"), on=["item", "time"])
     for d in others:
         low, high = 0, int(axes[d].length[0]) - 1
-        if space.extent == "group":
+        if space.extent != "shared":
             low, high = (end[held["group"].to_numpy()] for end in ranges[d])
         place = (held[f"place {d}"] - held[f"offset {d}"]).to_numpy()
         held = held.with_columns(pl.Series(f"place {d}", place)).filter(

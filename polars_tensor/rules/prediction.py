@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Literal
 
 import polars as pl
 
@@ -21,6 +20,7 @@ from polars_tensor.rules.applying import AppliedQuery
 from polars_tensor.rules.meeting import SegmentRules
 from polars_tensor.rules.offers import Market, Offers, on_baskets, on_grid
 from polars_tensor.rules.ranking import merits
+from polars_tensor.rules.space import Extent
 from polars_tensor.rules.stack import Stack
 from polars_tensor.rules.table import item_dtype, rules_schema
 
@@ -37,7 +37,7 @@ def predict(
     step: Mapping[str, Piped] | None = None,
     within: Mapping[str, Piped] | None = None,
     history: Mapping[str, Piped] | None = None,
-    extent: Literal["shared", "group"] | None = None,
+    extent: Extent | None = None,
     per: str | Sequence[str] | None = None,
     value: str | None = "value",
     dims: Sequence[str] | None = None,

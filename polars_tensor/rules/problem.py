@@ -19,7 +19,7 @@ from polars_tensor.kernel.itemsets import (
 )
 from polars_tensor.kernel.problem import Problem, check_outcome
 from polars_tensor.kernel.search import Batch, Search
-from polars_tensor.rules.chance import Chance, Floats, Timeline, p_adjusted, strata_of
+from polars_tensor.rules.chance import Chance, Floats, Timeline, p_adjusted, stratified
 from polars_tensor.rules.ranking import Ranking
 from polars_tensor.rules.table import SIDES
 from polars_tensor.rules.thresholds import Best, Thresholds
@@ -56,8 +56,9 @@ def rules_problem(
         return problem
     if not thresholds.has_least_count:
         problem = replace(problem, limits=_as_tightened(problem, control))
-    in_shuffles = chance.measure(problem, timeline, control)
-    return replace(problem, strata=strata_of(events, timeline), in_shuffles=in_shuffles)
+    events, strata = stratified(events, timeline)
+    problem = replace(problem, events=events, strata=strata)
+    return replace(problem, in_shuffles=chance.measure(problem, timeline, control))
 
 
 def _limits(events: Events, thresholds: Thresholds, best: Best | None) -> TreeLimits:

@@ -222,6 +222,8 @@ class RulesQuery(_FrequentQuery):
         return None if given is None else whole("max_consequent", given, 1)
 
     def sieve(self) -> Sieve | None:
+        if self._chance:  # rare items count in the sizes of baskets
+            return None
         names_items = any(side is not None for side in self._sides)
         return events_sieve(self.space, self.thresholds, names_items=names_items)
 

@@ -21,6 +21,7 @@ from polars_tensor.kernel.rules import OccurrencesProblem, RuleList, ScoresProbl
 from polars_tensor.rules.applying import AppliedQuery
 from polars_tensor.rules.interest import DERIVED
 from polars_tensor.rules.meeting import Meeting, SegmentRules
+from polars_tensor.rules.space import Extent
 
 
 def score_rules(
@@ -32,7 +33,7 @@ def score_rules(
     step: Mapping[str, Piped] | None = None,
     within: Mapping[str, Piped] | None = None,
     history: Mapping[str, Piped] | None = None,
-    extent: Literal["shared", "group"] | None = None,
+    extent: Extent | None = None,
     unknown: Literal["skip", "miss"] | None = None,
     per: str | Sequence[str] | None = None,
     value: str | None = "value",
@@ -110,7 +111,7 @@ def rule_occurrences(
     step: Mapping[str, Piped] | None = None,
     within: Mapping[str, Piped] | None = None,
     history: Mapping[str, Piped] | None = None,
-    extent: Literal["shared", "group"] | None = None,
+    extent: Extent | None = None,
     unknown: Literal["skip", "miss"] | None = None,
     per: str | Sequence[str] | None = None,
     value: str | None = "value",

@@ -37,6 +37,11 @@ from polars_tensor.rules.period import Lengths, Period
 T = TypeVar("T")
 
 UNKNOWNS = ("skip", "miss")
+EXTENTS = ("complete", "shared", "group")
+Extent = Literal["complete", "shared", "group"]
+
+#: Past this share of a grid's points with no row, data that list their zeros look incomplete.
+_MOST_UNLISTED = 0.1
 
 
 def by_grid_dimension(
@@ -120,7 +125,7 @@ class Space:
         require_names("maxspan", grid, list(others), "dimension other than the item")
         if len(grid) > MAX_AXES or len(layout.dims) > MAX_DIMS:
             raise TensorError(f"the limit is {MAX_DIMS} dimensions, {MAX_AXES} of them in maxspan")
-        require_choice("extent", extent, (None, "shared", "group"))
+        require_choice("extent", extent, (None, *EXTENTS))
         period = Period.of(others, within, history)
         given = by_grid_dimension("step", step, grid)
         steps = tuple(parse_step(dim, others[dim], given.get(dim)) for dim in grid)
@@ -202,13 +207,41 @@ class Space:
             self._axis(step, entries, span, clip, events)
             for step, span in zip(self.steps, spans, strict=True)
         )
-        events = replace(events, axes=axes, n_anchors=_count_anchors(axes, events.n_groups))
+        n_anchors = _count_anchors(axes, events.n_groups)
+        events = replace(events, axes=axes, n_anchors=n_anchors, complete=self.extent == "complete")
         if events.n_groups * events.group_stride >= MAX_KEYS:
             raise TensorError(
                 f"the grid over {self.grid} has over {MAX_KEYS:.1e} points within maxspan of a "
                 f"label; use larger steps, or a smaller {spell('maxspan')}"
             )
+        self._notice_unlisted_points(frame, events, control)
         return events
+
+    def _notice_unlisted_points(
+        self, frame: pl.DataFrame, events: Events, control: Control
+    ) -> None:
+        """Data that say where nothing happened probably leave out where nobody looked."""
+        value = self.layout.value
+        if (
+            not events.axes
+            or value is None
+            or not (series(frame, value).cast(pl.Float64) == 0).any()
+        ):
+            return
+        columns = [(axis.ids, len(axis.labels)) for axis in events.axes]
+        if events.groups is not None:
+            columns.append((events.groups, events.n_groups))
+        n_unlisted = events.n_anchors - combined(columns, control)[1]
+        if n_unlisted > _MOST_UNLISTED * events.n_anchors:
+            # `complete` fills in only the labels that occur, unless it is given them all.
+            gapped = [axis.name for axis in events.axes if (np.diff(axis.positions) > 1).any()]
+            labels = f", giving it every point of {gapped} in `labels`" * bool(gapped)
+            add = either(f"complete(fill=None){labels}", "rows with an empty value")
+            notify(
+                f"the data list zeros, yet {n_unlisted:,} of the grid's {events.n_anchors:,} "
+                "points have no row, and all items count as absent there. If nobody watched "
+                f"those points, mark them as unknown with {add}"
+            )
 
     def encode_log(
         self, frame: pl.DataFrame, control: Control, anchors: Literal["inside", "all", "latest"]
@@ -222,9 +255,9 @@ class Space:
             notify(complaint)
         choice: str = anchors
         if anchors == "inside":
-            choice = self.extent or "shared"
-            if self.extent is None and len(times):
-                self._group_ranges(dim, entries, events)
+            if self.extent is None and events.n_groups > 1:
+                raise self._needs_extent(f"may not all have been watched at each {dim!r}")
+            choice = "all" if self.extent == "complete" else self.extent or "shared"
         log = as_baskets(events, entries.ids[dim], self.period.ranges(times), choice, control)
         return log if entries.rows is None else replace(log, rows=entries.rows[log.rows])
 
@@ -289,9 +322,11 @@ class Space:
         first, last = np.array([0]), np.array([len(positions) - 1])
         if self.extent != "shared" and len(labels):
             lowest, highest = self._group_ranges(step.dim, entries, events)
-            if self.extent == "group":
+            if self.extent is not None:
                 first, last = lowest + 1, highest + 1
         length = positions[last] - positions[first] + 1
+        # After a complete case comes a span of points at which every item is known to be absent.
+        after = span if self.extent == "complete" else 0
         return Axis(
             step.dim,
             labels,
@@ -300,7 +335,7 @@ class Space:
             coordinates[1:-1],
             span,
             coordinates[first],
-            coordinates[last],
+            coordinates[last] + after,
             length,
         )
 
@@ -317,13 +352,21 @@ class Space:
         np.minimum.at(lowest, groups, ids)
         np.maximum.at(highest, groups, ids)
         if self.extent is None and (lowest.max() > 0 or highest.min() < last):
-            raise TensorError(
-                f"the groups of {list(self.groups)} differ in their first or last label of "
-                f"{dim!r}; pass {spell('extent', 'shared')} if all were watched all along, or "
-                f"{spell('extent', 'group')} if each was watched only over its own range. Nothing "
-                f"is matched across groups; if a column is not meant to make them, {_leave_out()}"
-            )
+            raise self._needs_extent(f"differ in their first or last {dim!r}")
         return lowest, highest
+
+    def _needs_extent(self, reason: str) -> TensorError:
+        return TensorError(
+            f"the groups of {list(self.groups)} {reason}; say what a group's first and last rows "
+            "mean:\n"
+            f"- {spell('extent', 'complete')}: each is a whole case, such as a session or a "
+            "machine's life, and nothing happened before or after its rows\n"
+            f"- {spell('extent', 'shared')}: all were watched from the data's start to their end, "
+            "as a fleet of sensors is\n"
+            f"- {spell('extent', 'group')}: each was watched only from its first row to its last, "
+            "and went on unseen\n"
+            f"Nothing is matched across groups. If a column should make none, {_leave_out()}"
+        )
 
 
 def _count_anchors(axes: Sequence[Axis], n_groups: int) -> int:

@@ -36,6 +36,11 @@ def _witnesses(space: Space, names_items: bool) -> pl.Expr:
     shown = [
         pl.col(key(dim)).is_first_distinct() for dim in space.grid + [space.item] * names_items
     ]
+    if space.grid and space.layout.value is not None:
+        # A zero, and each point that has a row, decide whether the miner asks about the others.
+        is_zero = pl.col(key(space.layout.value)).cast(pl.Float64) == 0
+        shown.append(is_zero.is_first_distinct())
+        shown.append(pl.struct(keys([*space.groups, *space.grid])).is_first_distinct())
     if groups := keys(space.groups):
         first = (pl.struct(groups) if groups[1:] else pl.col(groups)).is_first_distinct()
         # The first row that is no group's first shows that some group has two.

@@ -144,7 +144,6 @@ def test_labels_that_only_epsilon_admits_stay():
         (pt.frequent_itemsets, {"min_support": 0.02, "kind": "closed"}),
         (pt.frequent_itemsets, {"min_count": 4, "value": None, "dims": ["basket", "item"]}),
         (pt.association_rules, {"min_support": 0.02, "min_confidence": 0.5, "top_k": 9}),
-        (pt.association_rules, {"min_count": 8, "min_confidence": 0.5, "shuffles": 19}),
     ],
 )
 def test_rules_are_the_same_from_fewer_rows(miner, query, loaded):
@@ -153,12 +152,17 @@ def test_rules_are_the_same_from_fewer_rows(miner, query, loaded):
     assert loaded[0] < frame.height * 0.7
 
 
+def test_shuffles_keep_the_rare_items_that_make_a_basket_large():
+    query = {"min_count": 8, "min_confidence": 0.5, "max_length": 3, "shuffles": 3}
+    assert assert_same(pt.association_rules, BASKETS, **query).height
+
+
 def test_a_rare_item_is_not_said_to_be_missing():
     sides = {"consequent": [1, BASKETS["item"].max()]}
     assert assert_same(pt.association_rules, BASKETS, min_count=9, min_confidence=0, **sides).height
 
 
-@pytest.mark.parametrize("extent", [None, "shared", "group"])
+@pytest.mark.parametrize("extent", [None, "shared", "group", "complete"])
 @pytest.mark.parametrize("step", [1, "observed"])
 def test_grids_and_extents_are_those_of_all_the_rows(extent, step):
     query = {"maxspan": {"day": 2}, "step": {"day": step}, "extent": extent, "max_length": 2}

@@ -45,7 +45,10 @@ def test_covered_rows_refuses_what_cannot_fit_and_the_counts_need_no_room(monkey
     monkeypatch.setattr(memory, "result_budget", lambda: 10**7)
     with pytest.raises(pt.TensorError, match="5,000,000"):
         cells.tensor.covered_rows(found)
-    assert cells.tensor.data_share(found, value=None)["n_with_data"].sum() == 5_000_000
+    assert (
+        cells.tensor.data_share(found, value=None, symmetric=False)["n_with_data"].sum()
+        == 5_000_000
+    )
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")

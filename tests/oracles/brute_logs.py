@@ -28,7 +28,7 @@ def log_rules(rows, ranges, *, extent="shared", unknown="skip", max_length=3):
     for anchor, (group, now) in enumerate(anchors):
         start, end = ranges(now)
         first, last = extents[group]
-        if first <= start and end <= last:
+        if extent == "complete" or (first <= start and end <= last):
             inside.add(anchor)
         for time, item, value in by_group[group]:
             if start <= time <= end and value != 0:

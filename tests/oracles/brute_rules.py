@@ -51,7 +51,8 @@ class Case:
                 point = tuple(a + o for a, o in zip(anchor, element[1:], strict=True))
                 value = self.cells.get((group, point, element[0]), 0)
                 present |= bool(value) << i
-                known |= ((group, point) in self._grid and value is not None) << i
+                watched = self.extent == "complete" or (group, point) in self._grid
+                known |= (watched and value is not None) << i
             self._masks[element] = present, known
         return self._masks[element]
 
@@ -95,12 +96,12 @@ class Case:
         )
 
     def expected(self, antecedent, consequent, unknown):
-        """The count if the sides were unrelated in each group; plain baskets are all one group."""
+        """The count if the sides were unrelated in each group of a grid."""
         known = antecedent + consequent if unknown == "skip" else ()
         masks = [self.where(side, known) for side in (antecedent, consequent, ())]
         groups = defaultdict(int)
         for i, (group, _) in enumerate(self.anchors):
-            groups[group if self.maxspan else 0] |= 1 << i
+            groups[group] |= 1 << i
         counts = [[(mask & own).bit_count() for mask in masks] for own in groups.values()]
         return sum(left * right / n for left, right, n in counts if n)
 
@@ -185,7 +186,7 @@ def random_case(seed, n_axes):
     if shape == "sparse":  # empty groups and far points, which thin the grid out
         for group in range(n_groups, [3000, 12, 8, 6][n_axes]):
             cells[group, tuple(rng.randint(-size, 2 * size) for _ in spans), "i0"] = 0
-    return Case(cells, spans, rng.choice(["shared", "group"]))
+    return Case(cells, spans, rng.choice(["shared", "group", "complete"]))
 
 
 def baskets(*contents):

@@ -291,3 +291,15 @@ def test_each_list_is_a_basket():
 )
 def test_bad_lists(columns, options, message):
     assert message in objection(pl.DataFrame(columns), **PAIRS | options)
+
+
+def test_points_with_no_row_are_questioned_if_the_data_list_zeros():
+    watched = [(day, x, "rain", (day + x) % 2) for day in range(9) for x in (0, 1, 4)]
+    rain = pl.DataFrame(watched, ["day", "x", "item", "value"], orient="row")
+    query = {"maxspan": {"day": 1, "x": 1}, "min_count": 2}
+    with pytest.warns(pt.TensorNotice, match=r"18 of the grid's 45.*complete\(fill=None\).*labels"):
+        pt.frequent_itemsets(rain, **query)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        pt.frequent_itemsets(rain.filter(value=1), **query)
+        pt.frequent_itemsets(pt.complete(rain, fill=None, labels={"x": range(5)}), **query)

@@ -77,7 +77,10 @@ def test_equals_brute_force(clock):
         rows = random_rows(rng)
         part = Fraction(1, 2) if clock != "integers" and rng.random() < 0.3 else 0
         within, history = rng.choice([1, 2, 5, 30]) + part, rng.choice([0, 0, 1, 4, 20]) + part
-        watch = {"extent": rng.choice(["shared", "group"]), "unknown": rng.choice(["skip", "miss"])}
+        watch = {
+            "extent": rng.choice(["shared", "group", "complete"]),
+            "unknown": rng.choice(["skip", "miss"]),
+        }
         n, every = log_rules(rows, lambda t: (t - history, t + within), **watch)  # noqa: B023
         items = sorted({item for _, _, item, _ in rows})
         causes, effects = (rng.choice([items, items, items[::2], items[:2]]) for _ in range(2))
@@ -297,3 +300,17 @@ def test_tasks_mean_the_same_on_rows_in_another_order(alarms, timed):
             tasks, n_shards = search.leftovers(), n_shards + 1
     assert n_shards > 1
     assert counts_of(pl.concat(parts)) == counts_of(pt.association_rules(rows, **timed, **ANY))
+
+
+def test_the_event_that_ends_a_complete_case_counts():
+    events = [(0, "boot"), (100, "hot"), (130, "dead")]
+    rows = [(machine, *event) for machine in range(20) for event in events]
+    lives = pl.DataFrame(rows, ["machine", "time", "item"], orient="row")
+    query = {"min_count": 5, "min_confidence": 0.5, "value": None}
+    with pytest.raises(pt.TensorError, match=r"(?s)'complete'.*'shared'.*'group'"):
+        pt.association_rules(lives, within={"time": 60}, **query)
+    found = pt.association_rules(lives, within={"time": 60}, extent="complete", **query)
+    assert found.select("antecedent", "consequent", "count", "n_windows").rows() == [
+        (["hot"], ["dead"], 20, 60)
+    ]
+    assert pt.score_rules(found, lives, extent="complete", value=None).equals(found)
