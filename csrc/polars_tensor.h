@@ -17,6 +17,7 @@
 #include "itemsets/api.h"
 #include "logs/api.h"
 #include "tools/api.h"
+#include "subgroups/api.h"
 // clang-format on
 
 #endif

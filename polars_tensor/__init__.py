@@ -42,6 +42,7 @@ from polars_tensor.patterns.planted import extraction_quality, planted_tensor
 from polars_tensor.patterns.preview import preview
 from polars_tensor.plot.charts import plot_rules, plot_summary
 from polars_tensor.plot.heat_map import plot_pattern
+from polars_tensor.plot.subgroups import plot_subgroups
 from polars_tensor.rules.interest import rule_measures
 from polars_tensor.rules.mining import association_rules, frequent_itemsets
 from polars_tensor.rules.prediction import predict
@@ -49,6 +50,7 @@ from polars_tensor.rules.ranking import top_rules
 from polars_tensor.rules.redundancy import drop_redundant
 from polars_tensor.rules.scoring import rule_occurrences, score_rules
 from polars_tensor.rules.text import with_text
+from polars_tensor.subgroups.query import subgroups
 
 __version__ = version("polars-tensor")
 
@@ -100,6 +102,7 @@ __all__ = [
     "planted_tensor",
     "plot_pattern",
     "plot_rules",
+    "plot_subgroups",
     "plot_summary",
     "predict",
     "preview",
@@ -122,6 +125,7 @@ __all__ = [
     "sink_rules",
     "size",
     "step",
+    "subgroups",
     "subtract",
     "summarize",
     "tally",

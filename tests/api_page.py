@@ -17,13 +17,13 @@ TOPICS = {
     "Turn numbers into degrees": "ramp logistic step vectorize baseline shrink relative_to",
     "Find every pattern": "closed_patterns preview why_empty Diagnosis",
     "Say which patterns are wanted": "size cover total lowest highest Measure Condition",
-    "Find the few that matter": "summarize hotspots score_patterns",
+    "Find the few that matter": "summarize hotspots subgroups score_patterns",
     "Go from patterns back to the data": "covered_rows data_share label_noise",
     "Find itemsets and rules": "frequent_itemsets association_rules",
     "Prune, test and apply rules": (
         "top_rules drop_redundant rule_measures score_rules rule_occurrences predict"
     ),
-    "Show a result": "with_text plot_pattern plot_summary plot_rules",
+    "Show a result": "with_text plot_pattern plot_summary plot_subgroups plot_rules",
     "Publish a result": "sink sink_patterns sink_itemsets sink_rules",
     "Compute cell by cell": "add subtract multiply divide maximum minimum shift",
     "Multiply tensors": "inner norm outer compose mode_product contract reduce recover",

@@ -1,0 +1,1 @@
+"""Subgroups: the conjunctions of conditions whose records differ from the rest."""
