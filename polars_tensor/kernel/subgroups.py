@@ -69,7 +69,7 @@ def open_search(
 
 
 def subgroups_in(batch: Batch) -> Iterator[tuple[list[list[int]], float]]:
-    """Each subgroup's conditions, as an attribute with its first and last code; and its evidence."""
+    """Each subgroup's conditions, as attribute, first code and last code; and its evidence."""
     evidence = batch.numbers(lib.PT_SUBGROUP_EVIDENCE).view(np.float64).tolist()
     conditions = (each.to_numpy().reshape(-1, 3).tolist() for each in batch.lists(0))
     return zip(conditions, evidence, strict=True)

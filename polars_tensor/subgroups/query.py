@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -161,7 +161,7 @@ class SubgroupsQuery(Query):
         """The columns that conditions may name."""
         if self.dims is None:
             return [name for name in self.source if name not in (self.value, self.compare)]
-        dims = list(self.dims) if is_several(self.dims) else [self.dims]
+        dims: list[Any] = list(self.dims) if is_several(self.dims) else [self.dims]
         return [name for name in dims if name != self.compare and name not in self.segmenting]
 
     @cached_property

@@ -13,7 +13,7 @@ _NAME = r'"(?:[^"]|"")*"'
 _TEXT = r"'(?:[^']|'')*'"
 _LITERAL = rf"(?:CAST\({_TEXT} AS \w+(?:\(9\))?\)|(?:-1 \* )?(?:[A-Z]+ |x)?{_TEXT}|[^ ]+)"
 _CONDITION = re.compile(
-    rf"(?:CAST\()?(?P<name>{_NAME})(?: AS TIMESTAMPTZ\))? "
+    rf"(?:CAST\()?(?P<name>{_NAME})(?: AS \w+\))? "
     rf"(?P<test>IS NULL|IS NOT NULL|=|>=|<=|BETWEEN)"
     rf"(?:(?<!NULL) (?P<a>{_LITERAL})(?:(?= AND (?!\"|CAST\(\")) AND (?P<b>{_LITERAL}))?)?"
 )
@@ -57,9 +57,11 @@ def _quoted(text: str, mark: str = '"') -> str:
 
 
 def _column(name: str, dtype: pl.DataType) -> str:
-    """Polars compares times only within one zone, and the cast puts the column in UTC."""
-    has_zone = isinstance(dtype, pl.Datetime) and dtype.time_zone
-    return f"CAST({_quoted(name)} AS TIMESTAMPTZ)" if has_zone else _quoted(name)
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone:
+        return f"CAST({_quoted(name)} AS TIMESTAMPTZ)"  # Polars compares only within one zone
+    if dtype == pl.Time:
+        return f"CAST({_quoted(name)} AS TIME)"  # DuckDB gives Polars' times another type
+    return _quoted(name)
 
 
 def _literal(label: pl.Series) -> str:
