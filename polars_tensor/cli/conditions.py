@@ -4,7 +4,7 @@ import ast
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -77,16 +77,16 @@ class MeasureReader:
         raise SyntaxError
 
 
-def measured_dims(texts: Iterable[str | None]) -> list[str]:
-    """The dimensions whose lowest or highest label is asked for."""
-    dims = []
+def arguments_of(functions: Container[str], texts: Iterable[str]) -> list[str]:
+    """The dimensions or files that these measures are given, which the reader must know first."""
+    arguments = []
     for text in filter(None, texts):
         with suppress(SyntaxError, RecursionError, MemoryError):  # which `read` reports
             for node in ast.walk(_parse(text.strip())):
                 match node:
-                    case ast.Call(ast.Name("lowest" | "highest"), [dim], []):
-                        dims.append(_word(dim))
-    return dims
+                    case ast.Call(ast.Name(name), [argument], []) if name in functions:
+                        arguments.append(_word(argument))
+    return arguments
 
 
 def _parse(text: str) -> ast.expr:

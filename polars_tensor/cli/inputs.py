@@ -7,22 +7,18 @@ from typing import Any
 import click
 import polars as pl
 
-from polars_tensor.cli import values
+from polars_tensor.cli import sql, values
+from polars_tensor.cli.cells import AGGREGATES, combined, one_way, refuse_matrix
 from polars_tensor.cli.flags import Flag, declared
-from polars_tensor.cli.shaping import (
-    AGGREGATES,
-    combined,
-    notice_sources,
-    one_way,
-    refuse_matrix,
-    selected,
-)
 from polars_tensor.core import degrees
-from polars_tensor.core.errors import TensorError
+from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.model import layout_of, require_names
 from polars_tensor.core.names import column
-from polars_tensor.files.reading import FORMATS, OPTIONS, Table
+from polars_tensor.files.reading import FORMATS, OPTIONS, Format
 from polars_tensor.files.source import Roles, Source
+
+#: Reads IN, with the types that these roles call for.
+Reader = Callable[[Roles], tuple[pl.LazyFrame, Format]]
 
 input_flags = declared(
     value=Flag("The value column.  [default: value]", metavar="NAME"),
@@ -36,6 +32,21 @@ input_flags = declared(
     filter=Flag(
         "Keep the rows that meet a condition: \"day >= '2024-01-01'\".", values.texts, "SQL"
     ),
+    format=Flag("IN's format.  [default: by its suffix]", tuple(FORMATS)),
+    columns=Flag("Names for a file that has no header.", values.names, "NAME,..."),
+    encoding=Flag("A text file's encoding.  [default: utf-8]"),
+    skip_rows=Flag("Lines to skip at the top of a text file.", int),
+    separator=Flag(
+        "What stands between fields.  [default: what splits the rows evenly]", metavar="CHAR"
+    ),
+    quote=Flag('What protects a field, or none.  [default: "]', metavar="CHAR"),
+    decimal=Flag(
+        "The decimal mark, where numbers such as 1,234 leave a doubt.", ("point", "comma")
+    ),
+    date_format=Flag("For dates that are not in ISO form: %d/%m/%Y.", metavar="FORMAT"),
+    time_zone=Flag("The zone for times that have offsets.  [default: UTC]", metavar="ZONE"),
+)
+shaping_flags = declared(
     tally=Flag("Rows are events: a cell's value is their number.", bool),
     agg=Flag("Combine the values of the rows that share a cell.", AGGREGATES),
     logistic=Flag(
@@ -45,19 +56,10 @@ input_flags = declared(
     ),
     ramp=Flag("Turn values into degrees from 0 to 1.", values.two_numbers, "LOW,HIGH"),
     threshold=Flag("Turn values into 1 from here up, and 0 below.", float),
-    format=Flag("IN's format.  [default: by its suffix]", tuple(FORMATS)),
-    columns=Flag("Names for a file that has no header.", values.names, "NAME,..."),
-    encoding=Flag("A text file's encoding.  [default: utf-8]"),
-    skip_rows=Flag("Lines to skip at the top of a text file.", int),
-    separator=Flag("What stands between fields.  [default: detected]", metavar="CHAR"),
-    quote=Flag('What protects a field, or none.  [default: "]', metavar="CHAR"),
-    decimal=Flag(
-        "The decimal mark, where numbers such as 1,234 leave a doubt.", ("point", "comma")
-    ),
-    date_format=Flag("For dates that are not in ISO form: %d/%m/%Y.", metavar="FORMAT"),
 )
 
-_ORDERING = ("max_gap", "maxspan", "within")
+#: The flags that measure a dimension's labels, and those that name further columns of numbers.
+_MEASURING = ("max_gap", "maxspan", "within")
 _NUMBERS = ("expected", "trials")
 
 
@@ -66,62 +68,86 @@ def source_of(path: str, flags: dict[str, Any]) -> Source:
     return Source(path, **{name: flags.pop(name, None) for name in ("format", *OPTIONS)})
 
 
-def load(
-    read: Callable[[Roles], Table],
+def load_records(read: Reader, flags: dict[str, Any]) -> pl.LazyFrame:
+    """IN with a row for each record. Columns in --dims keep the types that they have unnamed."""
+    flags["value"] = _value_column(flags, "--no-value" if flags.pop("no_value", False) else None)
+    labels = [*flags.get("per", ()), *filter(None, [flags.get("compare")])]
+    return _selected(read, flags, Roles(flags["value"], labels=labels))[0]
+
+
+def load_tensor(
+    read: Reader,
     flags: dict[str, Any],
     *,
     labels: Sequence[str] = (),
     ordered: Sequence[str] = (),
+    in_days: Sequence[str] = (),
     like: Mapping[str, pl.DataType] | None = None,
 ) -> pl.LazyFrame:
-    """Plan the tensor. Takes the input's flags out of `flags`, and leaves the miner's own.
+    """IN with a row for each cell. Takes the input's flags out of `flags`, and leaves the miner's.
 
-    The labels of the `ordered` dimensions must be numbers or dates.
+    The keywords add to the `Roles` that the flags give.
     """
-    value, no_value, tally, agg = (
-        flags.pop(n, None) for n in ("value", "no_value", "tally", "agg")
-    )
-    to_degrees = _degrees(flags)
-    if ((no_value or tally) and (value or agg)) or (no_value and to_degrees and not tally):
-        flag = "--tally" if tally else "--no-value"
-        raise click.UsageError(f"{flag} reads no value column, but another flag asks for one")
-    value = None if no_value or tally else value or "value"
-    derived, conditions = values.formulas(flags.pop("derive", ())), flags.pop("filter", ())
-    dims, sql = flags.get("dims"), " ".join([*derived.values(), *conditions])
+    no_value, tally = flags.pop("no_value", False), flags.pop("tally", False)
+    to_degrees, has_dims = _degrees(flags), "dims" in flags
+    if no_value and to_degrees and not tally:
+        raise click.UsageError("--no-value reads no value column, but another flag asks for one")
+    value = _value_column(flags, "--tally" if tally else "--no-value" if no_value else None)
     roles = Roles(
         value,
         numbers=[flags[name] for name in _NUMBERS if name in flags],
-        labels=[*labels, *flags.get("per", ()), *(dims or ())],
+        labels=[*labels, *flags.get("per", ()), *flags.get("dims", ())],
         item=flags.get("item"),
-        ordered=[*ordered, *(dim for name in _ORDERING for dim in flags.get(name, ()))],
-        twins=flags.get("symmetric", ()),
-        also=lambda name: dims is None or name in sql,
+        ordered=[*ordered, *(dim for name in _MEASURING for dim in flags.get(name, ()))],
+        in_days=[*in_days, *values.dims_in_days(flags)],
+        ends=flags.get("symmetric", ()),
         like=like or {},
     )
-    table = read(roles.without(derived))
-    rows = selected(table.rows, derived, conditions)
-    if no_value and table.format.has_values:
+    agg, (rows, format) = flags.pop("agg", None), _selected(read, flags, roles)
+    if no_value and format.has_values:
         value, to_degrees = "value", lambda numbers: (numbers != 0).cast(pl.Int8)
         roles = replace(roles, value=value)
-    schema = rows.collect_schema()
-    if dims is not None:
+    if has_dims:
+        schema = rows.collect_schema()
         require_names("a flag", roles.named, schema.names(), "column")
         rows = rows.select(column(schema, name) for name in roles.named)
     else:
-        notice_sources(table.rows.collect_schema(), derived, roles)
         refuse_matrix(rows, roles)
 
     if tally and "value" in rows.collect_schema():
         raise TensorError("--tally makes a column 'value'; leave yours out with --dims")
     if tally or agg:
-        if flags.get("undirected") and roles.twins:
-            rows = one_way(rows, roles.twins)
-        rows, value = combined(rows, roles, agg, dims is not None), value or "value"
+        if flags.get("undirected") and roles.ends:
+            rows = one_way(rows, roles.ends)
+        rows, value = combined(rows, roles, agg, has_dims), value or "value"
     if to_degrees and value:
         layout_of(rows, value, ())  # refuses a value column that is missing, or is not numbers
         rows = rows.with_columns(to_degrees(column(rows.collect_schema(), value)))
     flags["value"] = value
     return rows
+
+
+def _value_column(flags: dict[str, Any], ruled_out_by: str | None) -> str | None:
+    if ruled_out_by is None:
+        return str(flags.pop("value", "value"))
+    if "value" in flags or ("agg" in flags and "compare" not in flags):
+        raise click.UsageError(f"{ruled_out_by} reads no value column, but a flag asks for one")
+    return None
+
+
+def _selected(read: Reader, flags: dict[str, Any], roles: Roles) -> tuple[pl.LazyFrame, Format]:
+    """Read the columns that the flags need, and apply --derive and --filter."""
+    derived, conditions = values.formulas(flags.pop("derive", ())), flags.pop("filter", ())
+    if "dims" in flags:
+        needed = {*flags["dims"], *sql.columns_in([*derived.values(), *conditions])}
+        roles = replace(roles, also=needed.__contains__)
+    rows, format = read(roles.without(derived))
+    # Timestamps that stay beside their buckets would still keep the rows apart.
+    schema = rows.collect_schema()
+    sources = sql.columns_in(formula for name, formula in derived.items() if name not in schema)
+    if "dims" not in flags and (kept := sorted(sources.intersection(schema) - {*roles.named})):
+        notify(f"{kept} stay dimensions beside what is derived from them; choose with --dims")
+    return sql.applied(rows, derived, conditions), format
 
 
 def _degrees(flags: dict[str, Any]) -> Callable[[pl.Expr], pl.Expr] | None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from polars_tensor.cli import values
-from polars_tensor.cli.conditions import MeasureReader, measured_dims
+from polars_tensor.cli.conditions import MeasureReader, arguments_of
 from polars_tensor.cli.flags import Flag, flags_of
 from polars_tensor.cli.running import Run, command, job_flags
 from polars_tensor.core.errors import TensorError
@@ -16,7 +16,8 @@ from polars_tensor.patterns.closed import closed_patterns
 from polars_tensor.patterns.query import PatternsQuery
 from polars_tensor.rules.text import with_text
 
-_SPELLING = ("decimal", "date_format")
+#: The options of IN that the file of a `total` follows too.
+_SPELLING = ("decimal", "date_format", "time_zone")
 
 
 @command(flags_of(closed_patterns, by="What ranks them.  [default: their cells]"), job_flags)
@@ -29,9 +30,9 @@ def patterns(run: Run) -> None:
     """
     flags = run.flags
     texts = [flags.get("where", ""), flags.get("by", ""), *flags.get("skyline", ())]
-    if any("total" in text for text in texts):
+    if arguments_of(["total"], texts):
         run.source = replace(run.source, shared=_SPELLING)
-    rows = run.load(ordered=measured_dims(texts))
+    rows = run.load(ordered=arguments_of(["lowest", "highest"], texts))
     like = Roles(like=rows.collect_schema())
     reader = MeasureReader(rows, lambda path: run.load_other(path, like, _SPELLING))
     for name in flags.keys() & {"where", "by"}:

@@ -11,7 +11,7 @@ from polars_tensor.cli.running import Run, Tool, command, job_flags
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.matching import is_text
 from polars_tensor.core.names import column
-from polars_tensor.core.settings import remembered_names
+from polars_tensor.core.settings import SETTINGS, remembered_names
 from polars_tensor.rules import prediction
 from polars_tensor.rules.mining import association_rules, frequent_itemsets
 from polars_tensor.rules.query import ItemsetsQuery, RulesQuery
@@ -101,7 +101,9 @@ def _rules_and_data(run: Run) -> tuple[pl.DataFrame, pl.LazyFrame]:
     # Among numerals, one new code such as 7A or 007 makes a column text, and the rules follow it.
     numerals = [name for name, dtype in like.items() if dtype.is_integer()]
     like = {name: dtype for name, dtype in like.items() if name not in numerals}
-    rows = run.load(labels=per, ordered=ordered, like=like)
+    settings = found[SETTINGS].unique() if SETTINGS in schema else ()
+    in_days = [dim for each in settings for dim in values.dims_in_days(each or {})]
+    rows = run.load(labels=per, ordered=ordered, in_days=in_days, like=like)
     texts = {
         name: pl.String()
         for name in numerals

@@ -14,13 +14,19 @@ import polars as pl
 
 from polars_tensor.cli import values
 from polars_tensor.cli.flags import Decorator, Flag, declared, together
-from polars_tensor.cli.inputs import input_flags, load, source_of
+from polars_tensor.cli.inputs import (
+    input_flags,
+    load_records,
+    load_tensor,
+    shaping_flags,
+    source_of,
+)
 from polars_tensor.core.control import POLL_SECONDS, Control
 from polars_tensor.core.errors import SearchStopped, TensorError
 from polars_tensor.engine.query import Query
 from polars_tensor.engine.run import run
 from polars_tensor.files.listing import would_find
-from polars_tensor.files.reading import Table, read, unreadable
+from polars_tensor.files.reading import Format, read, unreadable
 from polars_tensor.files.source import Roles, Source
 from polars_tensor.files.writers import output_path
 from polars_tensor.jobs import job, publishing
@@ -70,20 +76,23 @@ class Run:
         self.source = source_of(self.flags.pop("input"), self.flags)
 
     def load(self, **roles: Any) -> pl.LazyFrame:
-        return load(lambda roles: self._read(self.source, roles), self.flags, **roles)
+        return load_tensor(functools.partial(self._read, self.source), self.flags, **roles)
+
+    def load_records(self) -> pl.LazyFrame:
+        return load_records(functools.partial(self._read, self.source), self.flags)
 
     def load_other(self, path: str, roles: Roles, shared: Sequence[str] = ()) -> pl.DataFrame:
         """A table that a flag names. It is spelled as the input is, in the `shared` options."""
         options = {name: getattr(self.source, name) for name in shared}
-        return self._read(Source(path, **options, shared=shared), roles).rows.collect()
+        return self._read(Source(path, **options, shared=shared), roles)[0].collect()
 
     def load_result(self, path: str, like: Mapping[str, pl.DataType]) -> pl.DataFrame:
         """What an earlier run wrote, in any of its formats."""
         return self.load_other(path, Roles(None, like=like))
 
-    def _read(self, source: Source, roles: Roles) -> Table:
+    def _read(self, source: Source, roles: Roles) -> tuple[pl.LazyFrame, Format]:
         table = _read_in_time(source, roles, self.control)
-        forbid_own_input(output_path(self.output), table.rows)
+        forbid_own_input(output_path(self.output), table[0])
         return table
 
     def mine(self, kind: type[Query], rows: pl.LazyFrame, tools: Sequence[Tool] = ()) -> None:
@@ -117,9 +126,13 @@ class Run:
 
 
 def command(
-    *flags: Decorator, first: str | None = None
+    *flags: Decorator, first: str | None = None, shaping: bool = True
 ) -> Callable[[Callable[[Run], None]], click.Command]:
-    """Make a subcommand that takes IN and OUT, perhaps after a `first` path."""
+    """Make a subcommand that takes IN and OUT, perhaps after a `first` path.
+
+    `shaping` gives it the flags that turn rows into a tensor's cells.
+    """
+    flags += (shaping_flags,) if shaping else ()
     paths = [click.argument(first)] if first else []
     paths += [click.argument("input", metavar="IN"), click.argument("output", metavar="OUT")]
 
@@ -138,9 +151,9 @@ def command(
     return decorate
 
 
-def _read_in_time(source: Source, roles: Roles, control: Control) -> Table:
+def _read_in_time(source: Source, roles: Roles, control: Control) -> tuple[pl.LazyFrame, Format]:
     """On a thread that can be left behind, since a pipe or a store may stall between batches."""
-    answer: Future[Table] = Future()
+    answer: Future[tuple[pl.LazyFrame, Format]] = Future()
 
     def check() -> None:
         if answer.cancelled():

@@ -1,13 +1,15 @@
 """Reading the values of flags: lists, numbers by dimension, and labels."""
 
 import csv
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
 import polars as pl
 
 from polars_tensor.core.errors import TensorError
+from polars_tensor.core.grid import parse_duration
 from polars_tensor.core.matching import is_text
 from polars_tensor.core.model import require_names
 from polars_tensor.core.names import plain
@@ -82,6 +84,17 @@ def by_name(read: Callable[[str], Any], *, or_one: bool = False) -> Callable[[Se
         return values
 
     return parse
+
+
+def dims_in_days(parameters: Mapping[str, Any]) -> list[str]:
+    """The dimensions that flags, or a result's settings, measure in days or months."""
+    dims = []
+    for name in ("max_gap", "step", "within", "history"):
+        for dim, length in (parameters.get(name) or {}).items():
+            with suppress(TensorError):  # a number, or a mistake that the miner reports
+                months, days, _ = parse_duration(name, length)
+                dims += [dim] if months or days else []
+    return dims
 
 
 def labels_by_name(texts: Sequence[str], tensor: pl.LazyFrame) -> dict[str, list[Any]]:

@@ -1,32 +1,54 @@
 """Finding an input's files, on disk or in S3. One that cannot be read is an error, not skipped."""
 
+import io
 import os
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO
 from urllib.parse import unquote
 
 from polars_tensor.core.errors import TensorError
+from polars_tensor.files.s3 import S3, S3Object, filesystem
 
-S3 = "s3://"
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_WILDCARD = re.compile(r"[*?[]")
 #: Tables that keep deleted and replaced rows in their files, by the folder that holds their log.
 _LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "_spark_metadata": "a Spark streaming"}
+_ICEBERG_LOG = re.compile(r"v?\d.*\.metadata\.json(\.gz)?")
+REQUEST_BYTES = 8 << 20
 
-#: From a folder to its entries' names, and whether each is a folder.
-Lister = Callable[[str], dict[str, bool]]
 
-
-@dataclass(frozen=True)
 class Listing:
-    #: The part of the path that was spelled out, with its last slash. It makes no columns.
-    root: str
-    files: list[str]
+    """The files that a name, a glob or a folder stands for, in order."""
+
+    def __init__(self, path: str) -> None:
+        if "://" in path and not path.startswith(S3):
+            raise TensorError(f"cannot read {path}; give a local path, or one in {S3}")
+        self.s3 = filesystem() if path.startswith(S3) else None
+        self._versions: dict[str, bytes] = {}
+        self._folders: dict[str, dict[str, bool]] = {}
+        path = path.rstrip("/") if self.s3 else Path(os.path.expanduser(path)).as_posix()
+        names, is_file = path.split("/"), self._is_file(path)
+        globs = [at for at, name in enumerate(names) if re.search(r"[*?[]", name)]
+        # A name may hold brackets without being a glob.
+        fixed = len(names) if is_file or os.path.lexists(path) or not globs else globs[0]
+        #: The folders that were spelled out, with a last slash. They make no columns.
+        self.root = "".join(f"{name}/" for name in names[: fixed - is_file])
+        if self.s3 and not is_file:
+            self._list_bucket(self.root, recursive=True)  # far fewer requests than one a folder
+        pattern = names[fixed:] or ["**"]
+        self.files = [path] if is_file else sorted(set(self._walk(self.root, pattern)))
+        if not self.files:
+            raise TensorError(f"there is no file at {path}")
+        if not is_file or path.endswith(".parquet"):
+            self._refuse_logged_tables()
+
+    def open(self, file: str) -> BinaryIO:
+        if self.s3:
+            return io.BufferedReader(S3Object(self.s3, file, self._versions), REQUEST_BYTES)
+        return open(file, "rb")
 
     def partitions(self) -> list[dict[str, str | None]]:
         """For each file, the text in the `key=value` folders that lead to it."""
@@ -36,49 +58,72 @@ class Listing:
             pairs = (map(unquote, name.split("=", 1)) for name in folders if "=" in name)
             rows.append({key: None if text == _NULL_PARTITION else text for key, text in pairs})
             if rows[-1].keys() != rows[0].keys():
-                raise TensorError(
-                    f"{file} and {self.files[0]} are not partitioned by the same columns"
-                )
+                raise TensorError(f"{file} and {self.files[0]} are not partitioned alike")
         return rows
 
+    def _walk(self, folder: str, pattern: Sequence[str]) -> Iterator[str]:
+        """Python's own glob passes over what it cannot list, and its walk does not follow links."""
+        if folder.endswith(".partial/"):
+            raise TensorError(f"{folder} is an unfinished job; run it again to finish it")
+        found, deep = self._entries(folder), pattern[0] == "**"
+        wanted, *rest = (pattern[1:] or ["*"]) if deep else pattern
+        for name, is_folder in found.items():
+            matches = fnmatchcase(name, wanted) and (_is_shown(name) or wanted[0] == name[0])
+            if is_folder:
+                if deep and _is_shown(name):
+                    yield from self._walk(f"{folder}{name}/", pattern)
+                if matches and (rest or ("=" in name and not deep)):
+                    yield from self._walk(f"{folder}{name}/", rest or ["**"])
+            elif matches and not rest and not (name.endswith(".opt") and name[:-4] in found):
+                yield folder + name
 
-def find(path: str) -> Listing:
-    """The files that a name, a glob or a folder stands for, in order."""
-    if "://" in path and not path.startswith(S3):
-        raise TensorError(f"cannot read {path}; give a local path, or one that starts with {S3}")
-    path = path if path.startswith(S3) else Path(os.path.expanduser(path)).as_posix()
-    names = path.rstrip("/").split("/")
-    # A name may hold brackets without being a glob.
-    globs = (
-        [] if os.path.lexists(path) else [at for at, n in enumerate(names) if _WILDCARD.search(n)]
-    )
-    fixed = min(globs, default=len(names))
-    root = "".join(f"{name}/" for name in names[:fixed])
-    try:
-        if not globs and _is_file(path):
-            return Listing(path.removesuffix(names[-1]), [path])
-        entries = _s3_lister(root) if path.startswith(S3) else _on_disk
-        _refuse_table_above(root)
-        files = sorted(set(_walk(root, names[fixed:] or ["**"], entries)))
-    except (FileNotFoundError, NotADirectoryError):
-        files = []
-    except OSError as error:
-        raise TensorError(f"cannot read {path}: {error}") from error
-    if not files:
-        raise TensorError(f"there is no file at {path}")
-    return Listing(root, files)
+    def _entries(self, folder: str) -> dict[str, bool]:
+        """The names in a folder, and whether each is a folder. A missing folder has none."""
+        if self.s3:
+            if folder not in self._folders:
+                self._list_bucket(folder, recursive=False)
+            return self._folders.get(folder, {})
+        found = list(os.scandir(folder or ".")) if os.path.isdir(folder or ".") else []
+        for entry in found:
+            if entry.is_symlink() and _is_shown(entry.name) and not os.path.exists(entry):
+                raise TensorError(f"the link {entry.path} leads nowhere; mend or remove it")
+        return {entry.name: entry.is_dir() for entry in found}
 
+    def _list_bucket(self, folder: str, recursive: bool) -> None:
+        from pyarrow.fs import FileSelector
 
-def open_bytes(file: str) -> BinaryIO:
-    if file.startswith(S3):
-        return cast(BinaryIO, _s3().open_input_file(file.removeprefix(S3)))
-    return open(file, "rb")
+        assert self.s3
+        selector = FileSelector(folder.removeprefix(S3), allow_not_found=True, recursive=recursive)
+        for entry in self.s3.get_file_info(selector):
+            above, _, name = entry.path.rpartition("/")
+            self._folders.setdefault(f"{S3}{above}/", {})[name] = not entry.is_file
 
+    def _is_file(self, path: str) -> bool:
+        if self.s3:
+            return bool(self.s3.get_file_info(path.removeprefix(S3)).is_file)
+        return os.path.exists(path) and not os.path.isdir(path)
 
-def has_no_bytes(file: str) -> bool:
-    if file.startswith(S3):
-        return bool(_s3().get_file_info(file.removeprefix(S3)).size == 0)
-    return os.path.isfile(file) and not os.path.getsize(file)
+    def _refuse_logged_tables(self) -> None:
+        """A log may lie in any folder above a file, so that no part of such a table is read."""
+        paths = (f.removeprefix(S3) if self.s3 else os.path.realpath(f) for f in self.files)
+        for above in {folder for path in paths for folder in Path(path).parents if folder.parts}:
+            folder = f"{S3 if self.s3 else ''}{above.as_posix().rstrip('/')}/"
+            kinds = [kind for log, kind in _LOGS.items() if self._peek(folder, log) is not None]
+            if any(map(_ICEBERG_LOG.fullmatch, self._peek(folder, "metadata") or ())):
+                kinds.append("an Iceberg")
+            if kinds:
+                raise TensorError(
+                    f"{folder} is {kinds[0]} table, whose files may hold deleted rows that only "
+                    "its log tells apart; read it with that format's own reader"
+                )
+
+    def _peek(self, folder: str, name: str) -> list[str] | None:
+        """The names in a subfolder, if we can see one. Above the input we may lack the right."""
+        path = f"{folder}{name}/"
+        with suppress(OSError):
+            if name in self._folders.get(folder, [name]) if self.s3 else os.path.isdir(path):
+                return list(self._entries(path)) or (None if self.s3 else [])
+        return None
 
 
 def would_find(path: str, file: Path) -> bool:
@@ -92,79 +137,3 @@ def would_find(path: str, file: Path) -> bool:
 def _is_shown(name: str) -> bool:
     """Spark, and our own jobs, keep drafts and records under names that start with `_` or `.`."""
     return name[0] not in "_." or (name[0] == "_" and "=" in name)
-
-
-def _walk(folder: str, pattern: Sequence[str], entries: Lister) -> Iterator[str]:
-    """Python's own glob passes over what it cannot list, and its walk does not follow links."""
-    found = entries(folder)
-    _refuse_unsettled(folder, found, entries)
-    deep = pattern[0] == "**"
-    wanted, *rest = (pattern[1:] or ["*"]) if deep else pattern
-    for name, is_folder in found.items():
-        is_shown = _is_shown(name)
-        matches = fnmatchcase(name, wanted) and (is_shown or wanted[0] == name[0])
-        if is_folder:
-            if deep and is_shown:
-                yield from _walk(f"{folder}{name}/", pattern, entries)
-            if matches and (rest or ("=" in name and not deep)):
-                yield from _walk(f"{folder}{name}/", rest or ["**"], entries)
-        elif matches and not rest and not (name.endswith(".opt") and name[:-4] in found):
-            yield folder + name
-
-
-def _on_disk(folder: str) -> dict[str, bool]:
-    with os.scandir(folder or ".") as entries:
-        found = list(entries)
-    for entry in found:
-        if entry.is_symlink() and entry.name[0] not in "_." and not os.path.exists(entry):
-            raise TensorError(f"the link {entry.path} leads nowhere; mend or remove it")
-    return {entry.name: entry.is_dir() for entry in found}
-
-
-def _refuse_unsettled(folder: str, found: dict[str, bool], entries: Lister) -> None:
-    if folder.endswith(".partial/"):
-        raise TensorError(f"{folder} is an unfinished job; run it again to finish it")
-    kinds = [kind for log, kind in _LOGS.items() if log in found]
-    if found.get("metadata") and any(".metadata.json" in n for n in entries(f"{folder}metadata/")):
-        kinds.append("an Iceberg")
-    if kinds:
-        raise _logged_table(folder, kinds[0])
-
-
-def _refuse_table_above(root: str) -> None:
-    for folder in [] if root.startswith(S3) else Path(root).resolve().parents:
-        for log, kind in _LOGS.items():
-            if os.path.isdir(folder / log):
-                raise _logged_table(str(folder), kind)
-
-
-def _logged_table(folder: str, kind: str) -> TensorError:
-    return TensorError(
-        f"{folder or '.'} is {kind} table, whose files may hold deleted rows that only its log "
-        "tells apart; export its current rows to Parquet with that format's own reader"
-    )
-
-
-def _is_file(path: str) -> bool:
-    if path.startswith(S3):
-        return bool(_s3().get_file_info(path.removeprefix(S3).rstrip("/")).is_file)
-    return os.path.exists(path) and not os.path.isdir(path)
-
-
-def _s3() -> Any:
-    from pyarrow.fs import S3FileSystem
-
-    # PyArrow does not read these itself, and would go to Amazon while Polars went elsewhere.
-    endpoints = map(os.environ.get, ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"))
-    return S3FileSystem(endpoint_override=next(filter(None, endpoints), None))
-
-
-def _s3_lister(root: str) -> Lister:
-    """One listing serves all the folders, which would otherwise cost a request each."""
-    from pyarrow.fs import FileSelector
-
-    tree: dict[str, dict[str, bool]] = defaultdict(dict)
-    for entry in _s3().get_file_info(FileSelector(root.removeprefix(S3), recursive=True)):
-        folder, _, name = entry.path.rpartition("/")
-        tree[f"{S3}{folder}/"][name] = not entry.is_file
-    return tree.__getitem__

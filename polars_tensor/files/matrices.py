@@ -1,208 +1,136 @@
-"""Matrices: one-hot tables, tables with labelled rows and columns, and Matrix Market files."""
+"""Matrices: one-hot tables, and tables with labelled rows and columns."""
 
-import gzip
-import io
 import re
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import polars as pl
 
-from polars_tensor.core.errors import TensorError, notify
+from polars_tensor.core.errors import TensorError
 from polars_tensor.core.names import key, keys, keys_of, named, plain
 from polars_tensor.core.spelling import either, spell
-from polars_tensor.files.delimited import Top, dimension_names
-from polars_tensor.files.fields import NUMBER, UNKNOWN
-from polars_tensor.files.headers import is_figure
-from polars_tensor.files.listing import open_bytes
-from polars_tensor.files.records import TextFile
-from polars_tensor.files.source import Roles, Source
+from polars_tensor.files.dtypes import UNKNOWN
+from polars_tensor.files.source import Roles, Source, dimension_names
+from polars_tensor.files.tables import body, find_header
+from polars_tensor.files.text import Text
 
-_TRUTH = r"(?i)[01]([.,]0*)?|true|false"
-_TICKS = {"yes": "1", "y": "1", "t": "1", "x": "1", "no": "0", "n": "0", "f": "0", "?": None}
-_VALUE = f"{NUMBER}|{_TRUTH}|{UNKNOWN}|nan"
-_TOTAL = r"(?i)^((grand )?totals?|sum|all)$"
-_SAMPLE_ROWS = 1000
+_TICKS = {"yes": "1", "y": "1", "t": "1", "x": "1", "no": "0", "n": "0", "f": "0", "?": "NA"}
+_TRUTH = rf"(?i:[01]([.,]0*)?|true|false|yes|no|nan|[ytxnf?])|{UNKNOWN}|"
+_VALUE = rf"[+-]?[\d.,]+([eE][+-]?\d+)?|-?inf|{_TRUTH}"
+_VALUES = pl.col("value")
+_SAMPLE_ROWS = 200
+
+#: The first cells of each column, as text.
+Sample = dict[str, list[str]]
 
 
-def read_matrix(text: TextFile, roles: Roles) -> Iterator[pl.DataFrame]:
-    """The header labels the columns. The first column labels the rows, unless it holds values."""
-    top = Top.of(text, text.separator(), wanted=())
-    header, *below = top.rows
-    if below and len(below[0]) == len(header) + 1 and below[0][-1] and len(header) > 1:
-        header = ["", *header]  # R leaves out the corner
-    while not header[-1] and not any(row[len(header) - 1 : len(header)] > [""] for row in below):
-        header = header[:-1]
-    whole, carried = header, _carried(header, text.source, roles)
-    own = [at for at, name in enumerate(header) if name not in carried]
-    header, *below = (
-        [row[at] for at in own if at < len(row)] + row[len(whole) :] for row in (header, *below)
+class Matrix:
+    """What each column of a wide table is for, and the way from its rows to cells."""
+
+    def __init__(self, sample: Sample, source: Source, roles: Roles, index: str = "") -> None:
+        """`index` names a column that is known to label the rows."""
+        given = source.columns[0] if source.columns else ""
+        #: Columns that are named as dimensions, such as a store, go with each cell of their row.
+        self.carried = [name for name in sample if name in roles.labels and name != given]
+        own = {name: cells for name, cells in sample.items() if name not in self.carried}
+        corner = next(iter(own), "")
+        is_labelled = corner in ("", index, given) or _labels_rows(own, source)
+        #: The name of the column that labels the rows. With none, they are numbered.
+        self.corner = corner if is_labelled else None
+        self.columns = [name for name in own if name != self.corner]
+        item, value = roles.item or "item", roles.value or "value"
+        row = corner if is_labelled else "basket"
+        row = "row" if row in ("", "__index_level_0__", item, value, *self.carried) else row
+        dims = dimension_names(source.columns or [row, item], 2, value)
+        self.names = [*self.carried, *dims, value]
+        if not self.columns or len(set(self.names)) < len(self.names):
+            raise TensorError(
+                f"a matrix needs columns of values besides {self.names[:-1]}, and names that "
+                f"differ; check {spell('separator')}, {spell('dims')} and {spell('columns')}"
+            )
+
+    def cells(self, wide: pl.LazyFrame, zero: pl.Expr, n_above: int = 0) -> pl.LazyFrame:
+        """An empty cell has no row. A row of them gets one 0, so that its basket still counts.
+
+        The columns of `wide` are under their keys. Each cell also gets the `number` of its row.
+        """
+        values, first = pl.col(keys(self.columns)), key(self.columns[0])
+        number = pl.row_index().cast(pl.Int64) + n_above + 1
+        label = number if self.corner is None else pl.col(key(self.corner))
+        filled = pl.when(pl.all_horizontal(values.is_null())).then(zero).otherwise(first)
+        wide = wide.with_columns(filled.alias(first), row=label, number=number)
+        long = wide.unpivot(keys(self.columns), index=[*keys(self.carried), "row", "number"])
+        return long.drop_nulls("value").with_columns(pl.col("variable").str.strip_prefix(key("")))
+
+
+def _labels_rows(sample: Sample, source: Source) -> bool:
+    """Whether the first column holds labels: text, or distinct integers beside 0s and 1s."""
+    (corner, first), *others = sample.items()
+    # An x is a tick only in a table of ticks, and one word among numbers is a spoiled value.
+    ticks = {} if any(cell.lower() in _TICKS for _, cells in others for cell in cells) else _TICKS
+    n_words = sum(cell.lower() in ticks or not re.fullmatch(_VALUE, cell) for cell in first)
+    is_text, is_distinct = 2 * n_words >= max(len(first), 1), len(set(first)) == len(first)
+    if is_text and (is_distinct or source.columns):
+        return True
+    if not is_text:
+        is_one_hot = all(_all(_TRUTH, cells) for _, cells in others)
+        may_be_ids = _all(r"\d+", first) and not _all(_TRUTH, first) and not source.columns
+        if not (may_be_ids and (is_distinct or is_one_hot)):
+            return False
+        if is_distinct and is_one_hot:
+            return True
+    doubt = "may hold labels or values" if is_distinct else "repeats labels"
+    grouped = either(spell("dims", [corner, "basket", "item"]), spell("per", corner))
+    numbered = spell("columns", ["line" if corner == "row" else "row", "item"])
+    raise TensorError(
+        f"its first column, {corner!r}, {doubt}; give {spell('columns', [corner, 'item'])} if it "
+        f"labels the rows, {grouped} if it groups them, or {numbered} if it holds values"
     )
-    _check_header(header, below, text.source)
-    first = pl.Series([row[0] for row in below], dtype=pl.String)
-    rest = pl.Series([cell for row in below for cell in row[1:]], dtype=pl.String)
-    is_labelled = _labels_rows(header[0], first, rest, text.source)
-    columns = pl.Series(header[is_labelled:], dtype=pl.String)
-    names = _names(header[0] if is_labelled else None, carried, text.source, roles)
-    # A table of ticks leaves absent cells empty. One that writes its zeros does not know them.
-    empty = "0" if _all(_unticked(rest), r"(?i)1([.,]0*)?|true") else None
-    n_rows, last = 0, ""
-    for batch in top.body(whole, 1):
-        records = batch["fields"]
-        fields = records.list.gather(own, null_on_oob=True) if carried else records
-        rows = pl.int_range(n_rows + 1, (n_rows := n_rows + batch.height) + 1, eager=True)
-        if is_labelled:
-            rows = fields.list.first().replace("", None)
-            last = (rows[-1] if len(rows) else last) or ""
-        cells = fields.list.slice(int(is_labelled), len(columns)).explode()
-        at_row, at_column = np.divmod(np.arange(len(cells)), len(columns))
-        long = rows[at_row], columns[at_column], _unticked(cells).replace("", empty)
-        groups = {n: records.list.get(whole.index(n)).replace("", None)[at_row] for n in carried}
-        yield pl.DataFrame(groups | dict(zip(names, long, strict=True)))
-    for label in {label for label in (last, header[-1]) if re.match(_TOTAL, label)}:
-        notify(
-            f"the matrix ends in {label!r}, which is read as a label; leave it out if it is a sum"
-        )
 
 
-def unpivoted(table: pl.LazyFrame, source: Source, roles: Roles) -> pl.LazyFrame:
-    """A matrix whose columns have their types already."""
-    schema = table.collect_schema()
-    carried = _carried(schema.names(), source, roles)
-    own = [name for name in schema if name not in carried]
-    # pandas saves the labels of the rows last.
-    words = [name for name in own if not _holds_values(schema[name])]
-    if len(words) > 1:
-        raise TensorError(
-            f"a matrix has one column of labels, not {words}; name the others in "
-            f"{either('dims', '--per or --dims')}"
-        )
-    few = plain(table, keys_of(dict.fromkeys(words + own))).head(_SAMPLE_ROWS).collect()
-    first, *others = few.cast(pl.String).fill_null("").get_columns()
-    corner = (words or own)[0]
-    rest = pl.concat([first.clear(), *others]).alias("")
-    is_labelled = _labels_rows(corner, first.alias(""), rest, source) or bool(words)
-    heading = "" if corner.startswith("__index_level") else corner
-    names = _names(heading if is_labelled else None, carried, source, roles)
-    columns = {key(name): name for name in own if not (is_labelled and name == corner)}
-    row = pl.col(key(corner)) if is_labelled else pl.row_index().cast(pl.Int64) + 1
-    is_whole = all(schema[n].is_integer() or schema[n] == pl.Boolean for n in columns.values())
-    values = pl.col(list(columns)).cast(pl.Int64 if is_whole else pl.Float64)
-    wide = plain(table, keys_of(schema)).select(*keys(carried), row.alias("row"), values)
-    long = wide.unpivot(index=[*keys(carried), "row"])
-    long = long.with_columns(pl.col("variable").replace_strict(columns))
-    return long.rename(dict(zip(long.collect_schema(), [*carried, *names], strict=True)))
+def _all(pattern: str, cells: Sequence[str]) -> bool:
+    return all(re.fullmatch(pattern, cell) for cell in set(cells))
 
 
-def read_matrix_market(file: str, source: Source, roles: Roles) -> pl.DataFrame:
-    """Positions count from 1, as they are written. A symmetric matrix gets both its triangles."""
-    from scipy.io import mmread
-
-    names = [*dimension_names(source.columns, 2, roles.value), roles.value or "value"]
-    try:
-        with open_bytes(file) as opened:
-            packed = opened.read()
-        matrix = mmread(io.BytesIO(gzip.decompress(packed) if file.endswith(".gz") else packed))
-    except (ValueError, OverflowError, EOFError, gzip.BadGzipFile) as error:
-        raise TensorError(f"{file}: {error}") from error
-    if matrix.dtype.kind == "c":
-        raise TensorError(f"{file} holds complex numbers; save their magnitudes or real parts")
-    is_dense = isinstance(matrix, np.ndarray)
-    positions = np.indices(matrix.shape).reshape(2, -1) if is_dense else matrix.coords
-    values = matrix.ravel() if is_dense else matrix.data
-    return named(pl.DataFrame([*(at.astype(np.int64) + 1 for at in positions), values]), names)
+def _not_values(column: str, what: str) -> TensorError:
+    return TensorError(
+        f"the matrix's column {column!r} has {what}, which is not a number; mend it, or name a "
+        f"column that groups the rows in {either('dims', '--per or --dims')}"
+    )
 
 
-def _carried(header: Sequence[str], source: Source, roles: Roles) -> list[str]:
-    """Columns that are named as dimensions, such as a store, go with each cell of their row."""
-    carried = [n for n in header if n in roles.labels and n not in (source.columns or ())[:1]]
-    if len(carried) == len(header):
-        raise TensorError(f"the matrix has no columns but the dimensions {carried}")
-    return carried
+def read_matrix(text: Text, roles: Roles) -> Iterator[pl.DataFrame]:
+    header = find_header(text, _VALUE)
+    labels = list(header.names.values())
+    if len(set(labels)) < len(labels):
+        raise TensorError(f"its first row, {labels[:12]}, must give each column a label of its own")
+    sample = {label: [row[at] for row in header.below] for at, label in enumerate(labels)}
+    matrix, n_rows = Matrix(sample, text.source, roles), 0
+    for rows in body(text, header):
+        cells = matrix.cells(named(rows, keys(labels)).lazy(), pl.lit("0"), n_rows).collect()
+        cells = cells.sort("number", maintain_order=True).drop("number")
+        n_rows += rows.height
+        words = cells.filter(_VALUES.str.contains("[^-0-9.,]"))
+        if (odd := words.filter(~_VALUES.str.contains(f"^(?:{_VALUE})$"))).height:
+            raise _not_values(odd["variable"][0], repr(odd["value"][0]))
+        if words.height:
+            cells = cells.with_columns(_VALUES.str.to_lowercase().replace(_TICKS | {"nan": "NA"}))
+        yield named(cells, matrix.names)
 
 
-def _check_header(header: Sequence[str], below: Sequence[Sequence[str]], source: Source) -> None:
-    labels, shown = header[1:], list(header[:12])
-    is_numeric = bool(labels) and all(re.fullmatch(NUMBER, label) for label in labels)
-    is_short = any(len(row) > len(header) and row[-1] for row in below[:1])
-    if "" in labels or len(set(header)) < len(header) or not any(header) or is_short:
-        fix = "add such a row" if is_numeric else f"mend it, or give {spell('skip_rows')}"
-        raise TensorError(
-            f"its first row, {shown}, must give each column a label of its own; {fix}"
-        )
-    # Years, doses and wavelengths come in order.
-    numbers = [float(label.replace(",", ".")) for label in labels] if is_numeric else []
-    in_order = numbers in (sorted(numbers), sorted(numbers, reverse=True))
-    if (
-        is_numeric
-        and header[0]
-        and source.skip_rows is None
-        and (not in_order or (is_figure(header[0]) and header[0] != "0"))
-    ):
-        raise TensorError(
-            f"its first row, {shown}, looks like data; add a row of labels, or confirm that it is "
-            f"one with {spell('skip_rows', 0)}"
-        )
-
-
-def _labels_rows(corner: str, first: pl.Series, rest: pl.Series, source: Source) -> bool:
-    """Whether the first column holds labels, from a sample of it and of the other cells."""
-    if not _all(rest, _VALUE):
-        first, rest = _unticked(first), _unticked(rest)
-    # One word among numbers is a spoiled value, for the typing to name.
-    n_words = (~first.str.contains(f"^(?:{_VALUE}|)$")).sum()
-    are_words = 2 * n_words >= max(len(first), 1)
-    if not corner or (source.columns or [""])[0] == corner:
-        return True
-    if are_words and (source.columns or first.is_unique().all()):
-        return True
-    if source.columns or _all(first, f"{_TRUTH}|{UNKNOWN}"):
-        return False
-    is_whole, is_distinct = _all(first, r"\d+"), first.is_unique().all()
-    if is_whole and is_distinct and _all(rest, _TRUTH):
-        return True
-    numbers = first.str.replace(",", ".").cast(pl.Float64, strict=False)
-    is_scale = len(first) > 4 and (numbers.is_sorted() or numbers.is_sorted(descending=True))
-    numbered = ["line" if corner == "row" else "row", "item"]
-    if are_words or (is_whole and _all(rest, _TRUTH)):
-        grouped = either(spell("dims", [corner, "basket", "item"]), spell("per", corner))
-        raise TensorError(
-            f"its first column, {corner!r}, repeats labels; if it groups rows, as a store does, "
-            f"give {grouped}; if rows with one label belong together, "
-            f"{spell('columns', [corner, 'item'])}"
-            + ("" if are_words else f"; and if it holds values, {spell('columns', numbered)}")
-        )
-    if is_distinct and (is_whole or is_scale):
-        raise TensorError(
-            f"its first column, {corner!r}, may hold labels or values; give "
-            f"{spell('columns', [corner, 'item'])} for labels, or "
-            f"{spell('columns', numbered)} for values"
-        )
-    return False
-
-
-def _unticked(cells: pl.Series) -> pl.Series:
-    if _all(cells, NUMBER):
-        return cells
-    return cells.str.to_lowercase().replace_strict(_TICKS, default=cells, return_dtype=pl.String)
-
-
-def _names(corner: str | None, carried: Sequence[str], source: Source, roles: Roles) -> list[str]:
-    column, value = roles.item or "item", roles.value or "value"
-    row = "basket" if corner is None else corner
-    row = "row" if row in ("", column, value, *carried) else row
-    names = [*dimension_names(source.columns or [row, column], 2, value), value]
-    if set(names) & set(carried):
-        raise TensorError(
-            f"{names} clash with {list(carried)}; choose others with {spell('columns')}"
-        )
-    return names
-
-
-def _holds_values(dtype: pl.DataType) -> bool:
-    return dtype.is_numeric() or dtype == pl.Boolean
-
-
-def _all(cells: pl.Series, pattern: str) -> bool:
-    """Empty cells fit any pattern."""
-    return cells.str.contains(f"^(?:{pattern}|)$").all()
+def unpivoted(wide: pl.LazyFrame, index: list[str], source: Source, roles: Roles) -> pl.LazyFrame:
+    """A matrix whose columns have their types already. A null is an empty cell; NaN is unknown."""
+    schema = wide.collect_schema()
+    words = [n for n, dtype in schema.items() if not (dtype.is_numeric() or dtype == pl.Boolean)]
+    order = list(dict.fromkeys([*index, *words, *schema]))  # pandas saves the rows' labels last
+    wide = plain(wide, keys_of(order))
+    few = wide.head(_SAMPLE_ROWS).collect().cast(pl.String).fill_null("")
+    sample = {name: few[key(name)].to_list() for name in order}
+    matrix = Matrix(sample, source, roles, next((n for n in index if n not in roles.labels), ""))
+    for name in (name for name in words if name in matrix.columns):
+        raise _not_values(name, str(schema[name]))
+    is_whole = all(schema[n].is_integer() or schema[n] == pl.Boolean for n in matrix.columns)
+    dtype = pl.Int64 if is_whole else pl.Float64
+    wide = wide.with_columns(pl.col(keys(matrix.columns)).cast(dtype))
+    cells = matrix.cells(wide, pl.lit(0, dtype)).drop("number")
+    cells = cells if is_whole else cells.with_columns(_VALUES.fill_nan(None))
+    return cells.rename(dict(zip(cells.collect_schema(), matrix.names, strict=True)))

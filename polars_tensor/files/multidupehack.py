@@ -2,7 +2,6 @@
 
 import configparser
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,22 +10,21 @@ import polars as pl
 from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.memory import result_budget
 from polars_tensor.core.names import named
-from polars_tensor.files.delimited import dimension_names
-from polars_tensor.files.records import COMMENT, FIELDS, IS_FILLED, TextFile, refuse_first
-from polars_tensor.files.source import Roles
+from polars_tensor.files.source import Roles, dimension_names
+from polars_tensor.files.text import COMMENT, Text, tidied
 
 _BYTES_PER_LABEL = 32
 
 
-def read_tensor(text: TextFile, roles: Roles) -> Iterator[pl.DataFrame]:
+def read_tensor(text: Text, roles: Roles) -> Iterator[pl.DataFrame]:
     """With no value column, every field is a dimension."""
     between_fields, between_labels = _separators(f"{text.name}.opt")
-    has_comments = bool(re.match(COMMENT, text.sample[0]))
+    text.skip_comments()
     names: list[str] = []
     for lines in text.lines():
-        lines = lines.filter(~(pl.col("text").str.contains(COMMENT) & has_comments))
-        lines = lines.select("line", fields=_split(pl.col("text"), between_fields))
-        if (lines := lines.filter(FIELDS.list.len() > 0)).is_empty():
+        lines = lines.filter(~pl.col("text").str.contains(f"^{COMMENT}"))
+        lines = lines.select("line", fields=_split(tidied(pl.col("text")), between_fields))
+        if (lines := lines.filter(pl.col("fields").list.len() > 0)).is_empty():
             continue
         if not names:
             n_dims = len(lines["fields"][0]) - (roles.value is not None)
@@ -36,21 +34,17 @@ def read_tensor(text: TextFile, roles: Roles) -> Iterator[pl.DataFrame]:
 
 
 def _cells(lines: pl.DataFrame, n_dims: int, width: int, separators: str) -> pl.DataFrame:
-    refuse_first(
-        lines,
-        FIELDS.list.len() != width,
-        lambda line, fields: f"line {line} has {len(fields)} fields, but the first has {width}",
-    )
-    dims = [str(at) for at in range(n_dims)]
-    cells = lines.select("line", *(FIELDS.list.get(at).alias(str(at)) for at in range(width)))
+    fields, dims = pl.col("fields").list, [str(at) for at in range(n_dims)]
+    for line, odd in lines.filter(fields.len() != width).head(1).rows():
+        raise TensorError(f"line {line} has {len(odd)} fields, but the first has {width}")
+    cells = lines.select("line", *(fields.get(at).alias(str(at)) for at in range(width)))
     cells = cells.with_columns(_split(pl.col(dim), separators) for dim in dims)
     sizes = pl.fold(1.0, lambda a, b: a * b, [pl.col(dim).list.len().cast(float) for dim in dims])
-    refuse_first(cells, sizes == 0, lambda line, *_: f"line {line} has a field with no label")
+    for line in cells.filter(sizes == 0)["line"].head(1):
+        raise TensorError(f"line {line} has a field with no label")
     n_cells = cells.select(sizes.sum()).item()
     if n_cells * width * _BYTES_PER_LABEL > result_budget():
-        raise TensorError(
-            f"its lists expand to {n_cells:,.0f} cells, which would not fit in memory"
-        )
+        raise TensorError(f"its lists make {n_cells:,.0f} cells, which would not fit in memory")
     for dim in dims:
         cells = cells.explode(dim)
     return cells.drop("line")
@@ -60,7 +54,7 @@ def _split(text: pl.Expr, separators: str) -> pl.Expr:
     """Any run of these characters separates."""
     for other in separators[1:]:
         text = text.str.replace_all(other, separators[0], literal=True)
-    return text.str.split(separators[0]).list.filter(IS_FILLED)
+    return text.str.split(separators[0]).list.filter(pl.element() != "")
 
 
 def _separators(option_file: str) -> tuple[str, str]:

@@ -1,16 +1,13 @@
 """What a reader is told: how the input is written, and what its columns are for."""
 
-import codecs
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from polars_tensor.core.errors import TensorError
-from polars_tensor.core.parameters import whole
+from polars_tensor.core.parameters import require_choice, whole
 from polars_tensor.core.spelling import spell
-
-DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 
 @dataclass(frozen=True)
@@ -20,25 +17,26 @@ class Source:
     path: str
     format: str | None = None
     columns: Sequence[str] | None = None
-    encoding: str | None = None
-    skip_rows: int | None = None
     separator: str | None = None
     quote: str | None = None
+    encoding: str | None = None
+    skip_rows: int | None = None
     decimal: str | None = None
     date_format: str | None = None
+    time_zone: str | None = None
     #: Options that were given for several inputs at once, and so need not apply to this one.
     shared: Sequence[str] = ()
+    #: Set while reading: the format or the separator makes the decimal mark a point.
+    has_points: bool = True
     #: Called between batches. It raises to stop the reading.
     check: Callable[[], None] = lambda: None
 
     def __post_init__(self) -> None:
-        if self.skip_rows is not None:
-            whole("skip_rows", self.skip_rows, 0)
-        if self.decimal not in (None, *DECIMAL_MARKS):
-            raise TensorError(f"{spell('decimal')} is 'point' or 'comma', got {self.decimal!r}")
-        if self.quote not in (None, "none") and len(str(self.quote)) != 1:
-            raise TensorError(f"{spell('quote')} is one character, or 'none'; got {self.quote!r}")
-        if self.separator is not None and self.separator in ("", "\n", "\r", self.quote or '"'):
+        whole("skip_rows", self.skip_rows or 0, 0)
+        require_choice("decimal", self.decimal, [None, "point", "comma"])
+        if self.quote not in (None, "none") and len(str(self.quote).encode()) != 1:
+            raise TensorError(f"{spell('quote')} is one ASCII character, or 'none'")
+        if self.separator in ("", "\n", "\r", self.quote or '"'):
             raise TensorError(f"{self.separator!r} cannot be the {spell('separator')}")
         if self.columns is not None and len(set(self.columns)) < len(self.columns):
             raise TensorError(f"{spell('columns')} names a column twice: {list(self.columns)}")
@@ -50,30 +48,27 @@ class Source:
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:
-            given = spell("encoding", self.encoding)
-            raise TensorError(f"{given} is not a known text encoding") from None
-
-    @property
-    def codec(self) -> str:
-        return codecs.lookup(self.encoding or "utf-8").name
+            raise TensorError(f"{self.encoding!r} is not a known text encoding") from None
 
 
 @dataclass(frozen=True)
 class Roles:
-    """What the caller does with the columns, which finds the header and settles their types."""
+    """What the caller does with the columns, which settles their types."""
 
     value: str | None = "value"
     #: False if the value column is read when it is there, and is not missed when it is not.
     needs_value: bool = True
     #: Further columns that must hold numbers.
     numbers: Sequence[str] = ()
-    #: Columns named as dimensions, and among them the one of items.
+    #: Columns named as dimensions, and the one of items.
     labels: Sequence[str] = ()
     item: str | None = None
-    #: Columns whose labels are measured, and so must be numbers or dates.
+    #: Columns whose labels are measured, and so must be numbers or times.
     ordered: Sequence[str] = ()
-    #: Columns that share their labels, and so must get one type.
-    twins: Sequence[str] = ()
+    #: Those among them that are measured in days or months, whose length depends on a time zone.
+    in_days: Sequence[str] = ()
+    #: The two ends of a link, which must get one type.
+    ends: Sequence[str] = ()
     #: Which columns are read besides the named ones. By default, all.
     also: Callable[[str], bool] = lambda _: True
     #: The dtypes of a table that is already read, whose labels this one's must match.
@@ -81,31 +76,50 @@ class Roles:
 
     @property
     def named(self) -> list[str]:
-        names = [*self.labels, self.item, *self.ordered, *self.twins, *self.numbers, self.value]
+        names = [*self.labels, self.item, *self.ordered, *self.ends, *self.numbers, self.value]
         return [name for name in dict.fromkeys(names) if name is not None]
 
-    def without(self, names: Container[str]) -> "Roles":
-        """For a file that lacks these columns, since its folders or a formula give them."""
-
-        def rest(given: Sequence[str]) -> list[str]:
-            return [name for name in given if name not in names]
-
-        item = None if self.item is not None and self.item in names else self.item
-        return replace(
-            self,
-            labels=rest(self.labels),
-            value=None if self.value is not None and self.value in names else self.value,
-            numbers=rest(self.numbers),
-            item=item,
-            ordered=rest(self.ordered),
-            twins=rest(self.twins),
-            also=self.reads,
-        )
+    @property
+    def required(self) -> list[str]:
+        return [name for name in self.named if self.needs_value or name != self.value]
 
     def reads(self, name: str) -> bool:
         return name in self.named or self.also(name)
 
-    def is_ordered(self, name: str) -> bool:
-        if name in self.like:
-            return self.like[name].is_numeric() or self.like[name].is_temporal()
-        return any(same in self.ordered for same in (self.twins if name in self.twins else [name]))
+    def without(self, names: Container[str | None]) -> "Roles":
+        """For a file that lacks these columns, since its folders or a formula give them."""
+        return replace(
+            self,
+            value=None if self.value in names else self.value,
+            item=None if self.item in names else self.item,
+            numbers=[name for name in self.numbers if name not in names],
+            labels=[name for name in self.labels if name not in names],
+            ordered=[name for name in self.ordered if name not in names],
+            ends=[name for name in self.ends if name not in names],
+            also=self.reads,
+        )
+
+
+def respelled(names: Sequence[str], wanted: Iterable[str]) -> list[str]:
+    """Names match in any letter case: each takes the wanted spelling, unless that is there too."""
+    present = set(names)
+    spelling = {name.casefold(): name for name in wanted if name not in present}
+    return [spelling.pop(name.casefold(), name) for name in names]
+
+
+def require_in_all(columns: Mapping[str, Sequence[str]], roles: Roles) -> None:
+    """Given the columns of each file. One that a file lacks is null there, unless it is named."""
+    first, names = next(iter(columns.items()), ("", ()))
+    for file, own in columns.items():
+        if (set(own) ^ set(names)) & set(roles.named) or (own != names and not {*own} & {*names}):
+            raise TensorError(f"{first} has the columns {names}, but {file} has {own}")
+
+
+def dimension_names(given: Sequence[str] | None, n_dims: int, value: str | None) -> list[str]:
+    """For a format that has no header, and whose value comes last."""
+    names = list(given or (f"dim{at}" for at in range(n_dims)))
+    if len(names) == n_dims + 1 and names[-1] == value:
+        names.pop()
+    if len(names) != n_dims or value in names:
+        raise TensorError(f"{spell('columns')} must name its {n_dims} dimensions, but has {names}")
+    return names

@@ -14,7 +14,7 @@ import polars as pl
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.frames import work_in
-from polars_tensor.files.listing import find, would_find
+from polars_tensor.files.listing import Listing as find, would_find
 from polars_tensor.files.writers import Output
 
 _ARROW_SCAN = re.compile(r"Ipc SCAN \[(.*)\]")  # the one kind that `_nodes` cannot show

@@ -68,7 +68,8 @@ def test_patterns(flags, parameters):
 def test_patterns_with_a_shape_from_tensor_text():
     Path("in.tensor").write_text("a,b a,b 1,2,9 1\n")
     flags = "--columns from,to,hour --symmetric from,to --max-gap hour=1 --include hour=2"
-    assert mine("patterns", "in.tensor", flags).rows() == [(["a", "b"], ["a", "b"], [1, 2], 8, 1)]
+    found = mine("patterns", "in.tensor", flags).drop("mined_with")
+    assert found.rows() == [(["a", "b"], ["a", "b"], [1, 2], 8, 1)]
 
 
 @pytest.mark.parametrize(
@@ -184,7 +185,6 @@ def test_progress_goes_to_stderr(capsys):
         ("summarize nothing.csv out.csv", "no file at nothing.csv"),
         ("summarize in.csv out.xlsx", "end it in"),
         ("summarize in.csv out", "one file"),
-        ("summarize in.csv in.csv", "replace the input"),
         ("summarize in.csv out.csv --format parquet", "cannot read in.csv"),
         ("summarize in.csv out.csv --value share", "no column 'share'"),
         ("summarize in.parquet out.csv --value share", "--no-value"),
@@ -239,8 +239,8 @@ def test_bad_input_gives_one_line_and_exit_2(line, cause, capsys):
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
-        ("2024-01-01,a\nTotal,b\n", "'Total' is not one"),
-        ("2024-01-01,a\n2024-02-30,b\n", "'2024-02-30' is not one"),
+        ("2024-01-01,a\nTotal,b\n", "'Total', which is no date"),
+        ("2024-01-01,a\n2024-02-30,b\n", "'2024-02-30', which is no date"),
         ("2024-01-01 10:00,a\n2024-01-01 10:00:01,a\n2024-01-02,b\n", "has '2024-01-02', which"),
         ("2024-01-01,a\nNULL,b\n", "is not null"),
         ("01/03/2024 13:00,a\n", "%H:%M"),

@@ -168,6 +168,16 @@ def test_hotspots_take_counts_from_text_and_come_in_words():
     )
 
 
+def test_days_across_a_change_of_offset_ask_for_the_zone(capsys):
+    Path("in.csv").write_text("t,item\n2021-09-10 00:00+02:00,a\n2021-11-09 00:00+01:00,b\n")
+    flags = "--no-value --within t=60d --unknown miss --min-count 1 --min-confidence 1"
+    assert run(["rules", "in.csv", "out.csv", *flags.split()]) == 2
+    assert "--time-zone" in capsys.readouterr().err
+    assert answer("rules", "in.csv", f"{flags} --time-zone Europe/Rome")["count"].item() == 1
+    assert run(["score", "out.parquet", "in.csv", "scored.csv", "--no-value"]) == 2
+    assert "--time-zone" in capsys.readouterr().err
+
+
 def test_reading_obeys_the_timeout(capsys):
     assert run(["patterns", "log.csv", "out.csv", "--no-value", "--timeout", "0"]) == 3
     (said,) = capsys.readouterr().err.splitlines()

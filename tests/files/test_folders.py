@@ -55,7 +55,7 @@ def test_partitions_keep_their_labels(tmp_path, suffix):
         save(tmp_path / folder / f"0.{suffix}")
     assert pt.scan(tmp_path).collect().rows() == [(0.5, "007", 1), (0.5, "7", 2), (0.5, "a/b", 2)]
     save(tmp_path / f"0.{suffix}")
-    with pytest.raises(pt.TensorError, match="not partitioned by the same"):
+    with pytest.raises(pt.TensorError, match="not partitioned alike"):
         pt.scan(tmp_path)
 
 
@@ -64,11 +64,12 @@ def test_partitions_follow_the_date_format(tmp_path):
     assert pt.scan(tmp_path, date_format="%d.%m.%Y").collect().rows() == [(0.5, date(2024, 1, 31))]
 
 
-def test_a_filter_does_not_open_the_partitions_that_it_rules_out(tmp_path):
+def test_a_filter_does_not_read_the_partitions_that_it_rules_out(tmp_path):
     save(tmp_path / "day=2024-01-01/0.parquet")
     save(tmp_path / "day=2024-01-02/0.parquet")
+    table = pt.scan(tmp_path)
     (tmp_path / "day=2024-01-02/0.parquet").write_text("spoiled")
-    assert pt.scan(tmp_path).filter(pl.col("day") < date(2024, 1, 2)).collect().height == 1
+    assert table.filter(pl.col("day") < date(2024, 1, 2)).collect().height == 1
 
 
 @pytest.mark.posix
@@ -97,12 +98,42 @@ def test_a_partition_that_cannot_be_listed_is_an_error(tmp_path, monkeypatch, ta
         pt.scan(tmp_path / tail)
 
 
-@pytest.mark.parametrize("tail", ["", "**/*.parquet", "day=1"])
-def test_a_table_with_a_log_is_refused(tmp_path, tail):
-    save(tmp_path / "day=1/0.parquet")
-    (tmp_path / "_delta_log").mkdir()
-    with pytest.raises(pt.TensorError, match="Delta"):
+@pytest.mark.parametrize("tail", ["", "**/*.parquet", "data", "data/day=1/0.parquet"])
+@pytest.mark.parametrize(
+    ("log", "kind"), [("_delta_log/0.json", "Delta"), ("metadata/v1.metadata.json", "Iceberg")]
+)
+def test_no_part_of_a_table_with_a_log_is_read(tmp_path, tail, log, kind):
+    save(tmp_path / "data/day=1/0.parquet")
+    save(tmp_path / log)
+    with pytest.raises(pt.TensorError, match=kind):
         pt.scan(tmp_path / tail)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "arrow", "csv", "jsonl"])
+def test_columns_match_by_name_and_types_widen(tmp_path, suffix):
+    (tmp_path / f"0.{suffix}").touch()
+    narrow = pl.DataFrame({"basket": pl.Series([1], dtype=pl.Int32), "value": 1})
+    save(tmp_path / f"1.{suffix}", narrow)
+    save(tmp_path / f"2.{suffix}", pl.DataFrame({"value": 0.5, "note": "x", "basket": [2**40]}))
+    found = pt.scan(tmp_path).select("basket", "value", "note").collect()
+    assert found.rows() == [(1, 1, None), (2**40, 0.5, "x")]
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_a_named_column_must_be_in_every_file_in_any_letter_case(tmp_path, suffix):
+    save(tmp_path / f"1.{suffix}", TENSOR)
+    save(tmp_path / f"2.{suffix}", TENSOR.rename(str.upper))
+    assert_frame_equal(pt.scan(tmp_path).collect(), pl.concat([TENSOR, TENSOR]))
+    save(tmp_path / f"3.{suffix}", TENSOR.drop("value"))
+    with pytest.raises(pt.TensorError, match=f"3.{suffix} has"):
+        pt.scan(tmp_path)
+
+
+def test_a_date_is_not_widened_to_a_number(tmp_path):
+    save(tmp_path / "1.parquet", pl.DataFrame({"day": [date(2024, 1, 1)]}))
+    save(tmp_path / "2.parquet", pl.DataFrame({"day": [20240102]}))
+    with pytest.raises(pt.TensorError, match="'day' is Date in"):
+        pt.scan(tmp_path)
 
 
 def test_an_unfinished_job_of_the_first_release_is_refused(tmp_path):
@@ -119,3 +150,5 @@ def test_the_row_numbers_that_pandas_saves_are_left_out(tmp_path):
     assert pt.scan(tmp_path).collect().shape == (7, 2)
     cells.set_index("user").iloc[[0, 1, 3]].to_parquet(tmp_path / "1.parquet")
     assert pt.scan(tmp_path / "1.parquet").collect()["user"].to_list() == [1, 2, 4]
+    cells.rename_axis("id").to_parquet(tmp_path / "1.parquet")
+    assert pt.scan(tmp_path / "1.parquet").collect()["id"].to_list() == [0, 1, 2, 3]

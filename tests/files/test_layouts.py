@@ -8,6 +8,7 @@ import pytest
 import polars_tensor as pt
 from polars_tensor.files.source import Roles
 
+BANNER = "%%MatrixMarket matrix coordinate"
 TEA = [(1, "oat milk", 1), (1, "tea", 1), (2, "tea", 1)]
 
 
@@ -64,7 +65,6 @@ def test_baskets(read_text, name, format, text):
     [
         ("oat milk,tea\n1,1\n0,1\n", "basket", [1, 2]),
         ("oat milk;tea\nTrue;True\nFalse;True\n", "basket", [1, 2]),
-        ("oat milk,tea\nx,x\n,x\n", "basket", [1, 2]),
         ("oat milk,tea\nyes,yes\nno,yes\n", "basket", [1, 2]),
         ("id,oat milk,tea\n7,1,1\n9,0,1\n", "id", [7, 9]),
         ("id,oat milk,tea,\nx,1,1,\ny,0,1,\n", "id", ["x", "y"]),
@@ -89,9 +89,35 @@ def test_a_column_that_groups_a_matrix_goes_with_its_cells(tmp_path, suffix, sto
     assert cells.rows() == [(stores[0], 1, "a", 1), (stores[0], 2, "a", 0)]
 
 
-def test_a_matrix_keeps_the_labels_of_a_column_that_is_named(read_text):
-    roles = Roles(labels=["basket", "item"], also=lambda _: False)
-    assert read_text("basket,a\n7,1\n", roles=roles, format="matrix").rows() == [(7, "a", 1)]
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_an_empty_cell_has_no_row_but_an_empty_basket_counts(tmp_path, suffix):
+    pivot = {"order": list("ABC"), "tea": [2, None, None], "jam": [float("nan"), 1, None]}
+    getattr(pl.DataFrame(pivot), f"write_{suffix}")(tmp_path / f"in.{suffix}")
+    cells = pt.scan(tmp_path / f"in.{suffix}", "matrix").collect().sort("order", "item")
+    assert cells.rows() == [("A", "jam", None), ("A", "tea", 2), ("B", "jam", 1), ("C", "tea", 0)]
+
+
+def test_a_table_of_ticks_under_a_title(read_text):
+    frame = read_text("Report,\noat milk,tea\nx,x\n,\n,x\n", format="matrix")
+    assert frame.rows() == TEA
+
+
+def test_the_index_of_pandas_labels_the_rows_of_a_matrix(tmp_path):
+    pd = pytest.importorskip("pandas")
+    for index in (pd.Index([5, 7], name="order"), pd.RangeIndex(5, 9, 2, name="order")):
+        pd.DataFrame({"tea": [3, 4]}, index).to_parquet(tmp_path / "in.parquet")
+        cells = pt.scan(tmp_path / "in.parquet", "matrix").collect()
+        assert cells.rows() == [(5, "tea", 3), (7, "tea", 4)]
+
+
+def test_an_edge_list_never_has_a_header(read_text):
+    assert read_text("EGFR KRAS\n#tag TP53\n", "in.edges")["source"].to_list() == ["EGFR", "#tag"]
+
+
+def test_a_matrix_keeps_the_labels_of_a_column_that_is_named(tmp_path):
+    (tmp_path / "in.csv").write_text("basket,a\n7,1\n")
+    cells = pt.scan(tmp_path / "in.csv", "matrix", dims=["basket", "item"], value=None)
+    assert cells.collect().rows() == [(7, "a", 1)]
 
 
 def test_a_matrix_of_measurements(read_text):
@@ -99,7 +125,6 @@ def test_a_matrix_of_measurements(read_text):
     assert frame.rows() == [
         ("gA", 2019, 2.5),
         ("gA", 2020, None),
-        ("gB", 2019, None),
         ("gB", 2020, -1),
     ]
 
@@ -150,6 +175,10 @@ def test_frostt(read_text):
     [
         ("coordinate pattern symmetric\n% c\n2 2 2\n2 1\n2 2\n", [(1, 2, 1), (2, 1, 1), (2, 2, 1)]),
         ("coordinate real skew-symmetric\n2 2 1\n2 1 0.5\n", [(1, 2, -0.5), (2, 1, 0.5)]),
+        ("coordinate real general\n1 2 3\n1 1 .25\n1 1 .5\n1 2 1 ", [(1, 1, 0.75), (1, 2, 1)]),
+        ("coordinate integer general\n2 2 1\n2 2 1e+05\n", [(2, 2, 100_000)]),
+        ("array real symmetric\n2 2\n1\n2\n3\n", [(1, 1, 1), (1, 2, 2), (2, 1, 2), (2, 2, 3)]),
+        ("array real skew-symmetric\n2 2\n5\n", [(1, 2, -5), (2, 1, 5)]),
         ("array integer general\n2 2\n1\n2\n0\n4\n", [(1, 1, 1), (1, 2, 0), (2, 1, 2), (2, 2, 4)]),
     ],
 )
@@ -172,23 +201,23 @@ def test_a_column_of_lists_as_pandas_saves_it(read_text):
         ("in.dat", {}, "1 2 #SUP: 3\n", "a mined result"),
         ("in.dat", {}, "tea,jam\ntea\n", "format='baskets'"),
         ("in.dat", {"separator": ","}, "tea,jam\n", "separator does not apply"),
-        ("in.mtx", {"encoding": "cp1252"}, "", "encoding does not apply"),
         ("in.parquet", {"skip_rows": 1}, "", "skip_rows does not apply"),
-        ("in.csv", {"format": "baskets"}, "Item 1,Item 2\ntea,jam\n", "may be a header"),
-        ("in.csv", {"format": "baskets"}, '"big,tea\nnail 2"\n', "quote on line 1"),
+        ("in.csv", {"format": "baskets"}, '"big,tea\nnail 2"\n', "look like rows"),
         ("in.csv", {"format": "matrix"}, "1,0,1\n0,1,1\n", "a label of its own"),
         ("in.csv", {"format": "matrix"}, "g,a,b\nx,1,2\ny,1\n", "line 3"),
         ("in.csv", {"format": "matrix"}, "g,a,b\nx,1,high\n", "'high', which is not a number"),
         ("in.csv", {"format": "matrix"}, "a,b\n0,1\n#N/V,1\n1,0\n", "'#N/V', which is not"),
-        ("in.csv", {"format": "matrix"}, "Report,,\ng,a,b\nx,1,2\n", "'Report'.*skip_rows"),
-        ("in.csv", {"format": "matrix"}, "gA,2.5,3.1,0.1\ngB,1,2,3\n", "looks like data"),
+        ("in.csv", {"format": "matrix"}, "g,Chr,a\nx,chr1,2\n", "column 'Chr' has 'chr1'"),
+        ("in.mtx", {}, f"{BANNER} real general\n2 2 1\n1 1 2.5D-01\n", "'2.5D-01' is no number"),
+        ("in.mtx", {}, f"{BANNER} real general\n2 2 1\n1 3 1\n", "outside"),
+        ("in.mtx", {}, f"{BANNER} complex general\n2 2 1\n1 1 1 1\n", "banner"),
         ("in.tns", {}, "1 1 1\n1 2\n", "line 2"),
         ("in.edges", {}, "1 2 1 999\n", "columns"),
         (
             "in.mtx",
             {},
             "%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 1\n",
-            "(?i)trunc",
+            "has 1 entries, but its size says 2",
         ),
         ("in.mtx", {}, "1 2 3\n", "(?i)banner"),
         ("in.jsonl", {}, '{"a": 1}\n{"a": \n', "JSON"),

@@ -2,15 +2,16 @@ from datetime import UTC, date, datetime
 
 import polars as pl
 import pytest
-from object_store import bucket  # noqa: F401
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
 
+UNTIDY = [" no\xa0break", "Sa\u0303o"]
 LABELS = [
     ["007", "7"],
     ["=1+1", 'x;=2,"y"\n\'-z'],
     ["NA", "São"],
+    UNTIDY,
     [7, -(2**62)],
     [True, False],
     [date(2024, 1, 1), date(2024, 2, 1)],
@@ -40,7 +41,9 @@ def test_results_read_back_with_their_labels(tmp_path, suffix, labels):
         "value": None,
     }
     rules = pt.association_rules(days, min_confidence=0, **query)
-    assert_reads_back(pt.with_text(rules), tmp_path / f"rules.{suffix}")
+    assert_reads_back(
+        rules if labels is UNTIDY else pt.with_text(rules), tmp_path / f"rules.{suffix}"
+    )
     assert_reads_back(pt.closed_patterns(days, value=None), tmp_path / f"patterns.{suffix}")
 
 
@@ -68,23 +71,8 @@ def test_a_table_with_a_column_named_as_in_a_result_is_a_table(tmp_path):
     assert pt.scan(tmp_path / "in.csv").collect().rows() == [("'-1", "07", 1)]
 
 
-def test_a_sink_does_not_replace_the_text_that_it_reads(tmp_path):
-    (tmp_path / "in.csv").write_text("a,b,value\nx,y,1\n")
-    with pytest.raises(pt.TensorError, match="input"):
-        pt.sink_patterns(pt.scan(tmp_path / "in.csv"), tmp_path / "in.csv")
-
-
-def test_files_and_partitions_in_a_bucket(bucket):  # noqa: F811
-    cells = pl.DataFrame({"item": ["a", "b"], "value": [0.5, 1]})
-    for suffix in ("parquet", "csv"):
-        for name in ("store=007/0", "store=7/0", "_drafts/0"):
-            pt.sink(cells, f"{bucket}/{suffix}/{name}.{suffix}")
-        assert_frame_equal(pt.scan(f"{bucket}/{suffix}/store=7/0.{suffix}").collect(), cells)
-        for path in (suffix, f"{suffix}/", f"{suffix}/*/*.{suffix}"):
-            found = pt.scan(f"{bucket}/{path}").collect()
-            assert found.rows() == [(*row, store) for store in ("007", "7") for row in cells.rows()]
-    with pytest.raises(pt.TensorError, match="no file"):
-        pt.scan(f"{bucket}/nothing.csv")
-    pt.sink(cells, f"{bucket}/parquet/_delta_log/0.parquet")
-    with pytest.raises(pt.TensorError, match="Delta"):
-        pt.scan(f"{bucket}/parquet")
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_any_settings_read_back(tmp_path, suffix):
+    settings = {"symmetric": {"a": True}, "undirected": False, "of": ["2024-01-01"], "k": 1.5}
+    result = pl.DataFrame({"a": [[1]], "n_cells": 1, "density": 1.125, "mined_with": [settings]})
+    assert_reads_back(result, tmp_path / f"out.{suffix}")

@@ -33,18 +33,22 @@ SEMICOLONS = "store;item;value\n007;Café;0,5\n007;#1 O'Hare;1\n012;Dallas,TX;0,
         SEMICOLONS.replace(";", "\t"),
         "sep=;\n" + SEMICOLONS,
         "Sales, first quarter\n\n" + SEMICOLONS + ";;\n\n",
-        "Sales,,\n,,\nWhere,What,Share\n" + CLEAN,
+        "Sales,,\n,,\n" + CLEAN,
+        "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+        CLEAN.replace("\n", ",\n").replace("value,", "value"),
+        CLEAN.replace(',"', ', "').replace('",', '" , '),
+        CLEAN.replace("#1 O", "#1\xa0O"),
+        CLEAN.replace("\n", "\r\r\n"),
         "Exported,today\nBy,someone\n" + CLEAN,
         CLEAN.replace("\n007,#", "\n  \n\n,,\n007,#"),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace(",value", ", VALUE ").replace("Café", " Cafe\u0301 "),
         CLEAN.replace("0.5", "5e-1").replace(",1\n", ",TRUE\n"),
         CLEAN.replace("012", "\ufeffstore,item,value\n012"),
-        "# made by hand, today, in haste\n" + CLEAN.replace("012", "# a, b, c\n#d\n012"),
+        "# made by hand, today, in haste\n" + CLEAN,
         ",store,item,value\n"
         + "".join(f"{n * 3},{x}\n" for n, x in enumerate(CLEAN.split("\n")[1:4])),
         "# columns: store,item,value\n" + CLEAN.replace("012", "Store,Item,VALUE\n012"),
-        CLEAN.replace("012", "# late, added, by hand\n012"),
         CLEAN.replace("007", '"007"').replace("value", '"value"'),
         CLEAN.replace("012", "store,item,value\n012"),
     ],
@@ -62,6 +66,7 @@ def test_options_settle_what_the_file_cannot(read_text):
     for decimal, expected in {"comma": [1.234, 5], "point": [1234, 5]}.items():
         frame = read_text("a;value\nx;1,234\ny;5\n", decimal=decimal)
         assert frame["value"].to_list() == expected
+    assert read_text("a::value\nx:y::1\n", separator="::").row(0) == ("x:y", 1)
     assert read_text("a;value\nx;1.234,5\n", decimal="comma")["value"].item() == 1234.5
 
 
@@ -71,20 +76,21 @@ def test_options_settle_what_the_file_cannot(read_text):
         ("", "empty"),
         (CLEAN.encode("cp1252"), "encoding="),
         (CLEAN.encode("utf-16"), "encoding="),
-        (CLEAN.replace('"', ""), "'Dallas', 'TX', '0.25'] has 4 fields, but the header has 3"),
-        (CLEAN.replace(",1\n", "\n"), "has 2 fields, but the header has 3"),
+        (CLEAN.replace('"', ""), "line 4, '012,Dallas,TX,0.25', has 4 fields"),
+        (CLEAN.replace(",1\n", "\n"), "has 2 fields, but the table has 3"),
         ("a,value\n" + "x,1\n" * 30_000 + "x,y,1\n", "line 30002"),
         (CLEAN.replace("0.5", "#DIV/0!"), "'#DIV/0!', which is not a number"),
         ("a;value\nx;1,234\n", "decimals or thousands"),
         ("a;value\nx;1.234\n", "decimals or thousands"),
         ("a;value\nx;0,5\ny;1.234\n", "both points"),
         ("a,a,value\nx,y,1\n", "two columns"),
-        (",a,value\n0,x,1\n0,y,1\n", "column 1 has no name"),
-        ("x,1\ny,1\na,value\nx,1\n", "line 1.* above the header"),
+        (",a,value\n0,x,1\n0,y,1\n", "first column has no name"),
+        ("a,value,\n" + "x,1,\n" * 300 + "y,1,note\n", "'note' is in a column that has no name"),
+        ('a,value\nx,"0,5"\n', "name the decimal mark"),
         ('a,value\n"big" nail,1\n', "line 2 .* text after a closing"),
-        ('a,value\n"big,1\ntea,1\nnail 2",1\n', "line 2 runs on to line 4"),
-        ('a,value\n"big,1\ntea\njam,1\nnail 2",1\n', "line 2 runs on to line 5"),
-        ("a,b,value\nx,y,1\nb,a,value\ny,x,1\n", "line 3 repeats the header in another order"),
+        ('a,value\n"big,1\ntea,1\nnail 2",1\n', "look like rows"),
+        ('a,value\n"big,1\ntea\njam,1\nnail 2",1\n', "look like rows"),
+        ("a,b,value\nx,y,1\nb,a,value\ny,x,1\n", "repeats the header in another order"),
         ('a,value\nx,1\ny,"1', "line 3 has an open quote"),
         ("a,value\n" + "x,1\n" * 5000 + '"x,1\n' + "y,1\n" * 5000, "line 5002 has an open quote"),
         ("x,y,0.5\nx,z,1\n", "no column 'value' in the header .*columns"),
@@ -107,13 +113,10 @@ def test_rows_above_a_wider_one_are_not_taken_for_a_title(read_text):
     [
         ("1,x\n2,y\n", "looks like data"),
         ("ann\tx\nann\ty\nbo\tx\n", "looks like data.*columns"),
-        ("ann,bo\nbo,cy\n", "looks like data"),
-        ("2024-01-01,x\n2024-01-02,y\n", "looks like data"),
-        ("Sales\na,b\nx,y\n", "skip_rows"),
-        ("Sales,\na,b\nx,y\n", "skip_rows"),
+        ("ann,bo\n" + "cy,di\n" * 300 + "ed,bo\n", "'bo' is also a label"),
     ],
 )
-def test_a_first_row_that_is_no_header_is_refused_when_no_column_is_named(read_text, text, cause):
+def test_a_header_with_a_number_or_one_of_its_own_labels_is_refused(read_text, text, cause):
     with pytest.raises(pt.TensorError, match=cause):
         read_text(text, roles=Roles(value=None))
 
@@ -132,6 +135,17 @@ def test_columns_that_are_not_read_need_no_name(read_text):
         (["1e5", "12345678901234567890123"], {}, ["1e5", "12345678901234567890123"]),
         (["1.1", "1.10"], {"labels": ["x"]}, ["1.1", "1.10"]),
         (["1.5", "2", "NA"], {}, [1.5, 2.0, None]),
+        (["1.50", "2.25", "1e-7"], {}, [1.5, 2.25, 1e-7]),
+        (["250.1", "250.10"], {}, ["250.1", "250.10"]),
+        (["2.50", "2.500"], {}, ["2.50", "2.500"]),
+        (["038.9", "1.5"], {}, ["038.9", "1.5"]),
+        (["0", "-0", "+1"], {}, ["0", "-0", "+1"]),
+        (["1.5", "2.5"], {"item": "x"}, ["1.5", "2.5"]),
+        (["[red]", "[1]"], {}, ["[red]", "[1]"]),
+        (['"[7, 8]"', "[]"], {}, [[7, 8], []]),
+        (["20240131"], {"date_format": "%Y%m%d"}, [date(2024, 1, 31)]),
+        (["2024-01-31", "2024-02-30"], {}, ["2024-01-31", "2024-02-30"]),
+        (["2024-01-31T10:00:00.123456789"], {}, [datetime(2024, 1, 31, 10, 0, 0, 123456)]),
         (["07", "08"], {"ordered": ["x"]}, [7, 8]),
         (["2024-01-31"], {}, [date(2024, 1, 31)]),
         (["01/02/2024"], {}, ["01/02/2024"]),
@@ -183,47 +197,84 @@ def test_a_label_may_span_lines(read_text):
     assert read_text('a,b,value\nx,"y\nz",1\n').row(0) == ("x", "y\nz", 1)
 
 
-def test_two_separators_that_fit_alike_are_a_question(read_text):
-    with pytest.raises(pt.TensorError, match=r"'\|' or at ','"):
-        read_text("1,a|b\n2,a|c\n", roles=Roles(None), columns=["u", "v"])
+@pytest.mark.parametrize(
+    ("name", "text", "row"),
+    [
+        ("in.csv", "u,a|b\n1,a|c\n", ("1,a", "c")),
+        ("in.csv", "u;v\nx,y,z;0,5\n", ("x,y,z", 0.5)),
+        ("in.csv", "u,v\na;b,c\nd,e\n", ("a;b", "c")),
+        ("in.csv", 'u,"v;w"\na,"b;c"\n', ("a", "b;c")),
+        ("in.csv", "the item\ngreen tea\n", ("green tea",)),
+        ("in.txt", 'u  v\n "a  b"\t c \n', ("a  b", "c")),
+    ],
+)
+def test_the_separator_is_the_first_that_splits_most_lines_evenly(read_text, name, text, row):
+    assert read_text(text, name, Roles(None)).row(0) == row
+
+
+def test_the_decimal_mark_is_a_point_between_commas_and_with_no_header(read_text):
+    assert read_text("a,value\nx,1.125\n")["value"].item() == 1.125
+    assert read_text("a\tb\t1.125\n", "in.edges")["value"].item() == 1.125
     assert read_text("x;y;0,5\n", columns=["u", "v", "value"]).row(0) == ("x", "y", 0.5)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-8-sig"])
+def test_both_ends_of_a_link_get_one_type(read_text):
+    assert read_text("1 2\n2 x\n", "in.edges").rows() == [("1", "2"), ("2", "x")]
+    with pytest.raises(pt.TensorError, match="write both ends alike"):
+        read_text("a,b\n1,2.0\n", roles=Roles(None, ends=["a", "b"]))
+
+
+def test_days_across_differing_offsets_need_a_zone(read_text):
+    text = "t\n2021-09-10 00:00+02:00\n2021-11-09 00:00+01:00\n"
+    roles = Roles(None, ordered=["t"], in_days=["t"])
+    with pytest.raises(pt.TensorError, match="time_zone="):
+        read_text(text, roles=roles)
+    with pytest.warns(pt.TensorNotice, match="time_zone="):
+        assert read_text(text, roles=Roles(None))["t"].dt.hour().to_list() == [22, 23]
+    times = read_text(text, roles=roles, time_zone="Europe/Rome")["t"]
+    assert times.dt.offset_by("60d")[0] == times[1]
+    with pytest.raises(pt.TensorError, match="Mars"):
+        read_text(text, roles=roles, time_zone="Mars")
+    with pytest.raises(pt.TensorError, match="no column has them"):
+        read_text("t\n2021-09-10 00:00\n", roles=roles, time_zone="UTC")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
 def test_an_encoding_that_would_give_garbage_is_refused(read_text, encoding):
     with pytest.raises(pt.TensorError, match="not cp1252 text"):
         read_text(CLEAN.encode(encoding), encoding="cp1252")
 
 
-def test_given_names_question_a_header_of_words(read_text):
-    options = {"roles": Roles(None), "columns": ["basket", "item"]}
-    with pytest.raises(pt.TensorError, match="looks like a header"):
-        read_text("order,product\nA1,tea\nA1,jam\n", **options)
-    with pytest.warns(pt.TensorNotice, match="if it is a header"):
-        read_text("who,what\nann,tea\nann,jam\n", **options)
-
-
 def test_a_tsv_is_split_at_tabs(read_text):
     frame = read_text("a,b,c\td\nx,y,z\t1\nu,v,w\t2\n", "in.tsv", Roles(None))
     assert frame.to_dict(as_series=False) == {"a,b,c": ["x,y,z", "u,v,w"], "d": [1, 2]}
+    with pytest.raises(pt.TensorError, match="give separator"):
+        read_text("a,b\nx,y\n", "in.tsv", Roles(None))
 
 
-def test_a_header_that_nothing_confirms_is_pointed_out(read_text):
-    with pytest.warns(pt.TensorNotice, match=r"if that row is data.*columns"):
-        read_text("ann,x\nbo,y\n", roles=Roles(None))
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("title", ["", "Sales\n", "Sales,\n", "# by hand\n"])
+def test_any_other_header_is_believed(read_text, title):
+    frame = read_text(f"{title}#,style\nAlpha,Growth\nBeta,Value\n", roles=Roles(needs_value=False))
+    assert frame.to_dict(as_series=False) == {"#": ["Alpha", "Beta"], "style": ["Growth", "Value"]}
 
 
-def test_given_names_do_not_turn_a_header_into_data(read_text):
+def test_a_title_of_several_fields_is_pointed_out(read_text):
+    with pytest.warns(pt.TensorNotice, match="'today'] as a title"):
+        read_text("Exported,today\n" + CLEAN)
+
+
+def test_given_names_say_that_there_is_no_header(read_text):
     text, options = "from,to\n1,2\n2,3\n", {"roles": Roles(None), "columns": ["u", "v"]}
-    with pytest.raises(pt.TensorError, match=r"looks like a header.*skip_rows=1"):
-        read_text(text, **options)
+    assert read_text(text, **options).height == 3
     assert read_text(text, skip_rows=1, **options).rows() == [(1, 2), (2, 3)]
-    assert read_text(text, skip_rows=0, **options).height == 3
+    # A row that repeats the names is left out, so they confirm a header that was refused.
+    frame = read_text("item,2024\nitem,1\n", roles=Roles(None), columns=["item", "2024"])
+    assert frame.rows() == [("item", 1)]
 
 
 def test_a_label_that_starts_as_a_comment_does_is_kept(read_text):
-    with pytest.warns(pt.TensorNotice, match=r"line 4.*if it is a comment"):
-        frame = read_text("a,value\n#tag,1\n% share,1\n# of cats,1\n")
+    frame = read_text("a,value\n#tag,1\n% share,1\n# of cats,1\n")
     assert frame["a"].to_list() == ["#tag", "% share", "# of cats"]
 
 
@@ -242,7 +293,7 @@ def test_any_labels_come_back_through_many_batches(read_text, small_batches, see
 
 
 def test_a_type_holds_for_the_last_batch_too(read_text, small_batches):
-    frame = read_text("a,b,value\n" + "7,2024-01-01,1\n" * 100 + '007,soon,"0,5"\n')
+    frame = read_text("a,b,value\n" + "7,2024-01-01,1\n" * 100 + "007,soon,0.5\n")
     assert frame.rows() == [("7", "2024-01-01", 1)] * 100 + [("007", "soon", 0.5)]
 
 

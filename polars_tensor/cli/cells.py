@@ -1,11 +1,10 @@
-"""From the rows of a file to the cells of a tensor: SQL expressions, and one row for each cell."""
+"""From the rows of a file to the cells of a tensor, with one row for each cell."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import polars as pl
 
-from polars_tensor.core.errors import TensorError, notify
+from polars_tensor.core.errors import TensorError
 from polars_tensor.core.matching import common_dtype, convert, require_comparable
 from polars_tensor.core.model import layout_of
 from polars_tensor.core.names import column, key, keys, keys_of, plain
@@ -18,60 +17,12 @@ AGGREGATES = ("sum", "mean", "min", "max")
 _SURE_DIGITS = 14
 _MOST_EXACT_POWER = 22  # of ten, in a float
 _SAMPLE_ROWS = 1000
-_COMPARED_WITH_DATE = r"""(?i)(?:"([^"]+)"|(\w+))\s*(?:[<>=!]+|between)\s*'\d{4}-\d\d-\d\d"""
 
 
-def selected(
-    rows: pl.LazyFrame, derived: Mapping[str, str], conditions: Sequence[str]
-) -> pl.LazyFrame:
-    """Each derived column may use those before it, and the conditions may use them all."""
-    for name, formula in derived.items():
-        quoted = '"{}"'.format(name.replace('"', '""'))
-        made = f"({formula}\n) AS {quoted}"
-        columns = f"* REPLACE ({made})" if name in rows.collect_schema() else f"*, {made}"
-        rows = _sql(rows, f"SELECT {columns} FROM self", f"--derive {name}={formula}")
-    for condition in conditions:
-        _refuse_dates_as_text(rows, condition)
-        rows = _sql(rows, f"SELECT * FROM self WHERE ({condition}\n)", f"--filter {condition}")
-    return rows
-
-
-def _refuse_dates_as_text(rows: pl.LazyFrame, condition: str) -> None:
-    """As text, 31/12/2023 comes after 2024-01-01."""
-    schema = rows.collect_schema()
-    for quoted, bare in re.findall(_COMPARED_WITH_DATE, condition):
-        if schema.get(name := quoted or bare) == pl.String:
-            few = plain(rows, {name: "text"}).head(_SAMPLE_ROWS).collect().to_series()
-            if len(odd := few.filter(~few.str.contains(r"^\d{4}-\d\d"))):
-                raise TensorError(
-                    f"--filter would compare {name!r} as text, since it has {odd[0]!r}; read it as "
-                    "dates with --date-format, or with strptime in --derive"
-                )
-
-
-def _sql(rows: pl.LazyFrame, query: str, flag: str) -> pl.LazyFrame:
-    try:
-        rows.clear().sql(query).collect()  # some mistakes of type show only when it runs
-        return rows.sql(query)
-    except pl.exceptions.PolarsError as error:
-        cause = str(error).partition("\n")[0]
-        raise TensorError(
-            f"cannot use {flag}: {cause}. In SQL, 'single quotes' make text, and \"double quotes\" "
-            f"name a column; the columns are {dict(rows.collect_schema())}"
-        ) from error
-
-
-def notice_sources(schema: pl.Schema, derived: Mapping[str, str], roles: Roles) -> None:
-    """Timestamps that stay beside their buckets would still keep the rows apart."""
-    words = {word for name in derived.keys() - schema for word in re.findall(r"\w+", derived[name])}
-    if kept := [name for name in schema if name in words and name not in roles.named]:
-        notify(f"{kept} stay dimensions beside what is derived from them; choose with --dims")
-
-
-def one_way(rows: pl.LazyFrame, twins: Sequence[str]) -> pl.LazyFrame:
+def one_way(rows: pl.LazyFrame, ends: Sequence[str]) -> pl.LazyFrame:
     """Each link from its lower end, so that the rows of both its directions fall in one cell."""
     schema = rows.collect_schema()
-    first, second = twins_of(twins, schema.names())
+    first, second = twins_of(ends, schema.names())
     require_comparable(first, schema[first], schema[second])
     dtype = common_dtype(schema[first], schema[second])
     a, b = (convert(column(schema, name), schema[name], dtype) for name in (first, second))

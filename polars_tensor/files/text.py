@@ -1,0 +1,288 @@
+"""From a file's text to batches of cells. PyArrow splits the rows, and refuses uneven ones."""
+
+import csv
+import io
+import itertools
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+import numpy as np
+import polars as pl
+
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.spelling import spell
+from polars_tensor.files.source import Source
+
+SPACES = " "  # as a separator, any run of spaces and tabs
+#: How a comment starts. The last is Excel's line that names the separator.
+COMMENT = r"(?:[#%]+(?: |$)|%%|##|sep=.$)"
+BATCH_CHARACTERS = 2 << 20
+_MOST_IN_QUOTES = 64 << 20  # a longer field is taken for an open quote, before it fills the memory
+_FIRST_LINES = 200
+_BYTE_ORDER_MARK = "\ufeff"
+_ONE_BYTE = "\x1f"  # stands in for a longer separator, which PyArrow does not take
+#: The apostrophe by which our CSV files keep a spreadsheet from running a cell as a formula.
+_GUARD = r"""(^|[;\t\r\n])'([ "']*[=+\-@])"""
+
+Row = list[str]
+
+
+class Text:
+    """An open file, past its skipped rows."""
+
+    def __init__(self, name: str, stream: TextIO, source: Source) -> None:
+        self.name, self.source, self._stream = name, source, stream
+        self.quote = "" if source.quote == "none" else source.quote or '"'
+        self.separator = SPACES
+        #: The number of the next line.
+        self.line = 1 + sum(1 for _ in itertools.islice(stream, source.skip_rows or 0))
+        start = stream.read(1)
+        self._is_guarded = start == _BYTE_ORDER_MARK  # as all of our CSV files start
+        self._waiting = self._read(start)
+        while self._waiting.isspace() and (more := self._read()):
+            self._waiting += more
+        if "\0" in self._waiting:  # no text has one
+            raise UnicodeError
+
+    def _read(self, start: str = "") -> str:
+        """Whole lines, each of which ends in a line feed alone."""
+        self.source.check()
+        text = start + self._stream.read(BATCH_CHARACTERS) + self._stream.readline()
+        if text.endswith("\r"):  # Python's csv writer can leave \r\r\n, which is one line break
+            text += self._stream.readline()
+        if "\r" in text:
+            text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+        text = text.replace(_BYTE_ORDER_MARK, "")  # files joined end to end have several
+        return text + "\n" if text and text[-1] != "\n" else text
+
+    def first_lines(self) -> list[str]:
+        """Those that are not blank."""
+        lines = self._waiting.lstrip().split("\n", _FIRST_LINES)[:_FIRST_LINES]
+        return [line for line in lines if line.strip()]
+
+    def skip(self, n_lines: int) -> None:
+        self._waiting = self._waiting.split("\n", n_lines)[-1] or self._read()
+        self.line += n_lines
+
+    def skip_comments(self) -> None:
+        """Leave out those at the top. Above a number, a # or % needs no space after it."""
+        above_number = r"(?:\s*[#%](?!\d).*\n)+(?=\s*\d+[\s,;|])"
+        if top := re.match(rf"(?m){above_number}|(?:\s*{COMMENT}.*\n)+", self._waiting):
+            self.skip(top[0].count("\n"))
+
+    def choose_separator(self, ragged: bool = False) -> None:
+        name, given = self.name.lower().removesuffix(".gz"), self.source.separator
+        if given or name.endswith((".tsv", ".tab")):
+            self.separator = "\t" if given in (None, "\\t", "tab") else str(given)
+            return
+        quoted = re.compile("{0}[^{0}]*{0}".format(re.escape(self.quote or "\n")))
+        top = quoted.sub("_", "\n".join(self.first_lines())).split("\n")
+        lines = [line for line in top if not re.match(COMMENT, line)]
+        counts = {mark: [line.count(mark) for line in lines] for mark in "\t;|,"}
+        if not ragged and not name.endswith(".csv"):
+            counts[SPACES] = [len(line.split()[1:]) for line in lines]
+        for self.separator, each in counts.items():
+            n_even = max(Counter(filter(None, each)).values(), default=0)
+            if n_even > (0 if ragged else len(lines) / 2):
+                return
+        # The rows are uneven, and the error should show them as they were meant.
+        self.separator = max([",", *counts], key=lambda mark: sum(map(bool, counts[mark])))
+
+    @property
+    def _mark(self) -> str:
+        return self.separator if len(self.separator.encode()) == 1 else _ONE_BYTE
+
+    def _marked(self, text: str) -> str:
+        """With one `_mark` between fields."""
+        if self.separator != SPACES:
+            return text if self._mark == self.separator else text.replace(self.separator, _ONE_BYTE)
+        runs = rf"(?m)({_quoted(self.quote or _ONE_BYTE)})|^ +| +$|( ) +"
+        return _replaced(text.replace("\t", " "), runs, "${1}${2}")
+
+    def first_rows(self) -> list[tuple[int, Row]]:
+        """The first rows that are not blank, each with the number of lines that end with it."""
+        rows = self.split(self._marked(self._waiting), _FIRST_LINES)
+        return [(n_lines, [cell.strip() for cell in row]) for n_lines, row in rows]
+
+    def split(self, text: str, n_filled: int | None = None) -> list[tuple[int, Row]]:
+        """For rows of any width, which PyArrow would refuse: all, or the first filled ones."""
+        quoting: Any = {"quotechar": self.quote} if self.quote else {"quoting": csv.QUOTE_NONE}
+        rows = csv.reader(io.StringIO(text), delimiter=self._mark, skipinitialspace=True, **quoting)
+        limit = csv.field_size_limit(2**31 - 1)
+        try:
+            kept = (row for row in rows if n_filled is None or "".join(row).strip())
+            return [(rows.line_num, row) for row in itertools.islice(kept, n_filled)]
+        finally:
+            csv.field_size_limit(limit)
+
+    def lines(self) -> Iterator[pl.DataFrame]:
+        """Batches of each `line`'s number and `text`, for formats that have no quotes."""
+        while self._waiting:
+            lines = pl.Series([self._waiting[:-1]]).str.split("\n")[0].to_frame("text")
+            yield lines.with_columns(line=pl.row_index().cast(pl.Int64) + self.line)
+            self._waiting, self.line = self._read(), self.line + lines.height
+
+    def chunks(self, has_comments: bool = False) -> Iterator[str]:
+        """The text in runs of whole rows, whose quotes are known to pair up."""
+        while written := self._waiting:
+            if has_comments:
+                written = _replaced(written, rf"(?m)^[ \t]*{COMMENT}.*", "")
+            chunk, rest = self._whole_rows(written)
+            while rest:
+                is_open = not _replaced(rest + self.quote, rf"\A *{_quoted(self.quote)}", "")
+                n_more = len(rest) // BATCH_CHARACTERS + 1  # doubling keeps the work linear
+                more = "".join(self._read() for _ in range(n_more if is_open else 0))
+                if not more or len(rest) > _MOST_IN_QUOTES:
+                    at = chunk.count("\n", 0, len(chunk) - len(rest))
+                    raise TensorError(
+                        f"line {self.line + at} has an open quote, or text after a closing one: "
+                        f"{rest.splitlines()[0][:200]!r}; mend it, or give "
+                        f"{spell('quote', 'none')} if quotes are part of the labels"
+                    )
+                chunk, rest = self._whole_rows(written := written + more)
+            yield chunk
+            self._waiting, self.line = self._read(), self.line + _n_lines(chunk)
+
+    def _whole_rows(self, written: str) -> tuple[str, str]:
+        """The text as it will be split, and its rest from the first field that breaks RFC 4180.
+
+        PyArrow itself would take an open quote, or text after a closing one, in silence.
+        """
+        chunk = self._marked(written)
+        if not self.quote or self.quote not in chunk or self._quotes_pair_up(chunk):
+            return chunk, ""
+        mark, quote, quoted = _escaped(self._mark), _escaped(self.quote), _quoted(self.quote)
+        pad = "" if self._mark == SPACES else " *"
+        fields = rf"\A(?:(?:{quoted}|{pad}(?:[^ {quote}{mark}\n][^{mark}\n]*)?)[{mark}\n])*"
+        chunk = _replaced(chunk, rf"(\A|[{mark}\n]){pad}({quoted}){pad}", "${1}${2}")
+        return chunk, _replaced(chunk, fields, "")
+
+    def _quotes_pair_up(self, chunk: str) -> bool:
+        """A quick test for the usual case: by turns, quotes open a field and close it."""
+        text = np.frombuffer(chunk.encode(), np.uint8)
+        at = np.flatnonzero(text == ord(self.quote))
+        # A doubled quote closes and opens again. Before the first byte lies the last, a line feed.
+        outside = text[np.concatenate([at[::2] - 1, at[1::2] + 1])].tobytes()
+        return len(at) % 2 == 0 and not outside.translate(
+            None, f"{self._mark}{self.quote}\n".encode()
+        )
+
+    def batches(self, width: int, n_header_lines: int = 0, **how: bool) -> Iterator[pl.DataFrame]:
+        """The rows that are not blank, as text, in columns that are named by their positions."""
+        for chunk in self.chunks(**how):
+            rows = self._columns(chunk, width, n_header_lines)
+            n_header_lines = 0
+            if self.quote in chunk and rows.height < _n_lines(chunk):
+                self.refuse_fused_rows(pl.concat(rows.get_columns()), width)
+            rows = self.tidy(rows, chunk)
+            if rows.to_series().has_nulls():
+                rows = rows.filter(pl.any_horizontal(pl.all().is_not_null()))
+            yield rows
+
+    def _columns(self, chunk: str, width: int, n_header_lines: int) -> pl.DataFrame:
+        import pyarrow as pa
+        import pyarrow.csv
+
+        uneven = []
+
+        def on_uneven(row: Any) -> str:
+            if not row.text.strip(f" \t\xa0\x1a{self._mark}{self.quote}"):
+                return "skip"
+            uneven.append(row)
+            return "error"
+
+        # Arrow gets a copy: its threads could not release Python's memory while Python exits.
+        copy, names = pa.BufferOutputStream(), [str(at) for at in range(width)]
+        size = copy.write(chunk.split("\n", n_header_lines)[-1].encode()) + copy.write(b"\n")
+        try:
+            table = pa.csv.read_csv(
+                copy.getvalue(),
+                # In a single block, Arrow need not look for the line breaks that are in quotes.
+                pa.csv.ReadOptions(use_threads=False, block_size=size + 1, column_names=names),
+                pa.csv.ParseOptions(
+                    delimiter=self._mark,
+                    quote_char=self.quote or False,
+                    invalid_row_handler=on_uneven,
+                ),
+                pa.csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            if not uneven:
+                raise TensorError(str(error)) from error
+            at = chunk.count("\n", 0, f"\n{chunk}".find(f"\n{uneven[0].text}\n"))
+            raise TensorError(
+                f"line {self.line + at}, {uneven[0].text[:200]!r}, has {uneven[0].actual_columns} "
+                f"fields, but the table has {width}; quote a label that holds the separator, or "
+                f"give {spell('separator')}, {spell('skip_rows')} or {spell('columns')}. For a row "
+                f"of names per basket, give {spell('format', 'baskets')}"
+            ) from None
+        return pl.DataFrame(table)
+
+    def refuse_fused_rows(self, cells: pl.Series, width: int) -> None:
+        """Two stray quotes make one field of all the rows between them, with their separators."""
+        if self.source.quote is not None or not cells.str.contains("\n", literal=True).any():
+            return
+        n_breaks = cells.str.count_matches("\n+")
+        n_marks = cells.str.count_matches(self._mark, literal=True)
+        are_rows = (n_breaks > 0) & (n_marks >= width - 1) & (2 * n_marks >= n_breaks * (width - 1))
+        for cell in cells.filter(are_rows).head(1):
+            raise TensorError(
+                f"the quoted field {cell[:200]!r} runs over lines that look like rows; give "
+                f"{spell('quote', 'none')} if quotes are part of the labels, or "
+                f"{spell('quote', self.quote)} if that is one field"
+            )
+
+    def tidy(self, rows: pl.DataFrame, written: str) -> pl.DataFrame:
+        """Cells as `tidied` has them. That is slow, so their `written` form is looked at first."""
+        cells = pl.all()
+        if self._mark != self.separator:
+            rows = rows.select(cells.str.replace_all(_ONE_BYTE, self.separator, literal=True))
+        if self._is_guarded and "'" in written:
+            bare = cells.str.replace_all(_GUARD, "${1}${2}")
+            rows = rows.select(pl.when(_IS_JSON).then(cells).otherwise(bare))
+        is_odd = any(odd in written for odd in "\t\xa0\x1a".replace(self._mark, ""))
+        if is_odd or not unicodedata.is_normalized("NFC", written):
+            return rows.select(pl.when(_IS_JSON).then(cells).otherwise(tidied(cells)))
+        is_padded = (cells.str.starts_with(" ") | cells.str.ends_with(" ")).any()
+        if " " in written and any(rows.select(is_padded).row(0)):
+            return rows.select(_trimmed(cells))
+        return rows
+
+
+#: The labels in a result's lists must stay exactly as they were mined.
+_IS_JSON = pl.all().str.contains(r'^(?:\[["{].*\]|\{".*\})$')
+
+
+def tidied(cells: pl.Expr) -> pl.Expr:
+    """Trimmed and composed (NFC), with a no-break space as a space. Empty text is null."""
+    return _trimmed(cells.str.normalize().str.replace_all("\xa0", " ", literal=True))
+
+
+def _trimmed(cells: pl.Expr) -> pl.Expr:
+    return cells.str.strip_chars(" \t\n\x1a").replace("", None)  # \x1a ends a file of DOS
+
+
+def _escaped(character: str) -> str:
+    return rf"\x{{{ord(character):x}}}"
+
+
+def _quoted(quote: str) -> str:
+    return "{0}(?:[^{0}]|{0}{0})*{0}".format(_escaped(quote))
+
+
+def _n_lines(text: str) -> int:
+    """Several times as fast as `str.count`."""
+    return int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))
+
+
+def _replaced(text: str, pattern: str, by: str) -> str:
+    """Polars' regular expressions take linear time, and are many times as fast as Python's."""
+    return str(pl.Series([text]).str.replace_all(pattern, by).item())
