@@ -15,7 +15,22 @@ ROOT = Path(pt.__file__).parent
 SOURCES = {path: ast.parse(path.read_text("utf-8")) for path in ROOT.glob("*/*.py")}
 
 #: A folder imports only from those before it.
-ORDER = "datasets core kernel engine ops patterns findings subgroups rules files publishing jobs plot cli".split()  # noqa: SIM905
+ORDER = [
+    "datasets",
+    "core",
+    "kernel",
+    "engine",
+    "ops",
+    "patterns",
+    "findings",
+    "subgroups",
+    "rules",
+    "files",
+    "publishing",
+    "jobs",
+    "plot",
+    "cli",
+]
 CONTROLS = {"threads", "progress", "timeout"}
 MINERS = {
     "closed_patterns": ("patterns", "sink_patterns"),
