@@ -13,7 +13,6 @@ from polars_tensor.files.reading import scan
 from polars_tensor.findings.evidence import score_patterns
 from polars_tensor.findings.hotspots import hotspots
 from polars_tensor.findings.summary import summarize
-from polars_tensor.jobs.publishing import sink
 from polars_tensor.jobs.sinks import sink_itemsets, sink_patterns, sink_rules
 from polars_tensor.ops.binning import itemize
 from polars_tensor.ops.counting import count, tally, vectorize
@@ -43,6 +42,7 @@ from polars_tensor.patterns.preview import preview
 from polars_tensor.plot.charts import plot_rules, plot_summary
 from polars_tensor.plot.heat_map import plot_pattern
 from polars_tensor.plot.subgroups import plot_subgroups
+from polars_tensor.publishing.sink import sink
 from polars_tensor.rules.interest import rule_measures
 from polars_tensor.rules.mining import association_rules, frequent_itemsets
 from polars_tensor.rules.prediction import predict

@@ -8,12 +8,12 @@ from polars_tensor.cli.flags import Flag, flags_of
 from polars_tensor.cli.running import Run, command, job_flags
 from polars_tensor.core.errors import TensorError
 from polars_tensor.files.source import Roles
-from polars_tensor.files.writers import is_folder, output_path
 from polars_tensor.findings import summary
 from polars_tensor.findings.hotspots import HotspotsQuery
 from polars_tensor.findings.hotspots import hotspots as find_hotspots
 from polars_tensor.patterns.closed import closed_patterns
 from polars_tensor.patterns.query import PatternsQuery
+from polars_tensor.publishing.outputs import is_folder, output_path
 from polars_tensor.rules.text import with_text
 
 #: The options of IN that the file of a `total` follows too.

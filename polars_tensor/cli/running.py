@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError, Executor, Future, InvalidStateError, wait
+from concurrent.futures import CancelledError, Future, InvalidStateError, wait
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -28,10 +28,11 @@ from polars_tensor.engine.run import run
 from polars_tensor.files.listing import would_find
 from polars_tensor.files.reading import Format, read, unreadable
 from polars_tensor.files.source import Roles, Source
-from polars_tensor.files.writers import output_path
-from polars_tensor.jobs import job, publishing
-from polars_tensor.jobs.inputs import forbid_own_input
+from polars_tensor.jobs import job
+from polars_tensor.jobs.executors import Workers
 from polars_tensor.jobs.stopping import run_sheltered
+from polars_tensor.publishing.outputs import output_path
+from polars_tensor.publishing.sink import sink
 
 EXIT_CODES = "Exit codes: 0 complete, 2 bad input, 3 stopped, 1 a failure such as a full disk."
 _PATHS = """\b
@@ -44,11 +45,11 @@ _BATCH_SECONDS = 1  # ample for a reader to finish the batch that it has in hand
 Tool = Callable[[pl.LazyFrame], pl.LazyFrame]
 
 job_flags = declared(
-    overwrite=Flag("Replace the finished folder of another job.", bool),
     scheduler=Flag("Run on the Dask cluster with this scheduler.", metavar="ADDRESS"),
 )
 _output_flags = declared(
-    partition_by=Flag("Write a folder for each value of these columns.", values.names, "NAME,...")
+    partition_by=Flag("Write a folder for each value of these columns.", values.names, "NAME,..."),
+    overwrite=Flag("Replace OUT even if it is no result, or is the folder of another job.", bool),
 )
 
 
@@ -71,6 +72,7 @@ class Run:
                 "choose a path outside the input"
             )
         self.partition_by = self.flags.pop("partition_by", None)
+        self.overwrite: bool = self.flags.pop("overwrite", False)
         controls = (self.flags.pop(name, None) for name in ("threads", "progress", "timeout"))
         self.control = Ticking(**vars(Control.of(*controls).started()))
         self.source = source_of(self.flags.pop("input"), self.flags)
@@ -91,17 +93,15 @@ class Run:
         return self.load_other(path, Roles(None, like=like))
 
     def _read(self, source: Source, roles: Roles) -> tuple[pl.LazyFrame, Format]:
-        table = _read_in_time(source, roles, self.control)
-        forbid_own_input(output_path(self.output), table[0])
-        return table
+        return _read_in_time(source, roles, self.control)
 
     def mine(self, kind: type[Query], rows: pl.LazyFrame, tools: Sequence[Tool] = ()) -> None:
         """Write the answer to the query that the remaining flags make, after any tools."""
-        address, overwrite = self.flags.pop("scheduler", None), self.flags.pop("overwrite", False)
+        address = self.flags.pop("scheduler", None)
         query = replace(kind.of(rows, **self.flags), control=self.control)
         if not tools and not self.partition_by:
             with _cluster(address) as executor:
-                job.sink(rows, self.output, query, executor, overwrite)
+                job.sink(rows, self.output, query, executor, self.overwrite)
         elif address is not None:
             raise TensorError(
                 "--scheduler writes the answer as it is mined, so it cannot go with --text, "
@@ -122,7 +122,7 @@ class Run:
         self.write(tool(*frames, **self.flags, **limits, timeout=control.seconds_left))
 
     def write(self, result: pl.DataFrame | pl.LazyFrame) -> None:
-        publishing.sink(result, self.output, self.partition_by)
+        sink(result, self.output, self.partition_by, self.overwrite)
 
 
 def command(
@@ -182,7 +182,7 @@ def _read_in_time(source: Source, roles: Roles, control: Control) -> tuple[pl.La
 
 
 @contextmanager
-def _cluster(address: str | None) -> Iterator[Executor | None]:
+def _cluster(address: str | None) -> Iterator["Workers | None"]:
     if address is None:
         yield None
         return
@@ -199,4 +199,4 @@ def _cluster(address: str | None) -> Iterator[Executor | None]:
     except (OSError, ValueError, TypeError) as error:
         raise TensorError(f"cannot reach a Dask scheduler at {address}: {error}") from error
     with client:
-        yield client.get_executor(pure=False)
+        yield client

@@ -3,16 +3,20 @@
 import ctypes
 import errno
 import os
+import shutil
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 import psutil
 
+from polars_tensor.core.errors import TensorError
+
 #: How a mount says that it has no locks.
-NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL)
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL)
 #: What file managers leave in any folder that they show.
 LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 
@@ -22,6 +26,43 @@ _RENAME_EXCHANGE = 2  # and macOS's RENAME_SWAP
 #: By version of cgroups: its folder, the files of its limit and its use, and its cache's prefix.
 _VERSION_1 = ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
 _VERSION_2 = ("", "memory.max", "memory.current", "")
+
+
+@contextmanager
+def lock(file: Path, refusal: str) -> Iterator[None]:
+    """Hold a lock that dies with this process, or raise at once if another process holds it."""
+    import filelock  # which takes longer to import than a small search takes to run
+
+    # Its own fallback would cover only one of the ways in which a mount says no.
+    held: filelock.BaseFileLock = filelock.FileLock(file, blocking=False, fallback_to_soft=False)
+    try:
+        try:
+            held.acquire()
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise
+            file.unlink(missing_ok=True)
+            # A file that names its process, so that the next run on that host can tell it is dead.
+            file = file.with_suffix(".pid")
+            held = filelock.SoftFileLock(file, blocking=False)
+            held.acquire()
+    except filelock.Timeout:
+        raise TensorError(
+            f"{refusal}, and holds {file.name}; wait for it, or choose another path"
+        ) from None
+    try:
+        yield
+    finally:
+        if not isinstance(held, filelock.SoftFileLock):
+            with suppress(OSError):  # while we hold it, so that it cannot be the next writer's
+                file.unlink()
+        held.release()
+
+
+def sync_file(path: Path) -> None:
+    """Make its content survive a power cut."""
+    with path.open("r+b") as file:  # Windows syncs only what is open for writing
+        os.fsync(file.fileno())
 
 
 def sync_folder(folder: Path) -> None:
@@ -70,11 +111,68 @@ def give_name(unnamed: int, path: Path) -> None:
     os.link(f"/proc/self/fd/{unnamed}", path, src_dir_fd=unnamed, follow_symlinks=True)
 
 
-def inherit_mode(old: Path, new: Path, also: int = 0) -> None:
-    """Keep a private result private, where there is an old one and the mount has modes."""
-    if sys.platform != "win32":  # whose one mode, read-only, would block the next replacement
+def link_or_copy(file: Path, second_name: Path) -> None:
+    """Give a file a second name, or make a copy on a mount that has no hard links."""
+    try:
+        os.link(file, second_name)
+    except OSError:
+        shutil.copyfile(file, second_name)
+        sync_file(second_name)
+
+
+@dataclass(frozen=True)
+class Permissions:
+    """Who may use a file or a folder."""
+
+    mode: int
+    #: The group and, on Linux, the access control lists. None if those of several files differ.
+    group: tuple[int, tuple[tuple[str, bytes], ...]] | None
+
+    @classmethod
+    def common_to(cls, paths: Iterable[Path]) -> "Permissions | None":
+        """Those that allow only what all the paths allow. None if none of them exists."""
+        modes, groups = 0o7777, set()
+        for path in paths:
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                modes &= status.st_mode
+                groups.add((status.st_gid, tuple(_access_lists(path).items())))
+        return cls(modes, groups.pop() if len(groups) == 1 else None) if groups else None
+
+    def give_to(self, target: Path | int, also: int = 0) -> None:
+        """Apply them to a path or a descriptor, as far as the mount can, with `also` added."""
+        if sys.platform != "win32":  # whose one mode, read-only, would block the next replacement
+            mode = self.mode
+            if not self._give_group(target):
+                # Other people now count as the group, so it and everyone else get what both had.
+                both = mode & mode >> 3 & 0o7
+                mode = mode & ~0o77 | both << 3 | both
+            with suppress(OSError):
+                os.chmod(target, mode | also)
+
+    def _give_group(self, target: Path | int) -> bool:
+        if sys.platform == "win32" or self.group is None:
+            return False
+        group, access_lists = self.group
+        try:
+            if os.stat(target).st_gid != group:
+                os.chown(target, -1, group)
+            if sys.platform == "linux":
+                for name in _access_lists(target):  # inherited from its folder
+                    os.removexattr(target, name)
+                for name, entries in access_lists:
+                    os.setxattr(target, name, entries)
+        except OSError:  # only a member may give a file to a group
+            return False
+        return True
+
+
+def _access_lists(target: Path | int) -> dict[str, bytes]:
+    if sys.platform == "linux":
         with suppress(OSError):
-            new.chmod(old.stat().st_mode & 0o7777 | also)
+            names = (name for name in os.listxattr(target) if name.startswith("system.posix_acl"))
+            return {name: os.getxattr(target, name) for name in sorted(names)}
+    return {}
 
 
 def is_own(path: Path) -> bool:

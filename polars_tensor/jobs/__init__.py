@@ -1,1 +1,1 @@
-"""Unattended runs: files that are written safely, and searches cut into shards."""
+"""Searches that are cut into shards, so that they can resume and run on many workers."""

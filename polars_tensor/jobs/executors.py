@@ -1,206 +1,126 @@
 """Where shards run: this process's threads, or the workers of any executor."""
 
-import hashlib
 import pickle
+import sys
 import tempfile
 import threading
 import uuid
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import (
-    BrokenExecutor,
-    Executor,
-    Future,
-    ProcessPoolExecutor,
-    ThreadPoolExecutor,
-    wait,
-)
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from polars_tensor.core.control import Control
-from polars_tensor.core.errors import TensorError, notify
-from polars_tensor.engine.shard import Outcome
+from polars_tensor.core.errors import TensorError
+from polars_tensor.engine.shard import run_shard
 from polars_tensor.jobs import workers
 from polars_tensor.jobs.identity import BUILD
-from polars_tensor.jobs.shards import Shard
+from polars_tensor.jobs.pool import Pool, Submit
 from polars_tensor.kernel.problem import Problem
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from distributed import Client
 
-_ASSUMED_WORKERS = 16
-SHARDS_PER_WORKER = 3  # one to run, and the others to hide the round trip
+Workers: TypeAlias = "Executor | Client"
 
-#: Starts a shard of one problem. With True, the problem goes along, for a worker that lacked it.
-Crew = Callable[[Shard, bool], Future[Outcome | None]]
-
-
-class Pool(ABC):
-    """Workers, for the length of one job."""
-
-    def __init__(self, executor: Executor, size: int) -> None:
-        self._executor = executor
-        self._size = size
-        self._running: set[Future[Any]] = set()
-
-    def window(self) -> int:
-        """How many calls should be under way."""
-        return SHARDS_PER_WORKER * self._size
-
-    @abstractmethod
-    def crew(self, problem: Problem) -> AbstractContextManager[Crew]:
-        """Get one problem to the workers, for any number of shards."""
-
-    def open_segments(self, problems: Sequence[Problem], budget: int) -> Future[list[Outcome]]:
-        """Start `workers.first_shards`."""
-        pickled = pickle.dumps(problems, pickle.HIGHEST_PROTOCOL)
-        return self._submit(workers.first_shards_remotely, BUILD, pickled, budget)
-
-    def close(self) -> None:
-        for future in self._running.copy():
-            future.cancel()
-
-    def _submit(self, function: Callable[..., T], /, *arguments: object) -> Future[T]:
-        try:
-            return self._track(self._executor.submit(function, *arguments))
-        except Exception as error:  # each executor has its own way to say that it has shut down
-            raise BrokenExecutor(str(error) or type(error).__name__) from error
-
-    def _track(self, future: Future[T]) -> Future[T]:
-        self._running.add(future)
-        future.add_done_callback(self._running.discard)
-        return future
+_LEAST_WORKERS = 16  # that we assume, since an executor does not say how many it has
 
 
 class _Threads(Pool):
-    def __init__(self, executor: Executor, size: int) -> None:
-        super().__init__(executor, size)
-        self._stop = threading.Event()
-        self._control = Control(threads=1, stop=self._stop)
+    """Threads of this process, which share the problem as it is."""
 
-    @contextmanager
-    def crew(self, problem: Problem) -> Iterator[Crew]:
-        opened = workers.OpenProblem(problem)
-        yield lambda shard, _: self._submit(opened.run, shard, self._control)
+    def __init__(self, executor: Executor, n_workers: int) -> None:
+        super().__init__(n_workers)
+        self._executor, self._stop = executor, threading.Event()
 
-    def open_segments(self, problems: Sequence[Problem], budget: int) -> Future[list[Outcome]]:
-        return self._submit(workers.first_shards, problems, budget, self._control)
+    def share(self, problem: Problem) -> Submit:
+        opened, control = problem.open(), Control(threads=1, stop=self._stop)
+        return lambda shard, _: self._executor.submit(
+            run_shard, problem, opened, shard.tasks, shard.budget, control
+        )
 
     def close(self) -> None:
-        started = [future for future in self._running.copy() if not future.cancel()]
+        started = [future for future in self._running if not future.cancel()]
         self._stop.set()
         wait(started)
 
 
-class _Processes(Pool):
-    def __init__(self, executor: Executor, size: int) -> None:
-        super().__init__(executor, size)
-        self._folder = tempfile.TemporaryDirectory("", "polars-tensor-", ignore_cleanup_errors=True)
+class _Remote(Pool):
+    """Any executor. Its workers may be anywhere, so the problem travels with a call."""
 
-    @contextmanager
-    def crew(self, problem: Problem) -> Iterator[Crew]:
-        pickled, file = pickle.dumps(problem, pickle.HIGHEST_PROTOCOL), self._new_file()
-        file.write_bytes(pickled)
-        ticket = workers.Ticket(file.name, BUILD, hashlib.sha256(pickled).hexdigest(), file)
-        try:
-            yield lambda shard, send: self._submit(
-                workers.run_remotely, ticket, shard, pickled if send else None
-            )
-        finally:
-            workers.forget(ticket.run)  # the workers may be threads of this process after all
-            with suppress(OSError):  # Windows keeps a file that a worker has open
-                file.unlink()
+    def __init__(self, executor: Executor, n_workers: int) -> None:
+        super().__init__(n_workers)
+        self._executor = executor
+
+    def share(self, problem: Problem) -> Submit:
+        key, packed = uuid.uuid4().hex, workers.pack(problem)
+        return lambda shard, with_problem: self._submit(
+            workers.run_on_kept, BUILD, shard, key, packed if with_problem else None
+        )
 
     def close(self) -> None:
         super().close()
-        self._folder.cleanup()
+        workers.kept_parcels.clear()  # the workers may be threads of this process after all
 
-    def _new_file(self) -> Path:
-        file = Path(self._folder.name, uuid.uuid4().hex)
-        file.touch()
-        return file
+    def _submit(self, function: Callable[..., object], *arguments: object) -> Future[Any]:
+        return self._executor.submit(function, *arguments)
 
 
-class _ChildProcesses(_Processes):
+class _ChildProcesses(_Remote):
     """A `ProcessPoolExecutor`, which waits for ever for the rest of a reply whose writer is killed.
 
-    A short write to a pipe is all or nothing, so outcomes come back in files and replies are empty.
+    A short write to a pipe is all or nothing, so outcomes come back in files, and a reply is only
+    the file's name.
     """
 
-    def window(self) -> int:
-        # Python 3.11 may lose a call that is made just as the pool breaks.
-        if getattr(self._executor, "_broken", False):
-            raise BrokenExecutor("one of its processes died")
-        return super().window()
+    def __init__(self, executor: Executor, n_workers: int) -> None:
+        super().__init__(executor, n_workers)
+        self._folder = tempfile.TemporaryDirectory("", "polars-tensor-", ignore_cleanup_errors=True)
 
     def close(self) -> None:
         # A pool that breaks with a cancelled call leaves its workers running. So no call is
         # cancelled: each finds its file gone, and does nothing.
         self._folder.cleanup()
 
-    def _submit(self, function: Callable[..., T], /, *arguments: object) -> Future[T]:
-        def read(call: Future[None]) -> None:
-            try:
-                result_of(call)
-                value = pickle.loads(file.read_bytes())
-                file.unlink()
-            except BaseException as error:
-                reply.set_exception(error)
-            else:
-                reply.set_result(value)
+    def _submit(self, function: Callable[..., object], *arguments: object) -> Future[Any]:
+        file = Path(self._folder.name, uuid.uuid4().hex)
+        file.touch()
+        return super()._submit(workers.reply_in, file, function, *arguments)
 
-        file, reply = self._new_file(), Future[T]()
-        super()._submit(workers.reply_in, file, function, *arguments).add_done_callback(read)
+    def _reply(self, future: Future[Any]) -> Any:
+        file = future.result()
+        reply = pickle.loads(file.read_bytes())
+        file.unlink()
         return reply
 
 
-def result_of(future: Future[T]) -> T:
-    if future.cancelled():
-        raise BrokenExecutor("it cancelled a shard, as when it shuts down")
-    return future.result()
-
-
-def checked_executor(executor: object) -> Executor | None:
-    """Refuse what is not an executor, and say so if it is one whose workers would hang."""
-    if executor is not None and not isinstance(executor, Executor):
+def require_executor(executor: object) -> None:
+    dask = sys.modules.get("distributed")  # whoever has a client has imported it
+    if not (isinstance(executor, Executor | None) or (dask and isinstance(executor, dask.Client))):
         raise TensorError(
-            f"executor must be a concurrent.futures.Executor, got {type(executor).__name__}; "
-            "for Dask, pass client.get_executor()"
+            "executor must be a Dask Client or a concurrent.futures.Executor, got "
+            f"{type(executor).__name__}"
         )
-    if _forks(executor):
-        notify(
-            "Polars hangs in a forked process, so this job runs on as many threads instead; for "
-            "processes, give the pool mp_context=multiprocessing.get_context('spawn')"
-        )
-    return executor
 
 
 @contextmanager
-def hire(executor: Executor | None, control: Control) -> Iterator[Pool]:
-    """The executor's workers, or `control.threads` threads of our own."""
-    size = getattr(executor, "_max_workers", None)
+def open_pool(executor: "Workers | None", threads: int) -> Iterator[Pool]:
+    """The executor's workers, or so many threads of our own."""
+    n_workers = max(threads, _LEAST_WORKERS)
     with ExitStack() as stack:
-        if executor is None or _forks(executor):
-            size = size or control.threads
-            executor = stack.enter_context(ThreadPoolExecutor(size, "polars-tensor shard"))
-        kind: type[Pool] = _Processes
-        if isinstance(executor, ThreadPoolExecutor):
-            kind = _Threads
+        pool: Pool
+        if executor is None:
+            own = stack.enter_context(ThreadPoolExecutor(threads, "polars-tensor shard"))
+            pool = _Threads(own, threads)
+        elif isinstance(executor, ThreadPoolExecutor):
+            pool = _Threads(executor, n_workers)
         elif isinstance(executor, ProcessPoolExecutor):
-            kind = _ChildProcesses
-        elif any(base.__module__ == "distributed.cfexecutor" for base in type(executor).__mro__):
-            from polars_tensor.jobs._dask import Cluster
+            pool = _ChildProcesses(executor, n_workers)
+        elif isinstance(executor, Executor):
+            pool = _Remote(executor, n_workers)
+        else:
+            from polars_tensor.jobs.cluster import Cluster
 
-            kind = Cluster
-        size = size or max(control.threads, _ASSUMED_WORKERS)
-        yield stack.enter_context(closing(kind(executor, size)))
-
-
-def _forks(executor: object) -> bool:
-    context = getattr(executor, "_mp_context", None)
-    return (
-        isinstance(executor, ProcessPoolExecutor)
-        and context is not None
-        and context.get_start_method() == "fork"
-    )
+            pool = Cluster(executor, n_workers)
+        yield stack.enter_context(closing(pool))

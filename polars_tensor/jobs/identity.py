@@ -2,14 +2,14 @@
 
 import dataclasses
 import hashlib
-import json
 import math
 import numbers
+import pickle
+import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from decimal import Decimal
-from importlib.metadata import version
-from itertools import zip_longest
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,6 @@ import numpy.typing as npt
 import polars as pl
 
 from polars_tensor.core.control import Control
-from polars_tensor.core.errors import TensorError
 from polars_tensor.core.names import series
 from polars_tensor.core.parameters import exact
 from polars_tensor.engine.loading import Segment, segments
@@ -26,12 +25,12 @@ from polars_tensor.engine.reading import collect
 from polars_tensor.kernel.cells import in_millionths
 from polars_tensor.kernel.encoding import encode
 from polars_tensor.kernel.native import fingerprint
+from polars_tensor.publishing.metadata import VERSION
 
-VERSION = version("polars-tensor")
 KERNEL = fingerprint()
-METADATA_KEY = "polars_tensor"
 
-STRETCH_ROWS = 1 << 20  # of segments that are digested together; a change makes all data "other"
+CHUNK_ROWS = 1 << 20  # of segments that are digested together; stored digests depend on it
+_SPOOL_BYTES = 128 << 20  # up to which the temporary file stays in memory
 _STEP = 1 << 16  # rows or labels between two looks at the clock
 
 Words = npt.NDArray[np.uint64]
@@ -54,66 +53,64 @@ def describe_query(query: Query, control: Control) -> dict[str, Any]:
     }
 
 
-def file_metadata(query: Mapping[str, Any] | None) -> dict[str, str]:
-    """What a Parquet file says of how it was made."""
-    return {METADATA_KEY: json.dumps({"version": VERSION, "query": query})}
-
-
 class DigestedInput:
-    """A query's input and its digest. One that may not fit in memory is read again to be mined."""
+    """A query's input, read once, and its digest.
+
+    The digest names the job, so all of the input is read before any is mined. The segments of a
+    lazy input may not fit in memory together, so they wait in a temporary file.
+    """
 
     def __init__(self, frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control) -> None:
-        self._frame, self._query, self._control = frame, query, control
-        self._digests: list[str] = []
-        self._kept: deque[Segment] = deque()
-        self.n_segments = 0
-        for stretch in self._stretches():
-            if not self._digests or isinstance(frame, pl.DataFrame):
-                self._kept.extend(stretch)
+        self._query, self._control = query, control
+        self._in_memory: deque[Segment] = deque()
+        self._on_disk = tempfile.SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115
+        self.n_segments, digests = 0, []
+        for chunk in _chunks(segments(frame, query, control)):
+            rows, lengths = chunk[0].rows, [each.rows.height for each in chunk]
+            if query.segmenting:
+                labels = pl.concat([each.labels for each in chunk], rechunk=True)
+                rows = pl.concat([each.rows for each in chunk], rechunk=True)
+                rows = labels[np.repeat(np.arange(len(chunk)), lengths)].hstack(rows)
+            if query.segmenting and isinstance(frame, pl.LazyFrame):
+                pickle.dump((rows, lengths), self._on_disk)
             else:
-                self._kept.clear()
-            self._digests.append(self._digest(stretch))
-            self.n_segments += len(stretch)
-        whole = hashlib.sha256("".join(self._digests).encode()).hexdigest()
-        self.digest = self._digests[0] if len(self._digests) == 1 else whole
+                self._in_memory.extend(chunk)
+            digests.append(digest(rows, control, query.value))
+            self.n_segments += len(chunk)
+        whole = hashlib.sha256("".join(digests).encode()).hexdigest()
+        self.digest = digests[0] if len(digests) == 1 else whole
 
-    def digest_as_released(self) -> str | None:
-        if self._query.segmenting:  # which that release did not have
+    def digest_as_of_0_1(self) -> str | None:
+        if self._query.segmenting:  # which release 0.1.0 did not have
             return None
-        return digest(self._kept[0].rows, self._control, self._query.value, as_released=True)
+        return digest(self._in_memory[0].rows, self._control, self._query.value, as_of_0_1=True)
 
     def segments(self) -> Iterator[Segment]:
-        """Exactly the data that was digested, once."""
-        if self._kept or not self._digests:
-            while self._kept:
-                yield self._kept.popleft()
-            return
-        for stretch, expected in zip_longest(self._stretches(), self._digests):
-            if stretch is None or self._digest(stretch) != expected:
-                raise TensorError(
-                    "the input changed while the job was reading it; run the job once the input "
-                    "is complete, or collect the input first"
-                )
-            yield from stretch
+        """The data that was digested, once."""
+        while self._in_memory:
+            yield self._in_memory.popleft()
+        end, n_labels = self._on_disk.tell(), len(self._query.segmenting)
+        self._on_disk.seek(0)
+        while self._on_disk.tell() < end:
+            rows, lengths = pickle.load(self._on_disk)
+            labels, rows = rows[:, :n_labels], rows[:, n_labels:]
+            for start, length in zip(accumulate(lengths, initial=0), lengths, strict=False):
+                yield Segment(labels.slice(start, 1), rows.slice(start, length))
 
-    def _stretches(self) -> Iterator[list[Segment]]:
-        """Runs of segments, cut at places that owe nothing to the memory at hand."""
-        stretch, n_rows = [], 0
-        for segment in segments(self._frame, self._query, self._control):
-            stretch.append(segment)
-            if (n_rows := n_rows + segment.rows.height) >= STRETCH_ROWS:
-                yield stretch
-                stretch, n_rows = [], 0
-        if stretch:
-            yield stretch
+    def close(self) -> None:
+        self._on_disk.close()
 
-    def _digest(self, stretch: list[Segment]) -> str:
-        rows = stretch[0].rows
-        if self._query.segmenting:
-            owners = np.repeat(np.arange(len(stretch)), [each.rows.height for each in stretch])
-            labels = pl.concat([each.labels for each in stretch], rechunk=True)[owners]
-            rows = labels.hstack(pl.concat([each.rows for each in stretch], rechunk=True))
-        return digest(rows, self._control, self._query.value)
+
+def _chunks(each: Iterator[Segment]) -> Iterator[list[Segment]]:
+    """Runs of segments, cut at places that do not depend on the memory at hand."""
+    chunk, n_rows = [], 0
+    for segment in each:
+        chunk.append(segment)
+        if (n_rows := n_rows + segment.rows.height) >= CHUNK_ROWS:
+            yield chunk
+            chunk, n_rows = [], 0
+    if chunk:
+        yield chunk
 
 
 def _plain(value: object, control: Control) -> Any:
@@ -146,7 +143,7 @@ def _plain(value: object, control: Control) -> Any:
 
 
 def digest(
-    frame: pl.DataFrame, control: Control, value: str | None = None, *, as_released: bool = False
+    frame: pl.DataFrame, control: Control, value: str | None = None, *, as_of_0_1: bool = False
 ) -> str:
     """A hash of the names, dtypes and rows, whatever their order or chunks.
 
@@ -162,7 +159,7 @@ def digest(
             cells = _in_steps(_as_mined, cells, control)
         codes, labels = _codes(cells, control)
         dtype = "Categorical" if isinstance(column.dtype, pl.Categorical) else str(column.dtype)
-        dtype = "Float64" if column.name == value and not as_released else dtype
+        dtype = "Float64" if column.name == value and not as_of_0_1 else dtype
         # The text of the tuple (name, dtype, labels, nulls), which finished folders depend on.
         whole.update(f"({column.name!a}, {dtype!a}, [".encode())
         for step in _steps(len(labels), control):

@@ -1,17 +1,18 @@
 """One query, from a frame to a file or to a resumable folder."""
 
 import os
-import time
-from collections.abc import Iterator
-from concurrent.futures import Executor
+import threading
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from polars_tensor.core.control import Control
 from polars_tensor.core.errors import SearchStopped
+from polars_tensor.core.names import key, keys, named
 from polars_tensor.core.parameters import require_choice
 from polars_tensor.core.spelling import either
 from polars_tensor.engine.loading import segments
@@ -19,34 +20,31 @@ from polars_tensor.engine.query import Query
 from polars_tensor.engine.run import SORTED_BYTES
 from polars_tensor.engine.segments import answer
 from polars_tensor.engine.streaming import Delivery
-from polars_tensor.files.writers import Batches, Output, is_folder, output_path, write_file
-from polars_tensor.jobs import drafts
-from polars_tensor.jobs.executors import checked_executor
-from polars_tensor.jobs.folder import Folder, claim
-from polars_tensor.jobs.identity import DigestedInput, describe_query, file_metadata
-from polars_tensor.jobs.inputs import forbid_own_input
+from polars_tensor.jobs.checkpoints import Checkpoints
+from polars_tensor.jobs.executors import Workers, require_executor
+from polars_tensor.jobs.folder import claim
+from polars_tensor.jobs.identity import DigestedInput, describe_query
 from polars_tensor.jobs.manifest import Manifest
 from polars_tensor.jobs.sharded import ShardedSearch
 from polars_tensor.jobs.shards import Plan
 from polars_tensor.jobs.stopping import run_sheltered
-
-# A commit comes after a tenth of the time so far, within these bounds: a crash then costs a tenth
-# at most, and a day's search for rare rows makes a few hundred parts.
-LEAST_COMMIT_SECONDS = 0.25
-MOST_COMMIT_SECONDS = 300
+from polars_tensor.publishing.drafts import FINISHED
+from polars_tensor.publishing.metadata import file_metadata
+from polars_tensor.publishing.outputs import Output, is_folder, output_path, require_replaceable
+from polars_tensor.publishing.sink import publish_file
 
 
 def sink(
     frame: pl.DataFrame | pl.LazyFrame,
     path: str | os.PathLike[str],
     query: Query,
-    executor: Executor | None,
+    executor: "Workers | None",
     overwrite: bool = False,
 ) -> None:
     """Write the query's whole answer to `path`, or raise and leave that be."""
     require_choice("overwrite", overwrite, (True, False))
-    job = _Job(frame, output_path(path), query, checked_executor(executor), overwrite)
-    forbid_own_input(job.path, frame, query)
+    require_executor(executor)
+    job = _Job(frame, output_path(path), query, executor, overwrite)
     query.notice_parameters()
     try:
         if not run_sheltered(job.to_folder if is_folder(job.path) else job.to_file, query.control):
@@ -60,106 +58,98 @@ class _Job:
     frame: pl.DataFrame | pl.LazyFrame
     path: Output
     query: Query
-    executor: Executor | None
+    executor: "Workers | None"
     overwrite: bool
 
     def to_file(self, control: Control) -> int:
-        metadata = file_metadata(describe_query(self.query, control))
+        query, metadata = self.query, file_metadata(describe_query(self.query, control))
+        batches: Generator[pl.DataFrame | None, None, None]
         if self.executor is None:
-            batches = answer(self.frame, self.query, control, Delivery(True, SORTED_BYTES))
+            batches = answer(self.frame, query, control, Delivery(True, SORTED_BYTES))
         else:
-            batches = self._from_shards(control)
-        return write_file(self.path, self.query.result_schema, batches, metadata)
-
-    def _from_shards(self, control: Control) -> Batches:
-        query, empty = self.query, self.query.result_schema.to_frame()
-        search = ShardedSearch(query, control, Plan())
-        each = segments(self.frame, query, control, thin=True)
-        found = search.rows(each, self.executor, not query.per)
-        with closing(found):
-            yield from (empty if rows is None else rows for rows in found)
+            search = ShardedSearch(query, control, Plan(), None)
+            each = segments(self.frame, query, control, thin=True)
+            batches = search.rows(each, self.executor, 0 if query.segmenting else 1, 0)
+        with closing(_BatchSource(batches, query.result_schema)) as source:
+            publish_file(source.scan(), self.path, metadata, self.overwrite)
+        return source.n_rows
 
     def to_folder(self, control: Control) -> int:
-        path, query = Path(self.path), self.query
-        if not (path / drafts.MANIFEST).exists():
-            drafts.require_replaceable(path)  # before any data is read
-        data = DigestedInput(self.frame, query, control)
-        schema = [f"{name}: {_shape(dtype)}" for name, dtype in query.schema.items()]
-        wanted = Manifest(describe_query(query, control), schema, data.digest)
-        wanted.data_as_released = data.digest_as_released
-        with claim(path, wanted, query.result_schema, self.overwrite) as folder:
-            if isinstance(folder, Manifest):
-                return folder.n_rows
-            if folder.manifest.plan.queue:
-                self._fill(folder, data, control)
-            folder.publish()
-            return folder.manifest.n_rows
+        path, query, schema = Path(self.path), self.query, self.query.result_schema
+        if not (path / FINISHED).exists():
+            require_replaceable(path, schema, self.overwrite)  # before any data is read
+        with closing(DigestedInput(self.frame, query, control)) as data:
+            columns = [f"{name}: {_outline(dtype)}" for name, dtype in query.schema.items()]
+            wanted = Manifest(describe_query(query, control), columns, data.digest)
+            wanted.data_as_of_0_1 = data.digest_as_of_0_1
+            with claim(path, wanted, self.overwrite) as claimed:
+                if isinstance(claimed, Manifest):
+                    return claimed.n_rows
+                require_replaceable(path, schema, self.overwrite)
+                saved = Checkpoints(*claimed)
+                if saved.manifest.plan.queue:
+                    self._search(saved, data, control)
+                files = saved.finish(schema.to_frame())
+                require_replaceable(path, schema, self.overwrite)  # the search may have been long
+                saved.draft.publish(files)
+                return saved.manifest.n_rows
 
-    def _fill(self, folder: Folder, data: DigestedInput, control: Control) -> None:
-        manifest = folder.manifest
-        search = ShardedSearch(self.query, control, manifest.plan, folder.candidates())
-        harvest = _Harvest(folder, search)
-        found = search.rows(data.segments(), self.executor, data.n_segments, manifest.n_rows)
-        with closing(found):
-            for rows in _saving_if_stopped(found, harvest):
-                harvest.add(rows)
-        harvest.finish(self.query.result_schema)
-
-
-class _Harvest:
-    """The rows of the shards that have left the plan since the last commit."""
-
-    def __init__(self, folder: Folder, search: ShardedSearch) -> None:
-        self.folder = folder
-        self._search = search
-        self._plan = folder.manifest.plan
-        self._rows: list[pl.DataFrame] = []
-        self._n_bytes = 0.0
-        self._started = self._committed_at = time.monotonic()
-        self._n_committed = self._plan.n_done
-
-    def add(self, rows: pl.DataFrame | None) -> None:
-        if rows is not None and rows.height:
-            self._rows.append(rows)
-            self._n_bytes += rows.estimated_size()
-        now = time.monotonic()
-        interval = min(max((now - self._started) / 10, LEAST_COMMIT_SECONDS), MOST_COMMIT_SECONDS)
-        if self._n_bytes > drafts.PART_BYTES or now > self._committed_at + interval:
-            self.commit()
-
-    def commit(self) -> None:
-        # With no shards left, a segment has stopped just short of giving its last rows.
-        if self._plan.n_done == self._n_committed or not self._plan.queue:
-            return
-        self.folder.commit(pl.concat(self._rows) if self._rows else None, self._search.candidates())
-        self._rows, self._n_bytes = [], 0
-        self._committed_at, self._n_committed = time.monotonic(), self._plan.n_done
-
-    def finish(self, schema: pl.Schema) -> None:
-        if not self._rows and not self.folder.manifest.parts:  # readers may skip the manifest
-            self._rows = [schema.to_frame()]
-        self._plan.queue.clear()
-        self.folder.commit(pl.concat(self._rows) if self._rows else None)
+    def _search(self, saved: Checkpoints, data: DigestedInput, control: Control) -> None:
+        search = ShardedSearch(self.query, control, saved.manifest.plan, saved.candidates())
+        found = search.rows(data.segments(), self.executor, data.n_segments, saved.manifest.n_rows)
+        try:
+            with closing(found):
+                for rows in found:
+                    saved.add(rows)
+                    if saved.has_news() and saved.is_due():
+                        saved.commit(search.candidates())
+        except SearchStopped as stopped:  # after any other error, plan and rows may be out of step
+            if saved.has_news():
+                saved.commit(search.candidates())
+            again = f"the same {either('call', 'command')} resumes from {saved.draft.folder}"
+            raise SearchStopped(f"{stopped}; {again}") from stopped
 
 
-def _saving_if_stopped(
-    found: Iterator[pl.DataFrame | None], harvest: _Harvest
-) -> Iterator[pl.DataFrame | None]:
-    """Keep what was found when the search stops. Only then are plan and rows surely in step."""
-    try:
-        yield from found
-    except SearchStopped as stopped:
-        harvest.commit()
-        raise SearchStopped(
-            f"{stopped}; the same {either('call', 'command')} resumes from "
-            f"{harvest.folder.draft.holder}"
-        ) from stopped
+class _BatchSource:
+    """Batches that Polars pulls from threads of its own, and that we can still close on time."""
+
+    def __init__(self, batches: Generator[pl.DataFrame | None, None, None], schema: pl.Schema):
+        self._batches, self._schema, self._lock = batches, schema, threading.Lock()
+        self._error: BaseException | None = None
+        self.n_rows = 0
+
+    def scan(self) -> pl.LazyFrame:
+        schema = {key(name): dtype for name, dtype in self._schema.items()}
+        # A sink takes all rows and columns, so there is nothing pushed down to apply.
+        rows = register_io_source(lambda *_: self._pull(), schema=schema)
+        return rows.rename({key(name): name for name in self._schema})
+
+    def _pull(self) -> Iterator[pl.DataFrame]:
+        while True:
+            with self._lock:
+                try:
+                    batch = next(self._batches)
+                except StopIteration:
+                    return
+                except BaseException as error:
+                    self._error = error
+                    raise RuntimeError("the rows stopped coming") from None
+            batch = self._schema.to_frame() if batch is None else batch
+            self.n_rows += batch.height
+            yield named(batch, keys(self._schema))
+
+    def close(self) -> None:
+        """Stop the search, and raise its error if it had one: Polars may have passed on another."""
+        with self._lock:
+            self._batches.close()
+        if self._error:
+            raise self._error from self._error.__cause__
 
 
-def _shape(dtype: object) -> str:
-    """A dtype's outline. The digest of the data has the rest."""
+def _outline(dtype: object) -> str:
+    """A dtype without its parameters. The digest of the data has those."""
     if isinstance(dtype, pl.List):
-        return f"List({_shape(dtype.inner)})"
+        return f"List({_outline(dtype.inner)})"
     if isinstance(dtype, pl.Struct):
         return f"Struct({', '.join(field.name for field in dtype.fields)})"
     return str(dtype).partition("(")[0]

@@ -9,11 +9,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.spelling import spell
-from polars_tensor.jobs.identity import KERNEL, VERSION, name_build
+from polars_tensor.jobs.identity import KERNEL, name_build
 from polars_tensor.jobs.shards import Plan, Shard
 from polars_tensor.kernel.search import Task
+from polars_tensor.publishing.drafts import UNFINISHED
+from polars_tensor.publishing.metadata import METADATA_KEY, VERSION
 
 FORMAT_VERSION = 1
 
@@ -39,15 +43,11 @@ class Manifest:
     candidates: Part | None = None
     plan: Plan = field(default_factory=Plan)
     #: Of a job that is wanted: what `data` would be in a manifest of release 0.1.0.
-    data_as_released: Callable[[], str | None] | None = None
+    data_as_of_0_1: Callable[[], str | None] | None = None
 
     @property
     def n_rows(self) -> int:
         return sum(part.rows for part in self.parts)
-
-    @property
-    def files(self) -> list[Part]:
-        return self.parts + ([self.candidates] if self.candidates else [])
 
     @property
     def build(self) -> str:
@@ -72,9 +72,12 @@ class Manifest:
         return json.dumps({**fields, "checksum": _checksum(fields)})
 
     @classmethod
-    def from_json(cls, text: str | bytes, source: Path) -> "Manifest":
+    def read(cls, source: Path) -> "Manifest":
         try:
-            fields = json.loads(text)
+            if source.name == UNFINISHED:
+                fields = json.loads(source.read_bytes())
+            else:
+                fields = json.loads(pl.read_parquet_metadata(source.read_bytes())[METADATA_KEY])
             found = fields["format_version"]
             if found == FORMAT_VERSION:
                 # The kernel trusts the words of a task, and a lost task would be lost rows.
@@ -92,7 +95,7 @@ class Manifest:
                     fields["candidates"] and Part(**fields["candidates"]),
                     Plan(queue, *totals, fields.get("segments_done", 0)),
                 )
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, pl.exceptions.PolarsError) as error:
             raise TensorError(
                 f"{source} is damaged, or is not a job's manifest ({error!r}); "
                 "remove the folder to start again, or choose another path"
@@ -106,8 +109,8 @@ class Manifest:
         """What this job is, if it is not the wanted one."""
         if self.query != wanted.query:
             return f"another query ({_difference(self.query, wanted.query)})"
-        as_released = None if self.kernel else wanted.data_as_released
-        if self.data != wanted.data and not (as_released and self.data == as_released()):
+        as_of_0_1 = None if self.kernel else wanted.data_as_of_0_1
+        if self.data != wanted.data and not (as_of_0_1 and self.data == as_of_0_1()):
             return "the same query on other data"
         if self.schema != wanted.schema:
             return f"another query (its columns are {self.schema})"

@@ -4,12 +4,12 @@ import functools
 import inspect
 import os
 from collections.abc import Callable
-from concurrent.futures import Executor
 from typing import Any, Concatenate, ParamSpec, Protocol
 
 import polars as pl
 
 from polars_tensor.engine.query import Query
+from polars_tensor.jobs.executors import Workers
 from polars_tensor.jobs.job import sink
 from polars_tensor.patterns.closed import closed_patterns
 from polars_tensor.patterns.query import PatternsQuery
@@ -27,7 +27,7 @@ class Sink(Protocol[P]):
         frame: pl.DataFrame | pl.LazyFrame,
         /,
         path: str | os.PathLike[str],
-        executor: Executor | None = None,
+        executor: "Workers | None" = None,
         overwrite: bool = False,
         *args: P.args,
         **kwargs: P.kwargs,
@@ -45,7 +45,7 @@ def _sink_of(
             /,
             path: str | os.PathLike[str],
             *,
-            executor: Executor | None = None,
+            executor: "Workers | None" = None,
             overwrite: bool = False,
             **parameters: Any,
         ) -> None:
@@ -75,10 +75,11 @@ def sink_patterns() -> None:
         with no suffix gets a folder of Parquet parts. These gather in a draft, which the same call
         resumes.
     executor
-        Runs the search's shards, such as `client.get_executor()` of a Dask client. By default, the
-        search runs on this process's threads.
+        A Dask client, or any `concurrent.futures.Executor`, to run the search's shards. For an
+        executor of over 16 workers, give their number as `threads`. By default, the search runs on
+        this process's threads.
     overwrite
-        Replace the folder of another job, such as last night's. A file is always replaced.
+        Replace the folder of another job, such as last night's, or data that is no miner's result.
 
     Examples
     --------

@@ -3,8 +3,10 @@
 import contextvars
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from polars_tensor.core.control import POLL_SECONDS, Control
@@ -20,11 +22,16 @@ def run_sheltered(job: Callable[[Control], T], control: Control) -> T:
     """
     stop = threading.Event()
     stoppable = replace(control.started(), stop=stop)
+    # Unlike a future's own `wait`, this queue takes no lock that Ctrl-C could leave held.
+    ended: SimpleQueue[Future[T]] = SimpleQueue()
     with ThreadPoolExecutor(1, "polars-tensor job") as thread:
         try:
             running = thread.submit(contextvars.copy_context().run, job, stoppable)
-            while not running.done():
-                wait([running], POLL_SECONDS)
+            running.add_done_callback(ended.put)
+            while True:
+                with suppress(Empty):
+                    ended.get(timeout=POLL_SECONDS)
+                    break
         finally:
             stop.set()
     return running.result()

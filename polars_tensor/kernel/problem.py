@@ -22,7 +22,11 @@ def unexpected(status: Status, detail: int) -> Exception:
 
 
 class Problem(ABC):
-    """A miner's encoded input. It holds only arrays and frames, so it can be pickled."""
+    """A miner's encoded input. It holds only plain values, arrays and Series, to be pickled.
+
+    A job's workers must not use Polars, and get `range(len(series))` in place of each Series. They
+    call `open` and `error`, which may therefore ask a Series only for its length.
+    """
 
     #: Bytes that an id of a result list takes once decoded.
     id_bytes: int = 16

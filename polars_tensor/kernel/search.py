@@ -50,6 +50,15 @@ class Batch:
         lib.pt_batch_numbers(self._search.pointer, column, ffi.from_buffer("int64_t[]", numbers))
         return numbers
 
+    def ids(self, column: int) -> tuple[npt.NDArray[np.int64], npt.NDArray[np.int32]]:
+        """A column of lists with no use of Polars: where each list starts, and all their ids."""
+        search, offsets = self._search.pointer, np.empty(self.n_rows + 1, np.int64)
+        starts = ffi.from_buffer("int64_t[]", offsets)
+        lib.pt_batch_offsets(search, column, starts)
+        ids = np.empty(offsets[-1], np.int32)
+        lib.pt_batch_values(search, column, starts, ffi.NULL, 4, ffi.from_buffer(ids))
+        return offsets, ids
+
     def lists(self, column: int, labels: pl.Series | None = None) -> pl.Series:
         """A List column of `labels[id]`, or of the ids as Int32. Null if it will not be read."""
         if column in self._unread:
@@ -94,6 +103,8 @@ class Search:
         self.status = Status.RUNNING
         self.detail = self.n_found = self.work = self.lead_in = 0
         self.share_done = 0.0
+        #: The columns of each kind in the current batch, if it has rows.
+        self.n_numbers = self.n_lists = 0
         options = {
             "threads": control.threads,
             "ordered": ordered,
@@ -130,6 +141,7 @@ class Search:
             self.status, self.detail = Status(report.status), report.detail
             self.n_found, self.work, self.lead_in = report.n_found, report.work, report.lead_in
             self.share_done, has_more = report.share_done, report.has_more
+            self.n_numbers, self.n_lists = report.n_numbers, report.n_lists
             yield Batch(self._handle, report.n_rows, self._unread)
 
     def leftovers(self) -> list[Task]:

@@ -20,9 +20,9 @@ import polars as pl
 
 import polars_tensor as pt
 from polars_tensor.core.control import Control
+from polars_tensor.engine.shard import run_shard
 from polars_tensor.engine.streaming import stream
 from polars_tensor.jobs.shards import Plan
-from polars_tensor.jobs.workers import OpenProblem
 from polars_tensor.patterns.query import PatternsQuery
 
 DEFAULT_QUERY = {"epsilon": 6, "min_size": {"dest": 8, "week": 8, "weekday": 4}}
@@ -46,10 +46,11 @@ def late_flights():
 
 
 def measure(problem):
-    plan, opened, shards, parents = Plan(), OpenProblem(problem), [], [-1]
+    plan, opened, shards, parents = Plan(), problem.open(), [], [-1]
     while plan.queue:
         start = time.process_time()
-        outcome = opened.run(plan.queue[0], Control(threads=1))
+        shard = plan.queue[0]
+        outcome = run_shard(problem, opened, shard.tasks, shard.budget, Control(threads=1))
         seconds = time.process_time() - start
         n_rows = 0 if outcome.rows is None else outcome.rows.height
         shards.append(Measured(parents[plan.n_done], seconds, n_rows))

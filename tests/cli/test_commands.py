@@ -225,6 +225,7 @@ def test_progress_goes_to_stderr(capsys):
         ("itemsets in.csv out.csv --min-count 1 --derive item", "NAME=SQL"),
         ("itemsets in.parquet out.csv --min-count 1 --decimal comma", "does not apply"),
         ("score in.csv in.csv out.csv", "antecedent"),
+        ("summarize in.csv in.csv", "--overwrite"),
         ("mine in.csv out.csv", "No such command"),
     ],
 )

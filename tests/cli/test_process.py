@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import numpy as np
 import polars as pl
@@ -19,7 +19,8 @@ from polars_tensor.cli import run
 
 ENDLESS = ["itemsets", "in.dat", "--min-count", "1"]
 # So that a short search is cut and committed as often as a long one.
-FINELY = """from polars_tensor.jobs import drafts, shards
+FINELY = """from polars_tensor.jobs import shards
+from polars_tensor.publishing import drafts
 shards.LEAST_BUDGET = shards.SHARD_COST = drafts.PART_BYTES = 1"""
 SMALL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))"
 
@@ -54,7 +55,7 @@ def wait_until(condition, process):
 def test_a_signal_leaves_the_old_file_and_no_litter(tmp_path, number, flags):
     (tmp_path / "out.parquet").write_text("old")
     heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    with started([*ENDLESS, "out.parquet", *flags], heed) as process:
+    with started([*ENDLESS, "out.parquet", "--overwrite", *flags], heed) as process:
         wait_until((tmp_path / ".out.parquet.lock").exists, process)
         process.send_signal(number)
         assert process.communicate(timeout=60)[1].strip() == "polars-tensor: stopped: interrupted"
@@ -75,10 +76,8 @@ def test_a_full_disk_gives_one_line_and_no_answer(name, left):
 
 def test_repeated_kills_lose_and_repeat_nothing(tmp_path, capsys):
     def n_done():
-        with suppress(FileNotFoundError):
-            said = pl.read_parquet_metadata(".out.partial/out/_manifest.parquet")["polars_tensor"]
-            return json.loads(said)["shards_done"]
-        return 0
+        manifests = tmp_path.glob(".out.partial/job-*/_manifest.json")
+        return sum(json.loads(file.read_text())["shards_done"] for file in manifests)
 
     basket, item = np.nonzero(np.random.default_rng(0).random((400, 26)) < 0.5)
     baskets = pl.DataFrame({"basket": basket, "item": item})

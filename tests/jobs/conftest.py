@@ -4,10 +4,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pytest
+from folders import content, rows_seen  # noqa: F401
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.jobs import drafts, sharded, shards
+from polars_tensor.jobs import sharded, shards
+from polars_tensor.publishing import drafts
 
 
 def _tensor(seed, degrees, **sizes):
@@ -142,29 +144,6 @@ def start(after_shard, monkeypatch):
             patch.setattr(drafts, "PART_BYTES", -1)
             search.sink(path, overwrite=True)
         after_shard(lambda plan: None)
-        return drafts.Draft(path).folder
+        return drafts.Draft(path).manifests()[-1].parent
 
     return start
-
-
-@pytest.fixture
-def content():
-    return lambda folder: {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
-
-
-@pytest.fixture
-def rows_seen():
-    """The numbers of rows that Polars, DuckDB and pandas find under a folder, as a set."""
-
-    def count(folder):
-        import duckdb
-        import pandas as pd
-
-        paths = [str(folder), f"{folder}/**/*.parquet"]
-        return {
-            *(pl.read_parquet(path).height for path in [*paths, f"{folder}/**/*"]),
-            *(duckdb.connect().read_parquet(path).pl().height for path in paths),
-            len(pd.read_parquet(folder)),
-        }
-
-    return count

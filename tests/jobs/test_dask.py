@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import time
@@ -36,7 +37,7 @@ def left_on(client):
     def n_open():
         from polars_tensor.jobs import workers
 
-        return len(workers._unpacked)
+        return sum(type(each) is workers.Parcel for each in gc.get_objects())
 
     for _ in range(600):
         if not (left := len(client.cluster.scheduler.tasks) + sum(client.run(n_open).values())):
@@ -47,12 +48,18 @@ def left_on(client):
 
 @pytest.mark.parametrize("name", ["patterns", "skyline", "rules", "top rules per shop"])
 def test_a_cluster_gives_the_answer_of_one_process(searches, name, tmp_path, client, monkeypatch):
-    monkeypatch.setattr("polars_tensor.jobs._dask.PIECE_BYTES", 1000)
+    monkeypatch.setattr("polars_tensor.jobs.cluster.PIECE_BYTES", 1000)
     with distributed.get_task_stream(client) as tasks:
-        searches[name].sink(tmp_path / "out", executor=client.get_executor())
+        searches[name].sink(tmp_path / "out", executor=client)
     searches[name].check(tmp_path / "out")
-    assert any("run_from_parcel" in task["key"] for task in tasks.data)
+    assert any("run_on_parcel" in task["key"] for task in tasks.data)
     assert left_on(client) == 0
+
+
+def test_the_executor_of_a_client_works_too(search, tmp_path, client):
+    search.sink(tmp_path / "out", executor=client.get_executor(), timeout=60)
+    search.check(tmp_path / "out")
+    client.run(exec, "from polars_tensor.jobs import workers; workers.kept_parcels.clear()", {})
 
 
 def test_a_driver_that_goes_away_leaves_nothing(search, tmp_path, client, after_shard):
@@ -65,7 +72,7 @@ def test_a_driver_that_goes_away_leaves_nothing(search, tmp_path, client, after_
     driver = distributed.Client(client.scheduler.address, set_as_default=False)
     after_shard(vanish)
     with pytest.raises(pt.SearchStopped, match="executor"):
-        search.sink(tmp_path / "out", executor=driver.get_executor(), timeout=30)
+        search.sink(tmp_path / "out", executor=driver, timeout=30)
     assert left_on(client) == 0
 
 
@@ -81,7 +88,7 @@ def test_workers_without_the_package_are_named_in_one_line(search, tmp_path, cli
     client.run(swap, "none")
     try:
         with pytest.raises(pt.TensorError, match=r"^a Dask worker cannot run .* every worker$"):
-            search.sink(tmp_path / "out", executor=client.get_executor(), timeout=30)
+            search.sink(tmp_path / "out", executor=client, timeout=30)
     finally:
         client.run(swap, "kept")
     assert left_on(client) == 0
@@ -95,7 +102,7 @@ def test_a_stopped_job_leaves_the_cluster_no_work(tmp_path, client):
             min_count=1,
             value=None,
             timeout=0.5,
-            executor=client.get_executor(),
+            executor=client,
         )
     assert left_on(client) == 0
 
@@ -121,7 +128,7 @@ def test_a_worker_killed_in_mid_run_loses_nothing(searches, tmp_path, client, af
     after_shard(kill)
     # Dask would try for 30 s to fetch an outcome from the dead worker.
     with dask.config.set({"distributed.comm.timeouts.connect": "3s"}):
-        search.sink(tmp_path / "out", executor=client.get_executor(), timeout=120)
+        search.sink(tmp_path / "out", executor=client, timeout=120)
     search.check(tmp_path / "out")
     assert pending[0] > 2
 
@@ -133,6 +140,6 @@ def test_a_cluster_that_goes_away_stops_the_job_which_then_resumes(search, tmp_p
     ):
         after_shard(lambda plan: plan.n_done == 3 and cluster.close())
         with pytest.raises(pt.SearchStopped, match=r"executor.*resumes"):
-            search.sink(tmp_path / "out", executor=client.get_executor(), timeout=30)
+            search.sink(tmp_path / "out", executor=client, timeout=30)
     search.sink(tmp_path / "out")
     search.check(tmp_path / "out")

@@ -1,7 +1,10 @@
+import itertools
 import multiprocessing
 import os
 import pickle
+import sys
 import tempfile
+import time
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
@@ -11,8 +14,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.jobs import shards, workers
-from polars_tensor.kernel.problem import Problem
+from polars_tensor.jobs import workers
 
 SPAWN = multiprocessing.get_context("spawn")
 
@@ -24,19 +26,17 @@ def processes():
 
 
 class FarAway(Executor):
-    """One worker that sees none of the job's files, and runs each shard twice as if retrying."""
+    """One worker that gets only what is pickled, and runs each shard twice as if retrying."""
 
     def __init__(self):
         self.n_problems = 0
 
     def submit(self, function, *arguments):
-        if function is workers.run_remotely:
-            ticket, _, problem = arguments
-            self.n_problems += problem is not None
-            ticket.file.unlink(missing_ok=True)
+        packed = arguments[-1]
+        self.n_problems += packed is not None
         future = Future()
         try:
-            function(*arguments)
+            function(*pickle.loads(pickle.dumps(arguments)))
             future.set_result(pickle.loads(pickle.dumps(function(*arguments))))
         except pt.TensorError as error:
             future.set_exception(error)
@@ -56,7 +56,7 @@ def test_any_executor_gets_the_problem_once_and_may_retry(each_search, tmp_path)
     executor = FarAway()
     each_search.sink(tmp_path / "out", executor=executor)
     each_search.check(tmp_path / "out")
-    assert 1 <= executor.n_problems <= (shards.FAN_OUT if "per" in each_search.parameters else 1)
+    assert executor.n_problems == 1 or "per" in each_search.parameters
 
 
 def test_a_broken_pool_stops_the_job_which_then_resumes(search, tmp_path, after_shard):
@@ -117,7 +117,9 @@ def test_a_stopped_job_cancels_no_call_and_leaves_no_work(search, tmp_path, afte
     assert [call.exception() for call in calls] == [None] * len(calls)
 
 
-def test_a_call_that_a_breaking_pool_has_lost_stops_the_job(search, tmp_path):
+def test_a_call_that_a_breaking_pool_has_lost_stops_the_job(search, tmp_path, monkeypatch):
+    monkeypatch.setattr("polars_tensor.jobs.pool.PATIENCE_SECONDS", 0.05)
+
     class Forgetful(ProcessPoolExecutor):
         def submit(self, *_):
             super().submit(os._exit, 1)
@@ -127,16 +129,57 @@ def test_a_call_that_a_breaking_pool_has_lost_stops_the_job(search, tmp_path):
         search.sink(tmp_path / "out", executor=pool, timeout=60)
 
 
-@pytest.mark.posix
-def test_a_pool_that_forks_does_not_hang(search, tmp_path):
-    pool = ProcessPoolExecutor(2, multiprocessing.get_context("fork"))
-    with pool, pytest.warns(pt.TensorNotice, match="spawn"):
-        search.sink(tmp_path / "out", executor=pool)
+def test_a_call_that_is_lost_is_made_again(search, tmp_path, monkeypatch):
+    class Forgetful(FarAway):
+        def submit(self, *arguments):
+            return Future() if next(n_calls) in (0, 3) else super().submit(*arguments)
+
+    n_calls = itertools.count()
+    monkeypatch.setattr("polars_tensor.jobs.pool.PATIENCE_SECONDS", 0.01)
+    search.sink(tmp_path / "out", executor=Forgetful(), timeout=60)
     search.check(tmp_path / "out")
 
 
+def test_a_slow_shard_that_runs_twice_counts_once(search, tmp_path, monkeypatch):
+    class Slow(ThreadPoolExecutor):
+        def submit(self, *arguments):
+            if next(n_calls) < 2:
+                super().submit(time.sleep, 0.2)
+            return super().submit(*arguments)
+
+    n_calls = itertools.count()
+    monkeypatch.setattr("polars_tensor.jobs.pool.PATIENCE_SECONDS", 0.01)
+    with Slow(1) as threads:
+        search.sink(tmp_path / "out", executor=threads)
+    search.check(tmp_path / "out")
+
+
+def test_a_worker_uses_no_polars(each_search, tmp_path):
+    class Watching(FarAway):
+        def submit(self, *arguments):
+            sys.setprofile(lambda frame, *_: modules.add(frame.f_globals.get("__name__")))
+            try:
+                return super().submit(*arguments)
+            finally:
+                sys.setprofile(None)
+
+    modules = set()
+    each_search.sink(tmp_path / "out.parquet", executor=Watching())
+    assert "polars_tensor.kernel.search" in modules
+    assert not [name for name in modules if str(name).partition(".")[0] in ("polars", "pyarrow")]
+
+
+@pytest.mark.posix
+@pytest.mark.filterwarnings("ignore:This process.*is multi-threaded")
+@pytest.mark.parametrize("name", ["skyline", "top rules per shop"])
+def test_a_pool_that_forks_does_not_hang(searches, name, tmp_path):
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+        searches[name].sink(tmp_path / "out", executor=pool, timeout=60)
+    searches[name].check(tmp_path / "out")
+
+
 def test_what_is_not_an_executor_is_refused(search, tmp_path):
-    with pytest.raises(pt.TensorError, match="get_executor"):
+    with pytest.raises(pt.TensorError, match="Dask Client or a concurrent"):
         search.sink(tmp_path / "out", executor=4)
 
 
@@ -145,13 +188,6 @@ def test_a_worker_with_another_kernel_is_refused(searches, name, tmp_path, monke
     monkeypatch.setattr(workers, "BUILD", f"{pt.__version__} (kernel 0)")
     with pytest.raises(pt.TensorError, match="install the same build"):
         searches[name].sink(tmp_path / "out", executor=FarAway())
-
-
-@pytest.mark.parametrize("name", ["top rules", "itemsets per shop"])
-def test_a_problem_that_cannot_be_cut_runs_whole(searches, name, tmp_path, monkeypatch):
-    monkeypatch.setattr(Problem, "shardable", False, raising=False)
-    searches[name].sink(tmp_path / "out", executor=Executor())  # which could run nothing
-    searches[name].check(tmp_path / "out")
 
 
 def test_bad_data_names_its_segment(searches, tmp_path):

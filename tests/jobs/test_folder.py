@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-from contextlib import suppress
 from dataclasses import replace
 
 import polars as pl
@@ -12,11 +11,13 @@ from polars.testing import assert_frame_equal
 import polars_tensor as pt
 from polars_tensor.core.control import Control
 from polars_tensor.engine import loading, segments
-from polars_tensor.jobs import drafts, identity, job, manifest, sharded
+from polars_tensor.jobs import checkpoints, identity, manifest, sharded
 from polars_tensor.kernel.native import instruction_sets, use_instruction_set
 
 
 def manifest_of(folder):
+    if (folder / "_manifest.json").exists():
+        return json.loads((folder / "_manifest.json").read_text())
     return json.loads(pl.read_parquet_metadata(folder / "_manifest.parquet")["polars_tensor"])
 
 
@@ -56,15 +57,11 @@ def test_a_crash_at_any_step_on_disk_is_resumed_exactly(searches, name, tmp_path
 
         return copy_then_step
 
-    def commit_twice(harvest, rows, add=job._Harvest.add):
-        add(harvest, rows)
-        if harvest.folder.manifest.plan.n_done in (2, 10):
-            harvest.commit()
+    def twice(saved):
+        return saved.manifest.plan.n_done in (2, 10)
 
     with monkeypatch.context() as patch:
-        patch.setattr(drafts, "PART_BYTES", 1 << 40)
-        patch.setattr(job, "LEAST_COMMIT_SECONDS", 300)
-        patch.setattr(job._Harvest, "add", commit_twice)
+        patch.setattr(checkpoints.Checkpoints, "is_due", twice)
         for step in ("replace", "rename", "unlink", "rmdir"):
             patch.setattr(os, step, copying_first(getattr(os, step)))
         search.sink(live / "out")
@@ -82,12 +79,11 @@ def test_a_timeout_keeps_what_was_found(tmp_path):
     def n_saved():
         with pytest.raises(pt.SearchStopped, match=r"resumes from .*out\.partial"):
             endless.tensor.sink_itemsets(tmp_path / "out", min_count=1, value=None, timeout=0.3)
-        with suppress(FileNotFoundError):
-            return manifest_of(tmp_path / ".out.partial/out")["shards_done"]
+        return sum(manifest_of(job)["shards_done"] for job in tmp_path.glob(".out.partial/job-*"))
 
     endless, seen = pl.DataFrame({"basket": 1, "item": range(60)}), set()
     for _ in range(50):
-        seen.add(n_saved() or 0)
+        seen.add(n_saved())
         if len(seen - {0}) == 2:
             break
     assert len(seen - {0}) == 2
@@ -158,27 +154,59 @@ def test_a_second_writer_is_refused(search, tmp_path, after_shard):
 @pytest.mark.parametrize(
     ("name", "old", "new", "cause"),
     [
-        ("_manifest.parquet", b'"format_version": 1', b'"format_version": 2', "format version 2"),
-        ("_manifest.parquet", b'"shards_done": 5', b'"shards_done": 4', "damaged"),
-        ("_manifest.parquet", b"{", b"", "damaged"),
-        ("part-000000.parquet", b"PAR1", b"", "missing or was changed"),
+        ("_manifest.json", b'"format_version": 1', b'"format_version": 2', "format version 2"),
+        ("_manifest.json", b'"shards_done": 5', b'"shards_done": 4', "damaged"),
+        ("_manifest.json", b"{", b"", "damaged"),
+        ("part-000000-*", b"PAR1", b"", "missing or was changed"),
     ],
 )
 def test_a_damaged_folder_is_refused(search, tmp_path, start, name, old, new, cause):
-    file = start(search, tmp_path / "out") / name
+    (file,) = start(search, tmp_path / "out").glob(name)
     file.write_bytes(file.read_bytes().replace(old, new))
     with pytest.raises(pt.TensorError, match=cause):
         search.sink(tmp_path / "out")
 
 
-@pytest.mark.parametrize("overwrite", [False, True])
-def test_a_folder_of_other_files_is_not_touched(search, tmp_path, content, overwrite):
-    (tmp_path / "out").mkdir()
-    search.frame.write_parquet(tmp_path / "out/part-000000.parquet")
+def test_a_folder_of_raw_data_is_replaced_only_if_asked(search, tmp_path, content):
+    search.frame.write_parquet(tmp_path / "out/part-000000.parquet", mkdir=True)
     before = content(tmp_path)
-    with pytest.raises(pt.TensorError, match="choose another path"):
-        search.sink(tmp_path / "out", overwrite=overwrite)
+    with pytest.raises(pt.TensorError, match="overwrite"):
+        search.sink(tmp_path / "out", pl.scan_parquet(tmp_path / "out"))
     assert content(tmp_path) == before
+    search.sink(tmp_path / "out", pl.scan_parquet(tmp_path / "out"), overwrite=True)
+    search.check(tmp_path / "out")
+
+
+def test_a_job_stays_until_another_result_is_complete(search, tmp_path, start, content):
+    path = tmp_path / "out"
+    begun = content(start(search, path))
+    with pytest.raises(pl.exceptions.PolarsError):
+        pt.sink(pl.LazyFrame({"x": ["a"]}).cast(pl.Int64), path)
+    start(replace(search, parameters={"min_count": 15}), path)
+    assert begun.items() < content(tmp_path).items()
+    search.sink(path)
+    search.check(path)
+    assert os.listdir(tmp_path) == ["out"]
+
+
+def test_a_published_frame_replaces_an_unfinished_job(search, tmp_path, start):
+    start(search, tmp_path / "out")
+    with pytest.warns(pt.TensorNotice, match="unfinished job"):
+        pt.sink(search.frame, tmp_path / "out")
+    assert os.listdir(tmp_path) == ["out"]
+
+
+def test_readers_of_a_table_see_no_draft(searches, tmp_path, start, rows_seen):
+    search, table = searches["rules"], tmp_path / "table"
+    for region in ("north", "south"):
+        search.sink(table / f"region={region}", top_k=2)
+    for region in ("south", "St. Paul"):
+        draft = start(search, table / f"region={region}")
+        assert "=" not in str(draft.relative_to(tmp_path))
+        assert draft.stat().st_mode & 0o77 == 0 or os.name == "nt"
+    assert rows_seen(table) == {4}
+    assert pl.read_parquet(table)["region"].to_list() == ["north"] * 2 + ["south"] * 2
+    assert all(table in file.parents for file in tmp_path.rglob("*.parquet"))
 
 
 def test_overwriting_keeps_a_file_that_was_put_in_the_folder(search, tmp_path):
@@ -201,12 +229,10 @@ def test_overwriting_replaces_another_job_and_its_draft(search, tmp_path, start)
 
 def test_a_draft_of_another_kernel_starts_again(search, tmp_path, start):
     draft = start(search, tmp_path / "out")
-    begun = manifest.Manifest.from_json(json.dumps(manifest_of(draft)), draft)
+    begun = manifest.Manifest.read(draft / "_manifest.json")
     begun.kernel = "another"
     begun.plan.queue.pop()  # as if its tasks meant other subtrees
-    pl.DataFrame({"a": []}).write_parquet(
-        draft / "_manifest.parquet", metadata={"polars_tensor": begun.to_json()}
-    )
+    (draft / "_manifest.json").write_text(begun.to_json())
     with pytest.warns(pt.TensorNotice, match="another kernel.*starting again"):
         search.sink(tmp_path / "out")
     search.check(tmp_path / "out")
@@ -227,7 +253,7 @@ def test_a_sparse_job_resumes_on_rows_in_any_order(tmp_path, start, searches):
 
 def test_segments_that_do_not_fit_are_the_same_job(searches, tmp_path, start, monkeypatch):
     search = searches["itemsets per shop"]
-    monkeypatch.setattr(identity, "STRETCH_ROWS", 50)
+    monkeypatch.setattr(identity, "CHUNK_ROWS", 50)
     start(search, tmp_path / "out")
     monkeypatch.setattr(loading, "result_budget", lambda: 50_000)
     search.sink(tmp_path / "out", search.frame.lazy().reverse())
@@ -236,18 +262,15 @@ def test_segments_that_do_not_fit_are_the_same_job(searches, tmp_path, start, mo
         search.sink(tmp_path / "out", search.frame.with_columns(pl.col("shop").replace(9, 10)))
 
 
-def test_an_input_that_changes_under_the_job_is_refused(searches, tmp_path, monkeypatch):
-    def change_then_claim(*arguments, claim=job.claim):
-        search.frame.with_columns(pl.col("basket") + 1).write_ipc(tmp_path / "in.arrow")
-        return claim(*arguments)
-
+def test_an_input_that_changes_under_the_job_is_mined_as_it_was(
+    searches, tmp_path, monkeypatch, after_shard
+):
     search = searches["itemsets per shop"]
-    search.frame.write_ipc(tmp_path / "in.arrow")
-    monkeypatch.setattr(identity, "STRETCH_ROWS", 50)
-    monkeypatch.setattr(job, "claim", change_then_claim)
-    with pytest.raises(pt.TensorError, match="input changed"):
-        search.sink(tmp_path / "out", pl.scan_ipc(tmp_path / "in.arrow"))
-    assert not (tmp_path / "out").exists()
+    search.frame.write_parquet(tmp_path / "in.parquet")
+    monkeypatch.setattr(identity, "CHUNK_ROWS", 50)
+    after_shard(lambda plan: search.frame.head(1).write_parquet(tmp_path / "in.parquet"))
+    search.sink(tmp_path / "out", pl.scan_parquet(tmp_path / "in.parquet"))
+    search.check(tmp_path / "out")
 
 
 def test_a_digest_stops_on_time(search):

@@ -5,6 +5,7 @@ import threading
 
 import polars as pl
 import pytest
+from object_store import bucket  # noqa: F401
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
@@ -58,7 +59,7 @@ def test_a_timeout_leaves_the_old_file(tmp_path):
     path = tmp_path / "out.parquet"
     path.write_text("old")
     with pytest.raises(pt.SearchStopped, match="timeout") as stopped:
-        ENDLESS.tensor.sink_itemsets(path, min_count=1, value=None, timeout=0.1)
+        ENDLESS.tensor.sink_itemsets(path, overwrite=True, min_count=1, value=None, timeout=0.1)
     assert stopped.value.partial is None
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == {path.name: "old"}
 
@@ -68,8 +69,7 @@ def test_ctrl_c_leaves_no_answer_and_no_thread(tmp_path, name, left):
     def interrupt_once_under_way():
         while not ended.wait(0.01):
             if any(
-                file.name in (".out.jsonl.lock", "_manifest.parquet")
-                for file in tmp_path.rglob("*")
+                file.name in (".out.jsonl.lock", "_manifest.json") for file in tmp_path.rglob("*")
             ):
                 ended.wait(0.1)
                 return signal.raise_signal(signal.SIGINT)
@@ -85,3 +85,34 @@ def test_ctrl_c_leaves_no_answer_and_no_thread(tmp_path, name, left):
         watcher.join()
     assert os.listdir(tmp_path) == left
     assert not [thread for thread in threading.enumerate() if "polars-tensor" in thread.name]
+
+
+@pytest.mark.parametrize("name", ["out.parquet", "out"])
+@pytest.mark.parametrize("search_name", ["itemsets", "itemsets per shop"])
+def test_an_input_that_gives_its_rows_once_is_mined_whole(
+    searches, search_name, name, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("polars_tensor.jobs.identity.CHUNK_ROWS", 50)
+    monkeypatch.setattr("polars_tensor.jobs.identity._SPOOL_BYTES", 1)
+    search = searches[search_name]
+    search.sink(tmp_path / name, pl.scan_arrow_c_stream(search.frame.to_arrow().to_reader(1000)))
+    search.check(tmp_path / name)
+
+
+def test_a_total_that_gives_its_rows_once_is_both_recorded_and_used(searches, tmp_path):
+    search, prices = searches["patterns"], pl.DataFrame({"b": range(100), "value": 1})
+    once = pl.scan_arrow_c_stream(prices.to_arrow().to_reader())
+    search.sink(tmp_path / "out", where=pt.total(once) >= 4)
+    expected = pt.closed_patterns(search.frame, **search.parameters, where=pt.total(prices) >= 4)
+    assert expected.height
+    assert_frame_equal(pl.read_parquet(tmp_path / "out"), expected, check_row_order=False)
+
+
+def test_an_object_appears_whole_or_not_at_all(search, bucket):  # noqa: F811
+    path = f"{bucket}/new/out.parquet"
+    search.sink(path)
+    with pytest.raises(pt.SearchStopped):
+        ENDLESS.tensor.sink_itemsets(path, min_count=1, value=None, timeout=0.05)
+    search.check(path)
+    with pytest.raises(pt.TensorError, match="cannot write safely"):
+        search.sink(f"{bucket}/folder")

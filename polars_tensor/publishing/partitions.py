@@ -1,0 +1,68 @@
+"""Folders named `column=label`, from which Polars, DuckDB and pandas read the label back."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import quote
+
+import polars as pl
+
+from polars_tensor.core.errors import TensorError
+from polars_tensor.core.model import require_names
+from polars_tensor.core.parameters import is_several
+from polars_tensor.core.spelling import spell
+
+_TEXT = pl.String | pl.Categorical | pl.Enum
+_NULL = "__HIVE_DEFAULT_PARTITION__"  # which readers take for a null, and pandas then fails
+_MAX_NAME_BYTES = 255
+#: What some reader converts, if all of a column's labels are so.
+_CONVERTED = r"""(?ix) ^ \s* [+-]? (
+    [\d_.]+ (e[+-]?\d+)? | 0x[\da-f_]+ | 0b[01_]+ | nan | inf | infinity  # numbers
+    | \d+ [-/.\\\s] \d+ [-/.\\\s] \d+ .* | epoch | \d+ : \d+ .*           # dates and times
+    | true | false ) \s* $"""
+
+
+def columns(schema: pl.Schema, given: str | Sequence[str] | None) -> list[str]:
+    """The columns that `partition_by` names."""
+    names: list[Any] = [] if given is None else list(given) if is_several(given) else [given]
+    require_names("partition_by", names, schema.names(), "column")
+    if len(set(names)) < len(names) or len(names) == len(schema):
+        raise TensorError(
+            f"{spell('partition_by')} must name each column once, and leave one for the files; "
+            f"got {names}"
+        )
+    for name, dtype in ((name, schema[name]) for name in names):
+        if not name or name[0] in "._" or re.search(r'[\x00-\x1f=%/\\:*?"<>|]', name):
+            raise TensorError(f"readers would not find folders named for {name!r}; rename it")
+        is_time = isinstance(dtype, pl.Datetime) and dtype.time_unit != "ns"
+        is_number = dtype.is_integer() or dtype.is_float()
+        if not (is_time or is_number or isinstance(dtype, _TEXT | pl.Date | pl.Boolean)):
+            raise TensorError(
+                f"column {name!r} has dtype {dtype}, which cannot name a folder; partition by "
+                "text, integers, floats, truth values, dates or Datetime('us')"
+            )
+    return names
+
+
+def folder_name(column: str, labels: pl.Series) -> str:
+    """For the first of the labels."""
+    label: str | None = labels.head(1).cast(pl.String).item()
+    if label is None or label == _NULL:
+        raise TensorError(f"column {column!r} has a null, which cannot name a folder; fill it in")
+    # Spark reads each escape as one character, so only ASCII is escaped. Windows drops a last dot.
+    escaped = "".join(quote(letter, safe="") if letter.isascii() else letter for letter in label)
+    name = column + "=" + re.sub(r"\.$", "%2E", escaped)
+    if len(name.encode()) > _MAX_NAME_BYTES:
+        raise TensorError(f"the label {label!r} is too long to name a folder; shorten it")
+    return name
+
+
+def require_text_stays_text(labels: pl.DataFrame) -> None:
+    """Readers infer one type from all of a column's labels, so one that is plain text is enough."""
+    for column in (each for each in labels if isinstance(each.dtype, _TEXT)):
+        if column.alias("").cast(pl.String).str.contains(_CONVERTED).all():
+            raise TensorError(
+                f"column {column.name!r} is text, but readers would convert all its labels, such "
+                f"as {column[0]!r}, from the folders' names; cast it to the type that it holds, "
+                "put a letter before each label, or write one file"
+            )

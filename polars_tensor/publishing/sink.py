@@ -1,0 +1,154 @@
+"""Writing any frame or plan as safely as the miners' sinks write theirs."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+import polars as pl
+
+from polars_tensor.core.control import Control
+from polars_tensor.core.errors import TensorError, notify
+from polars_tensor.core.model import schema_of
+from polars_tensor.core.names import key, keys, keys_of, named, plain
+from polars_tensor.core.parameters import require_choice
+from polars_tensor.core.spelling import spell
+from polars_tensor.engine.reading import each_batch
+from polars_tensor.files.atomic import locked, replacing
+from polars_tensor.files.writers import write_part, write_plan
+from polars_tensor.publishing import drafts, partitions
+from polars_tensor.publishing.metadata import file_metadata
+from polars_tensor.publishing.outputs import (
+    Output,
+    is_folder,
+    output_path,
+    require_replaceable,
+    suffix_of,
+)
+
+
+def sink(
+    frame: pl.DataFrame | pl.LazyFrame,
+    path: str | os.PathLike[str],
+    partition_by: str | Sequence[str] | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Publish any frame or plan, such as pruned rules, in the place of an earlier result.
+
+    Readers see the old result or the new one, or get an error. An error, a timeout or Ctrl-C leaves
+    `path` as it was. A plan streams, and is run once. The new result has the group and modes of the
+    old; a partition that is new gets the strictest of those of the old ones.
+
+    Parameters
+    ----------
+    path
+        A name that ends in `.parquet`, `.csv` or `.jsonl` gets one file, also on `s3://`, where
+        there is no lock and the last writer wins. A name with no suffix gets a folder of Parquet
+        parts. Parquet holds 128-bit integers as `Decimal(38, 0)`. Text cannot hold bytes, nor JSON
+        infinity or NaN.
+    partition_by
+        Columns whose labels each get a folder within that one, such as `region=north`. Readers
+        infer a label's type from that name. So nulls are refused, and so is text whose labels all
+        look like numbers, dates, times or truth values.
+    overwrite
+        Also replace what has neither this frame's columns nor those of a miner's result. A folder
+        that holds anything but Parquet files and partitions is never replaced.
+
+    Examples
+    --------
+    >>> sold = pl.DataFrame({"shop": ["a", "a", "b"], "basket": [1, 1, 2], "item": ["x", "y", "x"]})
+    >>> found = sold.lazy().tensor.frequent_itemsets(min_count=1, per="shop", value=None)
+    >>> found.tensor.sink("itemsets", partition_by="shop")
+    >>> pl.read_parquet("itemsets/shop=b")["itemset"].to_list()
+    [['x']]
+    """
+    require_choice("overwrite", overwrite, (True, False))
+    output, by = output_path(path), partitions.columns(schema_of(frame), partition_by)
+    if isinstance(output, Path) and is_folder(output):
+        _publish_folder(frame, output, by, overwrite)
+    elif by:
+        raise TensorError(
+            f"{spell('partition_by')} writes a folder, but {path} is a file; give a local path "
+            "with no suffix"
+        )
+    else:
+        publish_file(frame.lazy(), output, file_metadata(None), overwrite)
+
+
+def publish_file(
+    rows: pl.LazyFrame, output: Output, metadata: Mapping[str, str], overwrite: bool
+) -> None:
+    # An object in a store appears only once its upload is complete, so it needs no draft.
+    with locked(output) if isinstance(output, Path) else nullcontext():
+        require_replaceable(output, rows.collect_schema(), overwrite)
+        target = replacing(output) if isinstance(output, Path) else nullcontext(output)
+        with naming_failures(output), target as file:
+            write_plan(rows, file, suffix_of(output), metadata)
+
+
+@contextmanager
+def naming_failures(output: Output) -> Iterator[None]:
+    """The system's error for a full disk does not say which file was being written."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(f"could not write {output}: {error}") from error
+
+
+def _publish_folder(
+    frame: pl.DataFrame | pl.LazyFrame, output: Path, by: list[str], overwrite: bool
+) -> None:
+    schema = frame.collect_schema()
+    with drafts.drafting(output) as draft:
+        require_replaceable(output, schema, overwrite)
+        parts = _Parts(draft, schema, by)
+        each_batch(plain(frame, keys_of(schema)), parts.add, Control(threads=1))
+        files = parts.finish()
+        require_replaceable(output, schema, overwrite)  # again, since the plan may have been long
+        if draft.manifests():
+            notify(f"{draft.folder} holds an unfinished job, which this result replaces")
+        draft.publish(files)
+
+
+class _Parts:
+    """Gathers a plan's batches, and writes them to the draft in few files."""
+
+    def __init__(self, draft: drafts.Draft, schema: pl.Schema, by: list[str]) -> None:
+        self._output, self._scratch, self._schema, self._by = draft.output, draft.make(), schema, by
+        self._batches: list[pl.DataFrame] = []
+        self._n_bytes = 0.0
+        self._labels: list[pl.DataFrame] = []
+        self._files: dict[Path, Path] = {}
+
+    def add(self, batch: pl.DataFrame) -> None:
+        if batch.height:
+            self._batches.append(batch)
+            self._n_bytes += batch.estimated_size()
+            if self._n_bytes > drafts.PART_BYTES:
+                self._flush()
+
+    def finish(self) -> dict[Path, Path]:
+        """The draft's files, by their names in the result."""
+        if self._batches:
+            self._flush()
+        if not self._files:  # so that readers find the columns
+            self._write(Path(), self._schema.to_frame())
+        elif self._by:
+            partitions.require_text_stays_text(named(pl.concat(self._labels), self._by))
+        return self._files
+
+    def _flush(self) -> None:
+        rows, by = pl.concat(self._batches), keys(self._by)
+        self._batches, self._n_bytes = [], 0
+        self._labels.append(rows.select(by).unique())
+        # pandas refuses a column that is both in the folders' names and in the files.
+        stored = [name for name in self._schema if name not in self._by]
+        for part in rows.partition_by(by) if by else [rows]:
+            folder = Path(*(partitions.folder_name(name, part[key(name)]) for name in self._by))
+            self._write(folder, named(part[keys(stored)], stored))
+
+    def _write(self, folder: Path, rows: pl.DataFrame) -> None:
+        name = drafts.part_name(len(self._files))
+        file = self._files[folder / name] = self._scratch / f"{name}.draft"
+        with naming_failures(self._output):
+            write_part(rows, file, file_metadata(None))

@@ -1,0 +1,1 @@
+from folders import content, rows_seen  # noqa: F401
