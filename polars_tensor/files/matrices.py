@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from polars_tensor.core.errors import TensorError
+from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.names import key, keys, keys_of, named, plain
 from polars_tensor.core.spelling import either, spell
 from polars_tensor.files.dtypes import UNKNOWN
@@ -16,6 +16,7 @@ from polars_tensor.files.text import Text
 _TICKS = {"yes": "1", "y": "1", "t": "1", "x": "1", "no": "0", "n": "0", "f": "0", "?": "NA"}
 _TRUTH = rf"(?i:[01]([.,]0*)?|true|false|yes|no|nan|[ytxnf?])|{UNKNOWN}|"
 _VALUE = rf"[+-]?[\d.,]+([eE][+-]?\d+)?|-?inf|{_TRUTH}"
+_TOTAL = r"(?i)(grand )?totals?|sum|all"
 _VALUES = pl.col("value")
 _SAMPLE_ROWS = 200
 
@@ -104,7 +105,7 @@ def read_matrix(text: Text, roles: Roles) -> Iterator[pl.DataFrame]:
     if len(set(labels)) < len(labels):
         raise TensorError(f"its first row, {labels[:12]}, must give each column a label of its own")
     sample = {label: [row[at] for row in header.below] for at, label in enumerate(labels)}
-    matrix, n_rows = Matrix(sample, text.source, roles), 0
+    matrix, n_rows, last_row = Matrix(sample, text.source, roles), 0, list[object]()
     for rows in body(text, header):
         cells = matrix.cells(named(rows, keys(labels)).lazy(), pl.lit("0"), n_rows).collect()
         cells = cells.sort("number", maintain_order=True).drop("number")
@@ -114,13 +115,17 @@ def read_matrix(text: Text, roles: Roles) -> Iterator[pl.DataFrame]:
             raise _not_values(odd["variable"][0], repr(odd["value"][0]))
         if words.height:
             cells = cells.with_columns(_VALUES.str.to_lowercase().replace(_TICKS | {"nan": "NA"}))
+        last_row = cells["row"].tail(1).to_list() or last_row
         yield named(cells, matrix.names)
+    for label in (each for each in (*last_row, labels[-1]) if re.fullmatch(_TOTAL, str(each))):
+        notify(f"the matrix ends in {label!r}, which is read as a label; remove it if it is a sum")
 
 
 def unpivoted(wide: pl.LazyFrame, index: list[str], source: Source, roles: Roles) -> pl.LazyFrame:
     """A matrix whose columns have their types already. A null is an empty cell; NaN is unknown."""
     schema = wide.collect_schema()
     words = [n for n, dtype in schema.items() if not (dtype.is_numeric() or dtype == pl.Boolean)]
+    index = [name for name in index if name in schema]
     order = list(dict.fromkeys([*index, *words, *schema]))  # pandas saves the rows' labels last
     wide = plain(wide, keys_of(order))
     few = wide.head(_SAMPLE_ROWS).collect().cast(pl.String).fill_null("")

@@ -102,7 +102,7 @@ def _decoded(column: Column) -> Column:
         return column.converted(CELL.str.json_decode(dtype), True) or column
     except pl.exceptions.PolarsError as error:
         cause = str(error).partition("\n")[0][:300]
-        raise TensorError(f"there is JSON that cannot be read: {cause}") from error
+        raise TensorError(f"{column.source.path} has JSON that cannot be read: {cause}") from error
 
 
 def _mapped(column: Column, change: Callable[[pl.Series], pl.Series], dtype: Any) -> Column:

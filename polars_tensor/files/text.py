@@ -84,12 +84,18 @@ class Text:
         counts = {mark: [line.count(mark) for line in lines] for mark in "\t;|,"}
         if not ragged and not name.endswith(".csv"):
             counts[SPACES] = [len(line.split()[1:]) for line in lines]
-        for self.separator, each in counts.items():
-            n_even = max(Counter(filter(None, each)).values(), default=0)
-            if n_even > (0 if ragged else len(lines) / 2):
-                return
-        # The rows are uneven, and the error should show them as they were meant.
-        self.separator = max([",", *counts], key=lambda mark: sum(map(bool, counts[mark])))
+        n_split = {mark: sum(map(bool, each)) for mark, each in counts.items()}
+        # If the rows prove uneven, the error should show them split as they were meant to be.
+        commonest = max([",", *counts], key=n_split.__getitem__)
+        n_even = {m: max(Counter(filter(None, counts[m])).values(), default=0) for m in counts}
+        fits = (m for m in counts if (n_split[m] if ragged else n_even[m] > len(lines) / 2))
+        self.separator = next(fits, commonest)
+        # Ragged rows have no width by which a stray semicolon in a label would show.
+        if ragged and 0 < 3 * n_split[self.separator] <= n_split[commonest]:
+            raise TensorError(
+                f"its first lines hold {self.separator!r}, but far more hold {commonest!r}; say "
+                f"which stands between items with {spell('separator')}"
+            )
 
     @property
     def _mark(self) -> str:

@@ -110,6 +110,16 @@ def test_the_index_of_pandas_labels_the_rows_of_a_matrix(tmp_path):
         assert cells.rows() == [(5, "tea", 3), (7, "tea", 4)]
 
 
+def test_row_numbers_that_pandas_saved_are_no_part_of_a_matrix(tmp_path):
+    pytest.importorskip("pandas").DataFrame({"tea": 1}, [0, 1, 5]).to_parquet(tmp_path / "in.pq")
+    assert pt.scan(tmp_path / "in.pq", "matrix").collect()["basket"].to_list() == [1, 2, 3]
+
+
+def test_the_totals_of_a_pivot_table_are_pointed_out(read_text):
+    with pytest.warns(pt.TensorNotice, match="ends in 'Grand Total'"):
+        read_text("order,tea\nA,1\nGrand Total,1\n", format="matrix")
+
+
 def test_an_edge_list_never_has_a_header(read_text):
     assert read_text("EGFR KRAS\n#tag TP53\n", "in.edges")["source"].to_list() == ["EGFR", "#tag"]
 
@@ -211,6 +221,7 @@ def test_a_column_of_lists_as_pandas_saves_it(read_text):
         ("in.mtx", {}, f"{BANNER} real general\n2 2 1\n1 1 2.5D-01\n", "'2.5D-01' is no number"),
         ("in.mtx", {}, f"{BANNER} real general\n2 2 1\n1 3 1\n", "outside"),
         ("in.mtx", {}, f"{BANNER} complex general\n2 2 1\n1 1 1 1\n", "banner"),
+        ("in.baskets", {}, "a,b\na,c;d\nb,c\n", "which stands between items"),
         ("in.tns", {}, "1 1 1\n1 2\n", "line 2"),
         ("in.edges", {}, "1 2 1 999\n", "columns"),
         (
