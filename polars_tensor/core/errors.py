@@ -43,6 +43,18 @@ class SearchStopped(RuntimeError):
         return type(self), (str(self), self.partial)
 
 
+class GridError(TensorError):
+    """Labels do not fit their grid. The message ends in advice for a miner's caller."""
+
+    def __init__(self, fault: str, advice: str = "") -> None:
+        super().__init__(f"{fault}; {advice}" if advice else fault)
+        self.advice = advice
+
+
+class ResultTooLarge(SearchStopped):
+    """The result would not fit in memory."""
+
+
 class TensorNotice(UserWarning):
     """The answer is right, but the query may not say what its author meant."""
 

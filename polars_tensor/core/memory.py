@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 import psutil
 
-from polars_tensor.core.errors import SearchStopped, TensorError
+from polars_tensor.core.errors import ResultTooLarge, TensorError
 from polars_tensor.core.spelling import either
 from polars_tensor.core.system import free_memory
 
@@ -39,14 +39,25 @@ def row_bytes(dtypes: Iterable[Any]) -> int:
     )
 
 
-def require_room(operator: str, n_cells: int, cell_bytes: int, advice: str) -> None:
-    """Refuse a dense result that cannot fit in memory."""
-    needed, budget = n_cells * cell_bytes, result_budget()
-    if needed > budget or n_cells >= 2**32:
+def has_room(n_cells: int, cell_bytes: int) -> bool:
+    return n_cells * cell_bytes <= result_budget() and n_cells < 2**32
+
+
+def require_room(
+    operator: str, n_cells: int, cell_bytes: int, advice: str, *, at_least: bool = False
+) -> None:
+    """Refuse a result that cannot fit in memory."""
+    if not has_room(n_cells, cell_bytes):
         raise TensorError(
-            f"{operator} would make {n_cells:,} cells ({needed // 2**20:,} MiB), which cannot fit "
-            f"in memory (room for {budget // 2**20:,} MiB, and 2^32 cells); {advice}"
+            f"{operator} would make {'at least ' * at_least}{n_cells:,} cells "
+            f"({n_cells * cell_bytes // 2**20:,} MiB), which cannot fit in memory (room for "
+            f"{result_budget() // 2**20:,} MiB, and 2^32 cells); {advice}"
         )
+
+
+def memory_in_use() -> int:
+    """The bytes that this process has in memory."""
+    return psutil.Process().memory_info().rss
 
 
 def growth_guard() -> Callable[[], None]:
@@ -54,16 +65,15 @@ def growth_guard() -> Callable[[], None]:
 
     Rows that stream on to a file cost nothing, so only a result that someone holds can trip it.
     """
-    process, due = psutil.Process(), time.monotonic() + _GUARD_SECONDS
-    start = process.memory_info().rss
+    start, due = memory_in_use(), time.monotonic() + _GUARD_SECONDS
 
     def check() -> None:
         nonlocal due
         if time.monotonic() < due:
             return
         due = time.monotonic() + _GUARD_SECONDS
-        if process.memory_info().rss - start > max(2 * result_budget(), _STREAMING_BYTES):
-            raise SearchStopped(
+        if memory_in_use() - start > max(2 * result_budget(), _STREAMING_BYTES):
+            raise ResultTooLarge(
                 "the result would not fit in memory; tighten the query"
                 + either(", or stream it to a file with .tensor.sink", "")
             )

@@ -11,6 +11,7 @@ import polars as pl
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.frames import collect_columns, on_all_rows
+from polars_tensor.core.memory import require_room, row_bytes
 from polars_tensor.core.model import Frame, describe_row, forbid_clash, layout_of, schema_of
 from polars_tensor.core.names import column, key, series
 from polars_tensor.core.parameters import exact, whole
@@ -33,7 +34,7 @@ def itemize(
 
     Edges `[0, 10]` of `tmax` make the items `tmax<0`, `tmax 0..10` and `tmax>=10`. A bin holds its
     left edge. Categories make items such as `cabin=first`. A null or NaN gives each of its
-    column's items a null: unknown.
+    column's items a null: unknown. Refuses a result that cannot fit in memory.
 
     Parameters
     ----------
@@ -96,9 +97,10 @@ def _itemized(
     validate: bool,
 ) -> Frame:
     # Each item, and each column's "unknown", has a code. A small table then maps codes to rows.
-    schema = frame.collect_schema()
+    schema: pl.Schema = frame.collect_schema()
     codes: dict[str, pl.Expr] = {}
     table: list[tuple[int, str, int | None]] = []
+    n_cells: list[pl.Expr] = []
     for name, way in ways.items():
         if way is None:
             items, positions = _categories(collect_columns(frame, [name]), column(schema, name))
@@ -113,6 +115,8 @@ def _itemized(
         table += [(unknown, text, None) for text in items]
         if items:
             codes[f"code {first}"] = (positions + first).fill_null(unknown).cast(pl.UInt32)
+            n_unknown = (pl.col(f"code {first}") == unknown).sum().cast(pl.Int64)
+            n_cells.append(n_unknown * (len(items) - 1) + pl.len())
     counts = Counter(text for _, text, present in table if present)
     if twice := [text for text, n in counts.items() if n > 1]:
         raise TensorError(f"two columns make the item {twice[0]!r}; rename one of them")
@@ -125,6 +129,14 @@ def _itemized(
     cells = Operand(frame, rows, kept, value).with_labels_checked()
     if validate and kept:
         cells = cells.guarded(lambda rows: _check_distinct(rows, cells.keys))
+    width = 2 * row_bytes([*(schema[dim] for dim in kept), pl.String, pl.Int64, pl.Int64])
+
+    def check_size(rows: pl.DataFrame) -> None:
+        advice = "a null makes a cell for each of its column's items, so drop or fill the nulls"
+        require_room("itemize", sum(rows.select(each).item() for each in n_cells), width, advice)
+
+    # Unless the check for repeats holds all the rows anyway, a lazy plan goes on streaming.
+    cells = cells.guarded(check_size, by_batch=not validate)
     long = cells.rows.unpivot(list(codes), index=cells.keys, value_name="code")
     joined = long.join(meanings, on="code", maintain_order="left_right" if cells.eager else None)
     return cells.result(joined, [*kept, item])

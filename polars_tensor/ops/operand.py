@@ -6,7 +6,7 @@ of the user's is taken for a pattern or meets a temporary, and operands still al
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, Literal
+from typing import Any, Generic, Literal
 
 import numpy as np
 import polars as pl
@@ -95,6 +95,15 @@ class Operand(Generic[Frame]):
 
     def with_rows(self, rows: pl.LazyFrame) -> "Operand[Frame]":
         return replace(self, rows=rows)
+
+    def reused(self, first: "Operand[Any] | None" = None) -> "Operand[Frame]":
+        """For rows that are used twice, since a lazy source may give them only once.
+
+        If the `first` operand is in memory, the work takes several queries, which share no cache.
+        """
+        if self.eager:
+            return self
+        return self.with_rows(self.collect().lazy() if first and first.eager else self.rows.cache())
 
     def collect(self) -> pl.DataFrame:
         return self.rows.collect(engine="in-memory" if self.eager else "auto")

@@ -23,6 +23,7 @@ from polars_tensor.ops.arithmetic import (
 )
 from polars_tensor.ops.elementwise import products, same_shape
 from polars_tensor.ops.operand import VALUE, AnyFrame, Names, Operand, name_list, read_valued
+from polars_tensor.ops.product_size import guarded_by_size
 
 
 def inner(
@@ -150,6 +151,9 @@ def compose(
         read_valued(factor, value, [n for n in named if n in schema_of(factor)] or None, validate)
         for factor in factors
     ]
+    cells[1:] = [
+        factor.reused(cells[0]) for factor in cells[1:]
+    ]  # each is counted, and then joined
     all_dims = [dim for factor in cells for dim in factor.dims]
     if shared := sorted({dim for dim in all_dims if all_dims.count(dim) > 1}):
         raise TensorError(
@@ -213,7 +217,7 @@ def mode_product(
     """Multiply each fibre along `dim` by a matrix or a vector.
 
     A sum is null if a null meets a cell that is present. A cosine is null if its fibre or its
-    vector holds a null.
+    vector holds a null. Refuses a result that cannot fit in memory.
 
     Parameters
     ----------
@@ -267,7 +271,7 @@ def contract(
     """Sum the products of two tensors over some shared dimensions.
 
     Other shared dimensions are aligned and kept. A sum is null if a null meets a cell that is
-    present.
+    present. Refuses a result that cannot fit in memory.
 
     Parameters
     ----------
@@ -308,11 +312,18 @@ def _with_floats(
     return read_valued(frame, value, [name for name in schema if name != value], validate)
 
 
+def _aligned(
+    left: Operand[Frame], right: Operand[Any], shared: Sequence[str], kept: Sequence[str]
+) -> tuple[Operand[Frame], Operand[Any]]:
+    """The operands with labels of one dtype, and guarded if the product can outgrow them."""
+    right = matched_to(left, right, shared)
+    return guarded_by_size(left, right, shared, kept) if right.others(shared) else (left, right)
+
+
 def _pairs(
     left: Operand[Any], right: Operand[Any], shared: Sequence[str], ordered: bool
 ) -> pl.LazyFrame:
-    matched = matched_to(left, right, shared).rows.rename({VALUE: OTHER})
-    return join(left, matched, keys(shared), "inner", ordered)
+    return join(left, right.rows.rename({VALUE: OTHER}), keys(shared), "inner", ordered)
 
 
 def contracted(
@@ -323,6 +334,7 @@ def contracted(
     # Streaming never holds them all, and a sort then gives the eager result its order.
     fans_out = bool(right.others(shared))
     ordered = left.eager and bool(kept) and not fans_out
+    left, right = _aligned(left, right, shared, kept)
     rows = sum_of_products(_pairs(left, right, shared, ordered), keys(kept), [left, right], ordered)
     if left.eager and fans_out:
         rows = rows.sort(keys(kept))
@@ -337,13 +349,18 @@ def _lengths(cells: Operand[Any], by: Sequence[str], name: str) -> pl.LazyFrame:
 def _cosines(left: Operand[Frame], right: Operand[Any], dim: str, kept: Sequence[str]) -> Frame:
     fibre, vector = left.others([dim]), right.others([dim])
     terms = pl.col(VALUE).cast(pl.Float64) * pl.col(OTHER).cast(pl.Float64)
-    dots = grouped(_pairs(left, right, [dim], left.eager), keys(kept), left.eager, dot=terms.sum())
+    left, right = left.reused(), right.reused(left)
+    lengths, ordered = _lengths(right, vector, "vector"), left.eager and not vector
+    left, right = _aligned(left, right, [dim], kept)
+    dots = grouped(_pairs(left, right, [dim], ordered), keys(kept), ordered, dot=terms.sum())
     # A fibre that meets no cell of a vector has the cosine 0. With a matrix, such rows would be a
     # dense result, so they stay absent.
     fibres = left.with_rows(_lengths(left, fibre, "fibre"))
     rows = join(fibres, dots, keys(fibre), "inner" if vector else "left")
-    rows = join(left.with_rows(rows), _lengths(right, vector, "vector"), keys(vector), "inner")
+    rows = join(left.with_rows(rows), lengths, keys(vector), "inner")
     scale = pl.col("fibre") * pl.col("vector")
     cosine = (pl.col("dot").fill_null(0.0) / scale).clip(-1.0, 1.0)
     rows = rows.with_columns(value=pl.when(scale == 0).then(0.0).otherwise(cosine))
-    return left.result(rows.sort(keys(kept)) if left.eager and vector else rows, kept)
+    return left.result(
+        rows.sort(keys(kept)) if left.eager and vector else rows, kept, streaming=bool(vector)
+    )

@@ -52,7 +52,7 @@ def normalize(
     if not on:
         raise TensorError("by must name at least one dimension")
     values = pl.col(VALUE)
-    cells = cells.with_rows(cells.rows.with_columns(values.cast(pl.Float64)))
+    cells = cells.with_rows(cells.rows.with_columns(values.cast(pl.Float64))).reused()
     groups = cells.rows.group_by(on)
     # The least term only matters if it is negative, and finding it by group costs a second pass.
     if may_be_negative(cells):

@@ -59,7 +59,7 @@ def reduce(
     >>> words.tensor.reduce("word", 2, seed=7).select("text", "word").rows()
     [(1, 0), (1, 1)]
     """
-    cells = read_valued(frame, value, dims, validate)
+    cells = read_valued(frame, value, dims, validate).reused()
     cells.dimension("dim", dim)
     size, seed = whole("size", size, 1), whole("seed", seed, 0)
     labels = cells.rows.select(key(dim)).unique(maintain_order=cells.eager)
@@ -125,12 +125,15 @@ def recover(
         original = labels.lazy().select(column(schema_of(labels), dim))
     else:
         original = label_series(dim, labels).alias(dim).to_frame().lazy()
-    distinct = read(original, None, [dim]).rows.unique()
+    distinct = read(original, None, [dim])
+    distinct = distinct.with_rows(distinct.rows.unique()).reused(cells)
 
     def inverse(found: pl.Series) -> Matrix:
         return np.linalg.pinv(_weights(found, size, seed)).T
 
-    return _transformed(cells.guarded(check, by_batch=True), dim, distinct, size, inverse, True)
+    return _transformed(
+        cells.guarded(check, by_batch=True), dim, distinct.rows, size, inverse, True
+    )
 
 
 def _weights(labels: pl.Series, size: int, seed: int) -> Matrix:
