@@ -1,4 +1,4 @@
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time
 from decimal import Decimal
 
 import polars as pl
@@ -65,7 +65,7 @@ GRIDS = {
     ),
     "days over a clock change": (
         zoned(NEW_YORK, (2024, 3, 10), (2024, 3, 12)),
-        timedelta(days=1),
+        "1d",
         [0, 2],
         3,
         zoned(NEW_YORK, (2024, 3, 11), (2024, 3, 13)),

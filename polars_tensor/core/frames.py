@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-from weakref import WeakValueDictionary
 
 import polars as pl
 
 from polars_tensor.core.model import Frame
 from polars_tensor.core.names import key, keys, keys_of, named, plain
-
-_live_work: WeakValueDictionary[str, Callable[..., object]] = WeakValueDictionary()
 
 
 def collect_columns(frame: pl.DataFrame | pl.LazyFrame, names: Sequence[str]) -> pl.DataFrame:
@@ -40,7 +37,6 @@ def on_all_rows(
     def node(rows: pl.DataFrame) -> pl.DataFrame:
         return named(work(named(rows, own)), keys(schema))
 
-    _live_work[tag := f"work {id(node)};"] = node
     # As a node of the plan, so that a plan which also reads `frame` computes it once, in one order.
     lazy = plain(frame, keys_of(own)).map_batches(
         node,
@@ -49,10 +45,4 @@ def on_all_rows(
         projection_pushdown=False,
         slice_pushdown=False,
     )
-    # Polars shows nobody a node's function, so a filter that keeps every row names this one.
-    return lazy.filter(pl.lit(tag) != "").rename({key(name): name for name in schema})
-
-
-def work_in(explained: str) -> list[Callable[..., object]]:
-    """What `on_all_rows` put into the plan of this text, which may read further frames."""
-    return [node for tag, node in list(_live_work.items()) if tag in explained]
+    return lazy.rename({key(name): name for name in schema})

@@ -16,9 +16,9 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from polars_tensor.core.errors import TensorError
+from polars_tensor.core.errors import GridError, TensorError
 from polars_tensor.core.parameters import exact, whole
-from polars_tensor.core.spelling import spell, spell_entry
+from polars_tensor.core.spelling import either, spell, spell_entry
 
 #: A number, a duration such as "1h" or "1mo", or "observed".
 StepLike = int | float | Decimal | str | timedelta
@@ -77,22 +77,24 @@ class Step(ABC):
         positions = self._positions(labels)
         if positions is None:
             strays = labels.alias("label").to_frame().filter(self.off_grid(pl.col("label")))
-            raise TensorError(
+            raise GridError(
                 f"dimension {self.dim!r} has the label {strays.to_series().sort()[0]}, which is "
-                f"off the grid of step {self.given or 1!r} through its other labels; "
-                + self._advice(labels)
+                f"off the grid of step {self.given or 1!r} through its other labels",
+                self._clock_change(labels) or self._advice(labels),
             )
         size = self.size(cast(int, positions.max()))
         if size > _MAX_POINTS:
-            raise TensorError(
-                f"the grid of dimension {self.dim!r} would have {size:,} points; use a larger step"
+            raise GridError(
+                f"the grid of dimension {self.dim!r} would have {size:,} points",
+                "use a larger step",
             )
         positions = positions.cast(pl.Int64)
         gaps = np.diff(np.sort(positions.to_numpy()))
         if self.given is None and gaps.any() and not (gaps == 1).any():
-            raise TensorError(
+            raise GridError(
                 f"no two labels of dimension {self.dim!r} are one default step apart, so most of "
-                f"its grid would be empty; {self._advice(labels)}"
+                "its grid would be empty",
+                self._advice(labels),
             )
         return positions, size
 
@@ -102,6 +104,27 @@ class Step(ABC):
         if frame.select(self.off_grid(label).any()).item():
             return None
         return frame.select(self.position(label)).to_series()
+
+    def _clock_change(self, labels: pl.Series) -> str | None:
+        """The advice for a step of elapsed time, if the labels' clocks changed along the way."""
+        if self.given is None or not has_time_zone(self.dtype):
+            return None
+        days, rest = divmod(parse_duration("a step", self.given)[2], DAY)
+        offsets = labels.dt.base_utc_offset() + labels.dt.dst_offset()
+        if not (days or rest) or offsets.n_unique() == 1:
+            return None
+        if days and not rest:
+            advice = f"pass {spell('step', {self.dim: f'{days}d'})}"
+        else:
+            how = either(", as with dt.replace_time_zone(None),", "")
+            advice = (
+                f"drop the time zone{how} before any rounding; or, if no point is missing, pass "
+                + spell("step", {self.dim: OBSERVED})
+            )
+        return (
+            "that step is elapsed time, and the labels span a clock change. To count on the wall "
+            f"clock, {advice}"
+        )
 
     def _advice(self, labels: pl.Series) -> str:
         if spacing := spacing_of(labels.unique().sort()):
@@ -333,16 +356,20 @@ def _decimal_step(dim: str, dtype: pl.DataType, step: StepLike) -> Step:
     return _Decimals(dim, dtype, step, _checked(parameter, int(stride)), scale)
 
 
+def has_time_zone(dtype: pl.DataType | None) -> bool:
+    """Only then can a day on the wall clock differ from 24 hours."""
+    return isinstance(dtype, pl.Datetime) and dtype.time_zone is not None
+
+
 def tick_of(dtype: pl.DataType) -> int:
     """The nanoseconds in one unit of a temporal dtype's physical integers."""
     return DAY if dtype == pl.Date else _NANOSECONDS[getattr(dtype, "time_unit", "ns")]
 
 
 def parse_duration(parameter: str, step: StepLike) -> tuple[int, int, int]:
-    """A duration's months, days and nanoseconds."""
+    """A duration's months, days and nanoseconds. A `timedelta` is elapsed time, so has no days."""
     if isinstance(step, timedelta) and step > timedelta(0):
-        nanoseconds = step // timedelta(microseconds=1) * 1000
-        return (0, 0, nanoseconds) if nanoseconds % DAY else (0, step.days, 0)
+        return 0, 0, step // timedelta(microseconds=1) * 1000
     if isinstance(step, str) and re.fullmatch(f"(?:{_DURATION_PART})+", step):
         parts = re.findall(_DURATION_PART, step)
         months, days, nanoseconds = (
@@ -359,8 +386,7 @@ def parse_duration(parameter: str, step: StepLike) -> tuple[int, int, int]:
 def _temporal_step(dim: str, dtype: pl.DataType, step: StepLike) -> Step:
     parameter = spell_entry("step", dim)
     months, days, nanoseconds = parse_duration(parameter, step)
-    zoned = isinstance(dtype, pl.Datetime) and dtype.time_zone is not None
-    if months or (days and zoned):
+    if months or (days and has_time_zone(dtype)):
         if nanoseconds or (months and days) or dtype in (pl.Time, pl.Duration):
             raise TensorError(f"{parameter} is {step!r}, which is no regular step for {dtype}")
         return _Calendar(dim, dtype, step, _checked(parameter, months or days, 2**40), months > 0)
@@ -380,22 +406,26 @@ def as_number(given: object) -> Fraction | None:
         return None
 
 
-def as_text(given: StepLike) -> str:
-    """A step or length as text that means the same."""
+def as_text(given: StepLike, dtype: pl.DataType | None = None) -> str:
+    """A step or length as text that means the same for labels of this dtype, or else of any."""
     if given == timedelta(0) or re.fullmatch(f"(?:(?=0+[a-z]){_DURATION_PART})+", str(given)):
         return "0"
-    if isinstance(given, timedelta):
-        return _duration_text(*parse_duration("a length of time", given))
-    return str(given)
+    if not isinstance(given, timedelta):
+        return str(given)
+    *_, nanoseconds = parse_duration("a length of time", given)
+    if dtype is None or has_time_zone(dtype) or nanoseconds % DAY:
+        return _duration_text(0, 0, nanoseconds)
+    return _duration_text(0, given.days, 0)
 
 
-def same_length(a: StepLike, b: StepLike) -> bool:
-    """Whether two steps or lengths differ at most in their spelling."""
+def same_length(a: StepLike, b: StepLike, dtype: pl.DataType | None) -> bool:
+    """Whether two steps or lengths differ at most in their spelling, for labels of this dtype."""
 
     def meaning(text: str) -> object:
-        if re.fullmatch(f"(?:{_DURATION_PART})+", text):
-            return parse_duration("a duration", text)
-        return text if (number := as_number(text)) is None else number
+        if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
+            return text if (number := as_number(text)) is None else number
+        months, days, nanoseconds = parse_duration("a duration", text)
+        return months, days * has_time_zone(dtype), days * DAY + nanoseconds
 
     return meaning(as_text(a)) == meaning(as_text(b))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from polars_tensor.core.errors import SearchStopped
+from polars_tensor.core.errors import ResultTooLarge
 from polars_tensor.core.memory import result_budget
 from polars_tensor.kernel.problem import Problem
 
@@ -25,7 +25,7 @@ class Selection:
             self._unselected = 0
             # The rows may double before the next look, and selecting copies them.
             if 4 * self._parts[0].estimated_size() > result_budget():
-                raise SearchStopped("the best rows would not fit in memory; ask for fewer")
+                raise ResultTooLarge("the best rows would not fit in memory; ask for fewer")
 
     def candidates(self) -> pl.DataFrame | None:
         return self._problem.select(pl.concat(self._parts)) if self._parts else None

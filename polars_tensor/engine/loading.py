@@ -1,7 +1,8 @@
 """Reading the rows that a query needs, a few segments at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -10,10 +11,12 @@ from polars_tensor.core.control import Control
 from polars_tensor.core.frames import collect_columns
 from polars_tensor.core.memory import result_budget, row_bytes
 from polars_tensor.core.model import check_labels
-from polars_tensor.core.names import keys, keys_of, named, plain
+from polars_tensor.core.names import key, keys, keys_of, named, plain
 from polars_tensor.engine.query import Query
 from polars_tensor.engine.reading import collect
+from polars_tensor.engine.rereading import LargeInput, held_if_small
 from polars_tensor.engine.thinning import thinned
+from polars_tensor.kernel.arrow import detached
 from polars_tensor.kernel.problem import Problem
 
 #: Sorting and encoding hold about this many copies of the rows at once.
@@ -51,8 +54,7 @@ def segments(
     if not per:
         yield Segment(pl.DataFrame(), load(frame, query, control, thin=thin))
         return
-    for part in _parts_that_fit(frame, query, control):
-        rows = load(part, query, control)
+    for rows in _parts_that_fit(frame, query, control):
         check_labels(rows, per)
         by_key = plain(rows, keys_of(rows.columns))
         ordered = collect(by_key.sort(keys(per), maintain_order=True), control).rechunk()
@@ -65,22 +67,35 @@ def segments(
 
 def _parts_that_fit(
     frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control
-) -> Iterator[pl.DataFrame | pl.LazyFrame]:
-    """A lazy input is counted, and then read once for each run of segments that fits in memory."""
+) -> Iterator[pl.DataFrame]:
+    """The rows of all segments, or if those cannot be held, of one run of them after another."""
     if isinstance(frame, pl.DataFrame):
-        yield frame
+        yield load(frame, query, control)
         return
     names, per = [*query.segmenting, *query.layout.columns], keys(query.segmenting)
-    rows = plain(frame, keys_of(names))
-    sizes = collect(rows.group_by(per).len().sort(per), control)
-    most = max(result_budget() // (_COPIES * row_bytes(query.input[n] for n in names)), 1)
-    runs = sizes.drop_in_place("len").to_numpy().cumsum(dtype=np.int64) // most
-    if not runs.any():
-        yield frame
+    value = None if query.layout.value is None else key(query.layout.value)
+    most_bytes = result_budget() // _COPIES
+    rows = held_if_small(plain(frame, keys_of(names)), value, most_bytes, control)
+    if isinstance(rows, pl.DataFrame):
+        yield named(rows, names)
         return
+    counts = _from_each_batch(rows, lambda batch: batch.group_by(per).len())
+    sizes = counts.group_by(per).agg(pl.col("len").cast(pl.Int64).sum()).sort(per)
+    most_rows = max(most_bytes // row_bytes(rows.sample.dtypes), 1)
+    runs = sizes.drop_in_place("len").to_numpy().cumsum() // most_rows
     for run in np.unique(runs):
-        part = rows.join(sizes.filter(runs == run).lazy(), per, "semi", nulls_equal=True)
-        yield part.rename(dict(zip(keys(names), names, strict=True)))
+        wanted = sizes.filter(runs == run)
+        keep = partial(pl.DataFrame.join, other=wanted, on=per, how="semi", nulls_equal=True)
+        yield named(_from_each_batch(rows, keep), names)
+
+
+def _from_each_batch(
+    rows: LargeInput, reduce: Callable[[pl.DataFrame], pl.DataFrame]
+) -> pl.DataFrame:
+    parts: list[pl.DataFrame] = []
+    # A text that is kept would otherwise hold on to all the texts of its batch.
+    rows.each_batch(lambda batch: parts.append(pl.DataFrame(list(map(detached, reduce(batch))))))
+    return pl.concat(parts)
 
 
 def prepare(frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control) -> Problem:

@@ -125,6 +125,10 @@ class Query(ABC):
         """A segment's rows in parts, which may be empty, for a miner that runs several searches."""
         return None
 
+    def for_first(self, n_rows: int) -> Self:
+        """A query whose answer starts with the same `n_rows`, and which may find them sooner."""
+        return self
+
     def sieve(self) -> Sieve | None:
         """Which rows of a large lazy input need not be loaded, if the miner can tell."""
         return None

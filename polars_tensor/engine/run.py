@@ -1,6 +1,6 @@
 """Running a query: to a DataFrame now, or to a LazyFrame that streams."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -15,6 +15,10 @@ from polars_tensor.engine.streaming import Delivery
 
 #: A lazy result up to this size comes in a DataFrame's order, so that its row numbers hold.
 SORTED_BYTES = 256 << 20
+
+#: To count a source's rows, Polars reads its narrowest column. This one is there to be that column,
+#: so that counting can be told from reading a column of numbers, which must come in order.
+_COUNTED = "counted"
 
 
 def run(frame: Frame, query: Query) -> Frame:
@@ -44,34 +48,34 @@ def collect(frame: pl.DataFrame | pl.LazyFrame, query: Query) -> pl.DataFrame:
                 check_memory()
     except SearchStopped as stopped:
         cause = stopped
-        raise SearchStopped(str(cause), lambda: stacked(cause.partial)) from None
+        raise type(cause)(str(cause), lambda: stacked(cause.partial)) from None
     return stacked()
 
 
 def _scan(frame: pl.LazyFrame, query: Query) -> pl.LazyFrame:
     schema = query.result_schema
     keys = keys_of(schema)
-    lists = [keys[name] for name, dtype in query.schema.items() if isinstance(dtype, pl.List)]
 
     def source(
         columns: list[str] | None, predicate: pl.Expr | None, n_rows: int | None, _: int | None
     ) -> Iterator[pl.DataFrame]:
-        unread = [n for n, name in enumerate(lists) if columns is not None and name not in columns]
-        unread = [] if query.numbers_need_lists else unread
-        no_lists = len(unread) == len(lists) > 0
-        sort = n_rows is None and not no_lists
-        delivery = Delivery(sort, SORTED_BYTES if sort else 0, unread, no_lists)
+        read = [name for name in query.schema if columns is None or keys[name] in columns]
+        asked = query if n_rows is None or not read else query.for_first(max(n_rows, 1))
         check_memory = growth_guard()
-        batches = answer(frame, query, query.control.started(), delivery)
+        batches = answer(frame, asked, query.control.started(), _delivery(query, read))
         try:
             for batch in batches:
                 check_memory()
                 part = named(batch if n_rows is None else batch.head(n_rows), keys.values())
                 if n_rows is not None and (n_rows := n_rows - part.height) == 0:
                     batches.close()  # now, since Polars may keep this generator long after
+                part = part.select(pl.lit(True).alias(_COUNTED), pl.all())
                 if predicate is not None:
                     part = part.filter(predicate)
-                yield part if columns is None else part.select(columns)
+                if columns is None:
+                    yield part
+                else:  # a selection of no columns would have no rows either
+                    yield part.select(columns) if columns else part.drop(part.columns)
         except SearchStopped as stopped:
             raise SearchStopped(str(stopped)) from None
         finally:
@@ -83,6 +87,24 @@ def _scan(frame: pl.LazyFrame, query: Query) -> pl.LazyFrame:
 
     # A pure source that a plan uses twice runs once, so both uses see the rows in one order.
     scan = register_io_source(
-        source, schema={keys[n]: schema[n] for n in schema}, is_pure=True, explain_name=query.noun
+        source,
+        schema={_COUNTED: pl.Boolean} | {keys[name]: dtype for name, dtype in schema.items()},
+        is_pure=True,
+        explain_name=query.noun,
     )
-    return scan.rename({key: name for name, key in keys.items()})
+    return scan.drop(_COUNTED).rename({key: name for name, key in keys.items()})
+
+
+def _delivery(query: Query, read: Collection[str]) -> Delivery:
+    """What the search must hand over to a plan that reads these of its columns.
+
+    Rows are sorted by their lists, so the kernel writes those even if no one reads them. Only a
+    plan that reads no column at all, and so just counts, cannot tell one order from another.
+    """
+    lists = [name for name, dtype in query.schema.items() if isinstance(dtype, pl.List)]
+    unread = [n for n, name in enumerate(lists) if name not in read]
+    if query.numbers_need_lists:
+        unread = []
+    if read:
+        return Delivery(ordered=True, stream_past=SORTED_BYTES, unread=unread)
+    return Delivery(unread=unread, no_lists=bool(unread))

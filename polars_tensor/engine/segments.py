@@ -64,7 +64,8 @@ def _parts(
             except SearchStopped as stopped:
                 raise _labelled(stopped, query, labels) from None
             except TensorError as error:
-                raise TensorError(f"{where_in(labels)}{error}") from error.__cause__
+                error.args = (f"{where_in(labels)}{error}",)
+                raise
 
 
 def runs(each: Iterator[Segment], are_many: bool) -> Iterator[list[Segment]]:
@@ -104,7 +105,7 @@ def _labelled(stopped: SearchStopped, query: Query, labels: pl.DataFrame) -> Sea
         rows = stopped.partial
         return query.result(query.schema.to_frame() if rows is None else rows, labels)
 
-    return SearchStopped(f"{where_in(labels)}{stopped}", partial)
+    return type(stopped)(f"{where_in(labels)}{stopped}", partial)
 
 
 def where_in(labels: pl.DataFrame) -> str:

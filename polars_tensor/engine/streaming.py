@@ -61,7 +61,7 @@ def stream(
             rest = best.rows()
             if options["ordered"]:  # its rows stay in the kernel until they are wanted
                 rest = _decoded(problem, batches, stack.pop_all())
-            raise SearchStopped(str(stopped), lambda: pl.concat([empty, *rest])) from None
+            raise type(stopped)(str(stopped), lambda: pl.concat([empty, *rest])) from None
     yield from best.rows()
 
 

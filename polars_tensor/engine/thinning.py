@@ -5,72 +5,43 @@ the rows whose labels had enough, and sums again in case those are still too man
 true rows of the input, bad ones included, so the miner finds the same answer or the same fault.
 """
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import polars as pl
 
 from polars_tensor.core.control import Control
-from polars_tensor.core.errors import TensorError
-from polars_tensor.core.memory import row_bytes
+from polars_tensor.core.memory import result_budget, row_bytes
 from polars_tensor.core.model import Layout
 from polars_tensor.core.names import key, keys
-from polars_tensor.engine.reading import collect, each_batch
+from polars_tensor.engine.rereading import LargeInput, held_if_small, joint_hash
 from polars_tensor.engine.sieve import Sieve
 from polars_tensor.kernel.arrow import detached
 from polars_tensor.kernel.sketches import CellFilter, Flags, Hashes, Tally
 
-#: An input up to this size is read once, as it is.
-SMALL_BYTES = 256 << 20
+#: An input up to this size is read once, as it is, unless memory is short.
+SMALL_BYTES = 512 << 20
 #: Of a far larger one, so many bytes for each row may survive: as much as a tally takes.
 _BYTES_KEPT_A_ROW = 2
 #: Another pass is made only if the last one kept less than this share of what it could have.
 _WORTH_A_PASS = 0.75
 _SLOTS_A_LABEL = 4
-_SAMPLE_ROWS = 1 << 20
-_ODD = 0x9E3779B97F4A7C15
-
-#: The node nearest to a plan's result that reads, joins or holds rows.
-_TRUNK = re.compile(
-    r'^\s*(?:(AGGREGATE|SORT BY|UNIQUE|OPAQUE_PYTHON|DF \[")|.*(?:JOIN|SCAN))', re.M
-)
-
-
-class _GiveUp(Exception):
-    """The input must be loaded whole."""
 
 
 def thinned(rows: pl.LazyFrame, layout: Layout, sieve: Sieve, control: Control) -> pl.DataFrame:
     """Rows that give the same answer as all of them, in the columns of the layout by their keys."""
-    trunk = _TRUNK.search(rows.explain())
-    if trunk and trunk[1]:  # the plan holds all the rows itself, so passes would save nothing
-        return collect(rows, control)
-    width = row_bytes(layout.schema[name] for name in layout.columns)
-    head = collect(rows.head(SMALL_BYTES // width + 1), control)
-    if head.height <= SMALL_BYTES // width:
-        return head
-    sample = head.head(_SAMPLE_ROWS)
-    del head
-    if sieve.needs or sample.select((sieve.weight > 0).mean()).item() < _WORTH_A_PASS:
-        n_rows = collect(rows.select(pl.len()), control).item()
-        passes = _Passes(rows, layout, sieve, control, sample, n_rows)
-        del sample
-        try:
-            return passes.survivors(max(SMALL_BYTES, _BYTES_KEPT_A_ROW * n_rows) // width)
-        except _GiveUp:
-            del passes
-    return _not_used_up(collect(rows, control))
 
+    def can_drop_rows(sample: pl.DataFrame) -> bool:
+        return bool(sieve.needs or sample.select((sieve.weight > 0).mean()).item() < _WORTH_A_PASS)
 
-def _not_used_up(rows: pl.DataFrame) -> pl.DataFrame:
-    if rows.is_empty():
-        raise TensorError(
-            "a large lazy input is read several times, but this one gave its rows only once; "
-            "collect it, or write it to a file and scan that"
-        )
-    return rows
+    value = None if layout.value is None else key(layout.value)
+    small = min(SMALL_BYTES, result_budget() // 4)
+    found = held_if_small(rows, value, small, control, can_drop_rows)
+    if isinstance(found, pl.DataFrame):
+        return found
+    most_bytes = max(small // 2, _BYTES_KEPT_A_ROW * found.n_rows)
+    return _Passes(found, layout, sieve).survivors(most_bytes // row_bytes(found.sample.dtypes))
 
 
 def _hash_of(dim: str) -> pl.Expr:
@@ -80,9 +51,7 @@ def _hash_of(dim: str) -> pl.Expr:
 def _joint_hash(dims: Sequence[str], alike: Sequence[str] = ()) -> pl.Expr:
     """Labels may change places among the dimensions that are `alike`."""
     places = [dims.index(alike[0] if dim in alike else dim) for dim in dims]
-    factors = (pl.lit(pow(_ODD, place, 2**64), pl.UInt64) for place in places)
-    terms = [_hash_of(dim) * factor for dim, factor in zip(dims, factors, strict=True)]
-    return sum(terms[1:], terms[0])
+    return joint_hash([_hash_of(dim) for dim in dims], places)
 
 
 def _hashes(batch: pl.DataFrame, name: str) -> Hashes:
@@ -90,16 +59,8 @@ def _hashes(batch: pl.DataFrame, name: str) -> Hashes:
 
 
 class _Passes:
-    def __init__(
-        self,
-        rows: pl.LazyFrame,
-        layout: Layout,
-        sieve: Sieve,
-        control: Control,
-        sample: pl.DataFrame,
-        n_rows: int,
-    ) -> None:
-        self._sieve, self._control, self._n_rows = sieve, control, n_rows
+    def __init__(self, rows: LargeInput, layout: Layout, sieve: Sieve) -> None:
+        self._rows, self._sieve, self._n_rows = rows, sieve, rows.n_rows
         self._columns = keys(layout.columns)
         self._may_repeat = layout.value is None
         self._faults = [*(_is_missing(d, layout.schema[d]) for d in layout.dims), *sieve.faults]
@@ -110,29 +71,35 @@ class _Passes:
         derived["cell"] = derived["link"] if sieve.undirected else _joint_hash(dims)
         if sieve.points:
             derived["point"] = _joint_hash(sieve.points)
-        self._plan = rows.with_columns(hashes).with_columns(**derived)
-        sample = sample.with_columns(hashes).with_columns(**derived)
+
+        def with_hashes(plan: pl.LazyFrame) -> pl.LazyFrame:
+            return plan.with_columns(hashes).with_columns(**derived)
+
+        self._with_hashes = with_hashes
+        sample = with_hashes(rows.sample.lazy()).collect()
 
         def slots(name: str) -> int:
             share = sample[name].n_unique() / sample.height
-            return int(min(_SLOTS_A_LABEL * share, 1) * n_rows) + 1
+            return int(min(_SLOTS_A_LABEL * share, 1) * rows.n_rows) + 1
 
         self._tallies = [(need, Tally(slots(f"hash {need.dims[0]}"))) for need in sieve.needs]
         self._points = Tally(slots("point")) if sieve.points else None
-        self._fingerprint: tuple[int, int] | None = None
 
     def survivors(self, most_rows: int) -> pl.DataFrame:
         suspects = self._first_pass()
         n_points = self._points.n_labels if self._points else 0
         self._points = None
         self._widen_crowded_tallies()
-        plan = self._plan.with_columns(faulty=pl.any_horizontal(self._faults))
+        faulty = pl.any_horizontal(self._faults)
         share, hopeless = 1.0, _WORTH_A_PASS
         while True:
             for need, tally in self._tallies:
                 tally.end_round(need.least(n_points))
             held = _Held(self._sieve.witnesses, most_rows, hopeless)
-            self._run(plan, partial(self._sift, suspects, held))
+            self._rows.each_batch(
+                partial(self._sift, suspects, held),
+                lambda plan: self._with_hashes(plan).with_columns(faulty=faulty),
+            )
             if held.is_whole:
                 self._tallies.clear()
                 return held.rows()
@@ -149,28 +116,13 @@ class _Passes:
         ]
         if wanted != sizes:
             self._tallies = list(zip(self._sieve.needs, map(Tally, wanted), strict=True))
-            self._run(self._plan.drop(self._columns), partial(self._survey, None, []))
-
-    def _run(self, plan: pl.LazyFrame, take: Callable[[pl.DataFrame], None]) -> None:
-        n_rows = total = 0
-
-        def fingerprinted(batch: pl.DataFrame) -> None:
-            nonlocal n_rows, total
-            n_rows += batch.height
-            total += int(_hashes(batch, "cell").dot(batch["weight"].to_numpy() + np.uint64(1)))
-            take(batch)
-
-        each_batch(plan, fingerprinted, self._control)
-        # A plan that samples, or a file that is being written, gives other rows each time.
-        if not n_rows or self._fingerprint not in (None, (n_rows, total % 2**64)):
-            raise _GiveUp
-        self._fingerprint = n_rows, total % 2**64
+            self._rows.each_batch(partial(self._survey, None, []), self._with_hashes)
 
     def _first_pass(self) -> CellFilter | None:
         """Gives the links that may be listed twice, if that is a fault."""
         seen = None if self._may_repeat else CellFilter(self._n_rows)
         found: list[Hashes] = []
-        self._run(self._plan.drop(self._columns), partial(self._survey, seen, found))
+        self._rows.each_batch(partial(self._survey, seen, found), self._with_hashes)
         if seen is None:
             return None
         del seen

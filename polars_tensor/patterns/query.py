@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -77,6 +78,9 @@ class PatternsQuery(DegreesQuery):
     @property
     def numbers_need_lists(self) -> bool:
         return self.skips_unknown
+
+    def for_first(self, n_rows: int) -> Self:
+        return replace(self, top_k=n_rows) if self.top_k is None and not self.skyline else self
 
     def sieve(self) -> Sieve | None:
         return patterns_sieve(self, self.limits)

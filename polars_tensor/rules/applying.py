@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.core.control import Control
-from polars_tensor.core.errors import SearchStopped, TensorError, notify
+from polars_tensor.core.errors import GridError, ResultTooLarge, SearchStopped, TensorError, notify
 from polars_tensor.core.frames import collect_columns
 from polars_tensor.core.grid import StepLike
 from polars_tensor.core.matching import convert, positions_in, require_comparable
@@ -143,14 +143,15 @@ class AppliedQuery(EventsQuery):
         stack = self.stack
         remembering = [SETTINGS] * (SETTINGS in stack.rules)
         kinds, firsts = distinct_rows(stack.rules, remembering)
-        readings = [self.reading.of_row(stack.rules, int(row)) for row in firsts]
+        readings = [self.reading.of_row(stack.rules, int(row), self.source) for row in firsts]
         try:
             ways = [(self._space(reading), reading.unknown != "miss") for reading in readings]
         except TensorError as error:
+            dtypes = {dim: self.source[dim] for dim in (*self.grid, *self.time_names)}
             raise TensorError(
-                f"the data do not fit how the rules were mined: {str(error).partition(';')[0]}; "
+                f"the data's {dtypes} does not fit the lengths that the rules were mined with; "
                 "give that column the dtype that it had then"
-            ) from None
+            ) from error
         if any(space.groups != self.outline.groups for space, _ in ways):
             raise TensorError(f"only some rules were mined {spell('within')}; pass those apart")
         labels = self._labels.rows() if self.segmenting else [()] * len(stack.members)
@@ -172,18 +173,18 @@ class AppliedQuery(EventsQuery):
             )
         try:
             found = collect(data, query) if stack.rules.height else query.result_schema.to_frame()
+        except ResultTooLarge:
+            raise SearchStopped(f"the result would not fit in memory; {self.advice}") from None
         except SearchStopped as stopped:
-            raise SearchStopped(_advised(stopped, "memory", self.advice)) from None
-        except TensorError as error:
-            if not self.grid:
-                raise
+            raise SearchStopped(str(stopped)) from None  # its partial rows are not the tool's
+        except GridError as error:
             advice = (
                 "the rules' offsets count the steps of their mining, so put the labels on those"
             )
             if SETTINGS not in rules:
                 default = spell("step", {self.grid[0]: 1})
                 advice += f", and give that {spell('step')}, which is {default} if it had none"
-            raise TensorError(_advised(error, " grid ", advice)) from None
+            raise TensorError(str(error).removesuffix(error.advice) + advice) from None
         matched = found["n_antecedent"].sum() if "n_antecedent" in self.schema else found.height
         if stack.rules.height and not matched:
             self._notice_strangers(data, stack)
@@ -191,6 +192,8 @@ class AppliedQuery(EventsQuery):
 
     def _notice_strangers(self, data: pl.DataFrame | pl.LazyFrame, stack: Stack) -> None:
         """Say so if the data have none of the rules' items or segments, which is rarely meant."""
+        if self.data.lazy().head(1).collect().is_empty():  # as a stream is, once it has been read
+            return
         items = column(data.collect_schema(), self.item).alias("item")
         items = items.explode() if self.outline.has_lists else items
         theirs = data.lazy().select(items.drop_nulls().unique()).collect()
@@ -278,9 +281,3 @@ class AppliedQuery(EventsQuery):
 
 def _key(labels: pl.DataFrame) -> str:
     return repr(labels.row(0) if labels.width else ())
-
-
-def _advised(error: Exception, topic: str, advice: str) -> str:
-    """The miners' advice on this topic would mislead someone who has the rules already."""
-    fault = str(error).partition(";")[0]
-    return f"{fault}; {advice}" if topic in fault else str(error)

@@ -12,7 +12,15 @@ import numpy.typing as npt
 import polars as pl
 
 from polars_tensor.core.errors import TensorError
-from polars_tensor.core.grid import DAY, StepLike, as_number, as_text, parse_duration, tick_of
+from polars_tensor.core.grid import (
+    DAY,
+    StepLike,
+    as_number,
+    as_text,
+    has_time_zone,
+    parse_duration,
+    tick_of,
+)
 from polars_tensor.core.parameters import by_dimension, exact
 from polars_tensor.core.spelling import either, spell, spell_entry, with_flag
 from polars_tensor.kernel.events import Integers
@@ -28,8 +36,8 @@ _LONGEST_DAYS = 100 * 12 * 31  # so that moving a time does not leave the calend
 class _Length:
     #: In the labels' own units; for temporal ones, in their physical integers.
     amount: Fraction
-    #: Polars' name for it, if it depends on the calendar: months, or the days of a time zone.
-    on_calendar: str | None = None
+    #: Its months, days and nanoseconds, if it has months, or the days of a time zone.
+    on_calendar: tuple[int, int, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -80,7 +88,7 @@ class Period:
         """The last label within reach of each time; null if the dtype cannot hold it."""
         ticks, unit = self._ticks(times)
         if self.within.on_calendar:
-            return times.dt.offset_by(self.within.on_calendar)
+            return _moved(times, self.within.on_calendar, 1)
         ends = _plus(ticks, min(math.floor(self.within.amount / unit), 2**126))
         if times.dtype.is_float() or times.dtype.is_decimal():
             text = ends.cast(pl.String) + f"e{round(math.log10(unit))}"
@@ -113,7 +121,7 @@ class Period:
             raise TensorError(f"the times in {self.dim!r} are too large; subtract the first one")
         distance = sign * min(length.amount / unit, last - first + 1)
         if length.on_calendar:
-            moved = times.dt.offset_by("-" * (sign < 0) + length.on_calendar).to_physical()
+            moved = _moved(times, length.on_calendar, sign).to_physical()
             if (moved < ticks if sign > 0 else moved > ticks).any():
                 raise TensorError(
                     f"a time in {self.dim!r} is too near the end of the range of {times.dtype}; "
@@ -149,11 +157,37 @@ def _length(parameter: str, dtype: pl.DataType, given: StepLike) -> _Length:
         raise TensorError(f"{parameter} is {given!r}, but labels of dtype {dtype} have no months")
     amount = Fraction((31 * months + days) * DAY + nanoseconds, tick_of(dtype))
     # As in Polars' own durations, "1d" is a day on the wall clock, and "24h" is 24 hours.
-    if not (months or (days and getattr(dtype, "time_zone", None))):
+    if not (months or (days and has_time_zone(dtype))):
         return _Length(amount)
     if amount * tick_of(dtype) > _LONGEST_DAYS * DAY:
         raise TensorError(f"{parameter} is {given!r}, which is too long; the limit is 100 years")
-    return _Length(amount, f"{months}mo{days}d{nanoseconds}ns")
+    return _Length(amount, (months, days, nanoseconds))
+
+
+def _moved(times: pl.Series, length: tuple[int, int, int], sign: int) -> pl.Series:
+    """Each time so many months and days later on its wall clock, or earlier; then the rest.
+
+    This is Polars' `offset_by`, which raises where a zone changed its clocks other than for summer.
+    """
+    months, days, nanoseconds = length
+    minus = "-" * (sign < 0)
+    if not isinstance(times.dtype, pl.Datetime) or not (zone := times.dtype.time_zone):
+        return times.dt.offset_by(f"{minus}{months}mo{days}d{nanoseconds}ns")
+
+    def in_zone(clock: pl.Series) -> pl.Series:
+        # Of an hour that comes twice, the one that is met first.
+        nearer: Any = "earliest" if sign > 0 else "latest"
+        return clock.dt.replace_time_zone(zone, ambiguous=nearer, non_existent="null")
+
+    clock = times.dt.replace_time_zone(None).dt.offset_by(f"{minus}{months}mo{days}d")
+    moved = in_zone(clock)
+    if moved.has_nulls():
+        # A time that the clocks skipped is 24 hours short of the same time one day further on.
+        # Where a whole day was skipped that gains nothing, so the next day stands in for it.
+        day = sign * timedelta(days=1)
+        further = in_zone(clock + day)
+        moved = moved.fill_null(further.zip_with(further - day == times, further - day))
+    return moved.dt.offset_by(f"{minus}{nanoseconds}ns")
 
 
 def _plus(ticks: pl.Series, distance: int) -> pl.Series:

@@ -1,8 +1,9 @@
 """The checked parameters of a search for itemsets or rules."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import numpy.typing as npt
@@ -65,7 +66,7 @@ class _FrequentQuery(EventsQuery):
     def settings(self) -> Settings:
         # Even the default is kept if it is given as a duration, since that names the offsets' unit.
         steps = {
-            step.dim: as_text(step.given)
+            step.dim: as_text(step.given, step.dtype)
             for step in self.space.steps
             if step.given is not None and not (step.is_default and as_number(step.given))
         }
@@ -118,6 +119,9 @@ class ItemsetsQuery(_FrequentQuery):
             min_length=self.min_length,
             max_length=self.max_length,
         )
+
+    def for_first(self, n_rows: int) -> Self:
+        return replace(self, top_k=n_rows) if self.top_k is None else self
 
     def sieve(self) -> Sieve | None:
         return events_sieve(self.space, self.thresholds, names_items=False)
@@ -176,7 +180,8 @@ class RulesQuery(_FrequentQuery):
         if period := self.space.period:
             for name, length in (("within", period.within), ("history", period.history)):
                 if length.amount:
-                    settings[name] = {period.dim: as_text(getattr(self, name)[period.dim])}
+                    given = getattr(self, name)[period.dim]
+                    settings[name] = {period.dim: as_text(given, self.source[period.dim])}
         return settings | ({"unknown": "miss"} if self.unknown == "miss" else {})
 
     @cached_property
@@ -220,6 +225,9 @@ class RulesQuery(_FrequentQuery):
     def _longest_consequent(self) -> int | None:
         given = self.max_consequent
         return None if given is None else whole("max_consequent", given, 1)
+
+    def for_first(self, n_rows: int) -> Self:
+        return replace(self, top_k=n_rows, by="count") if self.top_k is None else self
 
     def sieve(self) -> Sieve | None:
         if self._chance:  # rare items count in the sizes of baskets

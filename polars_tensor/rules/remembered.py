@@ -57,7 +57,7 @@ class Reading:
             unknown,
         )
 
-    def of_row(self, result: pl.DataFrame, row: int) -> "Reading":
+    def of_row(self, result: pl.DataFrame, row: int, data: pl.Schema | None = None) -> "Reading":
         """The settings of one row. Raises if the caller's contradict them."""
         mined: dict[str, Any] | None = result[SETTINGS][row] if SETTINGS in result else None
         if mined is None:
@@ -66,9 +66,9 @@ class Reading:
         for name, defaults in _DEFAULTS.items():
             own = {dim: text for dim, text in (mined.get(name) or {}).items() if text is not None}
             for dim, given in getattr(self, name).items():
-                if not any(
-                    same_length(given, it) for it in ([own[dim]] if dim in own else defaults)
-                ):
+                dtype = data.get(dim) if data else None
+                allowed = [own[dim]] if dim in own else defaults
+                if not any(same_length(given, length, dtype) for length in allowed):
                     raise contradiction(name, {dim: given}, {dim: own[dim]} if dim in own else None)
             lengths[name] = own
         unknown = mined.get("unknown") or "skip"

@@ -21,6 +21,7 @@ from polars_tensor.rules.period import Lengths
 from polars_tensor.rules.remembered import Reading
 from polars_tensor.rules.stack import distinct_rows, members_of
 from polars_tensor.rules.table import SIDES, item_dtype, rules_schema, side_fields, starts_of
+from polars_tensor.subgroups.text import figure_columns, with_subgroups_text
 
 #: Shortest first.
 _UNITS = {
@@ -47,11 +48,12 @@ def with_text(
     name: str = "text",
     per: str | Sequence[str] | None = None,
 ) -> Frame:
-    """Add a column that spells out each rule, itemset or hotspot.
+    """Add a column that spells out each rule, itemset, hotspot or subgroup.
 
     Items come in the order of their offsets, which count from the earliest item. A dimension named
     for a unit of time reads "2 days later", and any other "at lon+2". A rule on an event log reads
     "a and b => c within 5 minutes", and a hotspot "bitrate 2000 and p2p 1: 3.1 times the expected".
+    A subgroup reads "lead_time 92 or more: canceled 61% of 1,204 rows, against 37%".
 
     Parameters
     ----------
@@ -78,12 +80,14 @@ def with_text(
     if name in schema:
         raise TensorError(f"there is a column {name!r} already; drop it, or pass another name")
     per_columns(schema, per)
+    if figure_columns(schema):
+        return with_subgroups_text(frame, name)
     if has_findings(schema) and not {"itemset", *SIDES} & set(schema):
         return with_findings_text(frame, name)
     if "n_cells" in schema and not {"itemset", *SIDES} & set(schema):
         raise TensorError(
-            "with_text words rules, itemsets and scored patterns, but these patterns have no "
-            "score; pass them through data.tensor.score_patterns(patterns) first"
+            "with_text words rules, itemsets, subgroups and scored patterns, but these patterns "
+            "have no score; pass them through data.tensor.score_patterns(patterns) first"
         )
     return _with_words(frame, name, _Wording.of(schema, step, within, units))
 

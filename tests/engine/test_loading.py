@@ -1,3 +1,4 @@
+import itertools
 import math
 import threading
 import time
@@ -10,7 +11,7 @@ from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.engine import loading, thinning
+from polars_tensor.engine import loading, rereading, thinning
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +25,7 @@ def loaded(monkeypatch):
         return rows
 
     monkeypatch.setattr(thinning, "SMALL_BYTES", 3000)
+    monkeypatch.setattr(rereading, "memory_in_use", itertools.count(1, 10**9).__next__)
     monkeypatch.setattr(loading, "thinned", counted)
     return heights
 
@@ -45,16 +47,16 @@ def outcome(miner, frame, query):
     with warnings.catch_warnings(record=True) as notices:
         warnings.simplefilter("always")
         try:
-            found = miner(frame, **query).collect()
+            found = miner(frame, **query).lazy().collect()
         except pt.TensorError as error:
             found = str(error)
-    return found, [str(notice.message) for notice in notices]
+    return found, [str(n.message) for n in notices if "no pattern" not in str(n.message)]
 
 
 def assert_same(miner, frame, **query):
-    """A frame that is in memory is never thinned."""
+    """A DataFrame is never thinned."""
     (found, notices), (expected, wanted) = (
-        outcome(miner, lazy, query) for lazy in (in_batches(frame), frame.lazy())
+        outcome(miner, lazy, query) for lazy in (in_batches(frame), frame)
     )
     if isinstance(expected, str):
         assert found == expected
@@ -209,19 +211,33 @@ def test_a_small_input_is_read_once():
     assert len(reads) == 1
 
 
-def test_an_input_that_changes_is_mined_as_one_reading_gave_it():
-    frames = [skewed(seed, 1500, a=2000, b=300) for seed in range(9)]
-    taken = []
-    changing = scan(lambda: [taken.append(frames.pop()) or taken[-1]], SPARSE.schema)
-    found = pt.closed_patterns(changing, min_size=3).collect()
-    assert found.height
-    assert_frame_equal(found, pt.closed_patterns(taken[-1], min_size=3))
+def once(frame):
+    return pl.scan_arrow_c_stream(frame.to_arrow().to_reader(100))
 
 
-def test_an_input_that_is_used_up_is_an_error():
-    once = iter([SPARSE])
-    with pytest.raises(pt.TensorError, match="only once"):
-        pt.closed_patterns(scan(lambda: once, SPARSE.schema), min_size=3).collect()
+CHANGING = {
+    "stream": lambda: once(SPARSE),
+    "stream first": lambda: pl.concat([once(SPARSE.head(5)), in_batches(SPARSE[5:])]),
+    "stream last": lambda: pl.concat([in_batches(SPARSE[5:]), once(SPARSE.head(5))]),
+    "joined values": lambda: (
+        in_batches(SPARSE.drop("value"))
+        .join(once(SPARSE), ["a", "b"], "left")
+        .with_columns(pl.col("value").fill_null(0))
+    ),
+    "random labels": lambda: in_batches(SPARSE).with_columns(pl.col("a").shuffle()),
+}
+
+
+@pytest.mark.parametrize("name", CHANGING)
+def test_a_large_input_that_differs_when_it_is_read_again_is_refused(name):
+    with pytest.raises(pt.TensorError, match="collect it first"):
+        pt.closed_patterns(CHANGING[name](), min_size=3).collect()
+
+
+def test_a_large_stream_is_mined_whole_where_no_row_could_be_dropped():
+    query = {"top_k": 5, "max_length": 2}
+    found = pt.frequent_itemsets(once(BASKETS), **query).collect()
+    assert_frame_equal(found, pt.frequent_itemsets(BASKETS, **query))
 
 
 @pytest.mark.parametrize("query", [{}, {"min_size": 3}, {"per": "value", "value": None}])

@@ -57,7 +57,7 @@ def test_collecting_an_endless_answer_stops_cleanly():
         import resource, polars as pl, polars_tensor as pt, psutil
         cells = pl.DataFrame([(i, j) for i in range(40) for j in range(40) if i != j], orient="row")
         plan = pt.closed_patterns(cells.lazy(), value=None, threads=2)
-        plan.head(1).collect()
+        pt.closed_patterns(cells.lazy().head(9), value=None, threads=2).collect()
         limit = psutil.Process().memory_info().vms + (1 << 30)
         resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
         try:

@@ -1,10 +1,12 @@
+import itertools
+
 import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.engine import loading, segments
+from polars_tensor.engine import loading, rereading, segments
 
 MINERS = {
     "patterns": (pt.closed_patterns, {"min_size": 2}),
@@ -74,20 +76,18 @@ def test_merged_segments_keep_their_own_windows(unknown, monkeypatch):
 
 
 def test_a_lazy_input_is_read_in_runs_of_segments_that_fit(monkeypatch):
-    frame, heights = shops(), []
-    load = loading.load
-
-    def measured(*arguments):
-        rows = load(*arguments)
-        heights.append(rows.height)
-        return rows
-
+    frame, reads = shops(), []
     query = {"per": ["region", "year"], "min_count": 2, "value": None}
     expected = frame.tensor.frequent_itemsets(**query)
     monkeypatch.setattr(loading, "result_budget", lambda: 5000)
-    monkeypatch.setattr(loading, "load", measured)
-    assert_frame_equal(frame.lazy().tensor.frequent_itemsets(**query).collect(), expected)
-    assert len(heights) > 1 and sum(heights) == frame.height
+    monkeypatch.setattr(rereading, "memory_in_use", itertools.count(1, 10**9).__next__)
+    source = pl.defer(lambda: reads.append(1) or frame, schema=frame.schema)
+    assert_frame_equal(source.tensor.frequent_itemsets(**query).collect(), expected)
+    assert len(reads) > 3
+    with pytest.raises(pt.TensorError, match="collect it first"):
+        pl.scan_arrow_c_stream(frame.to_arrow().to_reader()).tensor.frequent_itemsets(
+            **query
+        ).collect()
 
 
 def test_no_rows_give_the_whole_schema():

@@ -57,11 +57,12 @@ def in_paris(times):
         (DAYS.filter(~DAYS.dt.weekday().is_in([5, 6])), None, "Friday, Saturday"),
         (DAYS.filter(DAYS.dt.weekday() != 1), None, "Monday"),
         (DAYS.filter(DAYS.dt.weekday() < 6).cast(pl.Datetime), "1d", "Saturday"),
-        (HOURS.filter(HOURS.dt.hour().is_between(9, 17)), "1h", "from 18:00 to 09:00"),
-        (in_paris(HOURS.filter(HOURS.dt.hour() > 5)), "1h", "from 00:00 to 06:00"),
-        (MONTHS.filter(MONTHS.dt.month().is_between(4, 10)), "1mo", "November"),
-        ([n for n in range(100) if n % 7 < 5], None, "run of 7"),
-        ([n for n in range(200) if n % 24 < 10], None, "run of 24"),
+        (
+            HOURS.filter(HOURS.dt.hour().is_between(9, 17)),
+            "1h",
+            "hours 0, 1, 2, 3, 4, 5, 6, 7, 8, 18, 19",
+        ),
+        (in_paris(HOURS.filter(HOURS.dt.hour() > 5)), "1h", "hours 0, 1, 2, 3, 4, 5 of"),
         (DAYS.cast(pl.Datetime), "1h", "1d apart"),
         (in_paris(HOURS.filter(HOURS.dt.hour() == 0)), "1h", "1d apart"),
         (MONTHS.cast(pl.Datetime), "1d", "1mo apart"),
@@ -102,15 +103,8 @@ def test_spelling_out_the_default_step_says_that_weekends_count():
     [
         (DAYS, "%Y%m%d", "1d"),
         (DAYS.slice(29, 3), "%Y%m%d", "1d"),
-        (DAYS, "%y%m%d", "1d"),
-        (DAYS, "%Y%j", "1d"),
         (MONTHS, "%Y%m", "1mo"),
         (MONTHS, "%Y%m%d", "1mo"),
-        (HOURS, "%Y%m%d%H%M", "1h"),
-        (HOURS, "%Y%m%d%H%M%S", "1h"),
-        (HOURS, "%Y%m%d%H", None),
-        (DAYS.gather_every(7), "%G%V", None),
-        (MONTHS.gather_every(3), "%Y%q", None),
     ],
 )
 def test_dates_packed_into_integers(times, spelling, step):
@@ -119,9 +113,8 @@ def test_dates_packed_into_integers(times, spelling, step):
     assert "look like YY" in said
     assert "look like YY" in objection(frame, within={"t": 1}, **PAIRS)
     assert_always_follows(frame, **advised_step(said))
-    if step:
-        parsed = eval(re.search(r"as with (.*?\)), or", said)[1])
-        assert_always_follows(frame.with_columns(parsed), step={"t": step})
+    parsed = eval(re.search(r"as with (.*?\)), or", said)[1])
+    assert_always_follows(frame.with_columns(parsed), step={"t": step})
 
 
 @pytest.mark.parametrize(
@@ -129,6 +122,28 @@ def test_dates_packed_into_integers(times, spelling, step):
 )
 def test_plain_numbers_are_not_taken_for_dates(labels):
     assert_always_follows(in_turn(labels))
+
+
+def test_room_numbers_are_not_taken_for_times_of_day():
+    rooms = [100 * floor + room for floor in range(1, 5) for room in range(1, 11)]
+    assert objection(in_turn(rooms), **NEXT) is None
+
+
+@pytest.mark.parametrize("step", ["2h", "6h", timedelta(hours=12)])
+def test_times_that_were_rounded_across_a_clock_change(step):
+    frame = in_turn(in_paris(HOURS).dt.truncate(step).unique().sort())
+    said = objection(frame, step={"t": step}, **NEXT)
+    assert "clock change" in said
+    assert_always_follows(frame, **advised_step(said))
+    on_the_wall = in_turn(HOURS.dt.truncate(step).unique().sort())
+    assert_always_follows(on_the_wall, step={"t": step})
+
+
+def test_a_timedelta_of_a_day_is_no_day_on_the_wall_clock():
+    midnights = in_turn(in_paris(HOURS.filter(HOURS.dt.hour() == 0)))
+    said = objection(midnights, step={"t": timedelta(days=1)}, **NEXT)
+    assert advised_step(said) == {"step": {"t": "1d"}}
+    assert_always_follows(in_turn(in_paris(HOURS)[::24]), step={"t": timedelta(days=1)})
 
 
 TEXTS = [

@@ -314,3 +314,48 @@ def test_the_event_that_ends_a_complete_case_counts():
         (["hot"], ["dead"], 20, 60)
     ]
     assert pt.score_rules(found, lives, extent="complete", value=None).equals(found)
+
+
+ONE_RULE = {"min_count": 1, "min_confidence": 0, "unknown": "miss", "value": None}
+
+
+def a_then_b(zone, *times):
+    in_utc = pl.Series(times).dt.replace_time_zone("UTC")
+    return pl.DataFrame({"time": in_utc.dt.convert_time_zone(zone), "item": ["a", "b"]})
+
+
+def test_a_timedelta_is_elapsed_time_also_for_the_tools():
+    pair = a_then_b("America/New_York", datetime(2024, 3, 9, 17), datetime(2024, 3, 10, 16, 30))
+    assert pt.association_rules(pair, within={"time": "1d"}, **ONE_RULE).is_empty()
+    rules = pt.association_rules(pair, within={"time": timedelta(days=1)}, **ONE_RULE)
+    assert pt.score_rules(rules, pair, value=None)["count"].to_list() == [1]
+    with pytest.raises(pt.TensorError, match="contradicts"):
+        pt.score_rules(rules, pair, within={"time": "1d"}, value=None)
+    naive = pair.with_columns(pl.col("time").dt.replace_time_zone(None))
+    rules = pt.association_rules(naive, within={"time": "2d"}, **ONE_RULE)
+    assert pt.score_rules(rules, naive, within={"time": timedelta(2)}, value=None).equals(rules)
+
+
+@pytest.mark.parametrize(
+    ("zone", "start"),
+    [
+        ("Pacific/Apia", datetime(2011, 12, 27)),  # skipped a whole day
+        ("America/Caracas", datetime(2016, 4, 29)),  # half an hour, for good
+        ("Europe/Moscow", datetime(2011, 3, 25)),
+        ("Australia/Lord_Howe", datetime(2024, 10, 3)),
+        ("America/New_York", datetime(2024, 3, 8)),
+        ("America/New_York", datetime(2024, 11, 1)),
+    ],
+)
+def test_a_day_on_the_wall_clock_in_any_zone(zone, start):
+    times = pl.datetime_range(start, start + timedelta(5), "15m", time_zone="UTC", eager=True)
+    times = times.dt.convert_time_zone(zone)
+    lengths = {"within": {"time": "1d"}, "history": {"time": "1d"}}
+    rules = pt.association_rules(pl.DataFrame({"time": times, "item": "a"}), **lengths, **ONE_RULE)
+    assert rules["count"].to_list() == [len(times) - 1]
+    each_alone = pl.DataFrame({"case": range(len(times)), "time": times, "item": "a"})
+    ends = pt.predict(rules, each_alone, value=None)["time"]
+    assert ((ends - times).dt.total_minutes() - 24 * 60).abs().max() <= 60 or "Apia" in zone
+    assert (ends > times).all()
+    if zone in ("America/New_York", "Australia/Lord_Howe"):
+        assert ends.equals(times.dt.offset_by("1d"))
