@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -84,6 +85,18 @@ def patiently(rename: Callable[[Path], object], target: Path) -> None:
             return
         time.sleep(0.01)
     rename(target)
+
+
+def is_mount(folder: Path) -> bool:
+    """Whether it is the top of a mount, so that no rename leads into it from its parent."""
+    # `ismount` compares devices, and so misses a bind mount from the same disk. Linux refuses to
+    # rename across mounts before it looks for the file, so a name that does not exist will do.
+    name = uuid.uuid4().hex
+    try:
+        os.rename(folder.parent / name, folder / name)
+    except OSError as error:
+        return error.errno == errno.EXDEV or os.path.ismount(folder)
+    return False
 
 
 def exchange(first: Path, second: Path) -> bool:

@@ -139,7 +139,7 @@ def _outside_table(output: Path) -> Path:
     that holds files of another kind. A rename must be able to bring the result back from there."""
     top = output
     while "=" in top.name or "=" in top.parent.name:
-        if os.path.ismount(top.parent) or not os.access(top.parent.parent, os.W_OK):
+        if system.is_mount(top.parent) or not os.access(top.parent.parent, os.W_OK):
             break
         top = top.parent
     return top.parent

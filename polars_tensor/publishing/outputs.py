@@ -68,7 +68,7 @@ def require_replaceable(output: Output, columns: Iterable[str], overwrite: bool)
     """Raise unless `output` is absent, has these columns or a miner's, or may be overwritten."""
     files: Mapping[Output, list[str]] = {output: []}
     if isinstance(output, Path) and is_folder(output):
-        if output.is_file() or os.path.ismount(output):
+        if output.is_file() or system.is_mount(output):
             raise TensorError(f"{output} is a file or a mount point; choose another path")
         files = dict(_parquet_files(output, [])) if output.exists() else {}
     own = set(stored_names(list(columns), suffix_of(output)))

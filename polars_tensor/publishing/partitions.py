@@ -15,10 +15,10 @@ from polars_tensor.core.spelling import spell
 _TEXT = pl.String | pl.Categorical | pl.Enum
 _NULL = "__HIVE_DEFAULT_PARTITION__"  # which readers take for a null, and pandas then fails
 _MAX_NAME_BYTES = 255
-#: What some reader converts, if all of a column's labels are so.
+#: What a reader converts if all labels are so: numbers, then dates and times, then truth values.
 _CONVERTED = r"""(?ix) ^ \s* [+-]? (
-    [\d_.]+ (e[+-]?\d+)? | 0x[\da-f_]+ | 0b[01_]+ | nan | inf | infinity  # numbers
-    | \d+ [-/.\\\s] \d+ [-/.\\\s] \d+ .* | epoch | \d+ : \d+ .*           # dates and times
+    (\d[\d_]* \.? [\d_]* | \.\d+) (e[+-]?\d+)? | 0x[\da-f_]+ | 0b[01_]+ | nan | inf | infinity
+    | \d+ [-/.\\\s] \d{1,2} [-/.\\\s] \d+ ([t\s:].*)? | \d{8} [t\s] \d+ .* | epoch | \d+ : \d+ .*
     | true | false ) \s* $"""
 
 
