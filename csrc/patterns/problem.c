@@ -97,7 +97,12 @@ static void prepare(pt_worker *worker) {
                 pt_choose(root, d, p->query->included[d][i]);
         plain &= !root->n_chosen[d] && cells->sizes[d] >= root->least[d];
     }
-    /* Other roots shrink when settled, and are indexed after that. */
+    /* Tasks name the ranks of the root's index, so those must not depend on a warm start. */
+    if (pt_can_warm_start(p)) {
+        pt_warm_start(&walker);
+        plain = false;
+    }
+    /* Other roots shrink when they are peeled for their limits, and are indexed after that. */
     pt_plan plan = plain ? pt_plan_for(&walker, &p->root) : (pt_plan){.dim = -1};
     p->root_index =
         plan.dim < 0 || plan.cut ? NULL : pt_new_sparse_index(&walker, arena, &p->root, plan.dim);
@@ -127,8 +132,7 @@ pt_problem *pt_patterns_new(const pt_cells *cells, const pt_pattern_query *query
     p->n_dims = p->base.layout.n_lists = cells->n_dims;
     p->base.layout.n_numbers =
         goal->n_instructions ? PT_PATTERN_MEASURES + goal->n_measures : PT_PATTERN_DOUBTFUL;
-    p->has_limits =
-        query->min_cells > 1 || query->max_cells < INT64_MAX || goal->top_k || goal->n_instructions;
+    p->has_limits = query->max_cells < INT64_MAX || goal->n_instructions;
     for (int d = 0; d < p->n_dims; d++) {
         int32_t bitmap_words = (int32_t)(((int64_t)cells->sizes[d] + 31) / 32);
         if (bitmap_words <= query->min_size[d])
@@ -137,6 +141,8 @@ pt_problem *pt_patterns_new(const pt_cells *cells, const pt_pattern_query *query
         p->has_gaps |= !!query->reach[d];
         p->has_limits |= query->reach[d] || query->max_size[d] < cells->sizes[d];
     }
+    p->limits_only_cells = !p->has_limits;
+    p->has_limits |= query->min_cells > 1 || goal->top_k;
     p->search_bitsets = PT_ISA_CHOOSE(pt_search_bitsets);
     p->search_tiles = PT_ISA_CHOOSE(pt_search_tiles);
     p->search_graph = PT_ISA_CHOOSE(pt_search_graph);

@@ -29,6 +29,9 @@ enum {
     GRAPH_MOST_VERTICES = 4096,
     /* Up to here, a pass over the graph costs less than making one child from sparse cells. */
     GRAPH_FEW_VERTICES = 256,
+    /* So does one that links one pair in so many, since each child would keep much of it. Measured
+     * only in that it saved a quarter on the 852-vertex core of the squirrel graph. */
+    GRAPH_SPARSEST = 8,
     /* A matrix goes to a dense tensor, not to the graph, if it has over so many vertices and lists
      * one cell in so many; and if it either has degrees and at most this deficit, or allows over so
      * many absent cells in a slice, which leaves the graph next to no bound. */
@@ -106,6 +109,17 @@ enum {
      * Deeper nodes become tasks. Reasoned: memory must follow the rows. */
     MOST_HELD = 3,
     ALWAYS_HELD = 1 << 22
+};
+
+enum {
+    /* The warm start stops at this much work, and this much more for each cell. Reasoned: it is
+     * about what reading and peeling the cells cost anyway. Measured: it reaches the optimum on all
+     * six queries for the largest clique or k-plex in the benchmark. */
+    WARM_START_WORK = 1000000,
+    WARM_START_WORK_PER_CELL = 5,
+    /* Links are peeled with a row of bits for each vertex. Reasoned: past 256 words in a row, that
+     * costs more for each link than making the children that it would save. */
+    TRUSS_MOST_VERTICES = 16384
 };
 
 /* ---- Tiles, the graph and bitsets. By hand. ---- */

@@ -71,7 +71,7 @@ class JudgedPatterns(PatternsProblem):
         k = min(self.goal.top_k or rows.height, rows.height)
         if k < rows.height:  # lists are slow to sort
             ranked = ranked.filter(pl.col("rank") >= pl.col("rank").top_k(k).min())
-        lists = [str(d) for d in range(len(self.cells.labels))]
+        lists = [str(d) for d, twin in enumerate(self.limits.twin) if twin >= d]
         descending = [True, True] + [False] * len(lists)
         return ranked.sort("rank", "n_cells", *lists, descending=descending).head(k).drop("rank")
 

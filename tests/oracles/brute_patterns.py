@@ -54,6 +54,11 @@ def brute_patterns(frame, epsilon=0, min_size=None, symmetric=(), max_gap=None, 
     return sorted(rows, key=lambda row: (-row[-2], row[:-2]))
 
 
+def rows_of(result):
+    """A result in the form that `brute_patterns` gives."""
+    return result.drop("mined_with", strict=False).rows()
+
+
 def _of(given, dim, default):
     if isinstance(given, dict):
         return given.get(dim, default)

@@ -4,7 +4,13 @@ import os
 import numpy as np
 import polars as pl
 import pytest
-from oracles.brute_patterns import brute_patterns, planted_tensor, random_query, random_tensor
+from oracles.brute_patterns import (
+    brute_patterns,
+    planted_tensor,
+    random_query,
+    random_tensor,
+    rows_of,
+)
 from polars.testing import assert_frame_equal
 
 pytestmark = pytest.mark.kernel
@@ -35,7 +41,7 @@ def test_equals_brute_force(shape, instruction_set, each_path):
         expected = brute_patterns(frame, **query) if frame.height else []
         n_found += len(expected)
         for path in each_path():
-            found = frame.tensor.closed_patterns(**query, threads=1 + seed % 3).rows()
+            found = rows_of(frame.tensor.closed_patterns(**query, threads=1 + seed % 3))
             assert found == expected, (seed, path, query)
     assert n_found
 
@@ -54,7 +60,7 @@ def test_equals_brute_force_with_large_deficits(shape, instruction_set, each_pat
         expected = brute_patterns(frame, **query, min_size=sizes)
         n_found += len(expected)
         for path in each_path():
-            found = frame.tensor.closed_patterns(**query, min_size=sizes).rows()
+            found = rows_of(frame.tensor.closed_patterns(**query, min_size=sizes))
             assert found == expected, (seed, path, query)
     assert n_found
 

@@ -129,7 +129,7 @@ def test_a_repeat_is_found_among_scattered_cells(n_rows, row):
 def test_self_loops_have_no_noise_and_labels_come_from_either_twin():
     frame = matrix({"x": {"x": 0.0, "y": 1.0, "z": 1.0}, "y": {"x": 1.0}}, b=pl.Categorical)
     found = frame.tensor.closed_patterns(symmetric=("a", "b"))
-    assert found.rows() == [(["x", "y"], ["x", "y"], 4, 1.0)]
+    assert found.drop("mined_with").rows() == [(["x", "y"], ["x", "y"], 4, 1.0)]
     alone = frame.tensor.closed_patterns(min_size=1, symmetric=("a", "b"))
     assert alone["a"].to_list() == [["x", "y"], ["z"]]
 
@@ -192,7 +192,9 @@ def test_an_empty_result_has_the_schema_and_points_to_help(frame, query):
     with pytest.warns(pt.TensorNotice, match="why_empty") as caught:
         found = pt.closed_patterns(frame, **query)
     assert caught[-1].filename == __file__
-    assert_frame_equal(found, SQUARE.tensor.closed_patterns().clear())
+    assert_frame_equal(
+        found, SQUARE.tensor.closed_patterns(symmetric=query.get("symmetric")).clear()
+    )
 
 
 def test_a_notice_when_epsilon_admits_a_label_with_no_data():

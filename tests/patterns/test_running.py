@@ -30,7 +30,8 @@ CASES = {
     "noiseless": (((130, 20, 6), (30, 6, 4), 10, 0.4), {"min_size": 2}),
     "sparse": (((1500, 1500, 3), (5, 5, 2), 300, 0.001), {"epsilon": 0.6, "min_size": 2}),
     "bicliques": (((900, 700), (40, 8), 40, 0.004), {}),
-    "cliques": (((500, 500), (70, 70), 12, 0.1), {"symmetric": ("a", "b"), "min_size": 3}),
+    "cliques": (((800, 800), (70, 70), 6, 0.06), {"symmetric": ("a", "b")}),
+    "largest": (((900, 700), (40, 8), 40, 0.004), {"top_k": 300}),
     "top": (CUBE, {"epsilon": 1.2, "min_size": 3, "top_k": 300, "by": pt.highest("a")}),
 }
 
@@ -81,7 +82,7 @@ def test_shards_add_up_to_the_answer(name):
         parts += [] if outcome.rows is None else [outcome.rows]
     assert len(parts) > 2
     found = problem.finish(problem.select(pl.concat(parts)))
-    assert_frame_equal(found, expected, check_row_order=False)
+    assert_frame_equal(found, expected.drop("mined_with", strict=False), check_row_order=False)
 
 
 @pytest.mark.parametrize("name", ["dense", "sparse"])

@@ -7,7 +7,7 @@ import os
 import numpy as np
 import polars as pl
 import pytest
-from oracles.brute_patterns import brute_patterns, planted_tensor
+from oracles.brute_patterns import brute_patterns, planted_tensor, rows_of
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
@@ -58,10 +58,14 @@ def test_skewed_data_equal_brute_force(shape, twins, instruction_set, each_path)
         n_found += len(expected)
         shuffled = frame.sample(fraction=1, shuffle=True, seed=seed)
         for path in each_path():
-            assert shuffled.tensor.closed_patterns(**query).rows() == expected, (seed, path, query)
+            assert rows_of(shuffled.tensor.closed_patterns(**query)) == expected, (
+                seed,
+                path,
+                query,
+            )
             if "sparse" in path:
                 best = shuffled.tensor.closed_patterns(**query, top_k=2)
-                assert best.rows() == expected[:2], (seed, path, query)
+                assert rows_of(best) == expected[:2], (seed, path, query)
     assert n_found
 
 
@@ -156,7 +160,7 @@ def test_a_series_that_is_cut_equals_brute_force(shape, each_path):
         expected = brute_patterns(frame, **query)
         n_found += len(expected)
         for path in each_path("sparse root", "shared from a sparse root"):
-            assert frame.tensor.closed_patterns(**query).rows() == expected, (seed, path, query)
+            assert rows_of(frame.tensor.closed_patterns(**query)) == expected, (seed, path, query)
     assert n_found
 
 

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import polars as pl
 import pytest
-from oracles.brute_patterns import brute_patterns, random_query, random_tensor
+from oracles.brute_patterns import brute_patterns, random_query, random_tensor, rows_of
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
@@ -36,8 +36,10 @@ def test_a_skipped_cell_has_no_noise_and_no_part_in_the_density():
             known = [degree for degree in cells if degree is not None]
             density = pytest.approx(np.mean(known)) if known else None
             expected.append((*lists, n_cells, density, n_cells - len(known)))
-        assert frame.tensor.closed_patterns(unknown="skip", **query).rows() == expected
-        assert frame.tensor.closed_patterns(unknown="skip", top_k=2, **query).rows() == expected[:2]
+        assert rows_of(frame.tensor.closed_patterns(unknown="skip", **query)) == expected
+        assert (
+            rows_of(frame.tensor.closed_patterns(unknown="skip", top_k=2, **query)) == expected[:2]
+        )
         counts = frame.lazy().tensor.closed_patterns(unknown="skip", **query).select("n_unknown")
         assert sorted(counts.collect()["n_unknown"]) == sorted(row[-1] for row in expected)
 
@@ -51,7 +53,7 @@ def test_a_missed_cell_is_0():
 
 
 def test_the_noise_of_labels_skips_what_the_search_skipped():
-    cells = pl.DataFrame({"a": [1, 1, 2, 2], "b": [1, 2, 1, 2], "value": [None, 0.8, 1, 1]})
+    cells = pl.DataFrame({"a": [1, 1, 2, 2], "b": [3, 4, 3, 4], "value": [None, 0.8, 1, 1]})
     found = cells.tensor.closed_patterns(0.2, 2, unknown="skip")
     noise = cells.tensor.label_noise(found).filter(dimension="a")
     assert noise.select("noise", "density").rows() == [(0.2, 0.8), (0, 1)]
@@ -69,7 +71,8 @@ def test_an_undirected_row_stands_for_both_directions():
     assert expected["u"].to_list() == [[1, 2, 3], [3, 4]]
     loop = pl.DataFrame({"u": [4], "v": [4], "value": [0.5]})
     for rows in (LINKS, both, both.head(6), pl.concat([LINKS, loop])):
-        assert_frame_equal(rows.tensor.closed_patterns(0.1, undirected=True, **ENDS), expected)
+        found = rows.tensor.closed_patterns(0.1, undirected=True, **ENDS)
+        assert rows_of(found) == rows_of(expected)
     plain = LINKS.drop("value").tensor.closed_patterns(undirected=True, value=None, **ENDS)
     assert plain["u"].equals(expected["u"])
 

@@ -18,7 +18,7 @@ def test_a_column_may_have_an_empty_name(name):
     for mine in (pt.closed_patterns, pt.summarize):
         assert mine(unnamed, value=value).rows() == mine(CELLS).rows()
     found = unnamed.tensor.closed_patterns(symmetric=dims, value=value)
-    assert found.rows() == [([1, 2], [1, 2], 4, 1)]
+    assert found.drop("mined_with").rows() == [([1, 2], [1, 2], 4, 1)]
     pattern = found.row(0, named=True)
     assert unnamed.tensor.covered_rows(pattern).height == 4
     assert pt.from_arrow(unnamed.to_arrow(), value=value).equals(unnamed)

@@ -189,6 +189,7 @@ void pt_make_graph(pt_walker *walker, const pt_sparse *sparse, graph *g, graph_f
     *g = (graph){walker, .twins = node->space->twin[0], .full = PT_FULL_DEGREE / problem->unit,
                  .space = *node->space};
     g->n_rows = pt_span_size(node, 0) + (g->twins ? 0 : pt_span_size(node, 1));
+    g->scratch = PT_TAKE(arena, int32_t, g->n_rows);
     *f = (graph_frame){.graph = g, node->share, {node->least[0], node->least[1]}};
     lanes[0] = PT_TAKE(arena, int32_t, node->space->size[0]);
     lanes[1] = g->twins ? lanes[0] : PT_TAKE(arena, int32_t, node->space->size[1]);

@@ -39,6 +39,7 @@ typedef struct {
     uint64_t *noisy;       /* by vertex, those with which it has any noise */
     vec *planes;           /* unweighted: `absent` by lane, for each PLANE_BITS rows */
     vec *noise;            /* weighted: by vertex and way, what it adds to each lane */
+    int32_t *scratch;      /* room to list the vertices that have rows */
 } graph;
 
 typedef struct {

@@ -1,6 +1,7 @@
 /* The search on a graph. Each frame drops what it can, and branches on its noisiest vertex.
  */
 #include "patterns/graph/graph.h"
+#include "patterns/search/goal.h"
 
 typedef void graph_searcher(graph_frame *f);
 static graph_searcher *searcher_for(graph_form m);
@@ -110,6 +111,9 @@ static pt_node *make_node(pt_walker *walker, const pt_level *level) {
 static bool apply_limits(graph_frame *f) {
     pt_walker *walker = f->graph->walker;
     graph_form m = f->graph->form;
+    if (f->graph->twins && walker->problem->limits_only_cells &&
+        (int64_t)f->least[0] * f->least[0] >= pt_min_cells(walker))
+        return true;
     pt_mark mark = pt_arena_mark(walker->arena);
     pt_node *node = make_node(walker, &f->level);
     bool alive = pt_propagate(walker, node);
@@ -207,7 +211,9 @@ PT_INLINE bool drop(graph_frame *f, int32_t w, uint64_t vertices, uint64_t *lost
 
 /* A chosen vertex can take only as many of those with which it lacks a cell as its slack pays for.
  * So the rest of dimension d's open vertices must make up its deficit, and every vertex across must
- * afford that many of them. */
+ * afford that many of them. This is the partition bound of Jiang and others. A vertex counts in
+ * only one chosen vertex's group, so the groups that allow the smallest share of their members go
+ * first. */
 PT_INLINE bool bound_by_slack(graph_frame *f, int d, const uint64_t *overloaded, vec *scratch,
                               uint64_t *lost, graph_form m) {
     const graph *g = f->graph;
@@ -220,15 +226,27 @@ PT_INLINE bool bound_by_slack(graph_frame *f, int d, const uint64_t *overloaded,
     }
     if (n_needed <= 0)
         return true;
-    uint64_t any = 0;
-    FOR_MEMBERS (v, f->chosen[w] & overloaded[w] & across[w]) {
-        const uint64_t *absent = row_of(g->absent, v, m);
-        int32_t n_paid = m.weighted ? at_lane(f->slack, v) / g->full : at_lane(f->slack, v);
-        uint64_t binds = -(uint64_t)(count_both(absent, rest, m) > n_paid);
-        n_needed -= n_paid & (int32_t)binds;
+    int32_t *limited = g->scratch, n_limited = 0;
+    FOR_MEMBERS (v, f->chosen[w] & overloaded[w] & across[w])
+        limited[n_limited++] = v;
+    bool any = false;
+    while (n_limited) {
+        int32_t best = -1, best_count = 1, best_paid = 1, n_kept = 0;
+        for (int32_t i = 0; i < n_limited; i++) {
+            int32_t v = limited[n_kept] = limited[i],
+                    count = count_both(row_of(g->absent, v, m), rest, m);
+            int32_t n_paid = m.weighted ? at_lane(f->slack, v) / g->full : at_lane(f->slack, v);
+            if (count * best_paid > best_count * n_paid)
+                best = n_kept, best_count = count, best_paid = n_paid;
+            n_kept += count > n_paid;
+        }
+        if (best < 0)
+            break;
         FOR_WORDS (word)
-            rest[word] &= ~(absent[word] & binds);
-        any |= binds;
+            rest[word] &= ~row_of(g->absent, limited[best], m)[word];
+        n_needed -= best_paid;
+        limited[best] = limited[n_limited = n_kept - 1];
+        any = true;
     }
     int32_t n_spare = count_both(rest, rest, m) - n_needed;
     if (n_spare < 0 || n_needed <= 0 || !any)
@@ -347,12 +365,21 @@ PT_INLINE int32_t pick_vertex(const graph_frame *f, vec *loads, const uint64_t *
     return find_extreme(loads, among, 1, m);
 }
 
+/* Visits one of the two frames that choose v and that exclude it, and leaves `f` as the other.
+ * Under top_k the one that excludes v goes first. As v is the noisiest vertex, the search then
+ * starts with a greedy descent to a large pattern, which raises the threshold. */
 PT_INLINE void visit_child(graph_frame *f, int32_t v, graph_frame *child, graph_form m,
                            graph_searcher *recurse) {
     pt_walker *walker = f->graph->walker;
-    choose(f, v, child, m);
-    f->open[v >> 6] ^= (uint64_t)1 << (v & 63);
-    f->excluded[v >> 6] |= (uint64_t)1 << (v & 63);
+    graph_frame *without = f;
+    if (!m.exact && walker->query->goal.top_k) {
+        memcpy(child->slack, f->slack, (size_t)(m.n_directions * blocks_of(m)) * sizeof(vec));
+        memcpy(child->chosen, f->chosen, 3 * (size_t)words_of(m) * sizeof(uint64_t));
+        without = child;
+    }
+    choose(f, v, without == f ? child : f, m);
+    without->open[v >> 6] ^= (uint64_t)1 << (v & 63);
+    without->excluded[v >> 6] |= (uint64_t)1 << (v & 63);
     child->share = f->share / TYPICAL_CHILDREN;
     f->share -= child->share;
     child->level.given = false;

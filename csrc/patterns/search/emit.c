@@ -20,7 +20,7 @@ uint32_t *pt_start_row(pt_walker *walker, const pt_node *node, const int32_t *si
         pt_fail(walker->worker, PT_PAST_LIMIT, PT_TOO_MANY_CELLS);
     numbers[PT_PATTERN_CELLS] = n_cells;
     memcpy(&numbers[PT_PATTERN_DENSITY], &density, sizeof density);
-    if (walker->goal_state && !pt_accept(walker, node, numbers))
+    if ((walker->goal_state && !pt_accept(walker, node, numbers)) || walker->warm_start_until)
         return NULL;
     pt_spend(walker, 30 + n_ids);
     if (pt_lists_wanted(walker->worker))

@@ -40,10 +40,20 @@ static double threshold_of(const pt_walker *walker) {
     return atomic_load_explicit(&walker->problem->threshold, memory_order_relaxed);
 }
 
+void pt_forget_patterns(pt_walker *walker) {
+    walker->goal_state->n_best = 0;
+}
+
+/* What a pattern must reach. A warm start only raises the threshold, so it has no use for ties. */
+static double value_to_reach(const pt_walker *walker) {
+    double threshold = threshold_of(walker);
+    return walker->warm_start_until ? nextafter(threshold, INFINITY) : threshold;
+}
+
 int64_t pt_min_cells(const pt_walker *walker) {
     const pt_pattern_query *query = walker->query;
-    double threshold = query->goal.n_objectives ? 0 : threshold_of(walker);
-    return threshold > (double)query->min_cells ? (int64_t)threshold : query->min_cells;
+    double cells = query->goal.n_objectives ? 0 : value_to_reach(walker);
+    return cells > (double)query->min_cells ? (int64_t)ceil(cells) : query->min_cells;
 }
 
 static bool is_lower(const void *a, const void *b, const void *context) {
@@ -106,7 +116,7 @@ static bool passes(pt_walker *walker, const pt_range *ranges, pt_interval *stack
         return false;
     if (goal->skyline)
         return !is_dominated(walker, stack + 1);
-    return !goal->n_objectives || stack[1].high >= threshold_of(walker);
+    return !goal->n_objectives || stack[1].high >= value_to_reach(walker);
 }
 
 bool pt_may_be_wanted(pt_walker *walker, const pt_node *node) {

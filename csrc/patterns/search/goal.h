@@ -43,6 +43,8 @@ void pt_evaluate(const pt_goal *goal, const pt_range *ranges, pt_interval *stack
 
 /* NULL if the goal wants everything. */
 pt_goal_state *pt_new_goal_state(pt_walker *walker);
+/* Empties the heap of top_k. The threshold stays. */
+void pt_forget_patterns(pt_walker *walker);
 int64_t pt_min_cells(const pt_walker *walker);
 bool pt_may_be_wanted(pt_walker *walker, const pt_node *node);
 /* True if a measure depends on which labels of this dimension a pattern holds, and on no other. */

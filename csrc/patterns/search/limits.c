@@ -45,7 +45,7 @@ void pt_raise_for_cells(pt_walker *walker, pt_node *node) {
         for (int j = 0; j < space->n_dims; j++)
             if (j != d && j != space->twin[d])
                 others = pt_saturated_product(others, pt_most(query, node, j));
-        int64_t least = (min_cells - 1) / others + 1;
+        int64_t least = (min_cells - 1) / (others + !others) + 1;
         if (space->twin[d] != d) {
             int64_t root = (int64_t)sqrt((double)least);
             least = root + (root * root < least);

@@ -126,6 +126,10 @@ static inline void pt_set_bits(uint64_t *bits, int32_t start, int32_t end) {
         bits[e >> 6] |= pt_range_word(e, end);
 }
 
+static inline void pt_clear_bit(uint64_t *bits, int32_t e) {
+    bits[e >> 6] &= ~((uint64_t)1 << (e & 63));
+}
+
 static inline void pt_clear_bits(uint64_t *bits, int32_t start, int32_t end) {
     for (int64_t e = start; e < end; e = (e | 63) + 1)
         bits[e >> 6] &= ~pt_range_word(e, end);

@@ -24,6 +24,8 @@ static int32_t *write_ids(int32_t *out, pt_side side, const uint64_t *bits, cons
 void pt_give_node(pt_walker *walker, pt_node *node) {
     const pt_space *space = node->space;
     assert(pt_node_is_valid(node));
+    if (walker->warm_start_until)
+        return;
     pt_mark mark = pt_arena_mark(walker->arena);
     int32_t *words =
         PT_TAKE(walker->arena, int32_t, 128 * (size_t)space->n_words + 4 * PT_MAX_DIMS);
@@ -115,7 +117,7 @@ void pt_share_work(pt_walker *walker) {
                 return;
             if (level->end - level->next >= LEAST_TO_HALVE)
                 give_range(walker, level, level->next + (level->end - level->next) / 2);
-            else if (!level->priorities || !halve_level(walker, level))
+            else if (!level->priorities || walker->warm_start_until || !halve_level(walker, level))
                 give_level(walker, level);
         }
     }

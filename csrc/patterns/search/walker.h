@@ -32,8 +32,9 @@ typedef struct {
     int32_t n_dims;
     int32_t forced_paths;
     bool has_gaps;
-    bool no_absent_cells; /* a pattern has no absent cell */
-    bool has_limits;      /* other than the least sizes */
+    bool no_absent_cells;   /* a pattern has no absent cell */
+    bool has_limits;        /* other than the least sizes */
+    bool limits_only_cells; /* those come down to a least number of cells */
     pt_solver *search_dense, *search_bitsets, *search_tiles, *search_graph;
 
     /* Set by `prepare`. */
@@ -69,6 +70,9 @@ struct pt_walker {
     pt_goal_state *goal_state;
     int64_t work;       /* in the current task */
     int64_t setup_work; /* what the task took to reach its first branch */
+    /* Not 0 during a warm start, which emits no row and gives no task. At this much work, it
+     * abandons whatever it would have given. */
+    int64_t warm_start_until;
     int64_t held_cells;
     int32_t depth;
     pt_level *levels[PT_MAX_DEPTH + 64]; /* a small node may add that many */
@@ -99,7 +103,7 @@ static inline int64_t pt_saturated_product(int64_t a, int64_t b) {
 
 /* ---- limits.c ---- */
 
-/* Raises the least sizes to what `min_cells` and `top_k` call for. The span must not be empty. */
+/* Raises the least sizes to what `min_cells` and `top_k` call for. */
 void pt_raise_for_cells(pt_walker *walker, pt_node *node);
 /* For a node that owes: false if it cannot take an owed element. Forgets a debt that is paid. */
 bool pt_can_meet_requirement(pt_node *node);
@@ -167,6 +171,8 @@ static inline void pt_end_setup(pt_walker *walker) {
 /* A task pays off its setup first, and the waking of a thread, so that workers cannot pass crumbs
  * back and forth. */
 static inline bool pt_should_share(pt_walker *walker) {
+    if (walker->warm_start_until)
+        return walker->work >= walker->warm_start_until;
     return (pt_wanted(walker->worker) && walker->work >= 2 * walker->setup_work + HANDOVER_WORK) ||
            walker->problem->forced_paths & PT_SHARE_ALL;
 }

@@ -31,12 +31,10 @@ static void run(pt_worker *worker, pt_task task) {
         memset(cells->sizes, 0, sizeof cells->sizes);
         return;
     }
-    int32_t *origins[PT_MAX_DIMS];
-    pt_compact_sparse(&walker, &sparse, origins);
     cells->n_cells = sparse.n_cells;
     for (int d = 0; d < cells->n_dims; d++) {
         cells->sizes[d] = sparse.node->space->size[d];
-        memcpy(p->kept[d], origins[d], (size_t)cells->sizes[d] * sizeof(int32_t));
+        memcpy(p->kept[d], sparse.node->space->ids[d], (size_t)cells->sizes[d] * sizeof(int32_t));
     }
 }
 

@@ -20,13 +20,6 @@ typedef struct {
     cursor *cursors; /* by fibre, among the members */
 } indexer;
 
-/* Turns counts at [key + 2] into where each key's run starts. Entry key + 1 is then the place of
- * that key's next item, until all have been placed. */
-static void start_runs(pt_walker *walker, int32_t *starts, int64_t n_keys) {
-    PT_FOR_CELLS (key, walker, n_keys, 1)
-        starts[key + 2] += starts[key + 1];
-}
-
 static bool same_fibre(const pt_sparse *sparse, int d, int64_t a, int64_t b) {
     for (int j = 0; j < sparse->node->space->n_dims; j++)
         if (j != d && sparse->at[j][a] != sparse->at[j][b])
@@ -172,13 +165,13 @@ static void rank_elements(const indexer *x) {
                       : 1 + (shift << DIGITS) + (lengths[e] >> shift);
         starts[keys[e] + 2]++;
     }
-    start_runs(walker, starts, N_KEYS);
+    pt_start_runs(walker, starts, N_KEYS);
     PT_FOR_CELLS (e, walker, n, 5) {
         int32_t rank = index->ranks[e] = starts[keys[e] + 1]++;
         index->elements[rank] = (int32_t)e;
         index->slice_starts[rank + (size_t)2] = lengths[e];
     }
-    start_runs(walker, index->slice_starts, n);
+    pt_start_runs(walker, index->slice_starts, n);
 }
 
 static bool is_in_part(const indexer *x, int32_t part, int32_t key, int32_t n_keys) {
@@ -282,7 +275,7 @@ static void list_links(const indexer *x) {
         int32_t a = ranks[own[c]], b = ranks[other[c]];
         starts[(b ^ ((a ^ b) & -(by_rank & (a < b)))) + (size_t)2] += fibres[c] != NO_FIBRE;
     }
-    start_runs(walker, starts, index->n_ranks);
+    pt_start_runs(walker, starts, index->n_ranks);
     for (int64_t start = 0; start < sparse->n_cells; start += INDEX_BLOCK) {
         struct {
             int32_t at, rank;

@@ -6,7 +6,10 @@
  */
 #include "patterns/search/goal.h"
 #include "patterns/sparse/sparse.h"
+#include "runtime/isa.h"
 #include "runtime/parallel.h"
+
+PT_ISA_DECLARE(pt_link_peeler, pt_peel_links);
 
 enum { EXCLUDED_SHIFT = PT_MAX_DIMS };
 
@@ -245,7 +248,7 @@ static uint32_t *mark_cells(pt_walker *walker, const pt_sparse *sparse) {
     return marks;
 }
 
-bool pt_peel(pt_walker *walker, pt_sparse *sparse, int64_t least_degree) {
+static bool peel_elements(pt_walker *walker, pt_sparse *sparse, int64_t least_degree) {
     const pt_space *space = sparse->node->space;
     int longest = 0; /* has the thinnest slices, so it goes first */
     for (int d = 0; d < space->n_dims; d++) {
@@ -294,7 +297,8 @@ static void renumber(pt_worker *worker, void *context, int64_t start, int64_t en
     pt_tick(worker, end - start);
 }
 
-void pt_compact_sparse(pt_walker *walker, pt_sparse *sparse, int32_t **origins) {
+void pt_compact_sparse(pt_walker *walker, pt_sparse *sparse) {
+    int32_t *origins[PT_MAX_DIMS];
     const pt_space *old = sparse->node->space;
     sparse->node = pt_compact_node(walker->arena, sparse->node, origins);
     for (int d = 0; d < old->n_dims; d++) {
@@ -309,4 +313,14 @@ void pt_compact_sparse(pt_walker *walker, pt_sparse *sparse, int32_t **origins) 
                           sparse->n_cells, CELLS_PER_THREAD);
         pt_arena_release(walker->arena, mark);
     }
+}
+
+bool pt_peel(pt_walker *walker, pt_sparse *sparse, int64_t least_degree) {
+    pt_link_peeler *peel_links = PT_ISA_CHOOSE(pt_peel_links);
+    for (; peel_elements(walker, sparse, least_degree); least_degree = 0) {
+        pt_compact_sparse(walker, sparse);
+        if (!peel_links(walker, sparse))
+            return true;
+    }
+    return false;
 }

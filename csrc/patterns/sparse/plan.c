@@ -72,7 +72,8 @@ static bool graph_pays(const pt_patterns *problem, const pt_sparse *sparse) {
     double n_rows = pt_span_size(node, 0) + (node->space->twin[0] ? 0 : pt_span_size(node, 1));
     if (dense_bounds_pay(problem, sparse))
         return false;
-    if (n_vertices <= GRAPH_FEW_VERTICES)
+    if (n_vertices <= GRAPH_FEW_VERTICES ||
+        n_vertices * n_vertices <= GRAPH_SPARSEST * (double)sparse->n_cells)
         return true;
     if (!node->n_chosen[0] && !node->n_chosen[1])
         return !pt_needed_overlap(problem->query, node, 0) &&

@@ -1,8 +1,6 @@
 /* Branching on sparse cells, until a subtree is better off in a dense tensor. */
 #include "patterns/sparse/sparse.h"
 
-static void search(pt_walker *walker, pt_sparse *sparse, bool all_live);
-
 pt_sparse pt_new_sparse(pt_arena *arena, pt_node *node, int n_dims, int64_t capacity) {
     pt_sparse sparse = {node, .degrees = PT_TAKE(arena, int32_t, capacity)};
     for (int d = 0; d < n_dims; d++)
@@ -13,10 +11,14 @@ pt_sparse pt_new_sparse(pt_arena *arena, pt_node *node, int n_dims, int64_t capa
 /* Copies the cells whose elements are all live. `from` and `to` may be the same. */
 static void copy_live_cells(pt_walker *walker, const pt_sparse *from, pt_sparse *to) {
     int n_dims = to->node->space->n_dims;
-    pt_side sides[PT_MAX_DIMS];
+    pt_mark mark = pt_arena_mark(walker->arena);
+    uint64_t *live[PT_MAX_DIMS];
     bool all_live = true;
     for (int d = 0; d < n_dims; d++) {
-        sides[d] = pt_side_of(to->node, d);
+        pt_side side = pt_side_of(to->node, d);
+        live[d] = PT_TAKE(walker->arena, uint64_t, side.n_words);
+        for (int32_t w = 0; w < side.n_words; w++)
+            live[d][w] = pt_live_word(side, w);
         all_live &= pt_count_live(to->node, d) == to->node->space->size[d];
     }
     for (int d = 0; all_live && from != to && d <= n_dims; d++) {
@@ -26,14 +28,27 @@ static void copy_live_cells(pt_walker *walker, const pt_sparse *from, pt_sparse 
             copy[c] = column[c];
     }
     int64_t n_kept = all_live ? from->n_cells : 0;
-    PT_FOR_CELLS (c, walker, from->n_cells - n_kept, 5) {
-        bool live = true;
-        for (int d = 0; d < n_dims; d++)
-            live &= pt_is_live(sides[d], to->at[d][n_kept] = from->at[d][c]);
-        to->degrees[n_kept] = from->degrees[c];
-        n_kept += live;
+    for (int64_t start = n_kept; start < from->n_cells; start += PEEL_BLOCK) {
+        int32_t kept[PEEL_BLOCK], count = 0;
+        for (; count < PEEL_BLOCK && start + count < from->n_cells; count++)
+            kept[count] = (int32_t)start + count;
+        pt_spend(walker, 3 * count);
+        for (int d = 0; d < n_dims; d++) {
+            int32_t n_before = count;
+            count = 0;
+            for (int32_t i = 0; i < n_before; i++)
+                count += pt_has_bit(live[d], (size_t)from->at[d][kept[count] = kept[i]]);
+        }
+        for (int d = 0; d <= n_dims; d++) {
+            const int32_t *column = d < n_dims ? from->at[d] : from->degrees;
+            int32_t *copy = d < n_dims ? to->at[d] : to->degrees;
+            for (int32_t i = 0; i < count; i++)
+                copy[n_kept + i] = column[kept[i]];
+        }
+        n_kept += count;
     }
     to->n_cells = n_kept;
+    pt_arena_release(walker->arena, mark);
 }
 
 /* The same from the root's index, which reads only the slices of live elements. */
@@ -67,10 +82,9 @@ static int64_t count_choices(const pt_node *node) {
 /* Leaves a compact tensor, in which every element is live. */
 static bool peel_and_compact(pt_walker *walker, pt_sparse *sparse) {
     for (int round = 1;; round++) {
-        int32_t *origins[PT_MAX_DIMS];
+        pt_raise_for_cells(walker, sparse->node);
         if (!pt_peel(walker, sparse, 0))
             return false;
-        pt_compact_sparse(walker, sparse, origins);
         if (round == MOST_PEEL_ROUNDS)
             return !sparse->node->required || pt_can_meet_requirement(sparse->node);
         int64_t before = count_choices(sparse->node);
@@ -152,7 +166,7 @@ static void descend(pt_walker *walker, pt_level *level, pt_sparse child, double 
             walker->held_cells > MOST_HELD * walker->problem->root.n_cells + ALWAYS_HELD)
             pt_give_all(walker, child.node);
         else
-            search(walker, &child, all_live);
+            pt_search_sparse(walker, &child, all_live);
         walker->held_cells -= n_cells;
     } else {
         pt_advance(walker->worker, share);
@@ -173,14 +187,27 @@ static bool branch(pt_walker *walker, pt_sparse *sparse, int d) {
         priorities[64 * (size_t)node->space->first_word[d] + (size_t)e] = (float)-index->ranks[e];
     pt_level level = {node, .dim = d, priorities,
                       PT_TAKE(arena, uint64_t, pt_side_of(node, d).n_words)};
+    /* The thick slices have the largest patterns, which top_k must find early. Visited from the
+     * highest rank, the children that are left are those that hold an unvisited element. */
+    bool from_top = walker->query->goal.top_k && !node->n_chosen[d];
+    if (from_top) {
+        pt_side side = pt_side_of(node, d);
+        node->required = memcpy(level.spare, node->required ? node->required : side.open,
+                                (size_t)side.n_words * sizeof(uint64_t));
+        node->required_dim = d;
+    }
     pt_mark mark = pt_arena_mark(arena);
-    for (int32_t rank = index->first_open; rank < index->first_chosen && !level.given; rank++) {
-        if (node->required && !pt_has_bit(node->required, (size_t)index->elements[rank]))
-            break;
+    for (int32_t i = 0, n = node->n_open[d]; i < n && !level.given; i++) {
+        int32_t rank = index->first_open + (from_top ? n - 1 - i : i), e = index->elements[rank];
+        if (node->required && !pt_has_bit(node->required, (size_t)e))
+            continue;
         pt_raise_for_cells(walker, node);
         pt_sparse child = pt_make_child(builder, rank);
-        pt_exclude(node, d, index->elements[rank]);
-        descend(walker, &level, child, node->share / (node->n_open[d] + 2), true);
+        if (from_top)
+            pt_clear_bit(node->required, e);
+        else
+            pt_exclude(node, d, e);
+        descend(walker, &level, child, node->share / (n - i + 1), true);
         pt_arena_release(arena, mark);
     }
     pt_arena_release(arena, start);
@@ -195,7 +222,7 @@ static void move_open(pt_node *node, int d, int32_t start, int32_t end, uint64_t
     pt_recount(node, d);
 }
 
-static pt_sparse with_cells(pt_walker *walker, const pt_sparse *parent, pt_node *node) {
+pt_sparse pt_with_cells(pt_walker *walker, const pt_sparse *parent, pt_node *node) {
     pt_sparse child = pt_new_sparse(walker->arena, node, node->space->n_dims, parent->n_cells);
     copy_live_cells(walker, parent, &child);
     return child;
@@ -218,8 +245,8 @@ static bool cut_series(pt_walker *walker, pt_sparse *sparse, int d, int32_t cut)
         across->required_dim = d;
         pt_set_bits(across->required, cut, end);
         move_open(node, d, cut, end, side.excluded);
-        descend(walker, &level, with_cells(walker, sparse, across), node->share * (end - cut) / n,
-                false);
+        descend(walker, &level, pt_with_cells(walker, sparse, across),
+                node->share * (end - cut) / n, false);
         pt_arena_release(walker->arena, mark);
     }
     if (level.given)
@@ -227,18 +254,17 @@ static bool cut_series(pt_walker *walker, pt_sparse *sparse, int d, int32_t cut)
     pt_node *before = pt_copy_node(walker->arena, node);
     move_open(before, d, end, n, NULL);
     move_open(node, d, 0, cut, NULL);
-    descend(walker, &level, with_cells(walker, sparse, before), node->share * cut / n, false);
+    descend(walker, &level, pt_with_cells(walker, sparse, before), node->share * cut / n, false);
     pt_arena_release(walker->arena, mark);
     copy_live_cells(walker, sparse, sparse);
     return !level.given;
 }
 
-/* A node whose elements are `all_live` can skip settling, if its kernel peels faster. */
-static void search(pt_walker *walker, pt_sparse *sparse, bool all_live) {
+void pt_search_sparse(pt_walker *walker, pt_sparse *sparse, bool all_live) {
     assert(pt_sparse_is_valid(sparse));
     pt_solver *solver = all_live ? pt_matrix_solver(walker->problem, sparse) : NULL;
     if (all_live && pt_bitsets_pay(walker->problem, sparse)) {
-        pt_compact_sparse(walker, sparse, (int32_t *[PT_MAX_DIMS]){0});
+        pt_compact_sparse(walker, sparse);
         solver = walker->problem->search_bitsets;
     }
     while (!solver && peel_and_compact(walker, sparse)) {
@@ -293,5 +319,5 @@ void pt_search_task(pt_walker *walker, pt_task task) {
         copy_live_slices(walker, problem->root_index, &sparse);
     else
         copy_live_cells(walker, &problem->root, &sparse);
-    search(walker, &sparse, false);
+    pt_search_sparse(walker, &sparse, false);
 }

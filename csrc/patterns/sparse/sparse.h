@@ -4,6 +4,13 @@
 
 #include "patterns/search/walker.h"
 
+/* For a counting sort. Turns counts at [key + 2] into where each key's run starts. Entry key + 1 is
+ * then the place of that key's next item, until all have been placed. */
+static inline void pt_start_runs(pt_walker *walker, int32_t *starts, int64_t n_keys) {
+    PT_FOR_CELLS (key, walker, n_keys, 1)
+        starts[key + 2] += starts[key + 1];
+}
+
 /* ---- peel.c ---- */
 
 /* A lower bound on the sum of degrees of a slice of d, in any pattern of the node. Unless `part` is
@@ -13,11 +20,18 @@ int64_t pt_needed_by_part(const pt_pattern_query *query, const pt_node *node, in
 int64_t pt_needed_by_fibre(const pt_pattern_query *query, const pt_node *node, int d);
 /* That bound for what any two slices of dimension d share. */
 int64_t pt_needed_overlap(const pt_pattern_query *query, const pt_node *node, int d);
-/* Drops elements that have too little data, and their cells. False if no pattern is left. If
- * `least_degree` is not 0, the cells under it go first, and so do self-loops. */
+/* Moves the tensor to a space of its live elements. */
+void pt_compact_sparse(pt_walker *walker, pt_sparse *sparse);
+/* Drops the elements that have too little data, and their cells, and leaves the tensor compact.
+ * False if no pattern is left. Unless `least_degree` is 0, the cells under it and self-loops go
+ * first. */
 bool pt_peel(pt_walker *walker, pt_sparse *sparse, int64_t least_degree);
-/* Moves the tensor to a space of its live elements. origins[d] gets the old number of each. */
-void pt_compact_sparse(pt_walker *walker, pt_sparse *sparse, int32_t **origins);
+
+/* ---- truss.isa.c ---- */
+
+/* Drops the links of a compact graph that no pattern can hold. True if so many went that peeling
+ * again should pay. */
+typedef bool pt_link_peeler(pt_walker *walker, pt_sparse *sparse);
 
 /* ---- plan.c ---- */
 
@@ -95,7 +109,18 @@ pt_sparse pt_make_child(pt_child_builder *builder, int32_t rank);
 /* ---- search.c ---- */
 
 pt_sparse pt_new_sparse(pt_arena *arena, pt_node *node, int n_dims, int64_t capacity);
+/* A node of the parent's space, with a copy of the cells of its live elements. */
+pt_sparse pt_with_cells(pt_walker *walker, const pt_sparse *parent, pt_node *node);
+/* Searches a node, and uses up its cells. If its elements are `all_live`, it may go to another
+ * representation without being peeled first. */
+void pt_search_sparse(pt_walker *walker, pt_sparse *sparse, bool all_live);
 void pt_search_task(pt_walker *walker, pt_task task);
+
+/* ---- warm_start.c ---- */
+
+bool pt_can_warm_start(const pt_patterns *problem);
+/* Raises the problem's threshold. How far may depend on the instruction set and the threads. */
+void pt_warm_start(pt_walker *walker);
 
 /* ---- validate.c ---- */
 
