@@ -7,7 +7,7 @@ from collections.abc import Callable
 import polars as pl
 
 from polars_tensor.core.control import MAX_THREADS, Control
-from polars_tensor.core.errors import SearchStopped
+from polars_tensor.core.errors import ResultTooLarge
 from polars_tensor.kernel.native import Handle, lib
 from polars_tensor.kernel.search import Batch, Search, Status
 
@@ -72,7 +72,7 @@ def _check(status: Status, detail: int, n_found: int, control: Control, explain:
         case Status.STOPPED:
             raise control.timed_out(n_found)
         case Status.RESULT_TOO_LARGE:
-            raise SearchStopped(
+            raise ResultTooLarge(
                 f"the result would not fit in memory ({n_found:,} found so far); tighten "
                 "the query, or stream it to a file from a LazyFrame"
             )
