@@ -6,14 +6,12 @@ from polars_tensor.cli import values
 from polars_tensor.cli.conditions import MeasureReader, arguments_of
 from polars_tensor.cli.flags import Flag, flags_of
 from polars_tensor.cli.running import Run, command, job_flags
-from polars_tensor.core.errors import TensorError
 from polars_tensor.files.source import Roles
 from polars_tensor.findings import summary
 from polars_tensor.findings.hotspots import HotspotsQuery
 from polars_tensor.findings.hotspots import hotspots as find_hotspots
 from polars_tensor.patterns.closed import closed_patterns
 from polars_tensor.patterns.query import PatternsQuery
-from polars_tensor.publishing.outputs import is_folder, output_path
 from polars_tensor.rules.text import with_text
 
 #: The options of IN that the file of a `total` follows too.
@@ -51,7 +49,7 @@ def summarize(run: Run) -> None:
     \b
     polars-tensor summarize in.parquet out.csv -k 10
     """
-    _require_file(run)
+    run.require_file()
     rows = run.load()
     if path := run.flags.get("patterns"):
         run.flags["patterns"] = run.load_result(path, rows.collect_schema())
@@ -69,10 +67,5 @@ def hotspots(run: Run) -> None:
         --expected forecast --trials plays
     """
     tools = [with_text] if run.flags.pop("text", True) else []
-    _require_file(run)
+    run.require_file()
     run.mine(HotspotsQuery, run.load(), tools)
-
-
-def _require_file(run: Run) -> None:
-    if is_folder(output_path(run.output)) and not run.partition_by:
-        raise TensorError(f"the answer is one file; end {run.output} in .parquet, .csv or .jsonl")

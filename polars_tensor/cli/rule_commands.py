@@ -1,6 +1,7 @@
 """The commands that mine itemsets and rules, and those that use rules."""
 
 from functools import partial
+from typing import Any
 
 import click
 import polars as pl
@@ -10,8 +11,10 @@ from polars_tensor.cli.flags import Flag, declared, flags_of
 from polars_tensor.cli.running import Run, Tool, command, job_flags
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.matching import is_text
+from polars_tensor.core.model import require_names
 from polars_tensor.core.names import column
 from polars_tensor.core.settings import SETTINGS, remembered_names
+from polars_tensor.files.source import Roles
 from polars_tensor.rules import prediction
 from polars_tensor.rules.mining import association_rules, frequent_itemsets
 from polars_tensor.rules.query import ItemsetsQuery, RulesQuery
@@ -36,7 +39,7 @@ def itemsets(run: Run) -> None:
     """
     tools = _tools(run)
     run.flags.setdefault("item", "item")
-    run.mine(ItemsetsQuery, run.load(), tools)
+    run.mine(ItemsetsQuery, _load(run), tools)
 
 
 @command(flags_of(association_rules), _pruning_flags, _text_flag, job_flags)
@@ -51,7 +54,7 @@ def rules(run: Run) -> None:
         --drop-redundant --text
     """
     tools, item = _tools(run), run.flags.setdefault("item", "item")
-    rows = run.load()
+    rows = _load(run)
     for side in run.flags.keys() & {"antecedent", "consequent"}:
         run.flags[side] = values.typed_labels(run.flags[side], item, rows)
     run.mine(RulesQuery, rows, tools)
@@ -86,6 +89,25 @@ def _tools(run: Run) -> list[Tool]:
     return [*tools, with_text] if run.flags.pop("text", False) else tools
 
 
+def _load(run: Run, **roles: Any) -> pl.LazyFrame:
+    """IN as a tensor. Its items and the labels of --parents get one type."""
+    if (path := run.flags.get("parents")) is None:
+        return run.load(**roles)
+    names = run.load_other(path, Roles(None)).columns
+    parents = run.load_other(path, Roles(None, ends=names))
+    rows, item = run.load(**roles), run.flags["item"]
+    schema = rows.collect_schema()
+    require_names("--item", [item], schema.names(), "column")
+    labels = pl.Series(dtype=schema[item]).explode().dtype  # the items may come in lists
+    if is_text(labels):
+        parents = parents.cast(pl.String)
+    elif any(map(is_text, parents.dtypes)):  # such as numbered products in named categories
+        text = pl.String if labels == schema[item] else pl.List(pl.String)
+        rows = rows.with_columns(column(schema, item).cast(text))
+    run.flags["parents"] = parents
+    return rows
+
+
 def _rules_and_data(run: Run) -> tuple[pl.DataFrame, pl.LazyFrame]:
     """The data's text is typed as the rules' labels are, and for the use that they make of it."""
     path = run.flags.pop("rules")
@@ -98,20 +120,22 @@ def _rules_and_data(run: Run) -> tuple[pl.DataFrame, pl.LazyFrame]:
     per = remembered_names(schema, "per")
     like = {item: item_dtype(schema["antecedent"]), **{n: schema[n] for n in per if n in schema}}
     ordered = [*grid, *remembered_names(schema, "within")]
-    # Among numerals, one new code such as 7A or 007 makes a column text, and the rules follow it.
-    numerals = [name for name, dtype in like.items() if dtype.is_integer()]
-    like = {name: dtype for name, dtype in like.items() if name not in numerals}
     settings = found[SETTINGS].unique() if SETTINGS in schema else ()
     in_days = [dim for each in settings for dim in values.dims_in_days(each or {})]
-    rows = run.load(labels=per, ordered=ordered, in_days=in_days, like=like)
-    texts = {
-        name: pl.String()
-        for name in numerals
-        if is_text(rows.collect_schema().get(name, pl.Null()))
-    }
-    if text := texts.pop(item, None):
-        elements = pl.Series(dtype=schema["antecedent"]).explode().dtype
-        if grid and isinstance(elements, pl.Struct):
-            elements = pl.Struct({**elements.to_schema(), elements.fields[0].name: text})
-        found = found.cast(dict.fromkeys(SIDES, pl.List(elements if grid else text)))
-    return found.with_columns(column(schema, n).cast(t) for n, t in texts.items()), rows
+    # Among integers, one new code such as 7A or 007 makes a column text, and the rules follow it.
+    integers = [name for name, dtype in like.items() if dtype.is_integer()]
+    like = {name: dtype for name, dtype in like.items() if name not in integers}
+    rows = _load(run, labels=per, ordered=ordered, in_days=in_days, like=like)
+    texts = [name for name in integers if is_text(rows.collect_schema().get(name, pl.Null()))]
+    found = found.with_columns(column(schema, n).cast(pl.String) for n in texts if n != item)
+    return (_with_text_items(found) if item in texts else found), rows
+
+
+def _with_text_items(rules: pl.DataFrame) -> pl.DataFrame:
+    """On a grid, an item is the first field of a struct, whose other fields are its offsets."""
+    element = rules["antecedent"].clear().explode().dtype
+    if isinstance(element, pl.Struct):
+        element = pl.Struct({**element.to_schema(), element.fields[0].name: pl.String})
+    else:
+        element = pl.String()
+    return rules.cast(dict.fromkeys(SIDES, pl.List(element)))

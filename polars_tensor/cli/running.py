@@ -12,26 +12,19 @@ from typing import Any
 import click
 import polars as pl
 
-from polars_tensor.cli import values
+from polars_tensor.cli import inputs, values
 from polars_tensor.cli.flags import Decorator, Flag, declared, together
-from polars_tensor.cli.inputs import (
-    input_flags,
-    load_records,
-    load_tensor,
-    shaping_flags,
-    source_of,
-)
 from polars_tensor.core.control import POLL_SECONDS, Control
 from polars_tensor.core.errors import SearchStopped, TensorError
 from polars_tensor.engine.query import Query
 from polars_tensor.engine.run import run
 from polars_tensor.files.listing import would_find
-from polars_tensor.files.reading import Format, read, unreadable
+from polars_tensor.files.reading import POLARS_ERRORS, Format, read, unreadable
 from polars_tensor.files.source import Roles, Source
 from polars_tensor.jobs import job
 from polars_tensor.jobs.executors import Workers
 from polars_tensor.jobs.stopping import run_sheltered
-from polars_tensor.publishing.outputs import output_path
+from polars_tensor.publishing.outputs import is_folder, output_path
 from polars_tensor.publishing.sink import sink
 
 EXIT_CODES = "Exit codes: 0 complete, 2 bad input, 3 stopped, 1 a failure such as a full disk."
@@ -53,7 +46,7 @@ _output_flags = declared(
 )
 
 
-class Ticking(Control):
+class CommandControl(Control):
     """A command's clock starts once, so that reading counts against its timeout."""
 
     def started(self) -> Control:
@@ -61,8 +54,9 @@ class Ticking(Control):
 
 
 class Run:
+    """Each step takes the flags that it uses out of `flags`. Those left are the miner's."""
+
     def __init__(self, flags: dict[str, Any]) -> None:
-        #: Those that were given, and that no step has taken yet.
         self.flags = {name: flag for name, flag in flags.items() if flag is not None}
         self.output: str = self.flags.pop("output")
         target = output_path(self.output)  # refused before anything is read
@@ -74,26 +68,33 @@ class Run:
         self.partition_by = self.flags.pop("partition_by", None)
         self.overwrite: bool = self.flags.pop("overwrite", False)
         controls = (self.flags.pop(name, None) for name in ("threads", "progress", "timeout"))
-        self.control = Ticking(**vars(Control.of(*controls).started()))
-        self.source = source_of(self.flags.pop("input"), self.flags)
+        self.control = CommandControl(**vars(Control.of(*controls).started()))
+        self.source = inputs.source_of(self.flags.pop("input"), self.flags)
 
     def load(self, **roles: Any) -> pl.LazyFrame:
-        return load_tensor(functools.partial(self._read, self.source), self.flags, **roles)
+        """IN as a tensor. The keywords are those of `load_tensor`."""
+        return inputs.load_tensor(self._read_input, self.flags, **roles)
 
     def load_records(self) -> pl.LazyFrame:
-        return load_records(functools.partial(self._read, self.source), self.flags)
+        return inputs.load_records(self._read_input, self.flags)
 
     def load_other(self, path: str, roles: Roles, shared: Sequence[str] = ()) -> pl.DataFrame:
         """A table that a flag names. It is spelled as the input is, in the `shared` options."""
         options = {name: getattr(self.source, name) for name in shared}
-        return self._read(Source(path, **options, shared=shared), roles)[0].collect()
+        rows, _ = _read_in_time(Source(path, **options, shared=shared), roles, self.control)
+        return rows.collect()
 
     def load_result(self, path: str, like: Mapping[str, pl.DataType]) -> pl.DataFrame:
         """What an earlier run wrote, in any of its formats."""
         return self.load_other(path, Roles(None, like=like))
 
-    def _read(self, source: Source, roles: Roles) -> tuple[pl.LazyFrame, Format]:
-        return _read_in_time(source, roles, self.control)
+    def _read_input(self, roles: Roles) -> tuple[pl.LazyFrame, Format]:
+        return _read_in_time(self.source, roles, self.control)
+
+    def require_file(self) -> None:
+        """For a command whose answer is short, and so is never written in parts."""
+        if is_folder(output_path(self.output)) and not self.partition_by:
+            raise TensorError("the answer is one file; end OUT in .parquet, .csv or .jsonl")
 
     def mine(self, kind: type[Query], rows: pl.LazyFrame, tools: Sequence[Tool] = ()) -> None:
         """Write the answer to the query that the remaining flags make, after any tools."""
@@ -132,7 +133,7 @@ def command(
 
     `shaping` gives it the flags that turn rows into a tensor's cells.
     """
-    flags += (shaping_flags,) if shaping else ()
+    flags += (inputs.shaping_flags,) if shaping else ()
     paths = [click.argument(first)] if first else []
     paths += [click.argument("input", metavar="IN"), click.argument("output", metavar="OUT")]
 
@@ -141,12 +142,12 @@ def command(
         def invoke(**given: Any) -> None:
             try:
                 body(Run(given))
-            except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            except POLARS_ERRORS as error:
                 # A scanned file is read as it is mined. The writers raise OSError for their own.
                 raise unreadable(given["input"], error) from error
 
-        declared = together(*paths, *flags, input_flags, _output_flags)(invoke)
-        return click.command(epilog=f"{_PATHS}\n\n{EXIT_CODES}")(declared)
+        with_flags = together(*paths, *flags, inputs.input_flags, _output_flags)(invoke)
+        return click.command(epilog=f"{_PATHS}\n\n{EXIT_CODES}")(with_flags)
 
     return decorate
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-import numpy as np
 import polars as pl
 
 from polars_tensor.core.errors import TensorError, notify
@@ -52,8 +51,7 @@ def _fimi_batches(text: Text) -> Batches:
                     f"line {line}, {odd[:80]!r}, is not a basket but {what}; if those are all "
                     f"items, give {spell('format', 'baskets')} and their {spell('separator')}"
                 )
-        words = _TEXT.str.replace_all("\t", " ", literal=True).str.split(" ")
-        cells = lines.select(basket=pl.row_index(), item=words).explode("item")
+        cells = _cells(lines["text"].str.replace_all("\t", " ", literal=True).str.split(" "))
         items = _ITEM.replace(names) if names else _ITEM
         is_plain = not names and not lines["text"].str.contains(r"[^\t -~]").any()
         yield (
@@ -70,12 +68,14 @@ def _csv_batches(text: Text) -> Batches:
     if padding:
         notify(f"took {padding}, which end rows that are all of one width, for padding")
     for chunk in text.chunks():
-        rows = [row for _, row in text.split(chunk)]
-        items = pl.Series("item", [item for row in rows for item in row], pl.String)
-        text.refuse_fused_rows(items, 1)
-        basket = pl.Series(np.repeat(np.arange(len(rows)), [len(row) for row in rows]))
-        cells = text.tidy(items.to_frame(), chunk).select(basket=basket, item=_ITEM)
-        yield len(rows), cells.filter(~_ITEM.is_in(["", *padding]))
+        baskets = text.ragged_rows(chunk)
+        cells = _cells(baskets)
+        cells = cells.with_columns(text.tidy(cells[["item"]], chunk))
+        yield len(baskets), cells.filter(~_ITEM.is_in(["", *padding]))
+
+
+def _cells(baskets: pl.Series) -> pl.DataFrame:
+    return baskets.to_frame("item").with_row_index("basket").explode("item")
 
 
 def _numbered(batches: Batches, text: Text, roles: Roles) -> Iterator[pl.DataFrame]:
@@ -84,16 +84,18 @@ def _numbered(batches: Batches, text: Text, roles: Roles) -> Iterator[pl.DataFra
     n_baskets = last_filled = n_empty = 0
     for n_more, cells in batches:
         basket = pl.col("basket").cast(pl.Int64) + n_baskets + 1
-        cells = cells.select(basket, _ITEM, value=pl.lit(1, pl.Int64)).drop_nulls()
+        baskets = cells.drop_nulls().group_by(basket.set_sorted(), maintain_order=True).agg(_ITEM)
+        cells = baskets.with_columns(_ITEM.list.unique(maintain_order=True), value=1).explode(
+            "item"
+        )
         n_baskets += n_more
         if cells.is_empty():
             continue
         # Blank lines count only once a basket follows them, since a file may end in several.
         span = pl.int_range(last_filled + 1, (last_filled := cells["basket"][-1]) + 1, eager=True)
         empty = span.filter(~span.is_in(cells["basket"].implode())).to_frame("basket")
-        absent = empty.with_columns(item=pl.lit(cells["item"].min()), value=pl.lit(0, pl.Int64))
+        absent = empty.with_columns(item=pl.lit(cells["item"].min()), value=0)
         n_empty += empty.height
-        cells = pl.concat([cells.unique(maintain_order=True), absent])
-        yield named(cells, [*names, roles.value or "value"])
+        yield named(pl.concat([cells, absent]), [*names, roles.value or "value"])
     if n_empty:
         notify(f"{text.name}: empty lines count as baskets, {n_empty:,} of its {last_filled:,}")

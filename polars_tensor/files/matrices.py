@@ -1,7 +1,7 @@
 """Matrices: one-hot tables, and tables with labelled rows and columns."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
@@ -67,13 +67,14 @@ def _labels_rows(sample: Sample, source: Source) -> bool:
     """Whether the first column holds labels: text, or distinct integers beside 0s and 1s."""
     (corner, first), *others = sample.items()
     # An x is a tick only in a table of ticks, and one word among numbers is a spoiled value.
-    ticks = {} if any(cell.lower() in _TICKS for _, cells in others for cell in cells) else _TICKS
+    rest = {cell.lower() for _, cells in others for cell in set(cells)}
+    ticks = _TICKS if rest.isdisjoint(_TICKS) else {}
     n_words = sum(cell.lower() in ticks or not re.fullmatch(_VALUE, cell) for cell in first)
     is_text, is_distinct = 2 * n_words >= max(len(first), 1), len(set(first)) == len(first)
     if is_text and (is_distinct or source.columns):
         return True
     if not is_text:
-        is_one_hot = all(_all(_TRUTH, cells) for _, cells in others)
+        is_one_hot = _all(_TRUTH, rest)
         may_be_ids = _all(r"\d+", first) and not _all(_TRUTH, first) and not source.columns
         if not (may_be_ids and (is_distinct or is_one_hot)):
             return False
@@ -88,7 +89,7 @@ def _labels_rows(sample: Sample, source: Source) -> bool:
     )
 
 
-def _all(pattern: str, cells: Sequence[str]) -> bool:
+def _all(pattern: str, cells: Iterable[str]) -> bool:
     return all(re.fullmatch(pattern, cell) for cell in set(cells))
 
 

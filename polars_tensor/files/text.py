@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TextIO
 
 import numpy as np
@@ -15,6 +16,7 @@ import polars as pl
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.spelling import spell
 from polars_tensor.files.source import Source
+from polars_tensor.files.writers import GUARDED_FORMULA
 
 SPACES = " "  # as a separator, any run of spaces and tabs
 #: How a comment starts. The last is Excel's line that names the separator.
@@ -24,8 +26,6 @@ _MOST_IN_QUOTES = 64 << 20  # a longer field is taken for an open quote, before 
 _FIRST_LINES = 200
 _BYTE_ORDER_MARK = "\ufeff"
 _ONE_BYTE = "\x1f"  # stands in for a longer separator, which PyArrow does not take
-#: The apostrophe by which our CSV files keep a spreadsheet from running a cell as a formula.
-_GUARD = r"""(^|[;\t\r\n])'([ "']*[=+\-@])"""
 
 Row = list[str]
 
@@ -110,24 +110,33 @@ class Text:
 
     def first_rows(self) -> list[tuple[int, Row]]:
         """The first rows that are not blank, each with the number of lines that end with it."""
-        rows = self.split(self._marked(self._waiting), _FIRST_LINES)
-        return [(n_lines, [cell.strip() for cell in row]) for n_lines, row in rows]
+        with self._csv_reader(self._marked(self._waiting)) as reader:
+            rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+            return list(itertools.islice((pair for pair in rows if any(pair[1])), _FIRST_LINES))
 
-    def split(self, text: str, n_filled: int | None = None) -> list[tuple[int, Row]]:
-        """For rows of any width, which PyArrow would refuse: all, or the first filled ones."""
-        quoting: Any = {"quotechar": self.quote} if self.quote else {"quoting": csv.QUOTE_NONE}
-        rows = csv.reader(io.StringIO(text), delimiter=self._mark, skipinitialspace=True, **quoting)
+    def ragged_rows(self, chunk: str) -> pl.Series:
+        """A list of fields for each row, blank ones too."""
+        if not self.quote or self.quote not in chunk:
+            return _lines(chunk).str.split(self._mark)
+        with self._csv_reader(chunk) as reader:  # Polars takes text far faster than lists
+            rows = pl.Series(map(_BYTE_ORDER_MARK.join, reader)).str.split(_BYTE_ORDER_MARK)
+        self._refuse_fused_rows(rows.explode(), 1)
+        return rows
+
+    @contextmanager
+    def _csv_reader(self, text: str) -> Iterator[Any]:
+        """Python's own, for rows of any width, which PyArrow would refuse."""
+        how: Any = {"quotechar": self.quote} if self.quote else {"quoting": csv.QUOTE_NONE}
         limit = csv.field_size_limit(2**31 - 1)
         try:
-            kept = (row for row in rows if n_filled is None or "".join(row).strip())
-            return [(rows.line_num, row) for row in itertools.islice(kept, n_filled)]
+            yield csv.reader(io.StringIO(text), delimiter=self._mark, skipinitialspace=True, **how)
         finally:
             csv.field_size_limit(limit)
 
     def lines(self) -> Iterator[pl.DataFrame]:
         """Batches of each `line`'s number and `text`, for formats that have no quotes."""
         while self._waiting:
-            lines = pl.Series([self._waiting[:-1]]).str.split("\n")[0].to_frame("text")
+            lines = _lines(self._waiting).to_frame("text")
             yield lines.with_columns(line=pl.row_index().cast(pl.Int64) + self.line)
             self._waiting, self.line = self._read(), self.line + lines.height
 
@@ -182,7 +191,7 @@ class Text:
             rows = self._columns(chunk, width, n_header_lines)
             n_header_lines = 0
             if self.quote in chunk and rows.height < _n_lines(chunk):
-                self.refuse_fused_rows(pl.concat(rows.get_columns()), width)
+                self._refuse_fused_rows(pl.concat(rows.get_columns()), width)
             rows = self.tidy(rows, chunk)
             if rows.to_series().has_nulls():
                 rows = rows.filter(pl.any_horizontal(pl.all().is_not_null()))
@@ -232,7 +241,7 @@ class Text:
             ) from None
         return pl.DataFrame(table)
 
-    def refuse_fused_rows(self, cells: pl.Series, width: int) -> None:
+    def _refuse_fused_rows(self, cells: pl.Series, width: int) -> None:
         """Two stray quotes make one field of all the rows between them, with their separators."""
         if self.source.quote is not None or not cells.str.contains("\n", literal=True).any():
             return
@@ -252,7 +261,7 @@ class Text:
         if self._mark != self.separator:
             rows = rows.select(cells.str.replace_all(_ONE_BYTE, self.separator, literal=True))
         if self._is_guarded and "'" in written:
-            bare = cells.str.replace_all(_GUARD, "${1}${2}")
+            bare = cells.str.replace_all(GUARDED_FORMULA, "${1}${2}")
             rows = rows.select(pl.when(_IS_JSON).then(cells).otherwise(bare))
         is_odd = any(odd in written for odd in "\t\xa0\x1a".replace(self._mark, ""))
         if is_odd or not unicodedata.is_normalized("NFC", written):
@@ -282,6 +291,10 @@ def _escaped(character: str) -> str:
 
 def _quoted(quote: str) -> str:
     return "{0}(?:[^{0}]|{0}{0})*{0}".format(_escaped(quote))
+
+
+def _lines(text: str) -> pl.Series:
+    return pl.Series([text[:-1]]).str.split("\n").explode()
 
 
 def _n_lines(text: str) -> int:

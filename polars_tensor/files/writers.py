@@ -13,7 +13,10 @@ from polars_tensor.core.names import keys, keys_of, named, plain
 SUFFIXES = (".parquet", ".csv", ".jsonl")
 
 # Where a spreadsheet may begin a cell, whichever separator it expects, and what it would run there.
-_FORMULA = r"""(^|[;\t\r\n])([ "']*[=+\-@])"""
+_CELL_START, _RUNS = r"(^|[;\t\r\n])", r"""([ "']*[=+\-@])"""
+_FORMULA = _CELL_START + _RUNS
+#: The same with our apostrophe in it, which the reader takes out again.
+GUARDED_FORMULA = f"{_CELL_START}'{_RUNS}"
 
 
 def write_plan(
