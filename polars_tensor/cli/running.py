@@ -18,12 +18,12 @@ from polars_tensor.core.control import POLL_SECONDS, Control
 from polars_tensor.core.errors import SearchStopped, TensorError
 from polars_tensor.engine.query import Query
 from polars_tensor.engine.run import run
+from polars_tensor.engine.stopping import run_sheltered
 from polars_tensor.files.listing import would_find
 from polars_tensor.files.reading import POLARS_ERRORS, Format, read, unreadable
 from polars_tensor.files.source import Roles, Source
 from polars_tensor.jobs import job
 from polars_tensor.jobs.executors import Workers
-from polars_tensor.jobs.stopping import run_sheltered
 from polars_tensor.publishing.outputs import is_folder, output_path
 from polars_tensor.publishing.sink import sink
 

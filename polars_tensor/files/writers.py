@@ -1,7 +1,7 @@
 """Writing a plan's rows to one Parquet, CSV or JSON Lines file."""
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,12 +20,20 @@ GUARDED_FORMULA = f"{_CELL_START}'{_RUNS}"
 
 
 def write_plan(
-    rows: pl.LazyFrame, target: BinaryIO | str, suffix: str, metadata: Mapping[str, str]
+    rows: pl.LazyFrame,
+    target: BinaryIO | str,
+    suffix: str,
+    metadata: Mapping[str, str],
+    check: Callable[[], None],
 ) -> None:
-    """Stream the rows, in the format that the suffix names, to an open file or to a URL."""
+    """Stream the rows, in the format that the suffix names, to an open file or to a URL.
+
+    `check` is called for each batch, and may raise to stop the plan.
+    """
     schema = rows.collect_schema()
 
     def stored(batch: pl.DataFrame) -> pl.DataFrame:
+        check()
         return named(_storable(named(batch, schema), suffix), keys(schema))
 
     header = stored_names(schema.names(), suffix)

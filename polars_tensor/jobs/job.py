@@ -19,6 +19,7 @@ from polars_tensor.engine.loading import segments
 from polars_tensor.engine.query import Query
 from polars_tensor.engine.run import SORTED_BYTES
 from polars_tensor.engine.segments import answer
+from polars_tensor.engine.stopping import run_sheltered
 from polars_tensor.engine.streaming import Delivery
 from polars_tensor.jobs.checkpoints import Checkpoints
 from polars_tensor.jobs.executors import Workers, require_executor
@@ -27,7 +28,6 @@ from polars_tensor.jobs.identity import DigestedInput, describe_query
 from polars_tensor.jobs.manifest import Manifest
 from polars_tensor.jobs.sharded import ShardedSearch
 from polars_tensor.jobs.shards import Plan
-from polars_tensor.jobs.stopping import run_sheltered
 from polars_tensor.publishing.drafts import FINISHED
 from polars_tensor.publishing.metadata import file_metadata
 from polars_tensor.publishing.outputs import Output, is_folder, output_path, require_replaceable
@@ -71,7 +71,7 @@ class _Job:
             each = segments(self.frame, query, control, thin=True)
             batches = search.rows(each, self.executor, 0 if query.segmenting else 1, 0)
         with closing(_BatchSource(batches, query.result_schema)) as source:
-            publish_file(source.scan(), self.path, metadata, self.overwrite)
+            publish_file(source.scan(), self.path, metadata, self.overwrite, control.stop)
         return source.n_rows
 
     def to_folder(self, control: Control) -> int:

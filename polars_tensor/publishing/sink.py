@@ -1,6 +1,7 @@
 """Writing any frame or plan as safely as the miners' sinks write theirs."""
 
 import os
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -8,12 +9,13 @@ from pathlib import Path
 import polars as pl
 
 from polars_tensor.core.control import Control
-from polars_tensor.core.errors import TensorError, notify
+from polars_tensor.core.errors import SearchStopped, TensorError, notify
 from polars_tensor.core.model import schema_of
 from polars_tensor.core.names import key, keys, keys_of, named, plain
 from polars_tensor.core.parameters import require_choice
 from polars_tensor.core.spelling import spell
 from polars_tensor.engine.reading import each_batch
+from polars_tensor.engine.stopping import run_sheltered
 from polars_tensor.files.atomic import locked, replacing
 from polars_tensor.files.writers import write_part, write_plan
 from polars_tensor.publishing import drafts, partitions
@@ -64,26 +66,39 @@ def sink(
     """
     require_choice("overwrite", overwrite, (True, False))
     output, by = output_path(path), partitions.columns(schema_of(frame), partition_by)
-    if isinstance(output, Path) and is_folder(output):
-        _publish_folder(frame, output, by, overwrite)
-    elif by:
+    if by and not is_folder(output):
         raise TensorError(
             f"{spell('partition_by')} writes a folder, but {path} is a file; give a local path "
             "with no suffix"
         )
-    else:
-        publish_file(frame.lazy(), output, file_metadata(None), overwrite)
+
+    def publish(control: Control) -> None:
+        if is_folder(output):
+            _publish_folder(frame, Path(output), by, overwrite, control)
+        else:
+            publish_file(frame.lazy(), output, file_metadata(None), overwrite, control.stop)
+
+    run_sheltered(publish, Control(threads=1))
 
 
 def publish_file(
-    rows: pl.LazyFrame, output: Output, metadata: Mapping[str, str], overwrite: bool
+    rows: pl.LazyFrame,
+    output: Output,
+    metadata: Mapping[str, str],
+    overwrite: bool,
+    interrupted: threading.Event | None = None,
 ) -> None:
+    def check() -> None:
+        if interrupted and interrupted.is_set():
+            raise SearchStopped("interrupted")
+
     # An object in a store appears only once its upload is complete, so it needs no draft.
     with locked(output) if isinstance(output, Path) else nullcontext():
         require_replaceable(output, rows.collect_schema(), overwrite)
         target = replacing(output) if isinstance(output, Path) else nullcontext(output)
         with naming_failures(output), target as file:
-            write_plan(rows, file, suffix_of(output), metadata)
+            write_plan(rows, file, suffix_of(output), metadata, check)
+            check()
 
 
 @contextmanager
@@ -96,18 +111,23 @@ def naming_failures(output: Output) -> Iterator[None]:
 
 
 def _publish_folder(
-    frame: pl.DataFrame | pl.LazyFrame, output: Path, by: list[str], overwrite: bool
+    frame: pl.DataFrame | pl.LazyFrame,
+    output: Path,
+    by: list[str],
+    overwrite: bool,
+    control: Control,
 ) -> None:
     schema = frame.collect_schema()
     with drafts.drafting(output) as draft:
         require_replaceable(output, schema, overwrite)
         parts = _Parts(draft, schema, by)
-        each_batch(plain(frame, keys_of(schema)), parts.add, Control(threads=1))
+        each_batch(plain(frame, keys_of(schema)), parts.add, control)
         files = parts.finish()
         require_replaceable(output, schema, overwrite)  # again, since the plan may have been long
         if draft.manifests():
             notify(f"{draft.folder} holds an unfinished job, which this result replaces")
-        draft.publish(files)
+        if control.seconds_left:  # or else Ctrl-C came as the last parts were written
+            draft.publish(files)
 
 
 class _Parts:

@@ -1,6 +1,7 @@
 import errno
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -12,6 +13,7 @@ import filelock
 import pandas as pd
 import polars as pl
 import pytest
+from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
@@ -135,6 +137,21 @@ def test_a_plan_that_stops_leaves_the_old_result(tmp_path, content, name):
         pt.sink(stopped().filter(pl.col("count") > 0), tmp_path / name, overwrite=True)
     assert content(tmp_path) == before
     assert os.listdir(tmp_path) == [name]
+
+
+@pytest.mark.parametrize("name", ["out.parquet", "out"])
+def test_ctrl_c_stops_a_plan_and_leaves_the_old_result(tmp_path, content, name):
+    def batches(*_):
+        yield pl.DataFrame({"n": [0]})
+        signal.raise_signal(signal.SIGINT)
+        while True:
+            yield pl.DataFrame({"n": range(100_000)})
+
+    pt.sink(pl.DataFrame({"n": [1]}), tmp_path / name)
+    before = content(tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        pt.sink(register_io_source(batches, schema={"n": pl.Int64}), tmp_path / name)
+    assert content(tmp_path) == before
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot swap two folders in one step")

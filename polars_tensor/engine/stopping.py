@@ -18,7 +18,8 @@ def run_sheltered(job: Callable[[Control], T], control: Control) -> T:
     """Run a job on its own thread, where Ctrl-C looks like a timeout, and wait for it.
 
     Under Polars one Ctrl-C can raise twice on the main thread, and the second exception would cut
-    short the cleaning up after the first.
+    short the cleaning up after the first. Python also drops one that lands in a finalizer, such as
+    that of a file lock.
     """
     stop = threading.Event()
     stoppable = replace(control.started(), stop=stop)
