@@ -38,6 +38,7 @@ MINERS = {
     "association_rules": ("rules", "sink_rules"),
     "summarize": ("summarize", None),
     "hotspots": ("hotspots", None),
+    "subgroups": ("subgroups", None),
 }
 
 

@@ -90,23 +90,28 @@ void sg_offer(pt_worker *worker, sg_search *search, const sg_subgroup *subgroup)
 
 void sg_offer_children(pt_worker *worker, sg_search *search, const sg_subgroup *parent,
                        const sg_sums *histogram, int32_t from) {
+    const sg_population *population = &search->population;
+    double needed_by_parent = needed_by(search, parent);
     for (int32_t a = from; a < search->input->n_attributes; a++) {
         const pt_attribute *attribute = &search->input->attributes[a];
         const sg_sums *slots = histogram + (search->first_slot[a] - search->first_slot[from]);
-        double needed_by_parent = needed_by(search, parent);
+        pt_tick(worker, 10 + 4 * (int64_t)attribute->n_codes);
+        if (attribute->range_prices &&
+            !sg_some_union_may_reach(population, slots, attribute->n_codes,
+                                     needed_by_parent + attribute->price))
+            continue;
         for (int32_t first = 0; first < attribute->n_codes; first++) {
-            int32_t end = attribute->range_prices ? attribute->n_codes : first + 1;
             sg_sums sums = {0};
-            for (int32_t last = first; last < end; last++) {
+            for (int32_t last = first; last < sg_end_of_ranges(attribute, first); last++) {
                 sg_add(&sums, &slots[last]);
                 double needed = needed_by_parent + price_of(attribute, first, last);
-                if (sums.n && sg_statistic(&search->population, &sums, needed) >= needed) {
+                if (sums.n && sg_statistic(population, &sums, needed) >= needed) {
                     sg_subgroup child =
                         sg_refine(search, parent, (sg_condition){a, first, last}, &sums);
                     sg_offer(worker, search, &child);
+                    needed_by_parent = needed_by(search, parent); /* the bar may have risen */
                 }
             }
-            pt_tick(worker, 4 * (end - first));
         }
     }
 }

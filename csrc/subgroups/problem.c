@@ -62,6 +62,8 @@ static void emit_best(pt_worker *worker, const sg_search *search, int32_t rank) 
 static void run(pt_worker *worker, pt_task task) {
     (void)task; /* there is one, whose work is shared by parallel loops */
     const pt_records *input = ((const subgroups_problem *)worker->problem)->input;
+    if (!input->n_attributes)
+        return;
     int32_t *left = PT_TAKE(&worker->arena, int32_t, input->n_rows), n_left = input->n_rows;
     int32_t *taken = PT_TAKE(&worker->arena, int32_t, input->n_rows);
     for (int32_t row = 0; row < n_left; row++)

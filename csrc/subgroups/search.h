@@ -1,9 +1,9 @@
 /* One search for the subgroup with the most evidence, and what its parts share.
  *
- * A subgroup takes its conditions in the order of the attributes, so it is met once, and its
- * nominal conditions come before its ordinal ones. `nominal.c` walks the former by parting the
- * rows. Ranges overlap, so `ordinal.c` adds them up from a histogram instead. Both hand what they
- * find to `best.c`, and `problem.c` repeats the search on the rows that are left.
+ * A subgroup takes its conditions in the order of the attributes, so it is met once. `walk.c` takes
+ * the first ones, by parting the rows. `grids.c` takes the last ones, and all ranges, by adding up
+ * histograms. Both hand what they find to `best.c`, and `problem.c` repeats the search on the rows
+ * that are left.
  */
 #ifndef PT_SUBGROUPS_SEARCH_H
 #define PT_SUBGROUPS_SEARCH_H
@@ -36,6 +36,14 @@ typedef struct {
     const int32_t *rows;
 } sg_node;
 
+/* Some attributes, which cut rows into a *cell* for each combination of their codes. Cells are
+ * numbered like the elements of a C array. With no attribute there is one cell. */
+typedef struct {
+    int32_t n_attributes;
+    int32_t attributes[PT_MAX_CONDITIONS];
+    int32_t from; /* each cell has a histogram, which starts at this later attribute */
+} sg_grid;
+
 typedef struct {
     const pt_records *input;
     /* A *histogram* has a *slot* of sums for each code of each attribute from some attribute on.
@@ -61,10 +69,19 @@ PT_INLINE int32_t sg_code(const sg_search *search, int32_t row, int32_t attribut
     return sg_record_of(search, row)->slots[attribute] - search->first_slot[attribute];
 }
 
-/* The slots of a histogram that starts at this attribute. */
-PT_INLINE size_t sg_n_slots(const sg_search *search, int32_t attribute) {
-    return (size_t)(search->first_slot[search->input->n_attributes] -
-                    search->first_slot[attribute]);
+/* The slots in the histograms of a grid's cells, once the codes of its first attributes are fixed.
+ */
+PT_INLINE size_t sg_n_slots(const sg_search *search, const sg_grid *grid, int32_t n_fixed) {
+    const pt_records *input = search->input;
+    size_t n = (size_t)(search->first_slot[input->n_attributes] - search->first_slot[grid->from]);
+    for (int32_t g = n_fixed; g < grid->n_attributes; g++)
+        n *= (size_t)input->attributes[grid->attributes[g]].n_codes + 1;
+    return n;
+}
+
+/* A condition that starts at the code `first` ends before this one. */
+PT_INLINE int32_t sg_end_of_ranges(const pt_attribute *attribute, int32_t first) {
+    return attribute->range_prices ? attribute->n_codes : first + 1;
 }
 
 /* ---- best.c ---- */
@@ -81,28 +98,27 @@ void sg_offer_children(pt_worker *worker, sg_search *search, const sg_subgroup *
 /* False if no subgroup that adds conditions on later attributes to this one can be the best. */
 bool sg_is_promising(const sg_search *search, const sg_subgroup *subgroup);
 
-/* ---- nominal.c and ordinal.c ---- */
+/* ---- walk.c ---- */
 
 /* Offers every promising subgroup that adds conditions to the node. */
 void sg_visit(pt_worker *worker, sg_search *search, const sg_node *node);
-/* The same for those that add a range of this ordinal attribute, and at least one later range. */
-void sg_visit_ranges(pt_worker *worker, sg_search *search, const sg_node *node, int32_t attribute);
 /* Runs the branches of a node, on all idle workers if the node is large enough to pay for that. */
 void sg_for_branches(pt_worker *worker, const sg_search *search, const sg_node *node,
                      pt_loop_body *body, void *context, int32_t n_branches);
 
+/* ---- grids.c ---- */
+
+/* Offers every promising subgroup that adds to the node a condition on each of the grid's
+ * attributes, and at least two more on attributes from `grid.from` on. */
+void sg_visit_grids(pt_worker *worker, sg_search *search, const sg_node *node, sg_grid grid);
+/* For each grid, its cells' histograms of the node's rows, in the worker's arena. */
+void sg_make_histograms(pt_worker *worker, const sg_search *search, const sg_node *node,
+                        const sg_grid *grids, int32_t n_grids, sg_sums **histograms);
+
 /* ---- histogram.isa.c ---- */
 
-/* Some ordinal attributes, which cut rows into a *cell* for each combination of their codes. Cells
- * are numbered like the elements of a C array. With no attribute there is one cell. */
-typedef struct {
-    int32_t n_attributes;
-    int32_t attributes[PT_MAX_CONDITIONS];
-} sg_grid;
-
-/* For each cell, a histogram of the node's rows that starts at `from`, in the worker's arena. */
-typedef sg_sums *sg_histogram_maker(pt_worker *worker, const sg_search *search, const sg_node *node,
-                                    const sg_grid *grid, int32_t from);
-PT_ISA_DECLARE(sg_histogram_maker, sg_make_histograms);
+typedef void sg_row_adder(const sg_search *search, const sg_grid *grid, const int32_t *rows,
+                          int64_t n_rows, sg_sums *histograms);
+PT_ISA_DECLARE(sg_row_adder, sg_add_rows);
 
 #endif

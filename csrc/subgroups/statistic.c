@@ -246,3 +246,31 @@ double sg_optimistic_estimate(const sg_population *population, const sg_sums *ro
            : population->question == PT_CHANGE_IN_MEAN ? best_change(rows)
                                                        : best_total(population, rows);
 }
+
+/* The quick tests of a mean and of a total each compare excess^2 / weight with a threshold. Both
+ * the excess and the weight add up over disjoint sets, so by the Cauchy-Schwarz inequality that
+ * ratio for a union is at most the sum of the sets' own. A change in the mean does not add up. */
+bool sg_some_union_may_reach(const sg_population *population, const sg_sums *sets, int32_t n_sets,
+                             double needed) {
+    const sg_sums *all = &population->all;
+    double ratios = 0, part = 0, p = population->share_after; /* no union has a greater part */
+    if (population->question == PT_MEAN) {
+        for (const sg_sums *set = sets; set < sets + n_sets; set++) {
+            ratios += square((double)set->sum - set->n * population->mean) / (set->n + !set->n);
+            part += set->n;
+        }
+        return ratios >= needed * population->variance * (1 - part / all->n);
+    }
+    if (population->question == PT_CHANGE_IN_MEAN)
+        return true;
+    if (p == 0 || p == 1)
+        return false;
+    double drift = (double)all->excess / (double)all->magnitude;
+    for (const sg_sums *set = sets; set < sets + n_sets; set++) {
+        double excess = (double)set->excess - drift * (double)set->magnitude;
+        ratios += square(excess) / (double)(set->squares + !set->n);
+        part += (double)set->magnitude;
+    }
+    return ratios >= least_z_squared(needed) * p * (1 - p) * population->unit *
+                         square(1 - part / (double)all->magnitude);
+}

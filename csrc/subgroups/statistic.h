@@ -56,4 +56,8 @@ double sg_statistic(const sg_population *population, const sg_sums *inside, doub
 /* No subset of these rows has a greater statistic. */
 double sg_optimistic_estimate(const sg_population *population, const sg_sums *rows);
 
+/* False if no union of these disjoint sets of rows has a statistic of `needed`. */
+bool sg_some_union_may_reach(const sg_population *population, const sg_sums *sets, int32_t n_sets,
+                             double needed);
+
 #endif

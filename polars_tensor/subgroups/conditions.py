@@ -36,9 +36,13 @@ def _column_weight(n_columns: int) -> float:
 
 
 def base_price(n_columns: int, max_conditions: int, direction: str) -> float:
-    """What every subgroup pays. Looking in both directions doubles the chance of a false one."""
-    weight, lengths = _column_weight(n_columns), range(1, max_conditions + 1)
-    total = sum(math.comb(n_columns, n) * weight**n for n in lengths)
+    """What every subgroup pays. Looking in both directions doubles the chance of a false one.
+
+    The empty set of columns counts too. That leaves a margin in narrow tables, where Bonferroni's
+    correction has no slack to cover the error of a normal tail.
+    """
+    weight = _column_weight(n_columns)
+    total = sum(math.comb(n_columns, n) * weight**n for n in range(max_conditions + 1))
     return math.log(total * (2 if direction == "both" else 1))
 
 

@@ -32,12 +32,11 @@ class Target:
 
     def _on_one_scale(self) -> Floats:
         """Each value over its period's geometric mean, so that one cap suits both periods."""
-        scaled = self.values.copy()
-        for period in (self.after, ~self.after):
-            sizes = np.abs(self.values[period & (self.values != 0)])
-            if len(sizes):
-                scaled[period] /= math.exp(np.log(np.sort(sizes)).mean())
-        return scaled
+        scales = np.ones(2)
+        for period in (False, True):
+            sizes = _sorted_sizes(self.values.compress(self.after == period))
+            scales[int(period)] = math.exp(np.log(sizes).mean()) if len(sizes) else 1
+        return self.values / scales.take(self.after)
 
     def figures(self, inside: Flags) -> tuple[float | None, ...]:
         """`mean` and `rest`; or `before`, `after` and `share`."""
@@ -63,6 +62,10 @@ def _winsorized(values: Floats) -> Floats:
 
     Otherwise a few huge values would make the variance, and hide every finding.
     """
-    sizes = np.sort(np.abs(values.compress(values != 0)))
+    sizes = _sorted_sizes(values)
     cap = sizes[-math.isqrt(len(sizes))] if len(sizes) else 0
     return values.clip(-cap, cap)
+
+
+def _sorted_sizes(values: Floats) -> Floats:
+    return np.sort(np.abs(values.compress(values != 0)))

@@ -100,7 +100,7 @@ def every_subgroup(columns, max_conditions, direction):
     """The least price of naming each distinct set of rows, but for the part that its size adds."""
     offered, m = [conditions_of(column) for column in columns], len(columns)
     weight, lengths = 3 / (m + 3), range(1, max_conditions + 1)
-    base = sum(math.comb(m, n) * weight**n for n in lengths) * (1 + (direction == "both"))
+    base = sum(math.comb(m, n) * weight**n for n in (0, *lengths)) * (1 + (direction == "both"))
     prices = {}
     for chosen in (each for n in lengths for each in itertools.combinations(offered, n)):
         for conditions in itertools.product(*chosen):

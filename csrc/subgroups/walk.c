@@ -3,12 +3,14 @@
 #include "runtime/sort.h"
 #include "subgroups/search.h"
 
+/* The attributes that a node may add have ever fewer codes, and fall into three runs. */
 typedef struct {
     sg_search *search;
     const sg_node *node;
-    int32_t first;       /* the first attribute that the node may add */
-    int32_t first_dense; /* those before it have too many codes for a histogram of so few rows */
-    const sg_sums *histogram;
+    int32_t first;         /* too many codes for a histogram of so few rows: parted by sorting */
+    int32_t first_counted; /* parted by the counts in the histogram */
+    int32_t first_gridded; /* not parted, but left to `sg_visit_grids` */
+    sg_sums *histogram;    /* from `first_counted` on */
 } branching;
 
 typedef struct {
@@ -40,7 +42,7 @@ static void visit_child(pt_worker *worker, void *context, int32_t c) {
 static void part_by_counting(pt_worker *worker, const branching *b, int32_t attribute) {
     sg_search *search = b->search;
     const int32_t *rows = b->node->rows, *first_slot = search->first_slot;
-    const sg_sums *slots = b->histogram + (first_slot[attribute] - first_slot[b->first_dense]);
+    const sg_sums *slots = b->histogram + (first_slot[attribute] - first_slot[b->first_counted]);
     int32_t n_codes = search->input->attributes[attribute].n_codes;
     int64_t n_rows = b->node->subgroup.sums.n;
     children promising = {search, PT_TAKE(&worker->arena, sg_node, n_codes), 0};
@@ -97,30 +99,40 @@ static void part_by_sorting(pt_worker *worker, const branching *b, int32_t attri
 static void branch_on(pt_worker *worker, void *context, int32_t branch) {
     const branching *b = context;
     int32_t attribute = b->first + branch;
-    if (attribute < b->first_dense)
+    if (attribute < b->first_counted)
         part_by_sorting(worker, b, attribute);
-    else if (b->search->input->attributes[attribute].range_prices)
-        sg_visit_ranges(worker, b->search, b->node, attribute);
-    else
+    else if (attribute < b->first_gridded)
         part_by_counting(worker, b, attribute);
+    else
+        sg_visit_grids(worker, b->search, b->node, (sg_grid){.from = attribute});
+}
+
+/* The first attribute from this one on that is ordinal, or has at most so many codes. */
+static int32_t first_with_few_codes(const pt_records *input, int32_t attribute, int64_t n_codes) {
+    while (attribute < input->n_attributes && !input->attributes[attribute].range_prices &&
+           input->attributes[attribute].n_codes > n_codes)
+        attribute++;
+    return attribute;
 }
 
 void sg_visit(pt_worker *worker, sg_search *search, const sg_node *node) {
     const pt_records *input = search->input;
     const sg_subgroup *own = &node->subgroup;
-    int32_t first = own->n_conditions ? own->conditions[own->n_conditions - 1].attribute + 1 : 0;
-    int32_t dense = first;
-    while (dense < input->n_attributes && !input->attributes[dense].range_prices &&
-           input->attributes[dense].n_codes > (int64_t)own->sums.n * SG_MOST_CODES_PER_ROW)
-        dense++;
+    int64_t n_rows = own->sums.n, n_to_add = input->max_conditions - own->n_conditions;
+    branching b = {.search = search, .node = node};
+    b.first = own->n_conditions ? own->conditions[own->n_conditions - 1].attribute + 1 : 0;
+    b.first_counted = first_with_few_codes(input, b.first, n_rows * SG_MOST_CODES_PER_ROW);
+    /* Parting the rows pays for itself by pruning, unless each part would be read only once. */
+    bool grids_pay = n_to_add == 2 && n_rows >= SG_LEAST_GRIDDED_ROWS;
+    b.first_gridded =
+        first_with_few_codes(input, b.first_counted, grids_pay ? SG_MOST_GRIDDED_CODES : 0);
 
     pt_mark mark = pt_arena_mark(&worker->arena);
-    sg_histogram_maker *make_histograms = PT_ISA_CHOOSE(sg_make_histograms);
-    const sg_sums *histogram = make_histograms(worker, search, node, &(sg_grid){0}, dense);
-    sg_offer_children(worker, search, own, histogram, dense);
-    /* Children that can take no further condition are done with, if the histogram had them. */
-    int32_t end = own->n_conditions + 1 < input->max_conditions ? input->n_attributes : dense;
-    branching b = {search, node, first, dense, histogram};
-    sg_for_branches(worker, search, node, branch_on, &b, end - first);
+    sg_make_histograms(worker, search, node, &(sg_grid){.from = b.first_counted}, 1, &b.histogram);
+    sg_offer_children(worker, search, own, b.histogram, b.first_counted);
+    /* Children that can take no further condition are done with, if the histogram had them. One
+     * branch stands for all the gridded attributes. */
+    int32_t end = n_to_add == 1 ? b.first_counted : b.first_gridded + 1;
+    sg_for_branches(worker, search, node, branch_on, &b, end - b.first);
     pt_arena_release(&worker->arena, mark);
 }
