@@ -1,8 +1,9 @@
 """Run one peer for subgroups.py, in the peers' own environment: PEER SEEN OTHERS VALUE.
 
-Like `subgroups`, each gets the deciles of numbers and up to three conditions. It prints, as JSON,
-its CPU time, its best subgroup, and which of the other rows that holds. A first run on a few rows
-keeps imports and compilation out of the time.
+Each gets up to three conditions, and cuts numbers in ten, except that "pysubgroup-default" is a
+beam search on the library's own five bins. It prints, as JSON, its CPU time, its best subgroup, and
+which of the other rows that holds. A first run on a few rows keeps imports and compilation out of
+the time.
 """
 
 import json
@@ -16,12 +17,13 @@ import pandas as pd
 def with_pysubgroup(method, seen, value):
     import pysubgroup as ps
 
-    search = {"beam": ps.BeamSearch, "apriori": ps.Apriori}.get(method)
-    selectors = ps.create_selectors(seen, nbins=10, intervals_only=False, ignore=[value])
+    search = {"dfs": ps.DFS(ps.BitSetRepresentation), "apriori": ps.Apriori()}.get(method)
+    bins = {} if method == "default" else {"nbins": 10, "intervals_only": False}
+    selectors = ps.create_selectors(seen, ignore=[value], **bins)
     task = ps.SubgroupDiscoveryTask(
         seen, ps.BinaryTarget(value, True), selectors, ps.StandardQF(0.5), 1, depth=3
     )
-    result = (search() if search else ps.DFS(ps.BitSetRepresentation)).execute(task)
+    result = (search or ps.BeamSearch()).execute(task)
     best = ps.Conjunction(result.to_descriptions()[0][1].selectors)
     return str(best), best.covers
 

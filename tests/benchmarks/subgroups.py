@@ -24,7 +24,7 @@ import polars as pl
 
 import polars_tensor as pt
 
-PEERS = ("pysubgroup-beam", "pysubgroup-dfs", "pysubgroup-apriori", "sliceline")
+PEERS = [f"pysubgroup-{how}" for how in ("default", "beam", "dfs", "apriori")] + ["sliceline"]
 N_RUNS = 3
 
 

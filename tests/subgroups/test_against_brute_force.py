@@ -93,6 +93,16 @@ def test_each_row_is_the_best(question, kinds, max_conditions):
     assert n_found
 
 
+@pytest.mark.parametrize(("n_columns", "max_conditions", "n_rows"), [(4, 3, 2500), (19, 2, 1100)])
+def test_labels_in_grids(n_columns, max_conditions, n_rows):
+    """A node this large takes its last two conditions from grids, in batches if there are many."""
+    rng = np.random.default_rng(n_columns)
+    flags = rng.random((n_rows, n_columns)) < 0.6
+    rate = 0.2 + 0.4 * flags[:, -max_conditions:].all(1) + 0.3 * flags[:, :max_conditions].all(1)
+    table = pl.DataFrame(flags).with_columns(after=False, value=rng.random(n_rows) < rate)
+    assert check(table, "mean", "high", max_conditions, k=2).height == 2
+
+
 def test_a_few_rows_among_many_labels(instruction_set):
     """A node this small sorts its rows by a column of so many labels."""
     shop = np.repeat(np.arange(200), [12] + [2] * 199)
