@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
@@ -15,6 +16,7 @@ from polars_tensor.files.listing import Listing
 from polars_tensor.files.source import Roles, Source, require_in_all, respelled
 from polars_tensor.files.spool import Column, Spool, scan_batches
 
+_PARALLEL_REQUESTS = 16
 _ROW_NUMBERS = (["__index_level_0__"], ["__null_dask_index__"])
 
 
@@ -30,9 +32,13 @@ class Footer:
 
 
 class Columnar:
+    """The files of one input. Every footer is read first, since schemas drift."""
+
     def __init__(self, listing: Listing, kind: str, source: Source, roles: Roles) -> None:
         self.listing, self.kind, self.roles = listing, kind, roles
-        self.footers = [self._footer(file) for file in listing.files]
+        self._check = source.check
+        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+            self.footers = list((pool.map if listing.s3 else map)(self._footer, listing.files))
         # Polars' own typing of the folders' names would turn the label 007 into the number 7.
         texts = pl.DataFrame(listing.partitions(), infer_schema_length=None).cast(pl.String)
         columns = {name: Column(name, source, Spool()) for name in texts.columns}
@@ -113,6 +119,7 @@ class Columnar:
 
     def _footer(self, file: str) -> Footer | None:
         """None for a file with no bytes."""
+        self._check()
         is_local = not self.listing.s3
         with self.listing.open(file) as opened:
             if not opened.seek(0, os.SEEK_END):

@@ -39,7 +39,9 @@ class Listing:
         if self.s3 and not is_file:
             self._list_bucket(self.root, recursive=True)  # far fewer requests than one a folder
         pattern = names[fixed:] or ["**"]
-        self.files = [path] if is_file else sorted(set(self._walk(self.root, pattern)))
+        self.files: list[str] = []
+        with suppress(FileNotFoundError, NotADirectoryError):
+            self.files = [path] if is_file else sorted(set(self._walk(self.root, pattern)))
         if not self.files:
             raise TensorError(f"there is no file at {path}")
         if not is_file or path.endswith(".parquet"):
@@ -78,12 +80,12 @@ class Listing:
                 yield folder + name
 
     def _entries(self, folder: str) -> dict[str, bool]:
-        """The names in a folder, and whether each is a folder. A missing folder has none."""
+        """The names in a folder, and whether each is a folder."""
         if self.s3:
             if folder not in self._folders:
                 self._list_bucket(folder, recursive=False)
             return self._folders.get(folder, {})
-        found = list(os.scandir(folder or ".")) if os.path.isdir(folder or ".") else []
+        found = list(os.scandir(folder or "."))
         for entry in found:
             if entry.is_symlink() and _is_shown(entry.name) and not os.path.exists(entry):
                 raise TensorError(f"the link {entry.path} leads nowhere; mend or remove it")

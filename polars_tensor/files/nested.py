@@ -2,7 +2,7 @@
 
 import ast
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -49,10 +49,16 @@ def json_columns(columns: Mapping[str, Column], roles: Roles) -> dict[str, Colum
     return own | typed | with_types(untyped, roles)
 
 
+def names_a_result(names: Collection[str]) -> bool:
+    """Whether these may be the columns of patterns, itemsets, rules or predictions."""
+    is_mined = any(name in names for name in (*_SIDES, "n_cells", SETTINGS))
+    return is_mined or {"confidence", "lift", "rule"} <= set(names)
+
+
 def csv_columns(columns: Mapping[str, Column], roles: Roles) -> dict[str, Column]:
     """Types for a table whose cells may hold lists, as those of our own results do."""
     names, found = list(columns), {}
-    is_result = any(name in names for name in (*_SIDES, "n_cells", SETTINGS))
+    is_result = names_a_result(names)
     is_nested = matches(r"(?s)\[.*\]|\{.*\}" if is_result else r"(?s)\[.*\]")
     for name, column in columns.items():
         if is_result and name == "text":
@@ -68,12 +74,12 @@ def csv_columns(columns: Mapping[str, Column], roles: Roles) -> dict[str, Column
 
 def _usual_dtype(name: str, names: list[str]) -> pl.DataType:
     """With no cell to go by, a column's place in a result tells its kind."""
-    first_measure = min((names.index(n) for n in ("count", "n_cells") if n in names), default=0)
-    if names.index(name) < first_measure:
+    measures = [at for at, other in enumerate(names) if other in ("count", "n_cells", "confidence")]
+    if names.index(name) < min(measures, default=0):
         return pl.List(pl.String) if name in _SIDES or "n_cells" in names else pl.String()
     if name == SETTINGS:
         return pl.Null()  # it is left out, since no row holds the settings
-    return pl.Int64() if name == "count" or name.startswith("n_") else pl.Float64()
+    return pl.Int64() if name in ("count", "rule") or name.startswith("n_") else pl.Float64()
 
 
 def _lists(column: Column) -> Column | None:

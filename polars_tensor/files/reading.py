@@ -223,7 +223,7 @@ def _batches(
         with listing.open(file) as opened:
             stream: TextIO
             if "excel" in (kind, _known_format(file)):
-                stream = io.StringIO(first_sheet_as_csv(file, opened.read()))
+                stream = io.StringIO(first_sheet_as_csv(file, opened.read(), source.decimal))
                 source = replace(source, separator=",", quote='"')
             else:
                 raw = gzip.GzipFile(fileobj=opened) if file.lower().endswith(".gz") else opened

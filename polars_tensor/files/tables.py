@@ -11,6 +11,7 @@ from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.names import named
 from polars_tensor.core.spelling import spell
 from polars_tensor.files.dtypes import NUMBER
+from polars_tensor.files.nested import names_a_result
 from polars_tensor.files.source import Roles, dimension_names, respelled
 from polars_tensor.files.text import COMMENT, Row, Text
 
@@ -54,12 +55,12 @@ def find_header(text: Text, values: str | None = None) -> Header:
     return Header({at: names[at] for at in used}, width, end - start, cells)
 
 
-def body(text: Text, header: Header, **how: bool) -> Iterator[pl.DataFrame]:
+def body(text: Text, header: Header, has_comments: bool = False) -> Iterator[pl.DataFrame]:
     """The columns that the header has, less the rows that repeat it where files were joined."""
     names = [name.lower() for name in header.names.values()]
     spellings = [*header.names.values(), *names, *map(str.upper, names), *map(str.title, names)]
     last = str(max(header.names))
-    for batch in text.batches(header.width, header.n_lines, **how):
+    for batch in text.batches(header.width, header.n_lines, has_comments):
         for cells in (c for c in batch if int(c.name) not in header.names and c.count()):
             raise TensorError(f"{cells.drop_nulls()[0]!r} is in a column that has no name")
         rows = batch[[str(at) for at in header.names]]
@@ -98,11 +99,12 @@ def read_table(text: Text, roles: Roles) -> Iterator[pl.DataFrame]:
             f"the first column has no name in the header {names[:12]}; leave it out with "
             f"{spell('dims')}, or if it labels a matrix's rows give {spell('format', 'matrix')}"
         )
-    written = list(header.names.values())
+    # Our own results have a header for certain, though a row's text may well be "text".
+    doubted = {} if names_a_result(names) else dict(enumerate(header.names.values()))
     for rows in body(text, header):
-        for at in read:
-            if (rows.to_series(at) == written[at]).any():
-                raise TensorError(_not_a_header(names, f"{written[at]!r} is also a label under it"))
+        for at, name in doubted.items():
+            if at in read and (rows.to_series(at) == name).any():
+                raise TensorError(_not_a_header(names, f"{name!r} is also a label under it"))
         yield pl.DataFrame({name: rows.to_series(at) for at, name in read.items()})
 
 
@@ -119,7 +121,7 @@ def _check_names(text: Text, names: Row, roles: Roles) -> None:
             f"{fix.get(name, 'check its name')}. {_other_layouts()}"
         )
     for name, n_columns in Counter(names).items():
-        if re.fullmatch(NUMBER, name):
+        if re.fullmatch(NUMBER, name) and not names_a_result(names):
             raise TensorError(_not_a_header(names, f"{name} is a number"))
         if n_columns > 1 and roles.reads(name):
             raise TensorError(_not_a_header(names, f"two columns are named {name!r}"))
@@ -153,13 +155,13 @@ def read_frostt(text: Text, roles: Roles) -> Iterator[pl.DataFrame]:
     return _without_header(text, [*dims, roles.value or "value"], has_comments=True)
 
 
-def _without_header(text: Text, names: Sequence[str], **how: bool) -> Iterator[pl.DataFrame]:
+def _without_header(
+    text: Text, names: Sequence[str], has_comments: bool = False
+) -> Iterator[pl.DataFrame]:
     first = next((row for _, row in text.first_rows()), [])
-    width = len(names) if any(first[len(names) :]) else max(len(first), len(names))
-    return (
-        named(rows, names)
-        for rows in body(text, Header(dict(enumerate(names)), width, 0, []), **how)
-    )
+    is_padded = len(first) > len(names) and not any(first[len(names) :])
+    header = Header(dict(enumerate(names)), len(first if is_padded else names), 0, [])
+    return (named(rows, names) for rows in body(text, header, has_comments))
 
 
 def _width(text: Text) -> int:

@@ -5,7 +5,6 @@ import io
 import itertools
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
@@ -15,10 +14,10 @@ import polars as pl
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.spelling import spell
+from polars_tensor.files.separators import SPACES, even_separator, ragged_separator
 from polars_tensor.files.source import Source
 from polars_tensor.files.writers import GUARDED_FORMULA
 
-SPACES = " "  # as a separator, any run of spaces and tabs
 #: How a comment starts. The last is Excel's line that names the separator.
 COMMENT = r"(?:[#%]+(?: |$)|%%|##|sep=.$)"
 BATCH_CHARACTERS = 2 << 20
@@ -26,12 +25,18 @@ _MOST_IN_QUOTES = 64 << 20  # a longer field is taken for an open quote, before 
 _FIRST_LINES = 200
 _BYTE_ORDER_MARK = "\ufeff"
 _ONE_BYTE = "\x1f"  # stands in for a longer separator, which PyArrow does not take
+#: The labels in a result's lists must stay exactly as they were mined.
+_IS_JSON = pl.all().str.contains(r'^(?:\[["{].*\]|\{".*\})$')
 
 Row = list[str]
 
 
 class Text:
-    """An open file, past its skipped rows."""
+    """An open file, read a chunk of whole lines at a time.
+
+    A format first looks at the chunk in hand, to choose a separator and skip a title. Then it takes
+    all the rest as `batches` of even rows, as `chunks` for `ragged_rows`, or as plain `lines`.
+    """
 
     def __init__(self, name: str, stream: TextIO, source: Source) -> None:
         self.name, self.source, self._stream = name, source, stream
@@ -78,27 +83,14 @@ class Text:
         if given or name.endswith((".tsv", ".tab")):
             self.separator = "\t" if given in (None, "\\t", "tab") else str(given)
             return
-        quoted = re.compile("{0}[^{0}]*{0}".format(re.escape(self.quote or "\n")))
-        top = quoted.sub("_", "\n".join(self.first_lines())).split("\n")
-        lines = [line for line in top if not re.match(COMMENT, line)]
-        counts = {mark: [line.count(mark) for line in lines] for mark in "\t;|,"}
-        if not ragged and not name.endswith(".csv"):
-            counts[SPACES] = [len(line.split()[1:]) for line in lines]
-        n_split = {mark: sum(map(bool, each)) for mark, each in counts.items()}
-        # If the rows prove uneven, the error should show them split as they were meant to be.
-        commonest = max([",", *counts], key=n_split.__getitem__)
-        n_even = {m: max(Counter(filter(None, counts[m])).values(), default=0) for m in counts}
-        fits = (m for m in counts if (n_split[m] if ragged else n_even[m] > len(lines) / 2))
-        self.separator = next(fits, commonest)
-        # Ragged rows have no width by which a stray semicolon in a label would show.
-        if ragged and 0 < 3 * n_split[self.separator] <= n_split[commonest]:
-            raise TensorError(
-                f"its first lines hold {self.separator!r}, but far more hold {commonest!r}; say "
-                f"which stands between items with {spell('separator')}"
-            )
+        top = _replaced("\n".join(self.first_lines()), _quoted(self.quote or _ONE_BYTE), "_")
+        lines = [line for line in top.split("\n") if not re.match(COMMENT, line)]
+        or_spaces = not name.endswith(".csv")
+        self.separator = ragged_separator(lines) if ragged else even_separator(lines, or_spaces)
 
     @property
     def _mark(self) -> str:
+        """The one byte at which fields are split."""
         return self.separator if len(self.separator.encode()) == 1 else _ONE_BYTE
 
     def _marked(self, text: str) -> str:
@@ -181,17 +173,19 @@ class Text:
         at = np.flatnonzero(text == ord(self.quote))
         # A doubled quote closes and opens again. Before the first byte lies the last, a line feed.
         outside = text[np.concatenate([at[::2] - 1, at[1::2] + 1])].tobytes()
-        return len(at) % 2 == 0 and not outside.translate(
-            None, f"{self._mark}{self.quote}\n".encode()
-        )
+        allowed = f"{self._mark}{self.quote}\n".encode()
+        return len(at) % 2 == 0 and not outside.translate(None, delete=allowed)
 
-    def batches(self, width: int, n_header_lines: int = 0, **how: bool) -> Iterator[pl.DataFrame]:
+    def batches(
+        self, width: int, n_header_lines: int, has_comments: bool
+    ) -> Iterator[pl.DataFrame]:
         """The rows that are not blank, as text, in columns that are named by their positions."""
-        for chunk in self.chunks(**how):
+        for chunk in self.chunks(has_comments):
             rows = self._columns(chunk, width, n_header_lines)
             n_header_lines = 0
-            if self.quote in chunk and rows.height < _n_lines(chunk):
+            if self.quote in chunk and rows.height < _n_lines(chunk):  # a field may span lines
                 self._refuse_fused_rows(pl.concat(rows.get_columns()), width)
+                rows = rows.select(_trimmed(pl.all()))
             rows = self.tidy(rows, chunk)
             if rows.to_series().has_nulls():
                 rows = rows.filter(pl.any_horizontal(pl.all().is_not_null()))
@@ -270,10 +264,6 @@ class Text:
         if " " in written and any(rows.select(is_padded).row(0)):
             return rows.select(_trimmed(cells))
         return rows
-
-
-#: The labels in a result's lists must stay exactly as they were mined.
-_IS_JSON = pl.all().str.contains(r'^(?:\[["{].*\]|\{".*\})$')
 
 
 def tidied(cells: pl.Expr) -> pl.Expr:

@@ -5,7 +5,9 @@ import polars as pl
 from polars_tensor.core.errors import TensorError, notify
 
 
-def first_sheet_as_csv(name: str, workbook: bytes) -> str:
+def first_sheet_as_csv(name: str, workbook: bytes, decimal: str | None) -> str:
+    if decimal == "comma":  # the number 1.125 could not be told from text that means 1,125
+        raise TensorError("decimal commas are not read in a workbook; make those cells numbers")
     try:
         import fastexcel
     except ImportError:

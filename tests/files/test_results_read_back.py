@@ -76,3 +76,9 @@ def test_any_settings_read_back(tmp_path, suffix):
     settings = {"symmetric": {"a": True}, "undirected": False, "of": ["2024-01-01"], "k": 1.5}
     result = pl.DataFrame({"a": [[1]], "n_cells": 1, "density": 1.125, "mined_with": [settings]})
     assert_reads_back(result, tmp_path / f"out.{suffix}")
+
+
+def test_a_result_reads_back_though_its_header_looks_like_data(tmp_path):
+    words = pl.DataFrame({"2024": [1], "item": "text", "value": 1})
+    assert_reads_back(pt.with_text(pt.frequent_itemsets(words, min_count=1)), tmp_path / "a.csv")
+    assert_reads_back(pt.closed_patterns(words), tmp_path / "b.csv")

@@ -57,5 +57,7 @@ def test_other_sheets_are_pointed_out(save):
 def test_what_is_no_table_is_refused(save, read_text):
     with pytest.raises(pt.TensorError, match="empty"):
         pt.scan(save())
+    with pytest.raises(pt.TensorError, match="make those cells numbers"):
+        pt.scan(save(["value"], [1.125]), decimal="comma")
     with pytest.raises(pt.TensorError, match="no workbook"):
         read_text("a,b", "in.xlsx")
