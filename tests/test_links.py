@@ -30,3 +30,8 @@ def resolves(page, link):
 def test_links_resolve(page):
     links = re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page))
     assert [link for link in links if not resolves(page, link)] == []
+
+
+def test_the_readme_links_to_every_page():
+    readme, *docs = PAGES
+    assert [page.name for page in docs if f"(docs/{page.name})" not in prose(readme)] == []
