@@ -2,19 +2,7 @@
 
 #include "runtime/bits.h"
 
-enum {
-    MEMO_TERMS = 14,       /* a memo then fills two cache lines */
-    LEAST_MEMOS = 256,     /* quick to clear, for each of many small segments */
-    MOST_MEMOS = 1 << 16,  /* 8 MB a worker */
-    ROWS_PER_MEMO = 16,    /* between those, the memos take about as much as the rows */
-    KEY_COST_IN_WORDS = 16 /* looking one key up takes as long as intersecting so many words */
-};
-
-typedef struct pt_memo {
-    int64_t count;
-    int64_t n_terms;
-    uint64_t terms[MEMO_TERMS];
-} memo;
+enum { KEY_COST_IN_WORDS = 16 };
 
 int64_t pt_boxes_in(const pt_events *events, int32_t extent, const int32_t *widths, bool cut) {
     int64_t product = 1;
@@ -35,19 +23,57 @@ static int64_t count_boxes(const pt_counter *counter, const int32_t *widths, boo
     return events->n_extents > 1 ? total : total * events->n_groups;
 }
 
-pt_counter pt_new_counter(pt_worker *worker, const pt_item_index *index, bool skip_unknown) {
+static void bound_windows(pt_counter *counter, int32_t max_length) {
+    const pt_item_index *index = counter->index;
+    int32_t spans[PT_MAX_AXES];
+    double n_offsets = 1, most = 0, total = 0;
+    for (int d = 0; d < index->events->n_axes; d++)
+        n_offsets *= 1.0 + (spans[d] = index->events->axes[d].span);
+    for (const pt_item *item = index->items; item < index->items + index->n_items; item++)
+        if (item->known->unknown) {
+            double n_unknown = (double)item->known->unknown->count;
+            most = n_unknown > most ? n_unknown : most;
+            total += item->shares_known ? 0 : n_unknown;
+        }
+    double blocked = most * max_length < total * n_offsets ? most * max_length : total * n_offsets;
+    int64_t boxes = count_boxes(counter, spans, false);
+    counter->fewest_windows = blocked < (double)boxes ? boxes - (int64_t)blocked : 1;
+}
+
+/* Chooses the shorter form of key, and returns its words. See `code_of`. */
+static int plan_keys(pt_counter *counter, int32_t max_length) {
+    const pt_item_index *index = counter->index;
+    int64_t n_tracks = 1 + (counter->all_known ? 1 : 3) * (int64_t)index->n_items;
+    int64_t n_codes = n_tracks * (2 * (int64_t)index->n_places - 1);
+    int bits = 64 - pt_leading_zeros((uint64_t)n_codes), per_word = 64 / bits;
+    int n_terms = max_length < PT_CACHED_TERMS ? max_length + 1 : PT_CACHED_TERMS;
+    int n_words = (n_terms + per_word - 1) / per_word;
+    n_words = n_words < PT_MOST_KEY_WORDS ? n_words : PT_MOST_KEY_WORDS;
+    if (!index->events->n_axes && n_codes <= 64 * n_words) {
+        counter->most_terms = INT32_MAX;
+        return (int)pt_words_for((size_t)n_codes);
+    }
+    counter->code_bits = bits;
+    counter->codes_per_word = per_word;
+    counter->most_terms = n_words * per_word;
+    return n_words;
+}
+
+pt_counter pt_new_counter(pt_worker *worker, const pt_item_index *index, bool skip_unknown,
+                          int32_t max_length, bool shared) {
     pt_counter counter = {.worker = worker,
                           .index = index,
                           .skip_unknown = skip_unknown,
-                          .all_known = !index->events->n_axes,
-                          .n_memos = LEAST_MEMOS};
+                          .all_known = !index->events->n_axes};
     for (int32_t rank = 0; rank < index->n_items; rank++)
         counter.all_known &= !index->items[rank].known->unknown;
-    while (counter.n_memos < MOST_MEMOS &&
-           (int64_t)counter.n_memos < index->n_cells / ROWS_PER_MEMO)
-        counter.n_memos *= 2;
-    counter.memos = PT_ZEROS(&worker->arena, memo, counter.n_memos);
+    int key_words = plan_keys(&counter, max_length);
+    int64_t bytes = PT_CACHE_BYTES_PER_CELL * index->n_cells;
+    bytes = bytes < PT_MOST_CACHE_BYTES ? bytes : PT_MOST_CACHE_BYTES;
+    counter.cache = pt_new_cache(worker, shared ? &worker->problem->arena : &worker->arena,
+                                 (size_t)bytes, key_words, shared);
     counter.n_anchors = count_boxes(&counter, (int32_t[PT_MAX_AXES]){0}, false);
+    bound_windows(&counter, max_length);
     return counter;
 }
 
@@ -131,46 +157,60 @@ static int64_t count_afresh(pt_counter *counter, const pt_question *q) {
     return count;
 }
 
-/* Shifting all terms alike keeps their count, so they are named relative to the first. */
-static uint64_t name_of(const pt_question *q, int i) {
-    return (uint64_t)q->terms[i].track->id << 32 |
-           (uint32_t)(q->terms[i].place - q->terms[0].place);
+/* A number for a term. Shifting all terms alike keeps their count, so places are taken relative to
+ * the first term's. */
+static inline uint64_t code_of(const pt_item_index *index, uint32_t track, int32_t place) {
+    int64_t n_places = index->n_places;
+    return (uint64_t)(track * (2 * n_places - 1) + n_places - 1 + place);
 }
 
-/* The question's place in the memory, if it is short enough to have one. Sets `count` if the place
- * holds its answer. */
-static memo *recall(const pt_counter *counter, const pt_question *q, int64_t *count) {
-    pt_tick(counter->worker, 20 + 2 * q->n);
-    if (q->n > MEMO_TERMS)
-        return NULL;
-    uint64_t hash = 0;
-    for (int i = 0; i < q->n; i++)
-        hash = pt_mix(hash, name_of(q, i));
-    memo *m = &counter->memos[hash >> 40 & (counter->n_memos - 1)];
-    bool same = m->n_terms == q->n;
-    for (int i = 0; same && i < q->n; i++)
-        same = m->terms[i] == name_of(q, i);
-    if (same)
-        *count = m->count;
-    return m;
+/* Builds a key from codes, one at a time. */
+typedef struct {
+    uint64_t *word;
+    int n_left; /* the codes that fit in that word */
+} key_writer;
+
+static inline key_writer start_key(const pt_counter *counter, pt_cache_key *key) {
+    memset(key->words, 0, sizeof key->words);
+    return (key_writer){key->words, counter->codes_per_word};
 }
 
-static int64_t remember(memo *m, const pt_question *q, int64_t count) {
-    if (m) {
-        m->count = count;
-        m->n_terms = q->n;
-        for (int i = 0; i < q->n; i++)
-            m->terms[i] = name_of(q, i);
+static inline void add_code(const pt_counter *counter, key_writer *writer, uint64_t code) {
+    if (!counter->code_bits) {
+        writer->word[code / 64] |= (uint64_t)1 << code % 64;
+        return;
     }
+    if (!writer->n_left--)
+        *writer = (key_writer){writer->word + 1, counter->codes_per_word - 1};
+    *writer->word = *writer->word << counter->code_bits | (code + 1); /* 0 is no term */
+}
+
+/* The cached count, or -1. The key has no home if the terms are too many for one. */
+static int64_t look_up(const pt_counter *counter, const pt_question *q, pt_cache_key *key) {
+    pt_tick(counter->worker, 20 + 2 * q->n);
+    key->home = NULL;
+    if (q->n > counter->most_terms)
+        return -1;
+    key_writer writer = start_key(counter, key);
+    for (const pt_term *t = q->terms; t < q->terms + q->n; t++)
+        add_code(counter, &writer,
+                 code_of(counter->index, t->track->id, t->place - q->terms[0].place));
+    pt_locate_key(counter->cache, key);
+    return pt_cached_count(counter->cache, key);
+}
+
+static int64_t remember(pt_counter *counter, const pt_cache_key *key, int64_t count) {
+    if (key->home)
+        pt_cache_count(counter->worker, &counter->cache, key, count);
     return count;
 }
 
 static int64_t answer(pt_counter *counter, const pt_question *q) {
     if (q->n == 1)
         return q->terms[0].track->count;
-    int64_t count = -1;
-    memo *m = recall(counter, q, &count);
-    return count >= 0 ? count : remember(m, q, count_afresh(counter, q));
+    pt_cache_key key;
+    int64_t count = look_up(counter, q, &key);
+    return count >= 0 ? count : remember(counter, &key, count_afresh(counter, q));
 }
 
 /* Adds a term on known points, in order and once, so that like questions get one name. */
@@ -249,23 +289,93 @@ static bool surely_above(pt_counter *counter, const pt_question *q, int64_t coun
     return count > most;
 }
 
-int64_t pt_count_up_to(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t most) {
+static int64_t count_uncached(pt_counter *counter, pt_itemset itemset, uint64_t side) {
+    if (side == pt_all_of(itemset) && itemset.count)
+        return itemset.count;
     pt_question q;
     ask_present(counter->index, itemset, side, &q);
-    if (counter->all_known)
-        return answer(counter, &q);
-    int64_t anywhere = most < INT64_MAX ? answer(counter, &q) : -1;
-    if (anywhere >= 0 && anywhere - (counter->n_anchors - counter->fewest_windows) > most)
-        return anywhere;
-    ask_window(counter, itemset, side, &q);
-    if (anywhere >= 0 && (q.n == q.n_present || surely_above(counter, &q, anywhere, most)))
+    return count_afresh(counter, &q);
+}
+
+/* The keys are those that `look_up` makes. Inlined with a constant length of key where it is short.
+ */
+PT_INLINE void count_anywhere(pt_counter *counter, pt_itemset itemset, const uint64_t *sides, int n,
+                              int64_t *counts, int key_words) {
+    pt_count_cache cache = counter->cache;
+    cache.key_words = key_words;
+    const pt_item_index *index = counter->index;
+    const pt_element *const *items = itemset.items;
+    const uint64_t all = pt_all_of(itemset);
+    const int32_t last_rank = index->n_items - 1; /* less a rank, it is the id of its track */
+    pt_cache_key keys[PT_MAX_RULE_LENGTH + 1];
+    uint64_t whole[PT_MOST_KEY_WORDS] = {0}; /* as a bitmap, from which each side lacks a few */
+    for (int x = 0; !counter->code_bits && x < itemset.length; x++)
+        for (int w = 0, id = last_rank - items[x]->rank; w < key_words; w++)
+            whole[w] |= (uint64_t)(id / 64 == w) << id % 64;
+    for (int i = 0; i < n; i++) {
+        pt_cache_key *key = &keys[i];
+        key->home = NULL;
+        if (!(sides[i] & (sides[i] - 1)) ||
+            (itemset.length > counter->most_terms && pt_count_bits(sides[i]) > counter->most_terms))
+            continue;
+        if (counter->code_bits) {
+            key_writer writer = start_key(counter, key);
+            int32_t origin = items[pt_lowest_bit(sides[i])]->place;
+            for (uint64_t rest = sides[i]; rest; rest &= rest - 1) {
+                const pt_element *e = items[pt_lowest_bit(rest)];
+                add_code(counter, &writer,
+                         code_of(index, (uint32_t)(last_rank - e->rank), e->place - origin));
+            }
+        } else {
+            for (int w = 0; w < key_words; w++)
+                key->words[w] = whole[w];
+            for (uint64_t rest = all & ~sides[i]; rest; rest &= rest - 1)
+                for (int w = 0, id = last_rank - items[pt_lowest_bit(rest)]->rank; w < key_words;
+                     w++)
+                    key->words[w] ^= (uint64_t)(id / 64 == w) << id % 64;
+        }
+        pt_locate_key(cache, key);
+    }
+    for (int i = 0; i < n; i++) {
+        if (!(sides[i] & (sides[i] - 1)))
+            counts[i] = index->items[items[pt_lowest_bit(sides[i])]->rank].present.count;
+        else if (!keys[i].home || (counts[i] = pt_cached_count(cache, &keys[i])) < 0)
+            counts[i] = remember(counter, &keys[i], count_uncached(counter, itemset, sides[i]));
+    }
+    pt_tick(counter->worker, n * (10 + itemset.length));
+}
+
+void pt_count_anywhere(pt_counter *counter, pt_itemset itemset, const uint64_t *sides, int n,
+                       int64_t *counts) {
+    if (counter->cache.key_words == 1)
+        count_anywhere(counter, itemset, sides, n, counts, 1);
+    else if (counter->cache.key_words == 2)
+        count_anywhere(counter, itemset, sides, n, counts, 2);
+    else
+        count_anywhere(counter, itemset, sides, n, counts, counter->cache.key_words);
+}
+
+int64_t pt_count_side(pt_counter *counter, pt_itemset itemset, uint64_t side) {
+    if (counter->all_known && !(side & (side - 1)))
+        return counter->index->items[itemset.items[pt_lowest_bit(side)]->rank].present.count;
+    pt_question q;
+    pt_ask_side(counter, itemset, side, &q);
+    return answer(counter, &q);
+}
+
+int64_t pt_count_up_to(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t anywhere,
+                       int64_t most) {
+    pt_question q;
+    pt_ask_side(counter, itemset, side, &q);
+    if (q.n == q.n_present || surely_above(counter, &q, anywhere, most))
         return anywhere;
     return answer(counter, &q);
 }
 
 void pt_ask_side(const pt_counter *counter, pt_itemset itemset, uint64_t side, pt_question *q) {
     ask_present(counter->index, itemset, side, q);
-    ask_window(counter, itemset, side, q);
+    if (!counter->all_known)
+        ask_window(counter, itemset, side, q);
 }
 
 void pt_ask_known(const pt_counter *counter, pt_itemset itemset, pt_question *known) {
@@ -319,8 +429,8 @@ int64_t pt_count_windows(pt_counter *counter, pt_itemset itemset) {
     pt_ask_known(counter, itemset, &known);
     if (!known.n)
         return counter->n_anchors;
-    int64_t count = -1;
-    memo *m = recall(counter, &known, &count);
+    pt_cache_key key;
+    int64_t count = look_up(counter, &known, &key);
     if (count >= 0)
         return count;
     int32_t widths[PT_MAX_AXES];
@@ -328,24 +438,7 @@ int64_t pt_count_windows(pt_counter *counter, pt_itemset itemset) {
     count =
         counter->index->events->complete ? counter->n_anchors : count_boxes(counter, widths, false);
     count -= count_blocked(counter, &known, widths);
-    return remember(m, &known, count);
-}
-
-void pt_bound_windows(pt_counter *counter, int32_t max_length) {
-    const pt_item_index *index = counter->index;
-    int32_t spans[PT_MAX_AXES];
-    double n_offsets = 1, most = 0, total = 0;
-    for (int d = 0; d < index->events->n_axes; d++)
-        n_offsets *= 1.0 + (spans[d] = index->events->axes[d].span);
-    for (const pt_item *item = index->items; item < index->items + index->n_items; item++)
-        if (item->known->unknown) {
-            double n_unknown = (double)item->known->unknown->count;
-            most = n_unknown > most ? n_unknown : most;
-            total += item->shares_known ? 0 : n_unknown;
-        }
-    double blocked = most * max_length < total * n_offsets ? most * max_length : total * n_offsets;
-    int64_t boxes = count_boxes(counter, spans, false);
-    counter->fewest_windows = blocked < (double)boxes ? boxes - (int64_t)blocked : 1;
+    return remember(counter, &key, count);
 }
 
 int64_t *pt_list_windows(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t *n_keys) {

@@ -6,11 +6,13 @@
 #ifndef PT_ITEMSETS_COUNTER_H
 #define PT_ITEMSETS_COUNTER_H
 
+#include "itemsets/cache.h"
 #include "itemsets/index.h"
 
 typedef struct {
     const pt_element *const *items;
     int32_t length; /* at most PT_MAX_RULE_LENGTH */
+    int32_t count;  /* of the points at which all are present; 0 if that is yet to be counted */
 } pt_itemset;
 
 static inline uint64_t pt_all_of(pt_itemset itemset) {
@@ -22,21 +24,32 @@ typedef struct {
     const pt_item_index *index;
     bool skip_unknown;
     bool all_known; /* every anchor is a window of every rule */
-    struct pt_memo *memos;
-    size_t n_memos;
+    pt_count_cache cache;
+    /* A key is a list of at most `most_terms` codes of `code_bits` each. With no `code_bits`, it is
+     * a bitmap of the codes instead. */
+    int code_bits, codes_per_word, most_terms;
     int64_t n_anchors;
     /* No rule has fewer windows, or loses more of a side's occurrences than the other anchors. */
     int64_t fewest_windows;
 } pt_counter;
 
-pt_counter pt_new_counter(pt_worker *worker, const pt_item_index *index, bool skip_unknown);
+/* For itemsets of up to `max_length`. A `shared` counter is made in `prepare`; each worker copies
+ * it and changes `worker` to itself, and all then use one cache. */
+pt_counter pt_new_counter(pt_worker *worker, const pt_item_index *index, bool skip_unknown,
+                          int32_t max_length, bool shared);
 
-/* The number of windows at which the elements in the mask `side` are present. If that is above
- * `most`, any number above `most`. */
-int64_t pt_count_up_to(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t most);
+/* For each of up to PT_MAX_RULE_LENGTH + 1 masks, the number of points at which its elements are
+ * all present, whether or not those are windows. Several at once overlap their waits for memory. */
+void pt_count_anywhere(pt_counter *counter, pt_itemset itemset, const uint64_t *sides, int n,
+                       int64_t *counts);
+
+/* The number of windows at which the elements in the mask `side` are present. */
+int64_t pt_count_side(pt_counter *counter, pt_itemset itemset, uint64_t side);
+/* The same for a side whose count `anywhere` is known. If the answer is above `most`, this may give
+ * any number above `most`. */
+int64_t pt_count_up_to(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t anywhere,
+                       int64_t most);
 int64_t pt_count_windows(pt_counter *counter, pt_itemset itemset);
-/* Raises `fewest_windows`, which lets more counts stop early. */
-void pt_bound_windows(pt_counter *counter, int32_t max_length);
 
 /* The keys of the origin at those windows, ascending, in the worker's arena. Needs listed keys. */
 int64_t *pt_list_windows(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t *n_keys);

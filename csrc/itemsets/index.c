@@ -51,7 +51,7 @@ static void rank_items(pt_worker *worker, pt_item_index *index, pt_index_needs n
             order[n++] = count << 32 | label;
     }
     qsort(order, (size_t)n, sizeof *order, ascending);
-    index->n_items = n;
+    index->grid.id = (uint32_t)(index->n_items = n);
     index->items = PT_TAKE(&worker->problem->arena, pt_item, n);
     for (int32_t rank = 0; rank < n; rank++) {
         int32_t label = (int32_t)(order[rank] & INT32_MAX);
@@ -59,7 +59,7 @@ static void rank_items(pt_worker *worker, pt_item_index *index, pt_index_needs n
         index->n_cells += order[rank] >> 32;
         index->items[rank] = (pt_item){
             .label = label,
-            .present = {.id = (uint32_t)rank + 1, .count = order[rank] >> 32},
+            .present = {.id = (uint32_t)(n - 1 - rank), .count = order[rank] >> 32},
             .known = &index->grid,
         };
     }

@@ -3,7 +3,7 @@
 #define PT_ITEMSETS_INDEX_H
 
 #include "itemsets/api.h"
-#include "itemsets/vectors.h"
+#include "itemsets/bitsets.h"
 #include "runtime/miner.h"
 
 enum { PT_DENSE_FROM = 32 }; /* from one point in so many, whole bitmaps are faster than lists */
@@ -12,7 +12,7 @@ enum { PT_RANKS_AT_ONCE = 16 };   /* most baskets, so that copying one takes no 
 
 /* A set of points, as ascending keys, as a bitmap with a margin on both sides, or as both. */
 typedef struct pt_track {
-    uint32_t id;
+    uint32_t id; /* from 0 for the most frequent item's; the grid and the unknowns follow */
     int64_t count;
     int64_t *keys;
     uint64_t *bits;

@@ -161,6 +161,23 @@ static pt_lists project(pt_itemset_walker *walker, const pt_itemset_node *parent
     return lists;
 }
 
+/* Branches of one count are neighbours. The search goes back over no more of them than the branch's
+ * first anchor has candidates, so it costs less than the projection that it may save. */
+bool pt_repeats_a_list(pt_itemset_walker *walker, const pt_itemset_node *parent, int32_t branch) {
+    const pt_lists *lists = &parent->by_candidate;
+    const uint32_t *own = lists->entries + lists->starts[branch];
+    int32_t count = parent->candidates[branch].count;
+    int64_t n_left = parent->by_anchor.starts[*own + 1] - parent->by_anchor.starts[*own];
+    for (int32_t i = branch; i-- > 0 && n_left-- > 0 && parent->candidates[i].count == count;) {
+        const uint32_t *other = lists->entries + lists->starts[i];
+        pt_tick(walker->worker, 2);
+        if (*other == *own && parent->candidates[i].inside &&
+            !memcmp(other, own, (size_t)count * sizeof *own))
+            return true;
+    }
+    return false;
+}
+
 void pt_branch_from_lists(pt_itemset_walker *walker, pt_itemset_node *node,
                           const pt_itemset_node *parent, int32_t branch) {
     pt_lists lists = project(walker, parent, branch);

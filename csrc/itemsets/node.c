@@ -28,6 +28,26 @@ const pt_bounds *pt_stretch_box(pt_itemset_walker *walker, const pt_bounds *box,
     return wider;
 }
 
+static int by_id(const void *a, const void *b) {
+    uint32_t x = (*(const pt_element *const *)a)->id, y = (*(const pt_element *const *)b)->id;
+    return (x > y) - (x < y);
+}
+
+static void sort_items(pt_itemset_node *node, int32_t n_sorted) {
+    const pt_element **items = node->items;
+    if (items && node->length - n_sorted > FEW_TO_SORT) {
+        qsort(items, (size_t)node->length, sizeof *items, by_id);
+        return;
+    }
+    for (int32_t i = n_sorted; items && i < node->length; i++) {
+        const pt_element *moved = items[i];
+        int32_t j = i;
+        for (; j > 0 && items[j - 1]->id > moved->id; j--)
+            items[j] = items[j - 1];
+        items[j] = moved;
+    }
+}
+
 static bool has_perfect(const pt_itemset_node *node, int32_t from) {
     bool any = false;
     for (int32_t i = from; i < node->n_candidates; i++)
@@ -48,9 +68,9 @@ static bool absorb_perfect(pt_itemset_node *node) {
             pt_add_item(node, node->candidates[i].element);
         else
             node->candidates[n_kept++] = node->candidates[i];
-    if (n_kept < n_open)
-        memmove(node->candidates + n_kept, node->candidates + n_open,
-                (size_t)(n - n_open) * sizeof(pt_candidate));
+    sort_items(node, node->length - (n_open - n_kept));
+    memmove(node->candidates + n_kept, node->candidates + n_open,
+            (size_t)(n - n_open) * sizeof(pt_candidate));
     node->n_open = n_kept;
     node->n_candidates -= n_open - n_kept;
     return true;
@@ -130,7 +150,7 @@ uint64_t *pt_new_columns(pt_itemset_walker *walker, pt_itemset_node *node) {
     for (size_t w = 0; w < n_words; w++)
         all[w] = w < used ? UINT64_MAX : 0;
     all[used - 1] >>= 64 * used - (size_t)node->count;
-    node->anchors = (pt_anchors){all, n_words, node->count};
+    node->anchors = (pt_anchors){all, n_words, node->count, NULL};
     return all + n_words;
 }
 
@@ -149,24 +169,65 @@ void pt_pack_columns(pt_itemset_walker *walker, pt_itemset_node *node, bool shif
 
 /* If the last candidates are frequent all together, only their union can be maximal among the
  * itemsets of their branches, so one branch stands for them all. */
-void pt_look_ahead(pt_itemset_walker *walker, pt_itemset_node *node) {
-    if (walker->kind != PT_MAXIMAL)
-        return;
-    size_t n_words = node->anchors.n_words;
-    uint64_t *common = PT_TAKE(walker->arena, uint64_t, n_words);
-    const uint64_t *so_far = node->anchors.bits;
+static void look_ahead(pt_itemset_walker *walker, pt_itemset_node *node) {
+    const pt_vectors *vectors = walker->index->vectors;
+    pt_anchors common = node->anchors;
+    uint64_t *bits = PT_TAKE(walker->arena, uint64_t, common.n_words);
     int32_t first = node->n_open;
     while (first > 0 && node->candidates[first - 1].inside &&
-           walker->index->vectors->intersect(common, so_far, node->candidates[first - 1].column,
-                                             n_words) >= node->min_count) {
-        so_far = common;
-        first--;
-        pt_tick(walker->worker, 4 + (int64_t)n_words / 2);
+           vectors->count(&common, node->candidates[first - 1].column) >= node->min_count) {
+        vectors->intersect(bits, &common, node->candidates[--first].column);
+        common.bits = bits;
+        pt_tick(walker->worker, 4 + (int64_t)common.n_words / 2);
     }
     if (first < node->n_open) {
         node->n_branches = first + 1;
         node->last_takes_all = true;
     }
+}
+
+/* Guesses if the node's subtree will count enough columns to repay merging its anchors. It takes
+ * the open candidates for independent and equally frequent. */
+static bool merging_pays(const pt_itemset_walker *walker, const pt_itemset_node *node) {
+    double share = 0, count = node->count, n_sets = 1, n_counts = 0;
+    for (int32_t i = 0; i < node->n_open; i++)
+        share += node->candidates[i].count / count / node->n_open;
+    /* The sets of k + 1 candidates are counted if those of k are frequent. */
+    for (int32_t k = 0;
+         k < walker->max_length - node->length && k < node->n_branches && count >= node->min_count;
+         k++) {
+        n_sets *= (double)(node->n_branches - k) / (k + 1);
+        n_counts += n_sets;
+        count *= share;
+    }
+    return n_counts > PT_COUNTS_PER_MERGE;
+}
+
+/* Anchors that hold the same open candidates stay together in every descendant, so they may be
+ * merged. A closed search asks of an excluded candidate only if all of a descendant's anchors hold
+ * it, for which it is enough to know if all that were merged do. A maximal search needs the counts
+ * of excluded candidates too, so there the anchors must agree on those as well. */
+static void merge_anchors(pt_itemset_walker *walker, pt_itemset_node *node) {
+    int32_t n_compared = walker->kind == PT_MAXIMAL ? node->n_candidates : node->n_open;
+    if (node->anchors.n_words < PT_MERGE_FROM_WORDS || node->n_candidates > 64 ||
+        n_compared > node->merge_from || !merging_pays(walker, node))
+        return;
+    node->merge_from = n_compared - PT_MERGE_AGAIN_AFTER;
+    pt_merge merge = {&node->anchors, node->candidates, node->n_candidates, n_compared,
+                      (int32_t)(64 * node->anchors.n_words / PT_LEAST_MERGE_FACTOR)};
+    pt_anchor_merger *try_merge = PT_ISA_CHOOSE(pt_merge_anchors);
+    if (!try_merge(walker->worker, &merge))
+        return;
+    pt_candidate *excluded = node->candidates + n_compared;
+    node->n_candidates = n_compared + walker->index->vectors->keep_frequent(
+                                          walker->worker, &node->anchors, excluded,
+                                          merge.n - n_compared, -1, node->min_count, excluded);
+}
+
+void pt_look_ahead(pt_itemset_walker *walker, pt_itemset_node *node) {
+    if (walker->kind == PT_MAXIMAL)
+        look_ahead(walker, node);
+    merge_anchors(walker, node);
 }
 
 /* Appends those of the parent's candidates from `start` to `end` that are still frequent. */
@@ -190,7 +251,7 @@ static void inherit(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
         in = out;
     }
     node->n_candidates += walker->index->vectors->keep_frequent(
-        walker->worker, node->anchors, in, n, parent->count, node->min_count, out);
+        walker->worker, &node->anchors, in, n, parent->count, node->min_count, out);
 }
 
 /* Looks among the parent's candidates from `start` to `end`. Sets `covered` if one that is not
@@ -230,38 +291,37 @@ static bool packing_pays(const pt_itemset_walker *walker, const pt_itemset_node 
     const double DEEP_COUNTS = 1.5, SHALLOW_COUNTS = 0.4;
     double saved = 1 - (double)pt_words_for((size_t)node->count) / (double)node->anchors.n_words;
     double n_counts = walker->max_length - node->length > 2 ? DEEP_COUNTS : SHALLOW_COUNTS;
-    return saved > LEAST_SAVED && saved * n_counts * node->n_branches > COST_IN_COUNTS;
+    return !node->anchors.log_weights && saved > LEAST_SAVED &&
+           saved * n_counts * node->n_branches > COST_IN_COUNTS;
 }
 
-static void branch_from_columns(pt_itemset_walker *walker, pt_itemset_node *node,
-                                const pt_itemset_node *parent, int32_t branch, int32_t end) {
+/* Gives a node the anchors that hold its parent's candidates from `branch` up to `end`. */
+static void narrow_anchors(pt_itemset_walker *walker, pt_itemset_node *node,
+                           const pt_itemset_node *parent, int32_t branch, int32_t end) {
     node->anchors = parent->anchors;
-    if (node->count < parent->count || end > branch + 1) {
-        size_t n_words = node->anchors.n_words;
-        uint64_t *bits = PT_TAKE(walker->arena, uint64_t, n_words);
-        if (end == branch + 1)
-            pt_intersect(bits, parent->anchors.bits, parent->candidates[branch].column, n_words);
-        for (int32_t i = branch; end > branch + 1 && i < end; i++)
-            node->count =
-                walker->index->vectors->intersect(bits, i == branch ? parent->anchors.bits : bits,
-                                                  parent->candidates[i].column, n_words);
-        node->anchors = (pt_anchors){bits, n_words, node->count};
+    if (node->count == parent->count && end == branch + 1)
+        return;
+    uint64_t *bits = PT_TAKE(walker->arena, uint64_t, node->anchors.n_words);
+    for (int32_t i = branch; i < end; i++) {
+        walker->index->vectors->intersect(bits, &node->anchors, parent->candidates[i].column);
+        node->anchors.bits = bits;
     }
+    if (end > branch + 1)
+        node->count = walker->index->vectors->count(&node->anchors, bits);
+    node->anchors.count = node->count;
+}
+
+/* `end` is the parent's first candidate that stays open. */
+static void branch_from_columns(pt_itemset_walker *walker, pt_itemset_node *node,
+                                const pt_itemset_node *parent, int32_t end, bool covered) {
     bool all = walker->kind == PT_ALL;
     node->candidates =
         PT_TAKE(walker->arena, pt_candidate, all ? parent->n_open - end : parent->n_candidates);
-    /* Excluded candidates are counted only if a child needs them. A perfect one spares it all. */
-    bool covered = false;
-    if (!all &&
-        (has_perfect_among(walker, node, parent, 0, branch, &covered) ||
-         has_perfect_among(walker, node, parent, parent->n_open, parent->n_candidates, &covered))) {
-        node->is_answer = false;
-        return;
-    }
     inherit(walker, node, parent, end, parent->n_open);
     node->n_open = node->n_candidates;
+    /* Excluded candidates are counted only if the node or a child needs them. */
     if (!all && (covered || walker->kind == PT_MAXIMAL || has_imperfect(node))) {
-        inherit(walker, node, parent, 0, branch);
+        inherit(walker, node, parent, 0, node->branch);
         inherit(walker, node, parent, parent->n_open, parent->n_candidates);
     }
     if (!pt_settle(walker, node))
@@ -275,9 +335,22 @@ void pt_open_branch(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
                     int32_t branch) {
     assert(branch < parent->n_branches);
     const pt_candidate *added = &parent->candidates[branch];
-    bool all = walker->kind == PT_ALL;
+    bool all = walker->kind == PT_ALL, covered = false;
     int32_t end =
         parent->last_takes_all && branch + 1 == parent->n_branches ? parent->n_open : branch + 1;
+    bool is_leaf = all && (parent->length + 1 == walker->max_length || end == parent->n_open);
+    node->count = added->count;
+    node->box = added->inside ? parent->box : pt_stretch_box(walker, parent->box, added->element);
+    if (parent->anchors.bits && !is_leaf)
+        narrow_anchors(walker, node, parent, branch, end);
+    /* An excluded perfect candidate ends the subtree, so one is sought before any other work. */
+    if (!all &&
+        (parent->anchors.bits ? has_perfect_among(walker, node, parent, 0, branch, &covered) ||
+                                    has_perfect_among(walker, node, parent, parent->n_open,
+                                                      parent->n_candidates, &covered)
+                              : pt_repeats_a_list(walker, parent, branch)))
+        return;
+
     memcpy(node->ids, parent->ids, sizeof node->ids);
     if ((node->items = parent->items)) {
         node->items = PT_TAKE(walker->arena, const pt_element *,
@@ -287,13 +360,10 @@ void pt_open_branch(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
     node->length = parent->length;
     for (int32_t i = branch; i < end; i++)
         pt_add_item(node, parent->candidates[i].element);
-    node->count = added->count;
-    node->box = added->inside ? parent->box : pt_stretch_box(walker, parent->box, added->element);
+    sort_items(node, parent->length);
     node->is_answer = node->length >= walker->min_length;
-    if (all && (node->length == walker->max_length || end == parent->n_open))
-        return;
-    if (parent->anchors.bits)
-        branch_from_columns(walker, node, parent, branch, end);
-    else
+    if (!is_leaf && parent->anchors.bits)
+        branch_from_columns(walker, node, parent, end, covered);
+    else if (!is_leaf)
         pt_branch_from_lists(walker, node, parent, branch);
 }

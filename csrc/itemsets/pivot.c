@@ -96,7 +96,7 @@ static void open_from_bitmaps(pt_itemset_walker *walker, pt_itemset_node *node, 
     }
     if (!pt_settle(walker, node))
         return;
-    node->anchors = (pt_anchors){pair[0].bits, index->n_words, node->count};
+    node->anchors = (pt_anchors){pair[0].bits, index->n_words, node->count, NULL};
     pt_pack_columns(walker, node, true);
     pt_look_ahead(walker, node);
 }
@@ -151,30 +151,31 @@ static void survey_occurrences(survey *s, const pt_item *item, int64_t *starts) 
         int32_t point = item->points[i];
         if (s->codes && i + LOOKAHEAD < item->present.count)
             pt_prefetch(index->point_ranks + index->point_starts[item->points[i + LOOKAHEAD]]);
-        if (s->walker->n_axes)
-            survey_window(s, 0, index->point_keys[point], index->centre, point);
-        else
-            survey_point(s, point, 0);
+        survey_window(s, 0, index->point_keys[point], index->centre, point);
         starts[i + 1] = s->n_codes;
     }
 }
 
-/* In a basket, the open codes are just the ranks that are listed before the pivot. */
-static void copy_later_ranks(pt_itemset_walker *walker, const pt_item *item, pt_lists *lists) {
+/* In a basket, codes are just ranks, and the open ones are listed before the pivot. So baskets are
+ * copied as they are: up to the pivot, or whole if the excluded items are needed too. */
+static void copy_baskets(pt_itemset_walker *walker, const pt_item *item, pt_lists *lists) {
     const int32_t *ranks = walker->index->point_ranks, *starts = walker->index->point_starts;
+    const int32_t *points = item->points;
+    bool whole = walker->kind != PT_ALL;
     int64_t n_entries = lists->starts[0] = 0;
     for (int32_t i = 0; i < lists->n_lists; i++)
-        lists->starts[i + 1] = n_entries += item->n_later[i];
-    uint32_t *next = lists->entries =
-        PT_TAKE(walker->arena, uint32_t, n_entries + PT_RANKS_AT_ONCE);
-    for (int32_t i = 0; i < lists->n_lists; next += item->n_later[i++]) {
-        const int32_t *basket = ranks + starts[item->points[i]];
+        lists->starts[i + 1] = n_entries +=
+            whole ? starts[points[i] + 1] - starts[points[i]] : item->n_later[i];
+    lists->entries = PT_TAKE(walker->arena, uint32_t, n_entries + PT_RANKS_AT_ONCE);
+    for (int32_t i = 0; i < lists->n_lists; i++) {
+        const int32_t *basket = ranks + starts[points[i]];
         if (i + LOOKAHEAD < lists->n_lists)
-            pt_prefetch(ranks + starts[item->points[i + LOOKAHEAD]]);
-        int32_t n = 0;
+            pt_prefetch(ranks + starts[points[i + LOOKAHEAD]]);
+        uint32_t *copy = lists->entries + lists->starts[i];
+        int64_t n = 0, length = lists->starts[i + 1] - lists->starts[i];
         do
-            memcpy(next + n, basket + n, PT_RANKS_AT_ONCE * sizeof *next);
-        while ((n += PT_RANKS_AT_ONCE) < item->n_later[i]);
+            memcpy(copy + n, basket + n, PT_RANKS_AT_ONCE * sizeof *copy);
+        while ((n += PT_RANKS_AT_ONCE) < length);
         pt_tick(walker->worker, 4 + n / 4);
     }
 }
@@ -209,8 +210,8 @@ static void open_from_points(pt_itemset_walker *walker, pt_itemset_node *node, i
     const pt_item_index *index = walker->index;
     survey s = survey_of(walker, rank);
     pt_lists lists = {node->count, PT_TAKE(walker->arena, int64_t, (size_t)node->count + 1), NULL};
-    if (walker->kind == PT_ALL && !walker->n_axes) {
-        copy_later_ranks(walker, &index->items[rank], &lists);
+    if (!walker->n_axes) {
+        copy_baskets(walker, &index->items[rank], &lists);
     } else {
         survey_occurrences(&s, &index->items[rank], lists.starts);
         lists.entries = s.codes = PT_TAKE(walker->arena, uint32_t, s.n_codes);
@@ -223,21 +224,42 @@ static void open_from_points(pt_itemset_walker *walker, pt_itemset_node *node, i
     int32_t n_tags;
     const uint32_t *tags = pt_frequent_tags(walker, lists, node->min_count, tally, &n_tags);
     reserve(walker, node, n_tags);
-    for (int32_t i = 0; i < n_tags; i++)
-        add(&s, node, codes ? codes[tags[i]] : tags[i],
-            (pt_candidate){.tag = tags[i], .count = tally[tags[i]]});
+    for (int32_t i = 0; i < n_tags; i++) {
+        uint32_t code = codes ? codes[tags[i]] : tags[i];
+        if (code != s.own)
+            add(&s, node, code, (pt_candidate){.tag = tags[i], .count = tally[tags[i]]});
+    }
     pt_settle_from_lists(walker, node, lists, tally, tally_size);
 }
 
-/* An earlier pivot at the very same points is an excluded perfect candidate, which ends the
- * subtree. Looking for one first spares counting the others, so one wide basket takes linear time.
- */
-static bool has_earlier_twin(pt_itemset_walker *walker, int32_t rank) {
+static bool have_same_points(pt_itemset_walker *walker, const pt_item *a, const pt_item *b) {
     const pt_item_index *index = walker->index;
-    const pt_track *own = &index->items[rank].present;
-    while (rank-- > 0 && index->items[rank].present.count == own->count) {
-        pt_shifted pair[2] = {{own->bits, 0}, {index->items[rank].present.bits, 0}};
-        if (index->vectors->count_common(walker->worker, pair, 2, index->n_words) == own->count)
+    pt_tick(walker->worker, 10);
+    return index->listed ? !memcmp(a->points, b->points, (size_t)a->present.count * sizeof(int32_t))
+                         : !memcmp(a->present.bits, b->present.bits, 8 * index->n_words);
+}
+
+/* An earlier pivot at the very same points is an excluded perfect candidate, which ends the
+ * subtree. Looking for one first spares counting the others, so that a long basket does not cost
+ * its length again for each of its items. Such an item has the same count, so it is among the ranks
+ * just below; and it is listed at the pivot's first point. */
+static bool has_earlier_equal(pt_itemset_walker *walker, int32_t rank) {
+    const pt_item_index *index = walker->index;
+    const pt_item *own = &index->items[rank];
+    const int32_t *listed = NULL;
+    int32_t at = 0,
+            n = rank; /* the places in `listed`, or else the lower ranks, from the highest */
+    if (index->listed) {
+        listed = index->point_ranks + index->point_starts[*own->points];
+        n = index->point_starts[*own->points + 1] - index->point_starts[*own->points];
+        for (int32_t step = 1 << 30; step; step /= 2) /* a binary search for the first lower rank */
+            at += step <= n - at && listed[at + step - 1] >= rank ? step : 0;
+    }
+    for (; at < n; at++) {
+        const pt_item *other = &index->items[listed ? listed[at] : rank - 1 - at];
+        if (other->present.count < own->present.count)
+            break;
+        if (have_same_points(walker, own, other))
             return true;
     }
     return false;
@@ -257,12 +279,12 @@ void pt_open_pivot(pt_itemset_walker *walker, pt_itemset_node *node, int32_t ran
     node->is_answer = walker->min_length <= 1;
     if (walker->kind == PT_ALL && walker->max_length == 1)
         return;
-    /* Items have bitmaps from the most frequent down. */
-    if (index->listed &&
-        (!pt_is_dense(index, track) || (walker->kind != PT_ALL && !index->items[0].present.bits)))
-        open_from_points(walker, node, rank);
-    else if (walker->kind != PT_ALL && has_earlier_twin(walker, rank))
+    if (walker->kind != PT_ALL && has_earlier_equal(walker, rank))
         node->is_answer = false;
+    /* Items have bitmaps from the most frequent down. */
+    else if (index->listed && (!pt_is_dense(index, track) ||
+                               (walker->kind != PT_ALL && !index->items[0].present.bits)))
+        open_from_points(walker, node, rank);
     else
         open_from_bitmaps(walker, node, rank);
 }

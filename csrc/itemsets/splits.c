@@ -33,7 +33,7 @@ bool pt_may_cause(const pt_itemset_walker *walker, const pt_element *cause,
     return may;
 }
 
-static void check_length(const pt_itemset_walker *walker, int32_t length) {
+void pt_check_rule_length(const pt_itemset_walker *walker, int32_t length) {
     if (length > PT_MAX_RULE_LENGTH)
         pt_fail(walker->worker, PT_PAST_LIMIT, PT_ITEMSET_TOO_LONG);
 }
@@ -73,7 +73,8 @@ static void find_ties(const pt_itemset_walker *walker, pt_itemset itemset, ties 
     t->antecedent = t->consequent = 0;
     for (int x = 0; x < n; x++)
         t->drags[x] = bit(x);
-    find_drags(walker, itemset, t->drags);
+    if (walker->problem->entangled)
+        find_drags(walker, itemset, t->drags);
     for (int x = 0; walker->problem->has_sides && x < n; x++) {
         int sides = pt_sides(walker, itemset.items[x]);
         t->antecedent |= sides & PT_IN_CONSEQUENT ? 0 : bit(x);
@@ -84,7 +85,8 @@ static void find_ties(const pt_itemset_walker *walker, pt_itemset itemset, ties 
 static bool is_allowed(const pt_itemset_walker *walker, const ties *t, uint64_t consequent) {
     int32_t most = walker->problem->rules->max_consequent;
     return !(consequent & t->antecedent) &&
-           (most >= t->itemset.length || pt_count_bits(consequent) <= most);
+           (most >= t->itemset.length || !(consequent & (consequent - 1)) ||
+            pt_count_bits(consequent) <= most);
 }
 
 /* A rule's sides, cut down to a subset of its elements, still meet the constraints, except that
@@ -92,11 +94,11 @@ static bool is_allowed(const pt_itemset_walker *walker, const ties *t, uint64_t 
 bool pt_may_split(const pt_itemset_walker *walker, const pt_itemset_node *node,
                   const pt_element *element) {
     const pt_element *items[PT_MAX_RULE_LENGTH];
-    check_length(walker, node->length + 1);
+    pt_check_rule_length(walker, node->length + 1);
     memcpy(items, node->items, (size_t)node->length * sizeof *items);
     items[node->length] = element;
     ties t;
-    find_ties(walker, (pt_itemset){items, node->length + 1}, &t);
+    find_ties(walker, (pt_itemset){items, node->length + 1, 0}, &t);
     if (!is_allowed(walker, &t, t.consequent))
         return false;
     bool room = true;
@@ -142,8 +144,9 @@ typedef struct {
     pt_itemset_walker *walker;
     const pt_itemset_node *node;
     ties ties;
-    int64_t most_antecedents; /* that leave the confidence high enough */
-    int64_t n_windows;        /* negative until a rule needs it */
+    int64_t most_antecedents;         /* that leave the confidence high enough */
+    int64_t n_windows;                /* negative until a rule needs it */
+    uint32_t ids[PT_MAX_RULE_LENGTH]; /* of the elements in a result */
 } splitter;
 
 static void emit_rule(const splitter *s, uint64_t consequent, pt_rule_counts rule, double score,
@@ -157,12 +160,13 @@ static void emit_rule(const splitter *s, uint64_t consequent, pt_rule_counts rul
         pt_emit(s->walker->worker, numbers, (uint32_t[]){0, 0});
         return;
     }
-    uint32_t n_effects = (uint32_t)pt_count_bits(consequent);
+    uint32_t n_effects = consequent & (consequent - 1) ? (uint32_t)pt_count_bits(consequent) : 1;
     uint32_t lengths[] = {(uint32_t)itemset.length - n_effects, n_effects};
-    uint32_t corner = s->node->box->corner;
-    uint32_t *causes = pt_emit(s->walker->worker, numbers, lengths), *effects = causes + lengths[0];
-    for (int x = 0; x < itemset.length; x++)
-        *(consequent >> x & 1 ? effects++ : causes++) = itemset.items[x]->id - corner;
+    uint32_t *out = pt_emit(s->walker->worker, numbers, lengths);
+    for (uint64_t rest = s->ties.all & ~consequent; rest; rest &= rest - 1)
+        *out++ = s->ids[pt_lowest_bit(rest)];
+    for (uint64_t rest = consequent; rest; rest &= rest - 1)
+        *out++ = s->ids[pt_lowest_bit(rest)];
 }
 
 static void offer_rule(const splitter *s, uint64_t consequent, pt_rule_counts rule) {
@@ -192,24 +196,30 @@ static bool is_hopeless(const splitter *s, pt_rule_counts rule) {
 }
 
 /* Emits the rule if it is wanted. Returns false if its antecedent is too common for that. */
-static bool try_rule(splitter *s, uint64_t consequent) {
+static bool try_rule(splitter *s, uint64_t consequent, int64_t antecedent_anywhere) {
     pt_counter *counter = &s->walker->counter;
     pt_itemset itemset = s->ties.itemset;
-    pt_rule_counts rule = {.count = s->node->count};
-    rule.n_antecedent =
-        pt_count_up_to(counter, itemset, s->ties.all & ~consequent, s->most_antecedents);
+    uint64_t antecedent = s->ties.all & ~consequent;
+    pt_rule_counts rule = {.count = s->node->count, .n_antecedent = antecedent_anywhere};
+    if (!counter->all_known)
+        rule.n_antecedent = antecedent_anywhere < 0
+                                ? pt_count_side(counter, itemset, antecedent)
+                                : pt_count_up_to(counter, itemset, antecedent, antecedent_anywhere,
+                                                 s->most_antecedents);
     if (rule.n_antecedent > s->most_antecedents)
         return false;
     if (s->n_windows < 0)
         s->n_windows = pt_count_windows(counter, itemset);
     rule.n_windows = s->n_windows;
-    if (is_hopeless(s, rule))
+    if (s->walker->problem->selective && is_hopeless(s, rule))
         return false;
-    rule.n_consequent = pt_count_up_to(counter, itemset, consequent, INT64_MAX);
+    rule.n_consequent = pt_count_side(counter, itemset, consequent);
     assert(rule.count <= rule.n_antecedent && rule.count <= rule.n_consequent);
     assert(rule.n_antecedent + rule.n_consequent - rule.count <= rule.n_windows);
     assert(rule.n_windows >= counter->fewest_windows);
-    if (pt_lift(rule) >= s->walker->problem->limits.min_lift)
+    if (!s->walker->problem->selective)
+        emit_rule(s, consequent, rule, 0, (pt_excess){0});
+    else if (pt_lift(rule) >= s->walker->problem->limits.min_lift)
         offer_rule(s, consequent, rule);
     return true;
 }
@@ -224,29 +234,76 @@ static int64_t most_antecedents(int32_t count, double min_confidence) {
     return rule.n_antecedent;
 }
 
-/* All splits of one itemset have the same windows, and a smaller antecedent is present in no fewer
- * of them. So once a consequent fails, every larger one would. */
-static void grow_consequent(splitter *s, uint64_t consequent, uint64_t kept_out) {
-    for (uint64_t free = s->ties.all & ~consequent & ~kept_out; free; free &= free - 1) {
-        int x = pt_lowest_bit(free);
-        uint64_t grown = consequent | s->ties.drags[x];
-        if (!(grown & kept_out) && grown != s->ties.all && is_allowed(s->walker, &s->ties, grown) &&
-            try_rule(s, grown))
-            grow_consequent(s, grown, kept_out);
-        kept_out |= bit(x);
+/* Tries the rules with these consequents, and returns a mask of those that did not fail. With
+ * `cache_whole`, the itemset's own count is cached along the way, for the rules of its supersets.
+ */
+static uint64_t try_rules(splitter *s, const uint64_t *consequents, int n, bool cache_whole) {
+    pt_counter *counter = &s->walker->counter;
+    uint64_t antecedents[PT_MAX_RULE_LENGTH + 1], passed = 0;
+    int64_t counts[PT_MAX_RULE_LENGTH + 1];
+    for (int i = 0; i < n; i++) {
+        antecedents[i] = s->ties.all & ~consequents[i];
+        counts[i] = -1;
+    }
+    antecedents[n] = s->ties.all;
+    /* Where not every anchor is a window, a count anywhere serves only to reject a rule early. */
+    if (counter->all_known || s->most_antecedents < INT64_MAX)
+        pt_count_anywhere(counter, s->ties.itemset, antecedents, n + cache_whole, counts);
+    int64_t surely_too_many =
+        s->most_antecedents < INT64_MAX
+            ? s->most_antecedents + (counter->n_anchors - counter->fewest_windows)
+            : INT64_MAX;
+    for (int i = 0; i < n; i++)
+        passed |= (uint64_t)(counts[i] <= surely_too_many) << i;
+    for (uint64_t rest = passed; rest; rest &= rest - 1) {
+        int i = pt_lowest_bit(rest);
+        passed ^= (uint64_t)!try_rule(s, consequents[i], counts[i]) << i;
+    }
+    s->walker->splits_until_preview -= n;
+    return passed;
+}
+
+/* Tries each way to add an element that is not `kept_out` to the consequent, and goes on from those
+ * that pass. All splits of one itemset have the same windows, and a smaller antecedent is present
+ * in no fewer of them. So once a consequent fails, every larger one would (Agrawal and Srikant). */
+static void grow_consequent(splitter *s, uint64_t consequent, uint64_t kept_out, bool cache_whole) {
+    uint64_t grown[PT_MAX_RULE_LENGTH], added[PT_MAX_RULE_LENGTH];
+    uint64_t free = s->ties.all & ~consequent & ~kept_out, earlier = kept_out;
+    int n = 0;
+    for (uint64_t rest = free; rest; rest &= rest - 1) {
+        grown[n] = consequent | s->ties.drags[pt_lowest_bit(rest)];
+        added[n] = rest & -rest;
+        n += !(grown[n] & earlier) && grown[n] != s->ties.all &&
+             is_allowed(s->walker, &s->ties, grown[n]);
+        earlier |= rest & -rest;
+    }
+    uint64_t passed = try_rules(s, grown, n, cache_whole), failed = 0;
+    if (!passed || s->walker->problem->rules->max_consequent == 1)
+        return;
+    for (int i = 0; i < n; i++)
+        failed |= passed >> i & 1 ? 0 : added[i];
+    for (; passed; passed &= passed - 1) {
+        int i = pt_lowest_bit(passed);
+        uint64_t out = kept_out | failed | (free & (added[i] - 1));
+        if (s->ties.all & ~grown[i] & ~out)
+            grow_consequent(s, grown[i], out, false);
     }
 }
 
 void pt_emit_rules(pt_itemset_walker *walker, const pt_itemset_node *node) {
-    check_length(walker, node->length);
+    pt_check_rule_length(walker, node->length);
     splitter s;
     s.walker = walker;
     s.node = node;
-    s.n_windows = -1;
+    s.n_windows = walker->counter.all_known ? walker->counter.n_anchors : -1;
     s.most_antecedents = most_antecedents(node->count, walker->problem->limits.min_confidence);
-    find_ties(walker, (pt_itemset){node->items, node->length}, &s.ties);
+    for (int32_t x = 0; x < node->length; x++)
+        s.ids[x] = node->items[x]->id - node->box->corner;
+    find_ties(walker, (pt_itemset){node->items, node->length, node->count}, &s.ties);
     uint64_t least = s.ties.consequent;
-    if (!least ||
-        (least != s.ties.all && is_allowed(walker, &s.ties, least) && try_rule(&s, least)))
-        grow_consequent(&s, least, s.ties.antecedent);
+    bool cache_whole = node->length < walker->max_length;
+    if (!node->is_answer || least == s.ties.all || !is_allowed(walker, &s.ties, least))
+        try_rules(&s, NULL, 0, cache_whole);
+    else if (!least || try_rules(&s, &least, 1, cache_whole))
+        grow_consequent(&s, least, s.ties.antecedent, cache_whole && !least);
 }

@@ -18,10 +18,14 @@ typedef struct {
     _Atomic double bar; /* see pt_best */
     pt_itemset_kind kind;
     const pt_rule_options *rules; /* NULL when itemsets are asked for */
-    bool has_sides;               /* some item may stand on one side only */
-    bool restricted;              /* some itemsets cannot be split */
-    bool one_effect;              /* only one element may stand in a consequent */
-    int64_t rarest_effect;        /* the least count of an item that may */
+    pt_counter
+        counter;     /* for workers to copy; it has no cache unless the first search had several */
+    bool has_sides;  /* some item may stand on one side only */
+    bool restricted; /* some itemsets cannot be split */
+    bool entangled;  /* an element in a consequent may force another into it */
+    bool selective;  /* a rule that is confident enough must still be scored */
+    bool one_effect; /* only one element may stand in a consequent */
+    int64_t rarest_effect; /* the least count of an item that may */
 } pt_itemset_problem;
 
 enum { PT_FEW_ITEMS = 128 }; /* a bitmap of them is no longer than a usual list, and sorts faster */
@@ -49,7 +53,8 @@ typedef struct {
 } pt_bounds;
 
 typedef struct pt_itemset_node {
-    const pt_element **items; /* by id; or NULL if results are bitmaps, and then */
+    const pt_element *
+        *items; /* by id, once the node is open; or NULL if results are bitmaps, and then */
     uint64_t ids[PT_FEW_ITEMS / 64];
     int32_t length, count;
     const pt_bounds *box;
@@ -66,6 +71,7 @@ typedef struct pt_itemset_node {
 
     /* The data, if a child will need it: bitsets, or else lists both ways. */
     pt_anchors anchors;
+    int32_t merge_from; /* merging anchors is tried again with at most so many candidates */
     pt_lists by_anchor, by_candidate;
     int32_t *tally; /* a zero for each candidate */
 
@@ -91,7 +97,8 @@ typedef struct {
     pt_strata strata;
     pt_best best;
     pt_outlook outlook;
-    bool scouting; /* only to raise the bar: it emits nothing */
+    int64_t splits_until_preview; /* see `preview_first_branches` */
+    bool scouting;                /* only to raise the bar: it emits nothing */
 } pt_itemset_walker;
 
 /* pivot.c, node.c: each fills a node that has only its place in the walk. */
@@ -132,6 +139,8 @@ const pt_bounds *pt_stretch_box(pt_itemset_walker *walker, const pt_bounds *box,
                                 const pt_element *element);
 
 /* lists.c */
+/* Is an earlier branch present at the very same anchors as this one? */
+bool pt_repeats_a_list(pt_itemset_walker *walker, const pt_itemset_node *parent, int32_t branch);
 /* The tags that are in at least min_count lists. Their counts stay in `tally`. */
 uint32_t *pt_frequent_tags(pt_itemset_walker *walker, pt_lists lists, int32_t min_count,
                            int32_t *tally, int32_t *n_tags);
@@ -151,6 +160,8 @@ bool pt_may_split(const pt_itemset_walker *walker, const pt_itemset_node *node,
 /* If no rule can come without one of certain candidates, gives them turn 0 and returns their
  * number; else returns n_open. */
 int32_t pt_mark_needed(const pt_itemset_walker *walker, pt_itemset_node *node);
+/* Fails the search if an itemset is too long to be split. */
+void pt_check_rule_length(const pt_itemset_walker *walker, int32_t length);
 void pt_emit_rules(pt_itemset_walker *walker, const pt_itemset_node *node);
 
 static inline int64_t pt_branches_left(const pt_itemset_node *node) {
@@ -174,14 +185,11 @@ static inline int32_t pt_branch_count(const pt_itemset_walker *walker, const pt_
 }
 
 static inline void pt_add_item(pt_itemset_node *node, const pt_element *element) {
-    int32_t i = node->length++;
-    if (!node->items) {
+    if (node->items)
+        node->items[node->length] = element;
+    else
         pt_set_bit(node->ids, element->id);
-        return;
-    }
-    for (; i > 0 && node->items[i - 1]->id > element->id; i--)
-        node->items[i] = node->items[i - 1];
-    node->items[i] = element;
+    node->length++;
 }
 
 static inline void pt_add_candidate(pt_itemset_node *node, pt_candidate candidate, bool open) {

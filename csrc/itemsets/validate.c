@@ -71,15 +71,13 @@ bool pt_is_valid_itemset_node(const pt_itemset_walker *walker, const pt_itemset_
     REQUIRE(0 <= node->n_branches && node->n_branches <= node->n_open);
     REQUIRE(node->n_open <= node->n_candidates);
     const pt_anchors *anchors = &node->anchors;
-    REQUIRE(!anchors->bits ||
-            pt_count_both(anchors->bits, anchors->bits, anchors->n_words) == node->count);
+    REQUIRE(!anchors->bits || walker->index->vectors->count(anchors, anchors->bits) == node->count);
     for (int32_t i = 0; node->n_branches && i < node->n_candidates; i++) {
         pt_candidate c = node->candidates[i];
         REQUIRE(node->min_count <= c.count && c.count <= node->count);
         REQUIRE(pt_fits(node->box, walker->index->guards, &c) &&
                 c.inside == node->candidates[i].inside);
-        REQUIRE(!anchors->bits ||
-                pt_count_both(anchors->bits, c.column, anchors->n_words) == c.count);
+        REQUIRE(!anchors->bits || walker->index->vectors->count(anchors, c.column) == c.count);
         REQUIRE(!node->is_sorted || !i || i >= node->n_open ||
                 pt_comes_before(&node->candidates[i - 1], &c));
     }

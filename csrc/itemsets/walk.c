@@ -1,5 +1,6 @@
 /* Walks the tree of itemsets depth first. */
 #include "itemsets/tree.h"
+#include "runtime/parallel.h"
 
 #include <math.h>
 
@@ -10,6 +11,11 @@ enum {
     MOST_TIES = 1000000,   /* about a second of putting them in order */
     SCOUTED_NODES = 50000  /* some tens of milliseconds, which only one thread can use */
 };
+
+static pt_counter new_counter(pt_worker *worker, bool shared) {
+    const pt_itemset_problem *p = (const pt_itemset_problem *)worker->problem;
+    return pt_new_counter(worker, &p->index, p->rules->skip_unknown, p->limits.max_length, shared);
+}
 
 static void start(pt_worker *worker) {
     pt_itemset_problem *p = (pt_itemset_problem *)worker->problem;
@@ -26,10 +32,16 @@ static void start(pt_worker *worker) {
         walker->tally = PT_ZEROS(walker->arena, int32_t, n_codes);
     if (!p->rules)
         return;
-    walker->counter = pt_new_counter(worker, &p->index, p->rules->skip_unknown);
+    /* A lone worker starts with an empty cache, so that where a shard ends does not depend on what
+     * other searches of the problem have left in it. */
+    bool shared = pt_n_workers(worker) > 1 && p->counter.cache.words;
+    walker->counter = shared ? p->counter : new_counter(worker, false);
+    walker->counter.worker = worker;
+    walker->splits_until_preview = walker->best.k || pt_worker_number(worker)
+                                       ? INT64_MAX
+                                       : PT_PREVIEW_SPLITS_PER_CELL * p->index.n_cells;
     walker->strata = pt_new_strata(&walker->counter, p->rules);
     walker->outlook.most_windows = walker->counter.n_anchors;
-    pt_bound_windows(&walker->counter, p->limits.max_length);
     walker->outlook.fewest_windows = walker->counter.fewest_windows;
 }
 
@@ -76,9 +88,10 @@ pt_itemset_node *pt_descend(pt_itemset_walker *walker, pt_itemset_node *parent, 
     node->parent = parent;
     node->mark = mark;
     node->branch = branch;
-    node->n_open = node->n_candidates = node->n_branches = 0;
-    node->last_takes_all = node->is_sorted = false;
+    node->length = node->n_open = node->n_candidates = node->n_branches = 0;
+    node->is_answer = node->last_takes_all = node->is_sorted = false;
     node->anchors.bits = NULL;
+    node->merge_from = parent->parent ? parent->merge_from : 64;
     if (!parent->parent)
         choose_root(walker, parent, branch);
     /* A frequent superset keeps an itemset from being maximal, even one too rare to be wanted. */
@@ -87,7 +100,7 @@ pt_itemset_node *pt_descend(pt_itemset_walker *walker, pt_itemset_node *parent, 
         pt_open_branch(walker, node, parent, branch);
     else
         pt_open_pivot(walker, node, branch % walker->index->n_items);
-    assert(pt_is_valid_itemset_node(walker, node));
+    assert(!node->length /* it was pruned at once */ || pt_is_valid_itemset_node(walker, node));
     pt_tick(walker->worker, 40 + node->length);
     return node;
 }
@@ -131,7 +144,8 @@ static const pt_element *sure_effect(const pt_itemset_walker *walker, const pt_i
 static void announce_rows(pt_itemset_walker *walker, const pt_itemset_node *node) {
     const pt_element *effect = NULL;
     const pt_rule_options *rules = walker->problem->rules;
-    if (walker->best.k ||
+    if (node->n_open <= FEW_CANDIDATES || !node->n_branches || walker->kind != PT_ALL ||
+        walker->best.k ||
         (rules && (walker->problem->limits.min_lift > 1 || !(effect = sure_effect(walker, node)))))
         return;
     int32_t n_free = 0, length = node->length + (effect != NULL);
@@ -147,12 +161,11 @@ static void announce_rows(pt_itemset_walker *walker, const pt_itemset_node *node
 }
 
 static void visit(pt_itemset_walker *walker, const pt_itemset_node *node) {
-    if (node->is_answer && walker->problem->rules)
+    if (walker->problem->rules)
         pt_emit_rules(walker, node);
     else if (node->is_answer)
         emit_itemset(walker, node);
-    if (walker->kind == PT_ALL && node->n_branches && node->n_open > FEW_CANDIDATES)
-        announce_rows(walker, node);
+    announce_rows(walker, node);
 }
 
 /* Visits the node's next branch, if its count is wanted and at least `lowest`, or goes back up.
@@ -164,8 +177,11 @@ static inline pt_itemset_node *step(pt_itemset_walker *walker, pt_itemset_node *
         pt_arena_release(walker->arena, node->mark);
         return parent;
     }
-    /* The last branches are the most frequent, and raise the bar before the others are opened. */
-    int32_t branch = (int32_t)(walker->best.k ? node->n_branches - 1 - node->next : node->next);
+    /* The last branches are the most frequent, and raise the bar before the others are opened. They
+     * also hold the subsets of the earlier ones' itemsets, whose counts a rule then finds cached.
+     */
+    bool backward = walker->best.k || walker->problem->rules;
+    int32_t branch = (int32_t)(backward ? node->n_branches - 1 - node->next : node->next);
     node->next += node->stride;
     if (!walker->scouting && pt_wanted(walker->worker))
         pt_share_branches(walker, top, node);
@@ -185,11 +201,31 @@ static inline pt_itemset_node *step(pt_itemset_walker *walker, pt_itemset_node *
     return node;
 }
 
+/* Going backward meets the largest subtrees last. So a search for rules that has run for a while
+ * follows the first branches below each pivot once, to refuse a hopeless result without delay. */
+static void preview_first_branches(pt_itemset_walker *walker) {
+    pt_itemset_node top = top_of(walker->problem);
+    for (int32_t root = 0; root < top.n_branches; root++) {
+        pt_itemset_node *node = &top;
+        do {
+            node = pt_descend(walker, node, node == &top ? root : 0, top.min_count);
+            pt_check_rule_length(walker, node->length);
+            announce_rows(walker, node);
+        } while (node->n_branches);
+        pt_arena_release(walker->arena, top.child->mark);
+    }
+}
+
 static void run(pt_worker *worker, pt_task task) {
     pt_itemset_walker *walker = worker->state;
     pt_itemset_node top = top_of(walker->problem), *node = pt_follow_task(walker, &top, task);
-    while (node != &top || top.next < top.end)
+    while (node != &top || top.next < top.end) {
         node = step(walker, &top, node, 0);
+        if (walker->splits_until_preview < 0) {
+            walker->splits_until_preview = INT64_MAX;
+            preview_first_branches(walker);
+        }
+    }
 }
 
 /* Finds a first bar, so that no worker or shard starts among the countless rare itemsets. It halves
@@ -225,8 +261,11 @@ static void survey_sides(pt_itemset_problem *p) {
             p->rarest_effect = item->present.count;
     }
     p->restricted = p->has_sides;
-    for (int d = 0; d < p->index.events->n_axes; d++)
+    p->entangled = !p->rules->self_prediction && (p->index.n_places > 1 || p->rules->copy_offset);
+    for (int d = 0; d < p->index.events->n_axes; d++) {
         p->restricted |= p->rules->leads[d] >= 0;
+        p->entangled |= p->rules->leads[d] >= 0;
+    }
     p->one_effect = n_effects * p->index.n_places == 1;
 }
 
@@ -241,6 +280,8 @@ static void prepare(pt_worker *worker) {
     pt_build_index(worker, &p->index, needs);
     if (p->rules)
         survey_sides(p);
+    if (p->rules && pt_n_workers(worker) > 1)
+        p->counter = new_counter(worker, true);
     pt_ranked_by by = p->limits.by;
     bool bounds_count = by == PT_BY_COUNT || by == PT_BY_LEVERAGE || by == PT_BY_P_VALUE;
     /* Maximal itemsets are nearly all rare, so looking among frequent ones would be in vain. */
@@ -284,6 +325,7 @@ pt_problem *pt_rules_new(const pt_events *events, const pt_itemset_limits *limit
     pt_itemset_problem *p = new_problem(events, limits, layout);
     if (p) {
         p->rules = options;
+        p->selective = has_reals || limits->top_k || limits->min_lift > 0;
         if (limits->by == PT_BY_EVIDENCE && options->n_strata == 1) /* the same, but bounded */
             p->limits.by = PT_BY_P_VALUE;
         p->limits.min_length = limits->min_length > 2 ? limits->min_length : 2;

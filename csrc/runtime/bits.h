@@ -76,6 +76,17 @@ PT_INLINE uint64_t pt_pext(uint64_t word, uint64_t mask) {
     return pt_gather_bits(word, &plan);
 }
 
+#ifdef __AVX2__
+/* The number of bits set in each byte. Each half of a byte looks its count up in a table (Mula). */
+PT_INLINE __m256i pt_count_in_bytes(__m256i bits) {
+    const __m256i counts =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
+    const __m256i nibble = _mm256_set1_epi8(15);
+    return _mm256_add_epi8(_mm256_shuffle_epi8(counts, bits & nibble),
+                           _mm256_shuffle_epi8(counts, _mm256_srli_epi16(bits, 4) & nibble));
+}
+#endif
+
 /* The number of bits set in both. */
 static inline int64_t pt_count_both(const uint64_t *a, const uint64_t *b, size_t n_words) {
     int64_t count = 0;
@@ -88,11 +99,9 @@ static inline int64_t pt_count_both(const uint64_t *a, const uint64_t *b, size_t
     }
     count = _mm512_reduce_add_epi64(sums);
 #elif defined(__AVX2__)
-    if (n_words >= 8) { /* each nibble looks up its own count */
-        const __m256i counts = _mm256_broadcastsi128_si256(
-            _mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
+    if (n_words >= 8) {
         enum { MOST_WORDS = 124 }; /* whose counts add up within bytes */
-        const __m256i nibble = _mm256_set1_epi8(15), zero = _mm256_setzero_si256();
+        const __m256i zero = _mm256_setzero_si256();
         __m256i sums = zero;
         while (w + 4 <= n_words) {
             __m256i bytes = zero;
@@ -101,9 +110,7 @@ static inline int64_t pt_count_both(const uint64_t *a, const uint64_t *b, size_t
             for (; w < end; w += 4) {
                 __m256i both = _mm256_loadu_si256((const __m256i *)(a + w)) &
                                _mm256_loadu_si256((const __m256i *)(b + w));
-                __m256i low = _mm256_shuffle_epi8(counts, both & nibble);
-                __m256i high = _mm256_shuffle_epi8(counts, _mm256_srli_epi16(both, 4) & nibble);
-                bytes = _mm256_add_epi8(bytes, _mm256_add_epi8(low, high));
+                bytes = _mm256_add_epi8(bytes, pt_count_in_bytes(both));
             }
             sums += _mm256_sad_epu8(bytes, zero);
         }

@@ -2,11 +2,11 @@
 #include "runtime/search.h"
 
 enum {
-    FUEL = 100000,               /* work between two check-ins */
-    FIRST_CHUNK_WORDS = 1 << 12, /* chunks double, so that a small result touches few pages */
-    CHUNK_WORDS = 1 << 18,       /* a megabyte */
-    CHUNK_IDS = 1 << 21,         /* bitmaps are small here, but not once decoded */
-    MAX_WAITING_CHUNKS = 4,      /* when streaming */
+    FUEL = 100000,                  /* work between two check-ins */
+    FIRST_CHUNK_WORDS = 1 << 12,    /* chunks double, so that a small result touches few pages */
+    CHUNK_WORDS = PT_HUGE_PAGE / 4, /* the first touch of one costs far less than of small pages */
+    CHUNK_IDS = 1 << 21,            /* bitmaps are small here, but not once decoded */
+    MAX_WAITING_CHUNKS = 4,         /* when streaming */
     ROW_OVERHEAD = 2 * sizeof(pt_entry)
 };
 
@@ -159,8 +159,10 @@ void pt_check_in(pt_worker *worker) {
         pt_offer_work(search);
     }
     report(worker);
-    if (due)
+    if (due) {
         flush(worker);
+        worker->chunk_words = FIRST_CHUNK_WORDS; /* a large chunk would again stay partly empty */
+    }
     wait_for_reader(search);
     pt_unlock_or_escape(worker);
 }
@@ -170,8 +172,8 @@ void pt_renew_chunk(pt_worker *worker, size_t n_words) {
     flush(worker);
     wait_for_reader(worker->search);
     pt_unlock_or_escape(worker);
-    if (n_words < worker->chunk_words)
-        n_words = worker->chunk_words;
+    size_t usual = worker->chunk_words - sizeof(pt_chunk) / sizeof(uint32_t);
+    n_words = n_words > usual ? n_words : usual;
     if (worker->chunk_words < CHUNK_WORDS)
         worker->chunk_words *= 2;
     worker->chunk = pt_allocate(sizeof(pt_chunk) + n_words * sizeof(uint32_t));

@@ -33,7 +33,7 @@ static void prepare(pt_worker *worker) {
 static void start(pt_worker *worker) {
     const score_problem *p = (const score_problem *)worker->problem;
     pt_counter *counter = worker->state = PT_TAKE(&worker->arena, pt_counter, 1);
-    *counter = pt_new_counter(worker, &p->index, p->skip_unknown);
+    *counter = pt_new_counter(worker, &p->index, p->skip_unknown, PT_MAX_RULE_LENGTH, false);
 }
 
 static pt_itemset itemset_of(pt_worker *worker, const score_problem *p, int32_t rule) {
@@ -49,7 +49,7 @@ static pt_itemset itemset_of(pt_worker *worker, const score_problem *p, int32_t 
                                     id % index->n_places + index->centre);
         items[x] = &elements[x];
     }
-    return (pt_itemset){items, length};
+    return (pt_itemset){items, length, 0};
 }
 
 static void emit_occurrences(pt_counter *counter, int32_t rule, pt_itemset itemset, uint64_t shown,
@@ -76,9 +76,9 @@ static void score(pt_worker *worker, const score_problem *p, int32_t rule) {
         return;
     }
     int64_t *counts = p->counts + rule, n = p->rules->n_rules;
-    counts[0] = pt_count_up_to(counter, itemset, all, INT64_MAX);
-    counts[n] = pt_count_up_to(counter, itemset, antecedent, INT64_MAX);
-    counts[2 * n] = pt_count_up_to(counter, itemset, all & ~antecedent, INT64_MAX);
+    counts[0] = pt_count_side(counter, itemset, all);
+    counts[n] = pt_count_side(counter, itemset, antecedent);
+    counts[2 * n] = pt_count_side(counter, itemset, all & ~antecedent);
     counts[3 * n] = pt_count_windows(counter, itemset);
 }
 

@@ -2,8 +2,9 @@ import functools
 import itertools
 import random
 
+import polars as pl
 import pytest
-from oracles.brute_rules import Case, itemsets_of, random_case, rules_of
+from oracles.brute_rules import Case, canonical, itemsets_of, random_case, rules_of
 
 import polars_tensor as pt
 
@@ -94,3 +95,81 @@ def test_long_bitsets_that_are_packed_again(instruction_set):
     for kind in ("all", "closed", "maximal"):
         found = pt.frequent_itemsets(case.frame(), min_count=60, kind=kind)
         assert itemsets_of(found) == case.itemsets(60, kind=kind)
+
+
+def repetitive_case(seed, maxspan, n_items=11):
+    """Thousands of dense baskets, most of which repeat others, and items that imply each other."""
+    rng = random.Random(seed)
+    usual = [[rng.random() < 0.85 for _ in range(n_items)] for _ in range(6)]
+    cells = {}
+    for i in range(2600):
+        held = [it != (rng.random() < 0.02) for it in usual[i // 20 % 6]]
+        held += [held[0] or held[1], held[2] and held[3]]
+        group, point = (0, (i,)) if maxspan else (i, ())
+        cells |= {(group, point, f"i{item}"): int(it) for item, it in enumerate(held)}
+    return Case(cells, maxspan)
+
+
+@functools.cache
+def repetitive_answers(seed, lagged):
+    case = repetitive_case(seed, {"t": 1}, 4) if lagged else repetitive_case(seed, {})
+    # Closed and maximal itemsets are told by their supersets of one more item, which is quicker.
+    every = case.itemsets(700)
+    beaten = {"all": set(), "closed": set(), "maximal": set()}
+    for itemset, count in every.items():
+        for part in itertools.combinations(itemset, len(itemset) - 1) if itemset[1:] else ():
+            beaten["maximal"].add(canonical(part))
+            if every[canonical(part)] == count:
+                beaten["closed"].add(canonical(part))
+    return case, {kind: {s: every[s] for s in every.keys() - out} for kind, out in beaten.items()}
+
+
+@pytest.mark.parametrize(("seed", "lagged"), [(0, False), (2, True)])
+def test_equal_baskets_are_merged(seed, lagged, instruction_set):
+    case, answers = repetitive_answers(seed, lagged)
+    frame = case.frame()
+    for threads, (kind, expected) in enumerate(answers.items(), 1):
+        query = {"min_count": 700, "kind": kind, "maxspan": case.maxspan, "threads": threads}
+        assert itemsets_of(pt.frequent_itemsets(frame, **query)) == expected, kind
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize(
+    ("n_rare", "n_baskets"),
+    [(0, 12), (0, 2500), (100, 300), (270, 600)],
+    ids=["counts are pushed out", "the cache grows", "keys of two words", "keys that are lists"],
+)
+def test_cached_counts_of_sides(n_rare, n_baskets):
+    rng = random.Random(n_baskets)
+    cells = {(b, (), f"i{i}"): 1 for b in range(n_baskets) for i in range(10) if rng.random() < 0.8}
+    cells |= {(b, (), f"r{i}"): 1 for i in range(n_rare) for b in rng.sample(range(n_baskets), 8)}
+    case = Case(cells, {})
+    query = {"min_count": 8 if n_rare else 1, "min_confidence": 0.75, "max_consequent": 2}
+    query["max_length"] = 4 if n_rare else 6
+    expected = case.rules(**query)
+    for threads in (1, 3):
+        assert rules_of(pt.association_rules(case.frame(), threads=threads, **query)) == expected
+
+
+@pytest.mark.parametrize("n_short", [0, 300])
+@pytest.mark.parametrize("maxspan", [{}, {"t": 1}])
+def test_items_that_occur_only_together(n_short, maxspan):
+    """Closed itemsets of baskets are their intersections, however many items those share."""
+    rng = random.Random(n_short)
+    blocks = [[f"i{rng.random()}" for _ in range(rng.choice([1, 2, 40]))] for _ in range(12)]
+    contents = [{"x", *itertools.chain(*rng.sample(blocks, 5))} for _ in range(6)]
+    contents += [{"x", f"s{rng.randrange(100)}"} for _ in range(n_short)]
+    closed = set()
+    for basket in map(frozenset, contents):
+        closed |= {basket, *(basket & other for other in closed)}
+    # Points three steps apart are never in one window, so they are baskets too.
+    rows = [(3 * t, item) for t, basket in enumerate(contents) for item in basket]
+    frame = pl.DataFrame(rows, ["t", "item"], orient="row")
+    query = {"maxspan": maxspan, "step": dict.fromkeys(maxspan, 1), "value": None}
+    found = itemsets_of(pt.frequent_itemsets(frame, min_count=1, kind="closed", **query))
+    assert found == {
+        tuple((item, *[0] * len(maxspan)) for item in sorted(each)): sum(
+            map(each.issubset, contents)
+        )
+        for each in closed
+    }

@@ -1,4 +1,4 @@
-#include "itemsets/vectors.h"
+#include "itemsets/bitsets.h"
 
 #include "runtime/bits.h"
 
@@ -6,14 +6,38 @@ typedef uint64_t vector PT_UNALIGNED_VECTOR;
 
 enum {
     VECTOR_WORDS = PT_VECTOR_BYTES / 8,
-    STRIP_VECTORS = 4, /* held in registers across the columns */
-    STRIP_WORDS = STRIP_VECTORS * VECTOR_WORDS,
+    HELD_VECTORS = 4, /* held in registers across the columns */
+    HELD_WORDS = HELD_VECTORS * VECTOR_WORDS,
     BLOCK_WORDS = 512 /* intersected at a time, so that they are counted from the first cache */
 };
 
-static int32_t intersect(uint64_t *out, const uint64_t *a, const uint64_t *b, size_t n_words) {
-    pt_intersect(out, a, b, n_words);
-    return (int32_t)pt_count_both(out, out, n_words);
+static void intersect(uint64_t *out, const pt_anchors *anchors, const uint64_t *column) {
+    pt_intersect(out, anchors->bits, column, anchors->n_words);
+}
+
+PT_INLINE int32_t count_weighted(const pt_anchors *anchors, const uint64_t *column) {
+    const uint64_t *bits = anchors->bits, *log_weights = anchors->log_weights;
+#ifdef __AVX2__
+    __m256i sums = _mm256_setzero_si256();
+    for (size_t w = 0; w < anchors->n_words; w += PT_STRIP_WORDS) {
+        __m256i both = _mm256_loadu_si256((const __m256i *)(bits + w)) &
+                       _mm256_loadu_si256((const __m256i *)(column + w));
+        __m256i counts = _mm256_sad_epu8(pt_count_in_bytes(both), _mm256_setzero_si256());
+        sums += _mm256_sllv_epi64(counts, _mm256_loadu_si256((const __m256i *)(log_weights + w)));
+    }
+    __m128i halves = _mm256_castsi256_si128(sums) + _mm256_extracti128_si256(sums, 1);
+    return (int32_t)(halves[0] + halves[1]);
+#else
+    int32_t sum = 0;
+    for (size_t w = 0; w < anchors->n_words; w++)
+        sum += pt_count_bits(bits[w] & column[w]) << log_weights[w];
+    return sum;
+#endif
+}
+
+PT_INLINE int32_t count_at(const pt_anchors *anchors, const uint64_t *column) {
+    return anchors->log_weights ? count_weighted(anchors, column)
+                                : (int32_t)pt_count_both(anchors->bits, column, anchors->n_words);
 }
 
 /* Inlined with the common lengths as constants, so that its inner loop unrolls. */
@@ -29,9 +53,10 @@ PT_INLINE int32_t keep_frequent_of(const uint64_t *bits, size_t n_words, const p
     return n_kept;
 }
 
-static int32_t keep_frequent(pt_worker *worker, pt_anchors anchors, const pt_candidate *in,
+static int32_t keep_frequent(pt_worker *worker, const pt_anchors *given, const pt_candidate *in,
                              int32_t n, int32_t everywhere, int32_t min_count, pt_candidate *out) {
-    if (anchors.n_words <= 2 * PT_SPARE_WORDS) {
+    const pt_anchors anchors = *given;
+    if (!anchors.log_weights && anchors.n_words <= 2 * PT_SPARE_WORDS) {
         pt_tick(worker, (2 + (int64_t)anchors.n_words / 4) * n);
         switch (anchors.n_words) {
         case 1:
@@ -52,7 +77,7 @@ static int32_t keep_frequent(pt_worker *worker, pt_anchors anchors, const pt_can
     for (int32_t i = 0; i < n; i++) {
         int32_t count = anchors.count;
         if (in[i].count != everywhere)
-            count = (int32_t)pt_count_both(anchors.bits, in[i].column, anchors.n_words);
+            count = count_at(&anchors, in[i].column);
         out[n_kept] = in[i];
         out[n_kept].count = count;
         n_kept += count >= min_count;
@@ -77,9 +102,9 @@ static inline uint64_t word_at(reader r, size_t w) {
 }
 
 /* Inlined with a constant number of vectors, so that its loops unroll. */
-PT_INLINE void intersect_strip(uint64_t *out, const reader *readers, int n, size_t w,
-                               int n_vectors) {
-    vector common[STRIP_VECTORS];
+PT_INLINE void intersect_vectors(uint64_t *out, const reader *readers, int n, size_t w,
+                                 int n_vectors) {
+    vector common[HELD_VECTORS];
     for (int v = 0; v < n_vectors; v++)
         common[v] = ((const vector *)(readers[0].words + w))[v];
     for (const reader *r = readers + 1; r < readers + n; r++) {
@@ -104,10 +129,10 @@ PT_INLINE size_t intersect_block(pt_worker *worker, uint64_t *block, const pt_sh
     for (int c = 1; c < n; c++)
         readers[c] = reader_of(columns[c]);
     size_t length = n_words - start < BLOCK_WORDS ? n_words - start : BLOCK_WORDS, w = 0;
-    for (; w + STRIP_WORDS <= length; w += STRIP_WORDS)
-        intersect_strip(block + w, readers, n, start + w, STRIP_VECTORS);
+    for (; w + HELD_WORDS <= length; w += HELD_WORDS)
+        intersect_vectors(block + w, readers, n, start + w, HELD_VECTORS);
     for (; w < length; w += VECTOR_WORDS)
-        intersect_strip(block + w, readers, n, start + w, 1);
+        intersect_vectors(block + w, readers, n, start + w, 1);
     pt_tick(worker, 10 + n * (int64_t)length / 6);
     return w;
 }
@@ -188,5 +213,5 @@ static void pack(pt_worker *worker, pt_anchors anchors, const pt_shifted *column
     pt_arena_release(&worker->arena, mark);
 }
 
-const pt_vectors PT_ISA_NAME(pt_itemset_vectors) = {intersect,       keep_frequent,  count_common,
-                                                    count_in_ranges, count_in_words, pack};
+const pt_vectors PT_ISA_NAME(pt_itemset_vectors) = {
+    intersect, count_at, keep_frequent, count_common, count_in_ranges, count_in_words, pack};

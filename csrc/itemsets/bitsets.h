@@ -1,6 +1,6 @@
 /* The loops over bitsets, which are built once for each instruction set. */
-#ifndef PT_ITEMSETS_VECTORS_H
-#define PT_ITEMSETS_VECTORS_H
+#ifndef PT_ITEMSETS_BITSETS_H
+#define PT_ITEMSETS_BITSETS_H
 
 #include "itemsets/api.h"
 #include "runtime/isa.h"
@@ -30,14 +30,33 @@ typedef struct {
     const uint64_t *bits;
     size_t n_words;
     int32_t count;
+    /* NULL if each bit is one anchor. Else a bit of word w stands for 2^log_weights[w] of them, and
+     * the words come in whole strips: see merging.isa.c. */
+    const uint64_t *log_weights;
 } pt_anchors;
 
+enum { PT_STRIP_WORDS = 4 };
+
+/* Anchors to merge where they agree on the first `n_compared` of at most 64 candidates. A merged
+ * anchor holds each other candidate only if all of its anchors did. */
 typedef struct {
-    /* Writes a & b, and returns its count. */
-    int32_t (*intersect)(uint64_t *out, const uint64_t *a, const uint64_t *b, size_t n_words);
+    pt_anchors *anchors;
+    pt_candidate *candidates;
+    int32_t n, n_compared;
+    int32_t most; /* merged anchors, past which merging is given up */
+} pt_merge;
+
+/* Replaces the anchors and the candidates' columns, or changes nothing and returns false. */
+typedef bool pt_anchor_merger(pt_worker *worker, const pt_merge *merge);
+PT_ISA_DECLARE(pt_anchor_merger, pt_merge_anchors);
+
+typedef struct {
+    /* Writes the anchors that are in the column. `out` may be their own bits. */
+    void (*intersect)(uint64_t *out, const pt_anchors *anchors, const uint64_t *column);
+    int32_t (*count)(const pt_anchors *anchors, const uint64_t *column);
     /* Copies the candidates present at `min_count` of the anchors, with those counts, and returns
      * their number. One whose count is `everywhere` is present at all. `out` may be `in`. */
-    int32_t (*keep_frequent)(pt_worker *worker, pt_anchors anchors, const pt_candidate *in,
+    int32_t (*keep_frequent)(pt_worker *worker, const pt_anchors *anchors, const pt_candidate *in,
                              int32_t n, int32_t everywhere, int32_t min_count, pt_candidate *out);
     /* The number of bits set in all columns. The first has no shift. Reads up to
      * PT_SPARE_WORDS past each column's end. */
