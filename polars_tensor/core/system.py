@@ -62,7 +62,8 @@ def lock(file: Path, refusal: str) -> Iterator[None]:
 
 def sync_file(path: Path) -> None:
     """Make its content survive a power cut."""
-    with path.open("r+b") as file:  # Windows syncs only what is open for writing
+    # Windows syncs only what is open for writing.
+    with path.open("r+b" if sys.platform == "win32" else "rb") as file:
         os.fsync(file.fileno())
 
 

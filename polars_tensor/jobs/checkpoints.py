@@ -47,8 +47,11 @@ class Checkpoints:
             self._rows.append(rows)
             self._n_bytes += rows.estimated_size()
 
-    def has_news(self) -> bool:
-        # With no shards left, a segment has stopped just short of giving its last rows.
+    def can_commit(self) -> bool:
+        """Whether shards have ended since the last commit, and all their rows are here.
+
+        If no shards are left, a segment has stopped just short of giving its last rows.
+        """
         return self.manifest.plan.n_done > self._n_committed and bool(self.manifest.plan.queue)
 
     def is_due(self) -> bool:

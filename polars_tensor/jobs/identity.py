@@ -45,8 +45,8 @@ BUILD = name_build(VERSION, KERNEL)
 
 def describe_query(query: Query, control: Control) -> dict[str, Any]:
     """The miner's name and its parameters as JSON values, less those left at their defaults."""
-    defaults = _plain(query.defaults(), control)
-    given = {name: _plain(value, control) for name, value in sorted(query.parameters.items())}
+    defaults = _as_json(query.defaults(), control)
+    given = {name: _as_json(value, control) for name, value in sorted(query.parameters.items())}
     return {
         "miner": query.miner,
         "parameters": {n: v for n, v in given.items() if v != defaults[n]},
@@ -113,8 +113,8 @@ def _chunks(each: Iterator[Segment]) -> Iterator[list[Segment]]:
         yield chunk
 
 
-def _plain(value: object, control: Control) -> Any:
-    """One spelling for what the miners take as equal: 1 and 1.0, a list and a tuple."""
+def _as_json(value: object, control: Control) -> Any:
+    """One JSON value for all that the miners take as equal: 1 and 1.0, a list and a tuple."""
     if value is None or isinstance(value, bool | str):
         return value
     if isinstance(value, numbers.Integral):
@@ -130,15 +130,15 @@ def _plain(value: object, control: Control) -> Any:
         return f"a frame with the digest {digest(collect(value.lazy(), control), control)}"
     if dataclasses.is_dataclass(value):
         fields = {
-            f.name: _plain(getattr(value, f.name), control) for f in dataclasses.fields(value)
+            f.name: _as_json(getattr(value, f.name), control) for f in dataclasses.fields(value)
         }
         return {type(value).__name__: fields}
     if isinstance(value, Mapping):
-        return {str(key): _plain(entry, control) for key, entry in value.items()}
+        return {str(key): _as_json(entry, control) for key, entry in value.items()}
     if isinstance(value, Set):
-        return sorted((_plain(entry, control) for entry in value), key=repr)
+        return sorted((_as_json(entry, control) for entry in value), key=repr)
     if isinstance(value, Iterable) and not isinstance(value, bytes):
-        return [_plain(entry, control) for entry in value]
+        return [_as_json(entry, control) for entry in value]
     return repr(value)
 
 
@@ -165,15 +165,16 @@ def digest(
         for step in _steps(len(labels), control):
             whole.update((", " * bool(step.start) + ascii(labels[step].to_list())[1:-1]).encode())
         whole.update(f"], {column.null_count()})".encode())
-        for step in _steps(len(rows), control):
+        for step in _steps(len(rows), control):  # each row's hash takes in one more column
             rows[step] = _mix(rows[step] ^ _mix(codes[step]))
-    rows.sort()
+    rows.sort()  # so that their order does not count
     for step in _steps(len(rows), control):
         whole.update(rows[step].astype("<u8", copy=False).data)
     return whole.hexdigest()
 
 
 def _steps(length: int, control: Control) -> Iterator[slice]:
+    """Short slices that cover a length, with a look at the timeout before each."""
     for start in range(0, length, _STEP):
         if control.seconds_left == 0:
             raise control.timed_out(0)
@@ -199,7 +200,7 @@ def _as_mined(values: pl.Series) -> pl.Series:
 
 
 def _codes(column: pl.Series, control: Control) -> tuple[Words, pl.Series]:
-    """A word for each row, and the labels that the words stand for."""
+    """A 64-bit code for each row, and the labels that the codes stand for."""
     known, labels = column.drop_nulls(), pl.Series()
     if isinstance(known.dtype, pl.List):
         known = _in_steps(_as_text, known, control)

@@ -101,10 +101,10 @@ class _Job:
             with closing(found):
                 for rows in found:
                     saved.add(rows)
-                    if saved.has_news() and saved.is_due():
+                    if saved.can_commit() and saved.is_due():
                         saved.commit(search.candidates())
         except SearchStopped as stopped:  # after any other error, plan and rows may be out of step
-            if saved.has_news():
+            if saved.can_commit():
                 saved.commit(search.candidates())
             again = f"the same {either('call', 'command')} resumes from {saved.draft.folder}"
             raise SearchStopped(f"{stopped}; {again}") from stopped

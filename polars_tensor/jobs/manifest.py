@@ -34,6 +34,7 @@ class Manifest:
     query: dict[str, Any]
     #: The result's columns, which also show the order of parameters given as a dict.
     schema: list[str]
+    #: The digest of the input.
     data: str
     version: str = VERSION
     #: The fingerprint of the kernel that named the plan's tasks.
@@ -80,7 +81,7 @@ class Manifest:
                 fields = json.loads(pl.read_parquet_metadata(source.read_bytes())[METADATA_KEY])
             found = fields["format_version"]
             if found == FORMAT_VERSION:
-                # The kernel trusts the words of a task, and a lost task would be lost rows.
+                # A damaged list of tasks would silently lose rows.
                 if fields.pop("checksum") != _checksum(fields):
                     raise ValueError("the checksum differs")
                 queue = deque(map(_shard_from_json, fields["pending"]))

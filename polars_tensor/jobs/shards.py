@@ -1,4 +1,7 @@
-"""Cutting a search into shards, in a way that owes nothing to timing.
+"""Cutting a search into shards, in a way that does not depend on timing.
+
+A task is a subtree of the search. A shard is some tasks and a budget of work: once that is spent,
+it returns its rows and the subtrees that it has not reached, which become new shards.
 
 Shards wait in a queue. Any of them may run at any time, but their outcomes are taken in the
 queue's order. So the shards, and the order of the rows, are the same on any number of workers and
@@ -43,7 +46,7 @@ class Plan:
     queue: deque[Shard] = field(default_factory=_whole_search)
     n_done: int = 0
     work: int = 0
-    #: What a task has lately paid to reach its subtree.
+    #: The work that a recent task took to get from the root of the search to its subtree.
     lead_in: int = 0
     n_segments: int = 0
 

@@ -36,7 +36,7 @@ class Draft:
         self._scratch, self._old = self.folder / "scratch", self.folder / "old.folder"
         #: Not valid Parquet. While the draft has files named so, a glob that finds them finds this
         #: too, and fails instead of counting their rows.
-        self._warning = self.folder / "_publishing.parquet"
+        self._marker = self.folder / "_publishing.parquet"
 
     def manifests(self) -> list[Path]:
         """Those of the output's unfinished jobs, also where releases 0.1 and 0.2 kept them."""
@@ -50,8 +50,9 @@ class Draft:
         """A folder within the draft, which only this user can read."""
         self.folder.mkdir(exist_ok=True)
         is_away = self.folder.parent != self.output.parent
+        # New files then inherit the group and access lists that they would get in the table.
         if is_away and (permissions := system.Permissions.common_to([self.output.parent])):
-            permissions.give_to(self.folder, also=0o700)  # which new files inherit in part
+            permissions.give_to(self.folder, also=0o700)
         (self.folder / name).mkdir(0o700, exist_ok=True)
         return self.folder / name
 
@@ -72,7 +73,7 @@ class Draft:
                     f"this file system takes {folder} for another label's folder, as when only "
                     "their case differs; make such labels equal, or write one file"
                 ) from None
-        self._warning.write_text("A result is being published. If none is, run its job again.")
+        self._marker.write_text("A result is being published. If none is, run its job again.")
         for name, file in files.items():
             system.link_or_copy(file, new / name)
         _keep_permissions(self.output, new, folders)
@@ -83,7 +84,7 @@ class Draft:
                 system.patiently(self.output.rename, self._old)
             system.patiently(new.rename, self.output)
         system.sync_folder(self.output.parent)
-        for entry in set(self.folder.iterdir()) - {self._scratch, self._warning}:
+        for entry in set(self.folder.iterdir()) - {self._scratch, self._marker}:
             self.discard(entry)
         for manifest in self.manifests():
             _remove_earlier_draft(manifest.parent)
@@ -98,10 +99,13 @@ class Draft:
             system.patiently(self._old.rename, self.output)
         elif self._old.exists():
             self.discard(self._old)
+        for folder, _, _ in os.walk(self._scratch):  # an old partition may have been read-only
+            with suppress(OSError):
+                os.chmod(folder, 0o700)
         # Some mounts keep a file while a reader has it open. A later run will remove that.
         shutil.rmtree(self._scratch, ignore_errors=True)
         if not any(self._scratch.rglob("*.parquet")):
-            self._warning.unlink(missing_ok=True)
+            self._marker.unlink(missing_ok=True)
         with suppress(OSError):
             self.folder.rmdir()
 

@@ -1,4 +1,4 @@
-"""What release 0.1.0 wrote into released/, by the calls below, still opens."""
+"""What release 0.1.0 wrote into released/, and 0.2.0 into released/0.2.0, still opens."""
 
 import os
 import shutil
@@ -23,6 +23,7 @@ WEEKS = pl.DataFrame(
 )
 RULES = {"maxspan": {"day": 1}, "step": {"day": "1w"}, "min_count": 2, "min_confidence": 1}
 RULES |= {"unknown": "miss", "value": None}
+SHOPS = pl.DataFrame({"shop": list("aabb"), "basket": 1, "item": [1, 2, 1, 3]})
 COUNTS = pl.DataFrame({"basket": [1, 2], "item": ["a", "a"], "value": [1, 3]})
 BASKET = pl.DataFrame({"basket": 1, "item": range(13)})
 ITEMSETS = {"min_count": 1, "value": None}
@@ -70,3 +71,25 @@ def test_a_file_of_rules_is_read_by_the_tools(stored):
     rules = pl.read_parquet(stored / "rules.parquet")
     scored = pt.score_rules(rules, WEEKS, step={"day": "1w"}, unknown="miss", value=None)
     assert scored["count"].to_list() == rules["count"].to_list() == [3, 4, 4]
+
+
+def test_a_finished_folder_of_segments_is_the_same_job(stored, content):
+    before = content(stored)
+    with pytest.warns(pt.TensorNotice, match=r"0\.2\.0 finished it"):
+        pt.sink_itemsets(SHOPS.lazy(), stored / "0.2.0/shops", per="shop", **ITEMSETS)
+    assert content(stored) == before
+
+
+def test_hidden_drafts_start_again_and_a_table_is_replaced(stored):
+    stored /= "0.2.0"
+    for path in (stored / "itemsets", stored / "table/shop=c"):
+        with pytest.raises(pt.TensorError, match="another query"):
+            pt.sink_itemsets(BASKET, path, max_length=2, **ITEMSETS)
+        with pytest.warns(pt.TensorNotice, match=r"0\.2\.0.*starting again"):
+            pt.sink_itemsets(BASKET, path, **ITEMSETS)
+        assert pl.read_parquet(path).height == 2**13 - 1
+    assert not list(stored.rglob("*.partial"))
+    found = pt.frequent_itemsets(SHOPS, per="shop", **ITEMSETS)
+    pt.sink(found, stored / "table", "shop")
+    table = pl.read_parquet(stored / "table")
+    assert_frame_equal(table, found, check_row_order=False, check_column_order=False)

@@ -272,6 +272,19 @@ def test_old_files_that_a_reader_holds_are_removed_later(tmp_path, monkeypatch, 
     assert os.listdir(tmp_path / "parent") == ["out"]
 
 
+def test_a_draft_stays_on_the_mount_of_its_table(tmp_path, monkeypatch):
+    def within_mounts(source, target, rename=os.rename):
+        if (table in source.parents) != (table in target.parents):
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        rename(source, target)
+
+    table = tmp_path / "table"
+    monkeypatch.setattr(os, "rename", within_mounts)
+    monkeypatch.setattr(system, "exchange", lambda *_: False)
+    pt.sink(NEW, table / "day=1")
+    assert_frame_equal(pl.read_parquet(table / "day=1"), NEW)
+
+
 @pytest.mark.posix
 def test_a_draft_that_is_a_link_is_not_followed(tmp_path):
     (tmp_path / "mine/scratch").mkdir(parents=True)
