@@ -33,6 +33,10 @@ typedef struct {
     /* Optional, with no axes: each row is a *run*, which stands for this many groups from its own.
      */
     const int32_t *lengths;
+    /* A hierarchy: pairs of an item and one of its ancestors, with none missing or repeated. The
+     * rows hold the ancestors too. No itemset has both items of a pair at one offset. */
+    int64_t n_ancestry;
+    const int32_t *ancestry;
     int64_t group_stride; /* times n_groups, under 2^61 */
     pt_axis axes[PT_MAX_AXES];
     int32_t nesting[PT_MAX_AXES]; /* the axes by falling stride, down to a stride of 1 */
@@ -62,6 +66,11 @@ typedef struct {
     /* If not 0, the rows hold the top_k best and all that tie with one, but may hold others too. */
     int64_t top_k;
     pt_ranked_by by;
+    /* If not 0, a rule must occur in so many groups. On a grid those are the events' own. For a
+     * log, whose anchors are baskets, `group_starts` has each group's first basket, and then the
+     * end. */
+    int32_t min_groups, n_group_starts;
+    const int64_t *group_starts;
 } pt_itemset_limits;
 
 typedef struct {
@@ -81,8 +90,14 @@ typedef struct {
 } pt_rule_options;
 
 /* A rule's row has four counts. With strata, or by leverage or a later score, it has three doubles
- * after them. */
-enum { PT_RULE_SCORE = 4, PT_RULE_EXPECTED, PT_RULE_EVIDENCE, PT_MOST_RULE_NUMBERS };
+ * after them. With `min_groups` it has those too, and then its number of groups. */
+enum {
+    PT_RULE_SCORE = 4,
+    PT_RULE_EXPECTED,
+    PT_RULE_EVIDENCE,
+    PT_RULE_GROUPS,
+    PT_MOST_RULE_NUMBERS
+};
 
 /* Rows: count; the itemset. */
 pt_problem *pt_itemsets_new(const pt_events *events, const pt_itemset_limits *limits,

@@ -6,6 +6,7 @@
 #include "runtime/isa.h"
 #include "runtime/miner.h"
 
+enum { PT_BLOCK_WORDS = 512 }; /* intersected at a time, so that they stay in the first cache */
 enum { PT_SPARE_WORDS = PT_ALIGNMENT / 8 };
 
 /* An element that may join an itemset. */
@@ -18,6 +19,9 @@ typedef struct {
     int32_t count; /* of the itemset with it */
     uint8_t turn;  /* a lower one is branched on first */
     bool inside;   /* it lies within the itemset's bounding box */
+    /* It is present at all of the anchors, but an open candidate is its relative, and so it may not
+     * extend every descendant. Only closed and maximal searches set this. */
+    bool contested;
 } pt_candidate;
 
 /* Bit i of this is bit i + shift of `bits`, which has margins for that unless the shift is 0. */
@@ -61,7 +65,11 @@ typedef struct {
     /* The number of bits set in all columns. The first has no shift. Reads up to
      * PT_SPARE_WORDS past each column's end. */
     int64_t (*count_common)(pt_worker *worker, const pt_shifted *columns, int n, size_t n_words);
-    /* The same, for each range of bits from starts[r] up to starts[r + 1]. */
+    /* Writes the bits set in all columns, for up to PT_BLOCK_WORDS from word `start` on. Returns
+     * the number of words written, of which any past the end are 0. */
+    size_t (*intersect_block)(pt_worker *worker, uint64_t *block, const pt_shifted *columns, int n,
+                              size_t start, size_t n_words);
+    /* `count_common`, for each range of bits from starts[r] up to starts[r + 1]. */
     void (*count_in_ranges)(pt_worker *worker, const pt_shifted *columns, int n,
                             const int64_t *starts, int32_t n_ranges, int32_t *counts);
     /* The number of bits set in both, in the listed words alone. */

@@ -7,8 +7,7 @@ typedef uint64_t vector PT_UNALIGNED_VECTOR;
 enum {
     VECTOR_WORDS = PT_VECTOR_BYTES / 8,
     HELD_VECTORS = 4, /* held in registers across the columns */
-    HELD_WORDS = HELD_VECTORS * VECTOR_WORDS,
-    BLOCK_WORDS = 512 /* intersected at a time, so that they are counted from the first cache */
+    HELD_WORDS = HELD_VECTORS * VECTOR_WORDS
 };
 
 static void intersect(uint64_t *out, const pt_anchors *anchors, const uint64_t *column) {
@@ -128,7 +127,7 @@ PT_INLINE size_t intersect_block(pt_worker *worker, uint64_t *block, const pt_sh
     readers[0] = (reader){columns[0].bits, 0};
     for (int c = 1; c < n; c++)
         readers[c] = reader_of(columns[c]);
-    size_t length = n_words - start < BLOCK_WORDS ? n_words - start : BLOCK_WORDS, w = 0;
+    size_t length = n_words - start < PT_BLOCK_WORDS ? n_words - start : PT_BLOCK_WORDS, w = 0;
     for (; w + HELD_WORDS <= length; w += HELD_WORDS)
         intersect_vectors(block + w, readers, n, start + w, HELD_VECTORS);
     for (; w < length; w += VECTOR_WORDS)
@@ -138,9 +137,9 @@ PT_INLINE size_t intersect_block(pt_worker *worker, uint64_t *block, const pt_sh
 }
 
 static int64_t count_common(pt_worker *worker, const pt_shifted *columns, int n, size_t n_words) {
-    _Alignas(PT_ALIGNMENT) uint64_t block[BLOCK_WORDS];
+    _Alignas(PT_ALIGNMENT) uint64_t block[PT_BLOCK_WORDS];
     int64_t count = 0;
-    for (size_t start = 0; start < n_words; start += BLOCK_WORDS)
+    for (size_t start = 0; start < n_words; start += PT_BLOCK_WORDS)
         count +=
             pt_count_both(block, block, intersect_block(worker, block, columns, n, start, n_words));
     return count;
@@ -148,11 +147,11 @@ static int64_t count_common(pt_worker *worker, const pt_shifted *columns, int n,
 
 static void count_in_ranges(pt_worker *worker, const pt_shifted *columns, int n,
                             const int64_t *starts, int32_t n_ranges, int32_t *counts) {
-    _Alignas(PT_ALIGNMENT) uint64_t block[BLOCK_WORDS];
+    _Alignas(PT_ALIGNMENT) uint64_t block[PT_BLOCK_WORDS];
     size_t n_words = pt_words_for((size_t)starts[n_ranges]);
     int64_t total = 0, before = 0; /* the bits set before the block, and before the range */
     int32_t r = 0;
-    for (size_t start = 0; start < n_words; start += BLOCK_WORDS) {
+    for (size_t start = 0; start < n_words; start += PT_BLOCK_WORDS) {
         size_t length = intersect_block(worker, block, columns, n, start, n_words), w = 0;
         for (; r < n_ranges && (size_t)starts[r + 1] <= 64 * (start + length); r++) {
             size_t end = (size_t)starts[r + 1] - 64 * start;
@@ -214,4 +213,5 @@ static void pack(pt_worker *worker, pt_anchors anchors, const pt_shifted *column
 }
 
 const pt_vectors PT_ISA_NAME(pt_itemset_vectors) = {
-    intersect, count_at, keep_frequent, count_common, count_in_ranges, count_in_words, pack};
+    intersect,       count_at,        keep_frequent,  count_common,
+    intersect_block, count_in_ranges, count_in_words, pack};

@@ -441,6 +441,51 @@ int64_t pt_count_windows(pt_counter *counter, pt_itemset itemset) {
     return remember(counter, &key, count);
 }
 
+/* The first key of the next group. `near` speeds up the search among a log's groups. */
+static int64_t end_of_group(const pt_events *events, const pt_itemset_limits *limits, int64_t key,
+                            int64_t *near) {
+    if (!limits->group_starts)
+        return (key / events->group_stride + 1) * events->group_stride;
+    *near = pt_seek(limits->group_starts, limits->n_group_starts, *near, key + 1);
+    return limits->group_starts[*near];
+}
+
+/* From each occurrence it jumps to the next group, so groups with none cost nothing. */
+int64_t pt_count_groups(pt_counter *counter, pt_itemset itemset, const pt_itemset_limits *limits,
+                        int64_t enough) {
+    const pt_item_index *index = counter->index;
+    pt_question q;
+    ask_present(index, itemset, pt_all_of(itemset), &q);
+    int64_t n_groups = 0, key = 0, near = 0;
+    pt_shifted columns[PT_MAX_RULE_LENGTH + 1];
+    if (!pt_as_columns(index, &q, columns)) {
+        pt_mark mark = pt_arena_mark(&counter->worker->arena);
+        int64_t n_keys, shift = q.terms[0].shift;
+        const int64_t *keys = pt_sift(counter, &q, &n_keys);
+        for (int64_t i = 0; i < n_keys && n_groups < enough; n_groups++) {
+            key = end_of_group(index->events, limits, keys[i] + shift, &near);
+            i = pt_seek(keys, n_keys, i, key - shift);
+            pt_tick(counter->worker, 20);
+        }
+        pt_arena_release(&counter->worker->arena, mark);
+        return n_groups;
+    }
+    _Alignas(PT_ALIGNMENT) uint64_t block[PT_BLOCK_WORDS];
+    while (key < index->volume && n_groups < enough) {
+        size_t start = (size_t)key / 64 / PT_SPARE_WORDS * PT_SPARE_WORDS;
+        size_t end = start + index->vectors->intersect_block(counter->worker, block, columns, q.n,
+                                                             start, index->n_words);
+        while ((size_t)key / 64 < end) {
+            uint64_t later = block[(size_t)key / 64 - start] >> key % 64;
+            n_groups += later != 0;
+            key = later ? end_of_group(index->events, limits, key + pt_lowest_bit(later), &near)
+                        : (key / 64 + 1) * 64;
+        }
+        pt_tick(counter->worker, 2 * (int64_t)(end - start));
+    }
+    return n_groups;
+}
+
 int64_t *pt_list_windows(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t *n_keys) {
     pt_question q;
     pt_ask_side(counter, itemset, side, &q);

@@ -50,6 +50,9 @@ int64_t pt_count_side(pt_counter *counter, pt_itemset itemset, uint64_t side);
 int64_t pt_count_up_to(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t anywhere,
                        int64_t most);
 int64_t pt_count_windows(pt_counter *counter, pt_itemset itemset);
+/* The number of groups in which the whole itemset occurs. Counting may stop at `enough`. */
+int64_t pt_count_groups(pt_counter *counter, pt_itemset itemset, const pt_itemset_limits *limits,
+                        int64_t enough);
 
 /* The keys of the origin at those windows, ascending, in the worker's arena. Needs listed keys. */
 int64_t *pt_list_windows(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t *n_keys);

@@ -65,6 +65,30 @@ static void rank_items(pt_worker *worker, pt_item_index *index, pt_index_needs n
     }
 }
 
+/* Lists each pair of relatives under the rarer one. That is the descendant, unless the two tie, so
+ * a list is about as long as the hierarchy is deep. The first pass counts, and the second fills. */
+static void list_relatives(pt_worker *worker, pt_item_index *index) {
+    const pt_events *events = index->events;
+    int32_t *next = PT_TAKE(&worker->problem->arena, int32_t, events->n_ancestry);
+    for (int pass = 0; pass < 2; pass++) {
+        for (pt_item *item = index->items; item < index->items + index->n_items; item++) {
+            item->later_relatives = next;
+            next += item->n_later_relatives;
+            item->n_later_relatives = 0;
+        }
+        for (int64_t i = 0; i < events->n_ancestry; i++) {
+            int32_t a = index->ranks[events->ancestry[2 * i]];
+            int32_t b = index->ranks[events->ancestry[2 * i + 1]];
+            pt_tick_row(worker, i);
+            if (a < 0 || b < 0)
+                continue;
+            index->items[a].has_relatives = index->items[b].has_relatives = true;
+            pt_item *earlier = &index->items[a < b ? a : b];
+            earlier->later_relatives[earlier->n_later_relatives++] = a < b ? b : a;
+        }
+    }
+}
+
 /* Room for any shift, in whole vectors so that the bitmap stays aligned. */
 static size_t margin_words(const pt_item_index *index) {
     return ((size_t)index->reach[0] / 64 / PT_SPARE_WORDS + 2) * PT_SPARE_WORDS;
@@ -238,6 +262,8 @@ void pt_build_index(pt_worker *worker, pt_item_index *index, pt_index_needs need
     rank_items(worker, index, needs, n_rows_of);
     if (!index->n_items)
         return;
+    if (events->n_ancestry)
+        list_relatives(worker, index);
     index->listed = needs.keys || !(pt_is_dense(index, &index->items[0].present) ||
                                     (events->lengths && runs_favour_bitmaps(index, needs.wanted)));
     pt_track **tracks = make_tracks(worker, index, needs, n_rows_of);

@@ -28,6 +28,9 @@ typedef struct {
     bool shares_known; /* with an item of lower rank */
     int32_t *points;   /* where it is present, as numbers of listed points */
     int32_t *n_later;  /* at each of those, the items of higher rank; NULL on a grid */
+    /* Its ancestors and descendants: if it has any, and the ranks of those that rank higher. */
+    bool has_relatives;
+    int32_t n_later_relatives, *later_relatives;
 } pt_item;
 
 /* An item at an offset from some origin. */
@@ -90,6 +93,17 @@ static inline const pt_axis *pt_axis_at(const pt_item_index *index, int level) {
 
 static inline bool pt_is_dense(const pt_item_index *index, const pt_track *track) {
     return track->count > index->volume / PT_DENSE_FROM;
+}
+
+/* Is one an ancestor of the other, at the same offset? Then no itemset may hold both. */
+static inline bool pt_are_relatives(const pt_item_index *index, const pt_element *a,
+                                    const pt_element *b) {
+    const pt_item *earlier = &index->items[a->rank < b->rank ? a->rank : b->rank];
+    int32_t later = a->rank < b->rank ? b->rank : a->rank;
+    for (int32_t i = 0; i < earlier->n_later_relatives; i++)
+        if (earlier->later_relatives[i] == later)
+            return a->place == b->place;
+    return false;
 }
 
 /* The number by which `tracks_of_rows` knows a row's item and state. */

@@ -172,6 +172,7 @@ bool pt_repeats_a_list(pt_itemset_walker *walker, const pt_itemset_node *parent,
         const uint32_t *other = lists->entries + lists->starts[i];
         pt_tick(walker->worker, 2);
         if (*other == *own && parent->candidates[i].inside &&
+            !pt_has_relatives(walker, parent->candidates[i].element) &&
             !memcmp(other, own, (size_t)count * sizeof *own))
             return true;
     }
@@ -188,7 +189,9 @@ void pt_branch_from_lists(pt_itemset_walker *walker, pt_itemset_node *node,
         pt_candidate candidate = {.element = parent->candidates[tags[i]].element,
                                   .tag = tags[i],
                                   .count = parent->tally[tags[i]]};
-        if (pt_fits(node->box, walker->index->guards, &candidate))
+        if (pt_fits(node->box, walker->index->guards, &candidate) &&
+            !(walker->has_hierarchy && pt_are_relatives(walker->index, candidate.element,
+                                                        parent->candidates[branch].element)))
             pt_add_candidate(node, candidate,
                              (int32_t)tags[i] > branch && (int32_t)tags[i] < parent->n_open);
     }

@@ -48,6 +48,29 @@ static void sort_items(pt_itemset_node *node, int32_t n_sorted) {
     }
 }
 
+static bool has_relative_among(const pt_itemset_walker *walker, const pt_element *element,
+                               const pt_candidate *candidates, int32_t n) {
+    if (!pt_has_relatives(walker, element))
+        return false;
+    pt_tick(walker->worker, 3 * (int64_t)n);
+    for (int32_t i = 0; i < n; i++)
+        if (pt_are_relatives(walker->index, element, candidates[i].element))
+            return true;
+    return false;
+}
+
+/* Copies the candidates that are no relatives of an element, and returns their number. `out` may
+ * be `in`. */
+static int32_t drop_relatives(const pt_itemset_walker *walker, const pt_element *element,
+                              const pt_candidate *in, int32_t n, pt_candidate *out) {
+    int32_t n_kept = 0;
+    for (int32_t i = 0; i < n; i++)
+        if (!pt_are_relatives(walker->index, element, in[i].element))
+            out[n_kept++] = in[i];
+    pt_tick(walker->worker, 3 * (int64_t)n);
+    return n_kept;
+}
+
 static bool has_perfect(const pt_itemset_node *node, int32_t from) {
     bool any = false;
     for (int32_t i = from; i < node->n_candidates; i++)
@@ -57,22 +80,30 @@ static bool has_perfect(const pt_itemset_node *node, int32_t from) {
 
 /* No itemset below is closed or maximal without a perfect candidate. So an open one joins at once,
  * and an excluded one ends the subtree, for which this returns false. */
-static bool absorb_perfect(pt_itemset_node *node) {
+static bool absorb_perfect(const pt_itemset_walker *walker, pt_itemset_node *node) {
+    pt_candidate *candidates = node->candidates, *excluded = candidates + node->n_open;
+    int32_t n_open = node->n_open, n_excluded = node->n_candidates - n_open, n_kept = 0;
+    for (pt_candidate *c = candidates; walker->has_hierarchy && c < excluded + n_excluded; c++)
+        c->contested =
+            c->count == node->count && has_relative_among(walker, c->element, candidates, n_open);
     if (!has_perfect(node, 0))
         return true;
-    if (has_perfect(node, node->n_open))
+    if (has_perfect(node, n_open))
         return false;
-    int32_t n_kept = 0, n_open = node->n_open, n = node->n_candidates;
-    for (int32_t i = 0; i < n_open; i++)
-        if (pt_is_perfect(node, &node->candidates[i]))
-            pt_add_item(node, node->candidates[i].element);
-        else
-            node->candidates[n_kept++] = node->candidates[i];
+    for (int32_t i = 0; i < n_open; i++) {
+        const pt_element *element = candidates[i].element;
+        if (!pt_is_perfect(node, &candidates[i])) {
+            candidates[n_kept++] = candidates[i];
+            continue;
+        }
+        pt_add_item(node, element);
+        if (pt_has_relatives(walker, element))
+            n_excluded = drop_relatives(walker, element, excluded, n_excluded, excluded);
+    }
     sort_items(node, node->length - (n_open - n_kept));
-    memmove(node->candidates + n_kept, node->candidates + n_open,
-            (size_t)(n - n_open) * sizeof(pt_candidate));
+    memmove(candidates + n_kept, excluded, (size_t)n_excluded * sizeof *excluded);
     node->n_open = n_kept;
-    node->n_candidates -= n_open - n_kept;
+    node->n_candidates = n_kept + n_excluded;
     return true;
 }
 
@@ -81,7 +112,7 @@ static bool absorb_perfect(pt_itemset_node *node) {
 static bool has_no_better_superset(const pt_itemset_walker *walker, const pt_itemset_node *node) {
     if (walker->kind == PT_MAXIMAL)
         return !node->n_candidates;
-    for (int32_t i = 0; walker->n_axes && i < node->n_candidates; i++)
+    for (int32_t i = 0; (walker->n_axes || walker->has_hierarchy) && i < node->n_candidates; i++)
         if (node->candidates[i].count == node->count)
             return false;
     return true;
@@ -114,7 +145,7 @@ static void sort_candidates(pt_worker *worker, pt_candidate *candidates, int32_t
 
 bool pt_settle(pt_itemset_walker *walker, pt_itemset_node *node) {
     if (walker->kind != PT_ALL) {
-        node->is_answer = absorb_perfect(node) && node->length <= walker->max_length;
+        node->is_answer = absorb_perfect(walker, node) && node->length <= walker->max_length;
         if (!node->is_answer)
             return false;
         node->is_answer =
@@ -175,6 +206,8 @@ static void look_ahead(pt_itemset_walker *walker, pt_itemset_node *node) {
     uint64_t *bits = PT_TAKE(walker->arena, uint64_t, common.n_words);
     int32_t first = node->n_open;
     while (first > 0 && node->candidates[first - 1].inside &&
+           !has_relative_among(walker, node->candidates[first - 1].element,
+                               node->candidates + first, node->n_open - first) &&
            vectors->count(&common, node->candidates[first - 1].column) >= node->min_count) {
         vectors->intersect(bits, &common, node->candidates[--first].column);
         common.bits = bits;
@@ -230,6 +263,11 @@ void pt_look_ahead(pt_itemset_walker *walker, pt_itemset_node *node) {
     merge_anchors(walker, node);
 }
 
+/* The branch adds the parent's candidates from its own up to this one. */
+static int32_t first_left_open(const pt_itemset_node *parent, int32_t branch) {
+    return parent->last_takes_all && branch + 1 == parent->n_branches ? parent->n_open : branch + 1;
+}
+
 /* Appends those of the parent's candidates from `start` to `end` that are still frequent. */
 static void inherit(pt_itemset_walker *walker, pt_itemset_node *node, const pt_itemset_node *parent,
                     int32_t start, int32_t end) {
@@ -248,6 +286,11 @@ static void inherit(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
             out[n].inside = candidate.inside;
             n += fits;
         }
+        in = out;
+    }
+    for (int32_t i = node->branch;
+         walker->has_hierarchy && i < first_left_open(parent, node->branch); i++) {
+        n = drop_relatives(walker, parent->candidates[i].element, in, n, out);
         in = out;
     }
     node->n_candidates += walker->index->vectors->keep_frequent(
@@ -270,7 +313,9 @@ static bool has_perfect_among(pt_itemset_walker *walker, const pt_itemset_node *
         if (!pt_is_subset(anchors.bits, candidate.column, anchors.n_words) ||
             !pt_fits(node->box, walker->index->guards, &candidate))
             continue;
-        if (candidate.inside)
+        if (candidate.inside &&
+            !has_relative_among(walker, other->element, parent->candidates + node->branch,
+                                parent->n_open - node->branch))
             return true;
         *covered = true;
     }
@@ -320,7 +365,8 @@ static void branch_from_columns(pt_itemset_walker *walker, pt_itemset_node *node
     inherit(walker, node, parent, end, parent->n_open);
     node->n_open = node->n_candidates;
     /* Excluded candidates are counted only if the node or a child needs them. */
-    if (!all && (covered || walker->kind == PT_MAXIMAL || has_imperfect(node))) {
+    if (!all &&
+        (covered || walker->kind == PT_MAXIMAL || walker->has_hierarchy || has_imperfect(node))) {
         inherit(walker, node, parent, 0, node->branch);
         inherit(walker, node, parent, parent->n_open, parent->n_candidates);
     }
@@ -336,8 +382,7 @@ void pt_open_branch(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
     assert(branch < parent->n_branches);
     const pt_candidate *added = &parent->candidates[branch];
     bool all = walker->kind == PT_ALL, covered = false;
-    int32_t end =
-        parent->last_takes_all && branch + 1 == parent->n_branches ? parent->n_open : branch + 1;
+    int32_t end = first_left_open(parent, branch);
     bool is_leaf = all && (parent->length + 1 == walker->max_length || end == parent->n_open);
     node->count = added->count;
     node->box = added->inside ? parent->box : pt_stretch_box(walker, parent->box, added->element);

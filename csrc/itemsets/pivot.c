@@ -39,7 +39,9 @@ static void reserve(pt_itemset_walker *walker, pt_itemset_node *node, int32_t n_
 static void add(const survey *s, pt_itemset_node *node, uint32_t code, pt_candidate candidate) {
     candidate.element = element_of(s->walker, code);
     candidate.inside = candidate.element->place == 0;
-    pt_add_candidate(node, candidate, code > s->own);
+    pt_element pivot = {.rank = (int32_t)s->own / s->walker->index->n_places};
+    if (!s->walker->has_hierarchy || !pt_are_relatives(s->walker->index, &pivot, candidate.element))
+        pt_add_candidate(node, candidate, code > s->own);
 }
 
 enum { PICKED_WORD_COST = 4 }; /* in words that are read in a row */
@@ -259,7 +261,7 @@ static bool has_earlier_equal(pt_itemset_walker *walker, int32_t rank) {
         const pt_item *other = &index->items[listed ? listed[at] : rank - 1 - at];
         if (other->present.count < own->present.count)
             break;
-        if (have_same_points(walker, own, other))
+        if (!other->has_relatives && have_same_points(walker, own, other))
             return true;
     }
     return false;

@@ -146,6 +146,7 @@ typedef struct {
     ties ties;
     int64_t most_antecedents;         /* that leave the confidence high enough */
     int64_t n_windows;                /* negative until a rule needs it */
+    int64_t n_groups;                 /* likewise */
     uint32_t ids[PT_MAX_RULE_LENGTH]; /* of the elements in a result */
 } splitter;
 
@@ -156,6 +157,7 @@ static void emit_rule(const splitter *s, uint64_t consequent, pt_rule_counts rul
                                              rule.n_windows};
     double reals[] = {score, excess.expected, excess.evidence};
     memcpy(numbers + PT_RULE_SCORE, reals, sizeof reals);
+    numbers[PT_RULE_GROUPS] = s->n_groups;
     if (!pt_lists_wanted(s->walker->worker)) {
         pt_emit(s->walker->worker, numbers, (uint32_t[]){0, 0});
         return;
@@ -212,6 +214,11 @@ static bool try_rule(splitter *s, uint64_t consequent, int64_t antecedent_anywhe
         s->n_windows = pt_count_windows(counter, itemset);
     rule.n_windows = s->n_windows;
     if (s->walker->problem->selective && is_hopeless(s, rule))
+        return false;
+    const pt_itemset_limits *limits = &s->walker->problem->limits;
+    if (limits->min_groups && s->n_groups < 0)
+        s->n_groups = pt_count_groups(counter, itemset, limits, INT64_MAX);
+    if (limits->min_groups && s->n_groups < limits->min_groups)
         return false;
     rule.n_consequent = pt_count_side(counter, itemset, consequent);
     assert(rule.count <= rule.n_antecedent && rule.count <= rule.n_consequent);
@@ -295,6 +302,7 @@ void pt_emit_rules(pt_itemset_walker *walker, const pt_itemset_node *node) {
     splitter s;
     s.walker = walker;
     s.node = node;
+    s.n_groups = -1;
     s.n_windows = walker->counter.all_known ? walker->counter.n_anchors : -1;
     s.most_antecedents = most_antecedents(node->count, walker->problem->limits.min_confidence);
     for (int32_t x = 0; x < node->length; x++)

@@ -89,6 +89,7 @@ typedef struct {
     const pt_itemset_problem *problem;
     const pt_item_index *index;
     int32_t n_axes;
+    bool has_hierarchy;
     /* What the current pivot's subtree looks for. */
     pt_itemset_kind kind;
     int32_t min_length, max_length;
@@ -211,7 +212,11 @@ static inline bool pt_comes_before(const pt_candidate *a, const pt_candidate *b)
 /* Present at all of the node's anchors, and so at those of its descendants, each of which it would
  * fit: adding it changes neither their count nor their box. */
 static inline bool pt_is_perfect(const pt_itemset_node *node, const pt_candidate *candidate) {
-    return (candidate->count == node->count) & candidate->inside;
+    return (candidate->count == node->count) & candidate->inside & !candidate->contested;
+}
+
+static inline bool pt_has_relatives(const pt_itemset_walker *walker, const pt_element *element) {
+    return walker->has_hierarchy && walker->index->items[element->rank].has_relatives;
 }
 
 static inline int pt_sides(const pt_itemset_walker *walker, const pt_element *element) {

@@ -26,6 +26,7 @@ static void start(pt_worker *worker) {
         .problem = p,
         .index = &p->index,
         .n_axes = p->index.events->n_axes,
+        .has_hierarchy = p->index.events->n_ancestry > 0,
         .best = pt_new_best(&worker->arena, p->limits.by, p->limits.top_k, &p->bar)};
     int64_t n_codes = (int64_t)p->index.n_items * p->index.n_places;
     if (p->index.listed && n_codes <= LEAST_TALLY + TALLY_PER_ROW * p->index.events->n_rows)
@@ -100,6 +101,14 @@ pt_itemset_node *pt_descend(pt_itemset_walker *walker, pt_itemset_node *parent, 
         pt_open_branch(walker, node, parent, branch);
     else
         pt_open_pivot(walker, node, branch % walker->index->n_items);
+    /* A descendant occurs only where the node does, and so in no more groups. */
+    const pt_itemset_limits *limits = &walker->problem->limits;
+    if (limits->min_groups > 1 && node->n_branches && node->length <= PT_MAX_RULE_LENGTH &&
+        pt_count_groups(&walker->counter, (pt_itemset){node->items, node->length, node->count},
+                        limits, limits->min_groups) < limits->min_groups) {
+        node->is_answer = false;
+        node->n_branches = 0;
+    }
     assert(!node->length /* it was pruned at once */ || pt_is_valid_itemset_node(walker, node));
     pt_tick(walker->worker, 40 + node->length);
     return node;
@@ -150,7 +159,7 @@ static void announce_rows(pt_itemset_walker *walker, const pt_itemset_node *node
         return;
     int32_t n_free = 0, length = node->length + (effect != NULL);
     for (const pt_candidate *c = node->candidates; c < node->candidates + node->n_open; c++)
-        n_free += pt_is_perfect(node, c) &&
+        n_free += pt_is_perfect(node, c) && !pt_has_relatives(walker, c->element) &&
                   (!effect || (c->element != effect && pt_may_cause(walker, c->element, effect)));
     double n_subsets = 1;
     for (int32_t k = 0; k <= n_free && length + k <= walker->max_length; k++) {
@@ -319,8 +328,10 @@ pt_problem *pt_itemsets_new(const pt_events *events, const pt_itemset_limits *li
 
 pt_problem *pt_rules_new(const pt_events *events, const pt_itemset_limits *limits,
                          const pt_rule_options *options) {
-    bool has_reals = options->n_strata || limits->by >= PT_BY_LEVERAGE;
-    pt_layout layout = {.n_numbers = has_reals ? PT_MOST_RULE_NUMBERS : PT_RULE_SCORE,
+    bool has_reals = options->n_strata || limits->by >= PT_BY_LEVERAGE || limits->min_groups;
+    pt_layout layout = {.n_numbers = limits->min_groups ? PT_MOST_RULE_NUMBERS
+                                     : has_reals        ? PT_RULE_GROUPS
+                                                        : PT_RULE_SCORE,
                         .n_lists = 2};
     pt_itemset_problem *p = new_problem(events, limits, layout);
     if (p) {

@@ -60,6 +60,8 @@ class Events:
     lengths: Ids | None = None
     #: The labels come twice: as items of an antecedent, and then as items of a consequent.
     paired: bool = False
+    #: A hierarchy, as a row for each item and each of its ancestors.
+    ancestry: Ids | None = None
     #: Nothing happens outside a group's extent. See `pt_events`.
     complete: bool = False
 
@@ -89,7 +91,11 @@ class Events:
         """Under other labels, where the items whose new id is negative are absent."""
         items = new_ids[self.items]
         states = np.where(items >= 0, self.states, np.uint8(ABSENT))
-        return replace(self, labels=labels, items=np.maximum(items, 0), states=states)
+        pairs = None if self.ancestry is None else new_ids[self.ancestry]
+        kept = None if pairs is None else pairs[(pairs >= 0).all(axis=1)]
+        return replace(
+            self, labels=labels, items=np.maximum(items, 0), states=states, ancestry=kept
+        )
 
     def take(self, rows: Integers) -> "Events":
         """Only these rows, on the same anchors."""
@@ -112,6 +118,7 @@ class Events:
             }
             for d, axis in enumerate(self.axes)
         ]
+        ancestry = np.empty(0, np.int32) if self.ancestry is None else self.ancestry.ravel()
         return loan.struct(
             "pt_events",
             n_rows=len(self.items),
@@ -124,6 +131,8 @@ class Events:
             groups=ffi.NULL if self.groups is None else loan.array("int32_t", self.groups),
             states=loan.array("uint8_t", self.states),
             lengths=ffi.NULL if self.lengths is None else loan.array("int32_t", self.lengths),
+            n_ancestry=len(ancestry) // 2,
+            ancestry=loan.array("int32_t", ancestry),
             group_stride=self.group_stride,
             axes=axes,
             nesting=self.nesting,

@@ -71,9 +71,17 @@ class TreeLimits:
     min_lift: float
     top_k: int
     by: str
+    min_groups: int = 0
+    group_starts: Integers | None = None
 
     def lend(self, loan: Loan) -> Any:
-        return loan.struct("pt_itemset_limits", **vars(self) | {"by": constant(f"by_{self.by}")})
+        starts = self.group_starts
+        in_c = {
+            "by": constant(f"by_{self.by}"),
+            "group_starts": ffi.NULL if starts is None else loan.array("int64_t", starts),
+            "n_group_starts": 0 if starts is None else len(starts),
+        }
+        return loan.struct("pt_itemset_limits", **vars(self) | in_c)
 
 
 @dataclass(frozen=True)
@@ -171,11 +179,13 @@ class RulesProblem(_TreeProblem):
     def decode(self, batch: Batch) -> pl.DataFrame:
         reals = [] if self.limits.by in RULE_NUMBERS else ["score"]
         reals += [] if self.strata is None else ["expected", "evidence"]
+        groups = [lib.PT_RULE_GROUPS] if self.limits.min_groups else []
         return pl.DataFrame(
             [
                 self.events.itemsets(batch, 0).alias("antecedent"),
                 self.events.itemsets(batch, 1).alias("consequent"),
                 *rule_numbers(batch, 0, self.events.n_anchors),
+                *(pl.Series("n_groups", batch.numbers(column)) for column in groups),
                 *(pl.Series(name, _reals(batch, name)) for name in reals),
             ]
         )

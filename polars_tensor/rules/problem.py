@@ -11,6 +11,7 @@ from polars_tensor.kernel.events import Events
 from polars_tensor.kernel.itemsets import (
     RULE_NUMBERS,
     SCORES,
+    UNBOUNDED,
     ItemsetsProblem,
     RulesProblem,
     Shape,
@@ -31,13 +32,16 @@ def itemsets_problem(
     return _ChosenItemsets(events, _limits(events, thresholds, best), kind)
 
 
-def rule_columns(best: Best | None, chance: Chance | None, overlapping: bool) -> pl.Schema:
+def rule_columns(
+    best: Best | None, chance: Chance | None, overlapping: bool, *, n_groups: bool = False
+) -> pl.Schema:
     """What follows a rule's sides. Overlapping windows can be ranked by Fisher's test, but make its
     p-value far too small to report."""
     shown = ("leverage",) if overlapping else ("leverage", "p_value")
     added = [best.by] if best and best.by in shown else []
     added += ["expected", "p_adjusted"] if chance else []
-    return pl.Schema(RULE_NUMBERS | dict.fromkeys(added, pl.Float64()))
+    groups = {"n_groups": pl.Int64()} if n_groups else {}
+    return pl.Schema(RULE_NUMBERS | groups | dict.fromkeys(added, pl.Float64()))
 
 
 def rules_problem(
@@ -48,10 +52,21 @@ def rules_problem(
     chance: Chance | None,
     control: Control,
     timeline: Timeline | None = None,
+    min_groups: int | None = None,
 ) -> Problem:
     """With `chance`, this runs the shuffles."""
-    columns = rule_columns(best, chance, bool(events.axes or timeline)).names()
-    problem = _ChosenRules(events, _limits(events, thresholds, best), shape, None, best, columns)
+    overlapping = bool(events.axes or timeline)
+    columns = rule_columns(best, chance, overlapping, n_groups=bool(min_groups)).names()
+    limits = _limits(events, thresholds, best)
+    if min_groups:
+        least = min(min_groups, UNBOUNDED)
+        limits = replace(
+            limits,
+            min_count=max(limits.min_count, least),  # each group takes an occurrence
+            min_groups=least,
+            group_starts=timeline.starts if timeline else None,
+        )
+    problem = _ChosenRules(events, limits, shape, None, best, columns)
     if chance is None:
         return problem
     if not thresholds.has_least_count:
