@@ -75,14 +75,22 @@ static void try_boxes(pt_worker *worker, const gridded_node *g, int32_t depth,
     pt_arena_release(&worker->arena, mark);
 }
 
+/* How many grids that add one attribute to this one are filled at once. */
+static int32_t batch_size(const sg_search *search, const sg_grid *coarse) {
+    size_t n_that_fit = SG_BATCH_SLOTS / sg_n_slots(search, coarse, 0);
+    return n_that_fit < 1                  ? 1
+           : n_that_fit < SG_GRIDS_AT_ONCE ? (int32_t)n_that_fit
+                                           : SG_GRIDS_AT_ONCE;
+}
+
 /* Visits a batch of the grids that add one attribute to the given one. */
 static void visit_batch(pt_worker *worker, void *context, int32_t batch) {
     const gridded_node *coarse = context;
     const pt_records *input = coarse->search->input;
     sg_grid grids[SG_GRIDS_AT_ONCE] = {{0}};
-    int32_t n_grids = 0;
-    for (int32_t attribute = coarse->grid.from + batch * SG_GRIDS_AT_ONCE;
-         n_grids < SG_GRIDS_AT_ONCE && attribute + 1 < input->n_attributes; attribute++) {
+    int32_t n_grids = 0, size = batch_size(coarse->search, &coarse->grid);
+    for (int32_t attribute = coarse->grid.from + batch * size;
+         n_grids < size && attribute + 1 < input->n_attributes; attribute++) {
         sg_grid *finer = &grids[n_grids++];
         *finer = coarse->grid;
         finer->attributes[finer->n_attributes++] = attribute;
@@ -98,9 +106,11 @@ static void visit_batch(pt_worker *worker, void *context, int32_t batch) {
 }
 
 void sg_visit_grids(pt_worker *worker, sg_search *search, const sg_node *node, sg_grid grid) {
-    if (node->subgroup.n_conditions + grid.n_attributes + 2 > search->input->max_conditions)
-        return;
     int32_t n_finer = search->input->n_attributes - 1 - grid.from; /* the last has none after it */
+    if (n_finer < 1 ||
+        node->subgroup.n_conditions + grid.n_attributes + 2 > search->input->max_conditions)
+        return;
+    int32_t size = batch_size(search, &grid);
     sg_for_branches(worker, search, node, visit_batch, &(gridded_node){search, node, grid},
-                    (n_finer + SG_GRIDS_AT_ONCE - 1) / SG_GRIDS_AT_ONCE);
+                    (n_finer + size - 1) / size);
 }

@@ -18,7 +18,7 @@ PT_INLINE void add_rows(const sg_search *shared, const sg_grid *given, int32_t n
         origin -= strides[g] * shared->first_slot[grid.attributes[g]];
     }
     for (int64_t i = 0; i < n_rows; i++) {
-        if (i + SG_ROWS_AHEAD < n_rows) {
+        if (i + SG_ROWS_AHEAD < n_rows) { /* a record of 20 attributes spans up to three lines */
             const sg_record *ahead = sg_record_of(&search, rows[i + SG_ROWS_AHEAD]);
             pt_prefetch(ahead);
             pt_prefetch(&ahead->slots[end / 4]);

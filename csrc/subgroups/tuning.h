@@ -17,6 +17,9 @@ enum {
     /* Grids that one pass over a node's rows fills. More save reads from main memory, and cost each
      * worker memory. On 20 columns, 16 was about a tenth faster than 8. */
     SG_GRIDS_AT_ONCE = 16,
+    /* Fewer are filled if their number times the slots of the grid that they refine would pass
+     * this. With ten codes to an attribute, a batch then takes about 11 MB. */
+    SG_BATCH_SLOTS = 1 << 15,
     /* A node shares its branches among workers if its rows times its attributes reach this: tens
      * of microseconds of work, against about one for the locks of a parallel loop. */
     SG_LEAST_SHARED_CELLS = 1 << 14,

@@ -1,4 +1,4 @@
-/* Nominal conditions, depth first. A node parts its rows by each later attribute, and visits the
+/* Single labels, depth first. A node parts its rows by each later attribute, and visits the
  * parts that are promising, as in Beyer and Ramakrishnan's bottom-up cube (1999). */
 #include "runtime/sort.h"
 #include "subgroups/search.h"

@@ -5,17 +5,20 @@ import re
 
 import polars as pl
 
-#: DuckDB reads a plain number as a decimal first, which gives the same double up to this length.
+#: DuckDB reads a number with no exponent as a decimal, which gives the same double to this length.
 _SURE_DIGITS = 15
 _NANOSECONDS = {"ms": 10**6, "us": 10**3, "ns": 1}
 
 _NAME = r'"(?:[^"]|"")*"'
 _TEXT = r"'(?:[^']|'')*'"
+#: Cast text; text, perhaps after a type such as DATE or a negative interval's sign; or one word.
 _LITERAL = rf"(?:CAST\({_TEXT} AS \w+(?:\(9\))?\)|(?:-1 \* )?(?:[A-Z]+ |x)?{_TEXT}|[^ ]+)"
+#: The column; its test; unless that is for null, a literal `a`; after BETWEEN, a literal `b`.
 _CONDITION = re.compile(
     rf"(?:CAST\()?(?P<name>{_NAME})(?: AS \w+\))? "
-    rf"(?P<test>IS NULL|IS NOT NULL|=|>=|<=|BETWEEN)"
-    rf"(?:(?<!NULL) (?P<a>{_LITERAL})(?:(?= AND (?!\"|CAST\(\")) AND (?P<b>{_LITERAL}))?)?"
+    rf"(?P<test>(?P<null>IS NULL|IS NOT NULL)|=|>=|<=|(?P<between>BETWEEN))"
+    rf"(?(null)| (?P<a>{_LITERAL}))"
+    rf"(?(between) AND (?P<b>{_LITERAL}))"
 )
 _WORDS = {
     "IS NULL": "null",
@@ -81,8 +84,9 @@ def _literal(label: pl.Series) -> str:
         return f"x'{label.item().hex()}'"
     if dtype.is_float() and dtype != pl.Float32:
         text = repr(label.item())
-        is_plain = math.isfinite(label.item()) and len(text) <= _SURE_DIGITS
-        return text if is_plain else f"CAST('{text}' AS DOUBLE)"
+        if not math.isfinite(label.item()):
+            return f"CAST('{text}' AS DOUBLE)"
+        return text if len(text) <= _SURE_DIGITS or "e" in text else f"{text}e0"
     text = str(label.cast(pl.String).item())
     if dtype == pl.Float32:
         return f"CAST('{text}' AS REAL)"
@@ -105,7 +109,7 @@ def in_words(where: str) -> str:
 
 
 def _bare(literal: str) -> str:
-    """Without its type and its quotes."""
+    """Without its type and its quotes, and a long float to six digits."""
     if text := re.search(_TEXT, literal):
         return "-" * literal.startswith("-") + (text[0][1:-1].replace("''", "'") or "''")
-    return literal
+    return f"{float(literal):.6g}" if re.fullmatch(r"-?[\d.]+e0", literal) else literal

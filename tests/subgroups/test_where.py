@@ -81,6 +81,7 @@ def test_any_name(name):
         ),
         ('"a" = 1 AND CAST("t" AS TIMESTAMPTZ) >= TIMESTAMPTZ \'2020\'', "a 1 and t 2020 or more"),
         ("\"a\" BETWEEN CAST('0.1' AS REAL) AND CAST('0.7' AS REAL)", "a 0.1 to 0.7"),
+        ('"a" >= -0.30000000000000004e0', "a -0.3 or more"),
         ('"a" = 1 OR "b" = 2', '"a" = 1 OR "b" = 2'),
     ],
 )
