@@ -46,19 +46,21 @@ static sg_sums total_of(const gridded_node *g, const sg_sums *histograms, size_t
 }
 
 /* Tries each condition on the grid's attribute number `depth`. The parent has one on each earlier
- * attribute, and `histograms` has its rows alone, by cell of the remaining ones. */
-static void try_boxes(pt_worker *worker, const gridded_node *g, int32_t depth,
+ * attribute, and `histograms` has its rows alone, by cell of the remaining ones. Returns whether
+ * any box was promising: if none, then neither is any part of one in a finer grid. */
+static bool try_boxes(pt_worker *worker, const gridded_node *g, int32_t depth,
                       const sg_subgroup *parent, const sg_sums *histograms) {
     sg_search *search = g->search;
     if (depth == g->grid.n_attributes) {
         sg_offer_children(worker, search, parent, histograms, g->grid.from);
-        return;
+        return true;
     }
     int32_t number = g->grid.attributes[depth];
     const pt_attribute *attribute = &search->input->attributes[number];
     size_t n_slots = sg_n_slots(search, &g->grid, depth + 1); /* for each of its codes */
     pt_mark mark = pt_arena_mark(&worker->arena);
     sg_sums *in_range = PT_TAKE(&worker->arena, sg_sums, n_slots);
+    bool has_promise = false;
     for (int32_t first = 0; first < attribute->n_codes; first++) {
         memset(in_range, 0, n_slots * sizeof *in_range);
         for (int32_t last = first; last < sg_end_of_ranges(attribute, first); last++) {
@@ -69,10 +71,11 @@ static void try_boxes(pt_worker *worker, const gridded_node *g, int32_t depth,
             sg_subgroup child =
                 sg_refine(search, parent, (sg_condition){number, first, last}, &sums);
             if (sg_is_promising(search, &child))
-                try_boxes(worker, g, depth + 1, &child, in_range);
+                has_promise |= try_boxes(worker, g, depth + 1, &child, in_range);
         }
     }
     pt_arena_release(&worker->arena, mark);
+    return has_promise;
 }
 
 /* How many grids that add one attribute to this one are filled at once. */
@@ -100,8 +103,8 @@ static void visit_batch(pt_worker *worker, void *context, int32_t batch) {
     sg_make_histograms(worker, coarse->search, coarse->node, grids, n_grids, histograms);
     for (int32_t g = 0; g < n_grids; g++) {
         gridded_node finer = {coarse->search, coarse->node, grids[g]};
-        try_boxes(worker, &finer, 0, &coarse->node->subgroup, histograms[g]);
-        sg_visit_grids(worker, coarse->search, coarse->node, grids[g]);
+        if (try_boxes(worker, &finer, 0, &coarse->node->subgroup, histograms[g]))
+            sg_visit_grids(worker, coarse->search, coarse->node, grids[g]);
     }
 }
 

@@ -20,7 +20,7 @@ from polars_tensor.engine.run import run
 from polars_tensor.kernel.native import Handle
 from polars_tensor.kernel.problem import Problem
 from polars_tensor.kernel.search import Batch
-from polars_tensor.kernel.subgroups import MAX_CONDITIONS, Flags, open_search, subgroups_in
+from polars_tensor.kernel.subgroups import MAX_CONDITIONS, Flags, Floats, open_search, subgroups_in
 from polars_tensor.subgroups.conditions import ColumnAttribute, attributes_of, base_price
 from polars_tensor.subgroups.target import Question, Target
 
@@ -28,6 +28,7 @@ MAX_COLUMNS = 500
 #: The search visits every set of `max_conditions` columns.
 MAX_COLUMN_SETS = math.comb(MAX_COLUMNS, 3)
 MAX_ROWS = 2**31 - 1
+_MAX_VALUE = 1e290  # so that no sum overflows
 
 
 def subgroups(
@@ -201,15 +202,15 @@ class SubgroupsQuery(Query):
         attributes.sort(key=lambda each: (each.range_prices is not None, -each.n_codes))
         return SubgroupsProblem(self, attributes, target)
 
-    def _values(self, frame: pl.DataFrame) -> np.ndarray:
+    def _values(self, frame: pl.DataFrame) -> Floats:
         if self.value is None:
             return np.ones(frame.height)
         values = frame[self.value].cast(pl.Float64).to_numpy()
-        if not (is_finite := np.isfinite(values)).all():
+        if not (fits := np.abs(values) < _MAX_VALUE).all():
             raise TensorError(
-                f"the value column {self.value!r} holds {values[~is_finite][0]}; "
+                f"the value column {self.value!r} holds {values[~fits][0]}; "
                 "make such values null, or drop their rows"
-                + with_flag("filter", "abs({0}) < 1e308", self.value)
+                + with_flag("filter", f"abs({{0}}) < {_MAX_VALUE}", self.value)
             )
         return values
 
@@ -217,7 +218,7 @@ class SubgroupsQuery(Query):
         if self.compare is None:
             return np.zeros(frame.height, bool)
         periods = frame[self.compare].alias("period")
-        labels = periods.unique().sort()
+        labels = (periods.fill_nan(None) if periods.dtype.is_float() else periods).unique().sort()
         if len(labels) != 2 or labels.has_nulls():
             some = ", ".join(str(label)[:40] for label in labels.head(5))
             raise TensorError(

@@ -155,7 +155,7 @@ WIDE = pl.DataFrame({**{f"c{c}": [1] for c in range(501)}, "value": [1]})
     [
         (CHANGED, {"value": "late", "compare": "region"}, r"two labels.* 4 \(east, .*filter"),
         (CHANGED.filter(month="2024-01"), LATE, r"two labels.* 1 \(2024-01\)"),
-        (CHANGED.with_columns(month=pl.when("late").then(1)), LATE, r"\(None, 1\)"),
+        (CHANGED.with_columns(month=pl.when("late").then(1).otherwise(np.nan)), LATE, "None, 1"),
         (CHANGED, {"value": "late", "compare": "late"}, "compare names 'late'"),
         (CHANGED, {"value": None}, "compare="),
         (CHANGED, {"value": "price", "agg": "sum"}, "compare="),
