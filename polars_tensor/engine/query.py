@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class Query(ABC):
     """A field for each parameter, as it was given. Making a query checks it, and reads no data.
 
-    What follows from the fields is a `cached_property`, which raises if they are wrong.
+    What follows from the fields, such as a parsed parameter, is a `cached_property`.
     """
 
     #: The public function, and what a row of its result is, in the plural.
@@ -55,17 +55,17 @@ class Query(ABC):
         given = ((name, getattr(self, name), default) for name, default in self.defaults().items())
         return {name: it for name, it, default in given if not (it is None and default is None)}
 
-    def check(self) -> None:  # noqa: B027
-        """Raise `TensorError` if a parameter is wrong. A subclass calls this, then adds its own."""
-
     def __post_init__(self) -> None:
         self.check()
-        for owner in reversed(type(self).__mro__):
-            for name, member in vars(owner).items():
-                if isinstance(member, cached_property):
-                    getattr(self, name)
         forbid_clash([*self.segmenting, *self.schema], self.remembered().columns)
         forbid_clash(self.segmenting, self.schema.names())
+
+    def check(self) -> None:
+        """Raise `TensorError` if a parameter is wrong. A subclass calls this, then adds its own.
+
+        Parsing a parameter also checks it, so those that are parsed are simply listed.
+        """
+        _ = self.segmenting, self.layout
 
     @cached_property
     def segmenting(self) -> list[str]:

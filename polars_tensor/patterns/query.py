@@ -53,6 +53,10 @@ class PatternsQuery(DegreesQuery):
     top_k: int | None = None
     by: Measure | None = None
 
+    def check(self) -> None:
+        super().check()
+        _ = self.schema, self.limits, self._goal, self._included
+
     @cached_property
     def schema(self) -> pl.Schema:
         return lists_schema(self.dtypes, _MEASURES | (_UNKNOWN if self.skips_unknown else {}))

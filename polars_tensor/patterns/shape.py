@@ -31,6 +31,10 @@ class ShapedQuery(Query):
     max_size: int | Mapping[str, int] | None = None
     max_gap: Mapping[str, Gap] | None = None
 
+    def check(self) -> None:
+        super().check()
+        _ = self.twins, self.dtypes, self.sizes, self._gaps
+
     @cached_property
     def twins(self) -> tuple[str, ...]:
         """The two dimensions that hold the same labels, if any."""
@@ -86,13 +90,17 @@ class DegreesQuery(ShapedQuery):
     undirected: bool = False
     unknown: str | None = None
 
-    @cached_property
-    def twins(self) -> tuple[str, ...]:
+    def check(self) -> None:
+        require_choice("unknown", self.unknown, (None, "skip", "miss"))
         require_choice("undirected", self.undirected, (True, False))
         if self.undirected and self.symmetric is None:
             raise TensorError(
                 f"{spell('undirected')} needs {spell('symmetric')}, to name the two ends of a link"
             )
+        super().check()
+
+    @cached_property
+    def twins(self) -> tuple[str, ...]:
         return twins_of(self.symmetric, self.layout.dims)
 
     @cached_property
@@ -101,9 +109,8 @@ class DegreesQuery(ShapedQuery):
         dims = self.layout.dims
         return [dims.index(next((n for n in self.alike(d) if n != d), d)) for d in dims]
 
-    @cached_property
+    @property
     def skips_unknown(self) -> bool:
-        require_choice("unknown", self.unknown, (None, "skip", "miss"))
         return self.unknown == "skip"
 
     def settings(self) -> Settings:

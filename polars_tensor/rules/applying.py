@@ -80,6 +80,10 @@ class AppliedQuery(EventsQuery):
         data = data.with_row_index(name)
         return replace(query, data=data, input=data.collect_schema(), dims=[name, query.item])
 
+    def check(self) -> None:
+        super().check()
+        _ = self.grid, self.outline
+
     @property
     def time_names(self) -> Collection[str]:
         return remembered_names(self.stack.rules.schema, "within") or self.reading.within

@@ -92,6 +92,10 @@ class _PredictionQuery(AppliedQuery):
     k: int | None = None
     by: str = "confidence"
 
+    def check(self) -> None:
+        super().check()
+        _ = self._most
+
     @cached_property
     def schema(self) -> pl.Schema:
         rules = self.stack.rules.schema

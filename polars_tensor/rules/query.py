@@ -48,6 +48,10 @@ class _FrequentQuery(EventsQuery):
     step: Mapping[str, StepLike] | None = None
     extent: str | None = None
 
+    def check(self) -> None:
+        super().check()
+        self.space.require_baskets()
+
     @cached_property
     def spans(self) -> dict[str, int]:
         if not isinstance(given := self.maxspan or {}, Mapping):
@@ -56,11 +60,6 @@ class _FrequentQuery(EventsQuery):
 
     @cached_property
     def space(self) -> Space:
-        space = self._space()
-        space.require_baskets()
-        return space
-
-    def _space(self) -> Space:
         return Space.of(self, self.item, list(self.spans), self.step, self.extent)
 
     def settings(self) -> Settings:
@@ -100,9 +99,13 @@ class ItemsetsQuery(_FrequentQuery):
 
     kind: str = "all"
 
+    def check(self) -> None:
+        super().check()
+        require_choice("kind", self.kind, list(KINDS))
+        _ = self.best, self.thresholds
+
     @cached_property
     def schema(self) -> pl.Schema:
-        require_choice("kind", self.kind, list(KINDS))
         numbers = {"count": pl.Int64(), "support": pl.Float64()}
         return pl.Schema({"itemset": self.space.itemset_dtype, **numbers})
 
@@ -160,13 +163,21 @@ class RulesQuery(_FrequentQuery):
     def time_names(self) -> Collection[str]:
         return self.within if isinstance(self.within, Mapping) else ()
 
-    def _space(self) -> Space:
+    def check(self) -> None:
         for parameter in ("maxspan", "step", "lead"):
             if self.within and getattr(self, parameter):
                 raise TensorError(
                     f"{spell('within')} needs no grid, so it excludes {spell(parameter)}; give "
                     "only one of them"
                 )
+        super().check()
+        require_choice("self_prediction", self.self_prediction, (True, False))
+        require_choice("unknown", self.unknown, UNKNOWNS)
+        _ = self.best, self.thresholds, self._chance, self._leads, self._sides
+        _ = self._longest_consequent
+
+    @cached_property
+    def space(self) -> Space:
         grid = list(self.spans)
         return Space.of(self, self.item, grid, self.step, self.extent, self.within, self.history)
 
@@ -217,8 +228,6 @@ class RulesQuery(_FrequentQuery):
 
     @cached_property
     def _sides(self) -> list[tuple[object, ...] | None]:
-        require_choice("self_prediction", self.self_prediction, (True, False))
-        require_choice("unknown", self.unknown, UNKNOWNS)
         return [_listed(side, getattr(self, side)) for side in SIDES]
 
     @cached_property
