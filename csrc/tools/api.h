@@ -65,6 +65,7 @@ typedef struct {
     int32_t n_items, n_baskets, n_offers;
     int64_t n_rows;
     const int32_t *baskets, *items;
+    const int32_t *lengths; /* optional: each row is for this many baskets, from its own on */
     const int64_t *starts;
     const int32_t *conditions, *sides, *targets;
     int32_t most; /* offers to one basket */

@@ -9,16 +9,22 @@
 
 enum { BLOCK_WORDS = 64, BLOCK_BASKETS = 64 * BLOCK_WORDS }; /* a word's bits name its words */
 
-/* An item in, or an offer to, a basket of some block. */
+/* An offer to a basket of some block. */
 typedef struct {
     int32_t basket, id;
 } placement;
+
+/* An item that the baskets of some block hold, from the first to the last. */
+typedef struct {
+    uint16_t first, last;
+    int32_t item;
+} held_run;
 
 typedef struct {
     pt_problem base;
     const pt_offering *given;
     int32_t n_blocks;
-    placement *contents; /* block by block */
+    held_run *contents; /* block by block */
     int64_t *block_ends;
     /* Every block reads all the offers, so they lie in a row: how many conditions, and which. */
     int32_t *script;
@@ -56,25 +62,37 @@ static void write_script(pt_worker *worker, offering_problem *p) {
     }
 }
 
+static int32_t last_basket_of(const pt_offering *given, int64_t row) {
+    return given->baskets[row] + (given->lengths ? given->lengths[row] - 1 : 0);
+}
+
+/* Sorts the rows by block, by counting. A run of baskets is cut wherever a block ends. */
 static void prepare(pt_worker *worker) {
     offering_problem *p = (offering_problem *)worker->problem;
     const pt_offering *given = p->given;
     write_script(worker, p);
     int64_t *ends = p->block_ends = PT_ZEROS(&p->base.arena, int64_t, p->n_blocks + 1);
     for (int64_t row = 0; row < given->n_rows; row++) {
-        assert(given->items[row] < given->n_items && given->baskets[row] < given->n_baskets);
-        ends[given->baskets[row] / BLOCK_BASKETS + 1] += given->items[row] >= 0;
-        pt_tick(worker, 2);
+        int32_t first = given->baskets[row], last = last_basket_of(given, row);
+        assert(given->items[row] < given->n_items && last < given->n_baskets);
+        for (int32_t block = first / BLOCK_BASKETS; block <= last / BLOCK_BASKETS; block++)
+            ends[block + 1] += given->items[row] >= 0;
+        pt_tick(worker, 2 + (last - first) / BLOCK_BASKETS);
     }
     for (int32_t block = 0; block < p->n_blocks; block++)
         ends[block + 1] += ends[block];
-    p->contents = PT_TAKE(&p->base.arena, placement, ends[p->n_blocks]);
+    p->contents = PT_TAKE(&p->base.arena, held_run, ends[p->n_blocks]);
     for (int64_t row = 0; row < given->n_rows; row++) {
-        int32_t basket = given->baskets[row];
-        if (given->items[row] >= 0)
-            p->contents[ends[basket / BLOCK_BASKETS]++] =
-                (placement){basket % BLOCK_BASKETS, given->items[row]};
-        pt_tick(worker, 3);
+        int64_t first = given->baskets[row], last = last_basket_of(given, row);
+        pt_tick(worker, 3 + (last - first) / BLOCK_BASKETS);
+        while (given->items[row] >= 0 && first <= last) {
+            int64_t end_of_block = first | (BLOCK_BASKETS - 1);
+            int64_t end = last < end_of_block ? last : end_of_block;
+            p->contents[ends[first / BLOCK_BASKETS]++] =
+                (held_run){(uint16_t)(first % BLOCK_BASKETS), (uint16_t)(end % BLOCK_BASKETS),
+                           given->items[row]};
+            first = end + 1;
+        }
     }
 }
 
@@ -101,12 +119,16 @@ static uint64_t *new_bitmap(const basket_block *b) {
     return PT_ZEROS(&b->worker->arena, uint64_t, b->n_words);
 }
 
-static void hold(basket_block *b, placement content) {
-    block_item *item = &b->items[content.id];
+static void hold(basket_block *b, held_run run) {
+    block_item *item = &b->items[run.item];
     if (!item->held)
         item->held = new_bitmap(b);
-    item->held[content.basket / 64] |= (uint64_t)1 << content.basket % 64;
-    item->held_words |= (uint64_t)1 << content.basket / 64;
+    for (int w = run.first / 64; w <= run.last / 64; w++) {
+        uint64_t from_first = w == run.first / 64 ? UINT64_MAX << run.first % 64 : UINT64_MAX;
+        uint64_t to_last = w == run.last / 64 ? UINT64_MAX >> (63 - run.last % 64) : UINT64_MAX;
+        item->held[w] |= from_first & to_last;
+        item->held_words |= (uint64_t)1 << w;
+    }
 }
 
 static void record(basket_block *b, int32_t basket, int32_t offer, int32_t most) {

@@ -1,6 +1,6 @@
 """The tensor model: which columns of a frame are dimensions, and which is the value."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar, cast
 
@@ -11,6 +11,9 @@ from polars_tensor.core.names import series
 from polars_tensor.core.spelling import either, spell, spell_any, with_flag
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+
+#: The most columns or labels that a message lists.
+_MOST_SHOWN = 8
 
 _CONVERTERS = {
     "pandas": "pl.from_pandas(frame), after reset_index() if its index holds labels",
@@ -33,6 +36,24 @@ class Layout:
     @property
     def columns(self) -> tuple[str, ...]:
         return self.dims if self.value is None else (*self.dims, self.value)
+
+
+def few(names: Iterable[object]) -> str:
+    """A list of columns or labels for a message, cut short if it is long."""
+    listed = list(names)
+    if len(listed) <= _MOST_SHOWN:
+        return repr(listed)
+    return f"{repr(listed[: _MOST_SHOWN - 2])[:-1]}, and {len(listed) - _MOST_SHOWN + 2:,} more]"
+
+
+def lacks_values(schema: Mapping[str, pl.DataType], value: str | None) -> bool:
+    """Whether these columns can only be two dimensions, or baskets, so that every row is a 1.
+
+    That spares `value=None` for the calls that need two dimensions.
+    """
+    dtypes = list(schema.values())
+    is_lists = len(dtypes) == 1 and isinstance(dtypes[0], pl.List | pl.Array)
+    return value == "value" and value not in schema and (len(dtypes) == 2 or is_lists)
 
 
 def schema_of(frame: pl.DataFrame | pl.LazyFrame) -> pl.Schema:
@@ -74,7 +95,7 @@ def layout_of(
         if value in names:
             raise TensorError(f"column {value!r} cannot be both the value and a dimension")
         if len(set(names)) < len(names):
-            raise TensorError(f"{spell('dims')} names a column twice: {list(names)}")
+            raise TensorError(f"{spell('dims')} names a column twice: {few(names)}")
     for name in names:
         if isinstance(schema[name], pl.List | pl.Array | pl.Object):
             raise TensorError(
@@ -88,7 +109,7 @@ def layout_of(
 def _check_value(schema: pl.Schema, value: str) -> None:
     if not isinstance(value, str) or value not in schema:
         raise TensorError(
-            f"there is no value column {value!r} among {schema.names()}; "
+            f"there is no value column {value!r} among {few(schema)}; "
             f"name it with {spell_any('value')}, or pass {spell('value', None)} if every row is "
             "a 1 and no column is a measure"
         )
@@ -108,7 +129,7 @@ def require_names(
         if not isinstance(name, str) or name not in known:
             raise TensorError(
                 f"{spell(parameter)} names {name!r}, which is not a {kind}; "
-                f"choose from {list(known)}"
+                f"choose from {few(known)}"
             )
 
 
@@ -124,7 +145,15 @@ def forbid_clash(names: Iterable[str], result_columns: Sequence[str]) -> None:
 
 def describe_row(frame: pl.DataFrame, row: int) -> str:
     """One row as text, for an error message."""
-    return ", ".join(f"{series.name}={series[row]!r}" for series in frame.iter_columns())
+
+    def shown(cell: object) -> str:
+        return few(cell) if isinstance(cell, pl.Series) else repr(cell)
+
+    cells = [f"{own.name}={shown(own[row])}" for own in frame.iter_columns()]
+    # The last column is the value, if there is one.
+    return ", ".join(
+        [*cells[: _MOST_SHOWN - 2], "...", cells[-1]] if cells[_MOST_SHOWN:] else cells
+    )
 
 
 def check_labels(frame: pl.DataFrame, dims: Iterable[str]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.core.control import Control
-from polars_tensor.core.model import Layout, forbid_clash, layout_of, schema_of
+from polars_tensor.core.model import Layout, forbid_clash, lacks_values, layout_of, schema_of
 from polars_tensor.core.parameters import is_several, rereadable
 from polars_tensor.core.settings import Per, Settings, per_columns, settings_row
 from polars_tensor.engine.sieve import Sieve
@@ -30,6 +30,8 @@ class Query(ABC):
     #: The public function, and what a row of its result is, in the plural.
     miner: ClassVar[str]
     noun: ClassVar[str]
+    #: If so, a frame of two columns has no room for a value, and needs no `value=None`.
+    needs_two_dims: ClassVar[bool] = False
 
     input: pl.Schema
     control: Control
@@ -43,7 +45,14 @@ class Query(ABC):
         control = Control.of(*(arguments.pop(n, None) for n in ("threads", "progress", "timeout")))
         if unknown := sorted(set(arguments) - set(cls.defaults())):
             raise TypeError(f"{cls.miner}() has no parameter {unknown[0]!r}")
-        return cls(input=schema_of(frame), control=control, **rereadable(arguments))
+        schema, arguments = schema_of(frame), rereadable(arguments)
+        per = per_columns(schema, arguments.get("per"))
+        columns = {name: dtype for name, dtype in schema.items() if name not in per}
+        if not (cls.needs_two_dims and lacks_values(columns, arguments.get("value", "value"))):
+            return cls(input=schema, control=control, **arguments)
+        query = cls(input=schema, control=control, **arguments | {"value": None})
+        query.notice_no_value()
+        return query
 
     @classmethod
     def defaults(cls) -> dict[str, Any]:
@@ -145,6 +154,12 @@ class Query(ABC):
 
     def notice_parameters(self) -> None:  # noqa: B027
         """Say what looks unintended, before the search."""
+
+    def notice_no_value(self) -> None:  # noqa: B027
+        """Say how two columns were read, since one of them may have been meant as the value."""
+
+    def notice_empty_segments(self, n_empty: int, n_segments: int) -> None:  # noqa: B027
+        """Say how many segments have no row in the answer, if that is not 0."""
 
     def notice_no_rows(self) -> None:  # noqa: B027
         """Say what to do about an empty answer."""

@@ -10,6 +10,7 @@ import polars as pl
 from polars_tensor.core.control import Control
 from polars_tensor.core.errors import SearchStopped, TensorError
 from polars_tensor.core.model import describe_row
+from polars_tensor.core.names import keys, named
 from polars_tensor.engine.loading import Segment, segments
 from polars_tensor.engine.merging import SEGMENT
 from polars_tensor.engine.progress import progress_bar
@@ -45,27 +46,39 @@ def answer(
 def _parts(
     frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control, delivery: Delivery
 ) -> Parts:
+    per, n_segments, n_answered = query.segmenting, 0, 0
     for run in runs(segments(frame, query, control, thin=True), bool(query.segmenting)):
+        n_segments += len(run)
         if len(run) > 1 and (rows := merged(run, query, control)) is not None:
+            n_answered += named(rows[:, : len(per)], keys(per)).n_unique()
             yield rows
             continue
         run.reverse()
         while run:
             labels = run[-1].labels
             try:
-                if (own := query.answer_segment(run[-1].rows, control)) is not None:
-                    run.pop()
-                    yield from (query.result(part, labels) for part in own)
-                    continue
-                # The rows may be large, so nothing holds them once they are encoded.
-                problem = query.prepare_segment(labels, run.pop().rows, control)
-                with closing(stream(problem, query, control, delivery)) as parts:
-                    yield from (query.result(part, labels) for part in parts)
+                has_rows = False
+                with closing(_segment_parts(run.pop(), query, control, delivery)) as parts:
+                    for part in parts:
+                        has_rows |= part.height > 0
+                        yield query.result(part, labels)
+                n_answered += has_rows
             except SearchStopped as stopped:
                 raise _labelled(stopped, query, labels) from None
             except TensorError as error:
                 error.args = (f"{where_in(labels)}{error}",)
                 raise
+    if query.segmenting and n_answered < n_segments:
+        query.notice_empty_segments(n_segments - n_answered, n_segments)
+
+
+def _segment_parts(segment: Segment, query: Query, control: Control, delivery: Delivery) -> Parts:
+    if (own := query.answer_segment(segment.rows, control)) is not None:
+        yield from own
+        return
+    problem = query.prepare_segment(segment.labels, segment.rows, control)
+    del segment  # its rows may be large, so nothing holds them once they are encoded
+    yield from stream(problem, query, control, delivery)
 
 
 def runs(each: Iterator[Segment], are_many: bool) -> Iterator[list[Segment]]:

@@ -60,10 +60,10 @@ class Events:
     lengths: Ids | None = None
     #: The labels come twice: as items of an antecedent, and then as items of a consequent.
     paired: bool = False
-    #: A hierarchy, as a row for each item and each of its ancestors.
-    ancestry: Ids | None = None
     #: Nothing happens outside a group's extent. See `pt_events`.
     complete: bool = False
+    #: A row of two ids for each item and each of its ancestors, if the items have a hierarchy.
+    ancestry: Ids | None = None
 
     @property
     def n_places(self) -> int:
@@ -91,11 +91,14 @@ class Events:
         """Under other labels, where the items whose new id is negative are absent."""
         items = new_ids[self.items]
         states = np.where(items >= 0, self.states, np.uint8(ABSENT))
-        pairs = None if self.ancestry is None else new_ids[self.ancestry]
-        kept = None if pairs is None else pairs[(pairs >= 0).all(axis=1)]
-        return replace(
-            self, labels=labels, items=np.maximum(items, 0), states=states, ancestry=kept
-        )
+        events = replace(self, labels=labels, items=np.maximum(items, 0), states=states)
+        return replace(events, ancestry=self.renumbered_ancestry(new_ids))
+
+    def renumbered_ancestry(self, new_ids: Ids) -> Ids | None:
+        if self.ancestry is None:
+            return None
+        pairs = new_ids[self.ancestry]
+        return pairs[(pairs >= 0).all(axis=1)]
 
     def take(self, rows: Integers) -> "Events":
         """Only these rows, on the same anchors."""

@@ -84,4 +84,6 @@ def as_baskets(
     both = pl.concat([events.labels] * 2, rechunk=True)
     sizes = {"n_groups": found.n_baskets, "n_anchors": found.n_anchors}
     paired = replace(runs, labels=both, paired=True, **sizes)
+    if (pairs := events.ancestry) is not None:  # an item may precede its own ancestor
+        paired = replace(paired, ancestry=np.concatenate([pairs, pairs + len(events.labels)]))
     return Log(paired, rows[: found.n_baskets], starts.astype(np.int64), reaches.astype(np.int64))

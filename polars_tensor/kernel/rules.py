@@ -102,6 +102,7 @@ class Offering:
     conditions: Ids
     sides: Integers
     targets: Ids
+    lengths: Ids | None = None
 
 
 @dataclass
@@ -124,6 +125,7 @@ class OffersProblem(Problem):
             n_offers=len(given.targets),
             n_rows=len(given.items),
             starts=loan.array("int64_t", given.starts),
+            lengths=ffi.NULL if given.lengths is None else loan.array("int32_t", given.lengths),
             most=min(self.most, UNBOUNDED),
             **{name: loan.array("int32_t", getattr(given, name)) for name in arrays},
         )

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from polars_tensor.core.errors import TensorError
-from polars_tensor.core.model import Frame, schema_of
+from polars_tensor.core.model import Frame, few, schema_of
 from polars_tensor.ops.alignment import matched_to, united
 from polars_tensor.ops.arithmetic import (
     OTHER,
@@ -278,9 +278,9 @@ def _operand(
     strays = len(shared) < len(columns) and (dims is None or partial)
     if strays or (partial and not broadcast):
         raise TensorError(
-            f"the dimensions of the operands differ: {list(left.dims)} and {columns}; {name} needs "
-            f"`other` on {'all or some of ' if broadcast else ''}the same dimensions, with the "
-            "same value column, so rename or project one of them"
+            f"the dimensions of the operands differ: {few(left.dims)} and {few(columns)}; {name} "
+            f"needs `other` on {'all or some of ' if broadcast else ''}the same dimensions, with "
+            "the same value column, so rename or project one of them"
         )
     return read_valued(other, left.value, shared, validate)
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.memory import require_room, row_bytes
-from polars_tensor.core.model import Frame, layout_of, schema_of
+from polars_tensor.core.model import Frame, few, layout_of, schema_of
 from polars_tensor.core.names import keys
 from polars_tensor.ops.alignment import matched_to
 from polars_tensor.ops.arithmetic import (
@@ -253,7 +253,7 @@ def mode_product(
     if dim not in right.dims or len(new) > 1 or set(new) & set(left.dims):
         raise TensorError(
             f"mode_product needs a vector on {dim!r}, or a matrix on {dim!r} and a new dimension, "
-            f"but the dimensions are {list(left.dims)} and {list(right.dims)}; rename or project "
+            f"but the dimensions are {few(left.dims)} and {few(right.dims)}; rename or project "
             "`other`, or use contract"
         )
     kept = [name for old in left.dims for name in (new if old == dim else [old])]

@@ -54,14 +54,16 @@ def closed_patterns(
     min_cells, max_cells
         Bounds on the product of the sizes.
     include
-        Labels that a pattern must all hold, by dimension.
+        Labels that a pattern must all hold, by dimension. One that the data lack is in no pattern.
     symmetric
-        Two dimensions that must hold the same labels. Their self-loops have no noise.
+        Two dimensions that must hold the same labels. Their self-loops have no noise. The labels
+        are drawn from either, and both lists get a dtype that holds both.
     undirected
         With `symmetric`, a row stands for both directions.
     unknown
         What a null degree is, which by default is an error. "miss" makes it 0. "skip" gives it no
-        noise, leaves it out of `density`, and counts such cells in a column `n_unknown`.
+        noise, leaves it out of `density`, and counts such cells in a column `n_unknown`. The
+        `density` of a pattern with no known cell is null.
     max_gap
         By dimension, how far apart consecutive labels may be: a number, or a duration such as "2d".
     where
@@ -69,7 +71,8 @@ def closed_patterns(
     skyline
         Measures. Keeps the patterns that no other matches on all of them and beats on one.
     top_k, by
-        Keeps the `top_k` patterns with the highest measure `by`, or else the most cells.
+        Keeps the `top_k` patterns with the highest measure `by`, or else the most cells. Ties
+        follow the result's usual order.
     per
         Columns that split the data into segments, each of which is mined alone.
     value
@@ -85,8 +88,9 @@ def closed_patterns(
 
     Returns
     -------
-    One row per pattern: a sorted list per dimension, `n_cells`, and `density`, the mean degree. A
-    DataFrame has the largest first, then the order of the lists. A LazyFrame streams in any order.
+    One row per pattern: a sorted list per dimension, `n_cells`, and `density`, the mean degree. The
+    largest comes first, then the order of the lists; only a lazy result of over 256 MB streams in
+    another. `mined_with` keeps `symmetric`, `undirected` and `per` for the result's tools.
 
     Examples
     --------

@@ -116,6 +116,7 @@ def data_share(
     """
     given = GivenPatterns.of(frame, patterns, value, per, symmetric, undirected)
     schema, dims = given.patterns.collect_schema(), keys(given.layout.dims)
+    value = given.layout.value
     added = {"n_with_data": pl.Int64(), "data_share": pl.Float64()}
     forbid_clash(schema, list(added))
 
@@ -179,7 +180,9 @@ def label_noise(
         if unknown == "miss":
             raise TensorError("these patterns were mined with unknown='skip'; leave unknown out")
         unknown = "skip"
-    query = PatternsQuery.of(frame, value=value, dims=given.layout.dims, unknown=unknown)
+    query = PatternsQuery.of(
+        frame, value=given.layout.value, dims=given.layout.dims, unknown=unknown
+    )
     lists = label_dtypes(given.patterns)
     numbers = {"noise": pl.Float64(), "density": pl.Float64()}
     schema = {"pattern": _INDEX, "dimension": pl.String(), **lists, **numbers}

@@ -10,7 +10,14 @@ import polars as pl
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.frames import collect_columns, on_all_rows
 from polars_tensor.core.matching import convert_given, positions_in, require_comparable
-from polars_tensor.core.model import Frame, Layout, layout_of, require_names
+from polars_tensor.core.model import (
+    Frame,
+    Layout,
+    lacks_values,
+    layout_of,
+    require_names,
+    schema_of,
+)
 from polars_tensor.core.names import key, keys, plain
 from polars_tensor.core.parameters import require_choice
 from polars_tensor.core.settings import Per, require_readable_settings, segment_columns
@@ -48,12 +55,14 @@ class GivenPatterns:
         symmetric: Symmetric = None,
         undirected: bool | None = None,
     ) -> "GivenPatterns":
-        schema = layout_of(table, value, ()).schema
+        schema = schema_of(table)
         given = as_frame(patterns, schema, per)
         dtypes, own = label_dtypes(given), given.collect_schema()
         require_readable_settings(own)
         segmenting = segment_columns(own, per)
         names = [*dtypes, *segmenting]
+        if lacks_values(dtypes, value) and set(schema) == set(names):
+            value = None
         require_names("patterns", names, schema.names(), "column")
         if len(names) > MAX_DIMS:
             raise TensorError(f"the patterns have {len(names)} dimensions; the limit is {MAX_DIMS}")

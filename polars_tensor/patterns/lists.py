@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.matching import as_series, convert_given, require_comparable
-from polars_tensor.core.model import forbid_clash
+from polars_tensor.core.model import few, forbid_clash
 from polars_tensor.core.names import keys_of, plain
 from polars_tensor.core.parameters import is_several
 from polars_tensor.core.settings import SETTINGS, Per, per_columns, settings_row
@@ -30,7 +30,7 @@ def lists_schema(
     """Of a frame of patterns on these dimensions."""
     if not fewest <= len(dtypes) <= MAX_DIMS:
         raise TensorError(
-            f"patterns need {fewest} to {MAX_DIMS} dimensions, got {list(dtypes)}; "
+            f"patterns need {fewest} to {MAX_DIMS} dimensions, got {few(dtypes)}; "
             f"name them with {spell_any('dims')}"
         )
     forbid_clash(dtypes, list(measures))
@@ -66,7 +66,7 @@ def label_dtypes(patterns: pl.DataFrame | pl.LazyFrame) -> dict[str, pl.DataType
     if not dtypes:
         raise TensorError(
             "patterns must have a list of labels per dimension, as closed_patterns and summarize "
-            f"give; none of {schema.names()} is a List column"
+            f"give; none of {few(schema)} is a List column"
         )
     return dtypes
 
@@ -81,8 +81,8 @@ def lists_for(
     own, keys = label_dtypes(patterns), keys_of(dims)
     if set(own) != set(dims):
         raise TensorError(
-            f"the patterns have lists for {list(own)}, but the tensor's dimensions are "
-            f"{list(dims)}; select the same columns in both, or name them with {spell_any('dims')}"
+            f"the patterns have lists for {few(own)}, but the tensor's dimensions are "
+            f"{few(dims)}; select the same columns in both, or name them with {spell_any('dims')}"
         )
     for dim in dims:
         require_comparable(dim, schema[dim], own[dim])

@@ -86,6 +86,8 @@ class ShapedQuery(Query):
 class DegreesQuery(ShapedQuery):
     """Sub-tensors of a tensor of degrees."""
 
+    needs_two_dims = True
+
     symmetric: Sequence[str] | None = None
     undirected: bool = False
     unknown: str | None = None

@@ -38,7 +38,6 @@ class AppliedQuery(EventsQuery):
     """`per`, `item` and the like describe the data."""
 
     data: pl.DataFrame | pl.LazyFrame
-    item: str
     #: It has no rules until they are read.
     stack: Stack
     reading: Reading
@@ -83,6 +82,23 @@ class AppliedQuery(EventsQuery):
     def check(self) -> None:
         super().check()
         _ = self.grid, self.outline
+        self._check_parents()
+
+    def _check_parents(self) -> None:
+        recorded = self.stack.rules.schema.get(SETTINGS)
+        if not isinstance(recorded, pl.Struct):
+            return
+        had_parents = "parents" in recorded.to_schema()
+        if had_parents and self.parents is None:
+            raise TensorError(
+                f"the rules were mined with {spell('parents')}; pass it here too, or the data will "
+                "seem to lack every ancestor"
+            )
+        if self.parents is not None and not had_parents:
+            raise TensorError(f"the rules were mined without {spell('parents')}; leave it out")
+
+    def notice_no_value(self) -> None:
+        self.outline.notice_basket_column()
 
     @property
     def time_names(self) -> Collection[str]:
@@ -124,7 +140,7 @@ class AppliedQuery(EventsQuery):
         step = dict(reading.step)
         if SETTINGS in self.stack.rules:  # a step that is known to be the default is not questioned
             step = {dim: self._unit(dim) for dim in self.grid} | step
-        return Space.of(self, self.item, self.grid, step, self.watched(), within, history)
+        return Space.of(self, self.grid, step, self.watched(), within, history)
 
     @cached_property
     def _labels(self) -> pl.DataFrame:
@@ -190,7 +206,7 @@ class AppliedQuery(EventsQuery):
                 advice += f", and give that {spell('step')}, which is {default} if it had none"
             raise TensorError(str(error).removesuffix(error.advice) + advice) from None
         matched = found["n_antecedent"].sum() if "n_antecedent" in self.schema else found.height
-        if stack.rules.height and not matched:
+        if stack.rules.height and not matched and not self.hierarchy:
             self._notice_strangers(data, stack)
         return collect_columns(found, list(self.answer_schema))
 

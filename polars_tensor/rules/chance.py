@@ -163,8 +163,12 @@ def _two_copies(
         first = side * len(kept) * events.paired
         ids[first : first + len(kept)] = np.where(kept, new_ids + side * n_kept, -1)
         copy = replace(events, labels=labels, items=ids[events.items], paired=True)
+        copy = replace(copy, ancestry=events.renumbered_ancestry(ids))
         copies.append(copy.take(np.flatnonzero((copy.items >= 0) & (copy.states != ABSENT))))
-    return copies[0], copies[1], kept
+    still, moving = copies
+    if still.ancestry is not None and moving.ancestry is not None:  # joined events take the first's
+        still = replace(still, ancestry=np.concatenate([still.ancestry, moving.ancestry]))
+    return still, moving, kept
 
 
 def _joined(still: Events, moved: Events) -> Events:

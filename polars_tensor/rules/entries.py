@@ -15,6 +15,7 @@ from polars_tensor.core.spelling import either, with_flag
 from polars_tensor.kernel.cells import encode_cells
 from polars_tensor.kernel.encoding import Ids, encode
 from polars_tensor.kernel.events import ABSENT, PRESENT, UNKNOWN
+from polars_tensor.rules.hierarchy import Lineage
 
 States = npt.NDArray[np.uint8]
 
@@ -26,7 +27,7 @@ class Entries:
     labels: Mapping[str, pl.Series]
     ids: Mapping[str, Ids]
     states: States
-    #: Each entry's row, if the items came in lists.
+    #: Each entry's row, unless each row is one entry.
     rows: Ids | None = None
 
 
@@ -85,6 +86,32 @@ def read_lists(
         np.pad(states, (0, n_empty), constant_values=ABSENT),
         rows,
     )
+
+
+def with_ancestors(
+    entries: Entries, item: str, lineage: Lineage, places: Ids | None
+) -> tuple[Entries, Ids]:
+    """The entries and then one for each of their ancestors; and the entry that each comes from.
+
+    `places` numbers each entry's basket or point. An item is present at a place if it, or an item
+    below it, is present there. If not, it is unknown if one of those is.
+    """
+    # If every list is empty there is no label, and the absent entries keep the id 0.
+    items = lineage.ids[entries.ids[item]] if len(lineage.ids) else entries.ids[item]
+    states = entries.states
+    listed = np.flatnonzero(states != ABSENT).astype(np.int32)
+    positions, ancestors = lineage.ancestors_of(items[listed])
+    sources = np.concatenate([np.arange(len(items), dtype=np.int32), listed[positions]])
+    items, states = np.concatenate([items, ancestors]), states[sources]
+    cells = (
+        items if places is None else places[sources].astype(np.int64) * len(lineage.labels) + items
+    )
+    # Of the entries of one cell only the first counts, so the present ones go first.
+    order = np.concatenate([np.flatnonzero(states == state) for state in (PRESENT, UNKNOWN)])
+    states[order[~pl.Series(cells[order]).is_first_distinct().to_numpy()]] = ABSENT
+    ids = {dim: items if dim == item else own[sources] for dim, own in entries.ids.items()}
+    rows = sources if entries.rows is None else entries.rows[sources]
+    return Entries({**entries.labels, item: lineage.labels}, ids, states, rows), sources
 
 
 def list_rows(frame: pl.DataFrame, item: str) -> Ids:

@@ -28,7 +28,7 @@ RATIOS = (
     "imbalance_ratio",
 )
 #: The columns that hold only for the data on which the rules were counted.
-DERIVED = (*RATIOS, "p_value", "p_adjusted", "expected")
+DERIVED = (*RATIOS, "p_value", "p_adjusted", "expected", "n_groups")
 
 _MOST_TESTS = 10**300  # more would not be a float
 
@@ -45,7 +45,8 @@ def rule_measures(
 
     The measures are `leverage`, `conviction`, `zhang`, `jaccard`, `odds_ratio`, `kulczynski` and
     `imbalance_ratio`, all over each rule's windows. A ratio of 0 to 0 is null, and any other ratio
-    to 0 is infinite.
+    to 0 is infinite. Windows that hold neither side do not change the last two or `jaccard`, which
+    suits rare items.
 
     `p_value` is Fisher's exact test, one-sided: the chance of at least `count` if the two sides
     were independent. Rules mined with `maxspan` or `within` get none, since their windows overlap:

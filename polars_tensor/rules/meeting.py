@@ -1,6 +1,6 @@
 """A segment's data, encoded under the ids of its rules' items."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -11,7 +11,7 @@ from polars_tensor.core.control import Control
 from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.events import Events, Integers
 from polars_tensor.rules.query import check_windows
-from polars_tensor.rules.space import Space, within_limits
+from polars_tensor.rules.space import Anchors, Space, within_limits
 from polars_tensor.rules.table import Elements
 
 
@@ -37,11 +37,13 @@ class SegmentRules:
     #: If several segments are merged, each rule's, which is the first label of its groups.
     segments: Integers | None = None
 
-    def meet(self, frame: pl.DataFrame, control: Control, *, latest: bool = False) -> Meeting:
-        """With `latest`, a log has only the last anchor of each group."""
+    def meet(
+        self, frame: pl.DataFrame, control: Control, anchors: Anchors | None = None
+    ) -> Meeting:
+        """A log gets a basket for each of these `anchors`, by default those that can be windows."""
         if self.space.period:
             return self._meet_log(
-                frame, control, [*self.space.groups, self.space.period.dim], latest
+                frame, control, anchors or ("inside" if self.skip_unknown else "all")
             )
         elements, space = self.elements, self.space
         offsets = elements.offsets_from_zero()
@@ -60,14 +62,11 @@ class SegmentRules:
             return meeting
         return _kept_apart(meeting, elements, self.segments, groups()[0].to_numpy())
 
-    def _meet_log(
-        self, frame: pl.DataFrame, control: Control, dims: Sequence[str], latest: bool
-    ) -> Meeting:
+    def _meet_log(self, frame: pl.DataFrame, control: Control, anchors: Anchors) -> Meeting:
         """Of n items, id i is one before an anchor, and id n + i one after it."""
         elements, n = self.elements, len(self.elements.labels)
-        log = self.space.encode_log(
-            frame, control, "latest" if latest else "inside" if self.skip_unknown else "all"
-        )
+        log = self.space.encode_log(frame, control, anchors)
+        dims = [*self.space.groups, *self.space.ordered]
         before = elements.ids_of(log.labels)
         new_ids = np.concatenate([before, np.where(before < 0, before, before + n)])
         ids = elements.items.copy()

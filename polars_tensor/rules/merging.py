@@ -18,7 +18,7 @@ from polars_tensor.rules.thresholds import Best, Thresholds
 
 
 def can_merge(space: Space, thresholds: Thresholds, best: Best | None) -> bool:
-    is_plain = not (space.steps or space.period or space.has_lists)
+    is_plain = not (space.steps or space.period or space.has_lists or space.hierarchy)
     is_ranked_later = best is None or not (
         best.per_consequent or best.by in ("leverage", "p_value")
     )

@@ -6,6 +6,7 @@ from typing import Literal
 from polars_tensor.core.model import Frame
 from polars_tensor.core.parameters import Piped
 from polars_tensor.engine.run import run
+from polars_tensor.rules.hierarchy import Parents
 from polars_tensor.rules.query import ItemsetsQuery, RulesQuery
 from polars_tensor.rules.space import Extent
 
@@ -22,6 +23,7 @@ def frequent_itemsets(
     maxspan: Mapping[str, int] | None = None,
     step: Mapping[str, Piped] | None = None,
     extent: Extent | None = None,
+    parents: Parents = None,
     top_k: int | None = None,
     per: str | Sequence[str] | None = None,
     value: str | None = "value",
@@ -50,21 +52,30 @@ def frequent_itemsets(
         The fewest and the most items in an itemset.
     maxspan
         The dimensions that form the grid, each with the largest offset in steps. The remaining
-        dimension forms groups, across which nothing is matched.
+        dimension forms groups, across which nothing is matched. An itemset's lowest offset in each
+        is 0, though no one item need lie at the origin.
     step
         Each grid dimension's spacing: a number, a duration such as "1h" or "1mo", or "observed" for
         the labels that occur. The default is 1 for integers, a day for dates, and a category for an
-        Enum.
+        Enum, whose grid has all its categories. A default step is an error if no two labels are one
+        step apart; spell it out if the empty points are meant. Month ends stay month ends. In a
+        time zone "1d" is a day on the wall clock, while shorter steps and a `timedelta` are elapsed
+        time. Floats are read as the decimals that they print as.
     extent
         Needed if groups differ in their first or last label. "complete": each is a whole case,
         such as a session, and nothing happened outside its own range. "shared": all were watched
         over the whole grid. "group": each was watched over its own range, and went on unseen.
+    parents
+        A hierarchy of items: a frame of two columns, child and parent. An item may have several
+        parents. Wherever an item is present, so are its ancestors, and no itemset holds both an
+        item and its own ancestor.
     top_k
         Keep only the first so many rows, which are the most frequent. It needs no threshold.
     per
         Columns that split the data into segments, each of which is mined alone.
     value
-        The value column, or None if every row is a present item.
+        The value column, or None if every row is a present item. A frame of two columns, or of one
+        List column, needs neither.
     dims
         The dimensions, if not all other columns. Needed if several columns form the groups.
     threads
@@ -101,6 +112,7 @@ def association_rules(
     min_count: int | None = None,
     min_confidence: float | None = None,
     min_lift: float | None = None,
+    min_groups: int | None = None,
     min_length: int | None = None,
     max_length: int | None = None,
     maxspan: Mapping[str, int] | None = None,
@@ -114,6 +126,7 @@ def association_rules(
     max_consequent: int | None = None,
     self_prediction: bool = True,
     unknown: Literal["skip", "miss"] = "skip",
+    parents: Parents = None,
     top_k: int | None = None,
     by: str = "lift",
     per_consequent: bool = False,
@@ -134,13 +147,16 @@ def association_rules(
 
     Parameters
     ----------
-    item, min_support, min_count, min_length, max_length, maxspan, step, extent
+    item, min_support, min_count, min_length, max_length, maxspan, step, extent, parents
         As in `frequent_itemsets`, for the two sides together.
     min_confidence
         The least `count / n_antecedent`, inclusive. Required, unless `min_lift` is given, or
         `top_k` with a `by` that needs no threshold.
     min_lift
         The least lift, inclusive.
+    min_groups
+        On a grid or a log, the fewest groups (cases, devices or stores) in which a rule must hold.
+        It applies before `top_k`, and adds the column `n_groups`.
     lead
         For grid dimensions, how many steps each consequent item is at least past each antecedent
         item.
@@ -148,11 +164,12 @@ def association_rules(
         For an event log, its time column and how long after the antecedent the consequent may come:
         a duration such as "5m", or a number for numeric times. It needs no grid, and excludes
         `maxspan`, `step` and `lead`. An anchor is then a group at a time at which it has a row. A
-        log of several groups needs `extent`, unless `unknown` is "miss".
+        log of several groups needs `extent`, unless `unknown` is "miss". Months follow the
+        calendar, and floats are read as the decimals that they print as.
     history
         With `within`, how long before the anchor the antecedent's items may lie; by default, 0.
     antecedent, consequent
-        The items allowed on that side; by default, all.
+        The items allowed on that side; by default, all. One that the data lack gets a notice.
     max_consequent
         The most items in a consequent.
     self_prediction
@@ -163,7 +180,10 @@ def association_rules(
     top_k, by, per_consequent
         Keep only the best rules, by a column of the result, "leverage" or "p_value"; with
         `per_consequent`, so many for each consequent. Otherwise "count", "leverage" and "p_value"
-        need no threshold, since the search tightens its own.
+        need no threshold, since the search tightens its own. Ties go to the higher count, then to
+        the sides in sorted order. "leverage" and "p_value" add that column, except a p-value on a
+        grid or a log, whose windows overlap. One too small for a float shows as 0, and still ranks
+        rightly.
     shuffles, seed
         Repeat the search so many times with the two sides made unrelated, to add `expected`, the
         count by chance, and `p_adjusted`, which allows for the whole search. 99 is usual. Chance
@@ -175,8 +195,8 @@ def association_rules(
     -------
     `antecedent` and `consequent`; `count`, `n_antecedent` and `n_consequent`, over the `n_windows`
     windows; `support`, `confidence` and `lift`. Without `top_k`, a DataFrame has the highest count
-    first, and a large lazy result streams in any order. `mined_with` keeps a `step`, `within`,
-    `history`, `unknown` or `per` for the result's tools.
+    first, and so has a lazy result of up to 256 MB. `mined_with` keeps a `step`, `within`,
+    `history`, `unknown`, `per` or use of `parents` for the result's tools.
 
     Examples
     --------

@@ -1,6 +1,6 @@
 """Prediction on baskets, logs and grids, each put as offers of one item to plain baskets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.events import PRESENT, Axis, Events, Integers
 from polars_tensor.kernel.rules import Offering
 from polars_tensor.rules.meeting import SegmentRules
+from polars_tensor.rules.space import Anchors, Space
 from polars_tensor.rules.stack import distinct_rows
 from polars_tensor.rules.table import Elements
 
@@ -38,20 +39,25 @@ class Market:
 
 
 def on_baskets(
-    offers: Offers, rules: SegmentRules, frame: pl.DataFrame, control: Control
+    offers: Offers, rules: SegmentRules, frame: pl.DataFrame, control: Control, anchors: Anchors
 ) -> Market:
-    """In a log, a group's basket is its latest anchor, which lacks every item of the future."""
-    meeting, period = rules.meet(frame, control, latest=True), rules.space.period
+    """In a log, each anchor is a basket of the items in its history."""
+    meeting, period = rules.meet(frame, control, anchors), rules.space.period
     events = meeting.events
+    # The items of a log's future have the higher ids, and a prediction must not see them.
+    is_held = (events.states == PRESENT) & (
+        events.items < len(events.labels) // (1 + events.paired)
+    )
     offering = Offering(
         len(events.labels),
         events.n_groups,
         _groups(events),
-        np.where(events.states == PRESENT, events.items, np.int32(-1)),
+        np.where(is_held, events.items, np.int32(-1)),
         rules.elements.starts,
         meeting.ids,
         offers.rules,
         meeting.ids[offers.targets],
+        events.lengths,
     )
     labels = meeting.labels_at(np.arange(events.n_groups))
     if period:
@@ -64,11 +70,16 @@ def _groups(events: Events) -> Ids:
 
 
 def on_grid(
-    offers: Offers, rules: SegmentRules, frame: pl.DataFrame, control: Control, *, shared: bool
+    offers: Offers,
+    rules: SegmentRules,
+    frame: pl.DataFrame,
+    control: Control,
+    anchors: Anchors,
+    shared: bool,
 ) -> Market:
-    """A basket for each group and place, which holds the extended items around it.
+    """A basket for each group, present time and place, which holds the extended items around it.
 
-    Their offsets count from the group's latest time, and from that place along any other axis. So
+    Their offsets count from that time, and from that place along any other axis. So
     all the offers of one item at one point reach one basket, which keeps the best.
     """
     space, elements = rules.space, rules.elements
@@ -94,36 +105,36 @@ def on_grid(
     )
     ids, firsts = distinct_rows(extended, extended.columns)
 
-    groups, axes = _groups(events), events.axes
-    positions = [axis.positions[axis.ids] for axis in axes]
-    ranges = [_range(along, groups, events.n_groups) for along in positions]
-    latest = ranges[time][1]
-    if shared:
-        latest = np.full_like(latest, latest.max(initial=0))
-    items = elements.ids_of(events.labels)
-    ago = positions[time] - latest[groups]
-    rows = np.flatnonzero(
-        (events.states == PRESENT) & (ago >= extended["time"].to_numpy().min(initial=0))
+    axes, places = events.axes, [f"place {d}" for d in others]
+    cells = pl.DataFrame(
+        {"group": _groups(events), "at": axes[time].positions[axes[time].ids]}
+        | {f"place {d}": axes[d].positions[axes[d].ids] for d in others}
     )
-    held = pl.DataFrame(
-        {"item": items[events.items[rows]], "time": ago[rows], "group": groups[rows]}
-        | {f"place {d}": positions[d][rows] for d in others}
-    ).join(extended[firsts].with_row_index("id"), on=["item", "time"])
-    for d in others:
-        low, high = 0, int(axes[d].length[0]) - 1
-        if space.extent != "shared":
-            low, high = (end[held["group"].to_numpy()] for end in ranges[d])
-        place = (held[f"place {d}"] - held[f"offset {d}"]).to_numpy()
-        held = held.with_columns(pl.Series(f"place {d}", place)).filter(
-            (low <= place) & (place <= high)
+    presents = _present_times(cells, space, axes, others, anchors, shared)
+    known = cells.with_columns(item=elements.ids_of(events.labels)[events.items])
+    known = known.filter(events.states == PRESENT)
+    past = extended[firsts].with_row_index("id").filter(pl.col("time") <= 0)
+    if anchors == "latest":  # few rows are recent enough to be worth a join
+        earliest = presents.select(
+            "group", earliest=pl.col("now") + past["time"].to_numpy().min(initial=0)
         )
-    baskets, firsts_held = distinct_rows(held, ["group", *(f"place {d}" for d in others)])
+        known = known.join(earliest, "group").filter(pl.col("at") >= pl.col("earliest"))
+    held = (
+        known.join(past, "item")
+        .with_columns(
+            *(pl.col(f"place {d}") - pl.col(f"offset {d}") for d in others),
+            now=pl.col("at") - pl.col("time"),
+        )
+        .join(presents, ["group", "now"])
+        .filter(True, *(pl.col(f"place {d}").is_between(f"low {d}", f"high {d}") for d in others))
+    )
+    baskets, firsts_held = distinct_rows(held, ["group", "now", *places])
     points, group_labels = held[firsts_held], space.group_labels(frame, events)
 
     def labels_of(served: Integers, made: Ids) -> list[pl.Series]:
         group = points["group"].to_numpy()[served]
         at = {d: points[f"place {d}"].to_numpy()[served] for d in others}
-        at[time] = latest[group] + ahead[made]
+        at[time] = points["now"].to_numpy()[served] + ahead[made]
         return [
             *(own[group].alias(dim) for own, dim in zip(group_labels, space.groups, strict=True)),
             *(_labels_at(space.steps[d], axes[d], along) for d, along in at.items()),
@@ -137,12 +148,39 @@ def on_grid(
     return Market(offers, offering, labels_of)
 
 
-def _range(positions: Integers, groups: Ids, n_groups: int) -> tuple[Integers, Integers]:
-    """Each group's first and last position."""
-    first, last = np.full(n_groups, positions.max(initial=0)), np.zeros(n_groups, np.int64)
-    np.minimum.at(first, groups, positions)
-    np.maximum.at(last, groups, positions)
-    return first, last
+def _present_times(
+    cells: pl.DataFrame,
+    space: Space,
+    axes: Sequence[Axis],
+    others: Sequence[int],
+    anchors: Anchors,
+    shared: bool,
+) -> pl.DataFrame:
+    """Each `group` and time, `now`, to predict from, with the grid's ends along the other axes.
+
+    An antecedent has an item at the present time, so only times with a row can give anything.
+    """
+    by_group = ["group"] * (space.extent != "shared")
+    lows = {f"low {d}": pl.col(f"place {d}").min() for d in others}
+    highs = {f"high {d}": pl.col(f"place {d}").max() for d in others}
+    if anchors == "latest":
+        times = cells.group_by("group").agg(now=pl.max("at"))
+        times = times.with_columns(pl.max("now")) if shared else times
+    else:
+        times = cells.select("group", now="at").unique()
+    if not others:
+        return times
+    # In a backtest the grid grows with the data so far.
+    keys = [*by_group, *["now"] * (anchors == "all")] or ["everywhere"]
+    times = times.with_columns(everywhere=0)
+    ends = cells.with_columns(now="at", everywhere=0).group_by(keys).agg(**lows, **highs).sort(keys)
+    so_far = [*(pl.col(n).cum_min() for n in lows), *(pl.col(n).cum_max() for n in highs)]
+    ends = ends.with_columns(end.over("group") if by_group else end for end in so_far)
+    for d in others:
+        if isinstance(space.steps[d].dtype, pl.Enum) and not by_group:  # all its categories
+            whole = pl.lit(0).alias(f"low {d}"), pl.lit(axes[d].length[0] - 1).alias(f"high {d}")
+            ends = ends.with_columns(whole)
+    return times.join(ends, keys)
 
 
 def _labels_at(step: Step, axis: Axis, positions: Integers) -> pl.Series:

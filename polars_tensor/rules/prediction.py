@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Literal
 
 import polars as pl
 
 from polars_tensor.core.control import Control
 from polars_tensor.core.frames import on_all_rows
 from polars_tensor.core.model import Frame, forbid_clash
-from polars_tensor.core.parameters import Piped, whole
+from polars_tensor.core.parameters import Piped, require_choice, whole
 from polars_tensor.core.spelling import spell
 from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.events import Integers
@@ -17,10 +18,11 @@ from polars_tensor.kernel.itemsets import UNBOUNDED
 from polars_tensor.kernel.problem import Problem
 from polars_tensor.kernel.rules import Floats, OffersProblem
 from polars_tensor.rules.applying import AppliedQuery
+from polars_tensor.rules.hierarchy import Parents
 from polars_tensor.rules.meeting import SegmentRules
 from polars_tensor.rules.offers import Market, Offers, on_baskets, on_grid
 from polars_tensor.rules.ranking import merits
-from polars_tensor.rules.space import Extent
+from polars_tensor.rules.space import Anchors, Extent
 from polars_tensor.rules.stack import Stack
 from polars_tensor.rules.table import item_dtype, rules_schema
 
@@ -33,11 +35,13 @@ def predict(
     k: int | None = None,
     by: str = "confidence",
     *,
+    anchors: Literal["latest", "all"] = "latest",
     item: str | None = None,
     step: Mapping[str, Piped] | None = None,
     within: Mapping[str, Piped] | None = None,
     history: Mapping[str, Piped] | None = None,
     extent: Extent | None = None,
+    parents: Parents = None,
     per: str | Sequence[str] | None = None,
     value: str | None = "value",
     dims: Sequence[str] | None = None,
@@ -51,6 +55,11 @@ def predict(
     that is not present. Rules over time apply once to each group, with their antecedent ending at
     its latest time.
 
+    On a grid, one item at two times is two predictions, and nothing is predicted for the past. Of
+    several grid dimensions, time is the first that holds dates or times, or else the first of all.
+    Past the end of an observed or Enum grid, the time is null. An answer that cannot fit in memory
+    raises `SearchStopped`.
+
     Parameters
     ----------
     data
@@ -60,10 +69,13 @@ def predict(
     by
         The rules' numeric column that says which is best. More is better, except for `p_value` and
         `p_adjusted`. Ties go to the earlier rule, and a null ranks last.
+    anchors
+        "all" is a backtest of rules over time: the rows that each time would have got from the data
+        up to then. Only an "observed" grid's later labels are read, to say when.
     extent
         On a grid, "shared" makes the data's last time the latest of every group. Otherwise each
         group's is that of its own last row.
-    item, step, within, history, per, value, dims, threads, progress, timeout
+    item, step, within, history, parents, per, value, dims, threads, progress, timeout
         As in `score_rules`.
 
     Returns
@@ -91,9 +103,11 @@ class _PredictionQuery(AppliedQuery):
 
     k: int | None = None
     by: str = "confidence"
+    anchors: Anchors = "latest"
 
     def check(self) -> None:
         super().check()
+        require_choice("anchors", self.anchors, ("latest", "all"))
         _ = self._most
 
     @cached_property
@@ -125,9 +139,9 @@ class _PredictionQuery(AppliedQuery):
     def apply(self, rules: SegmentRules, frame: pl.DataFrame, control: Control) -> Problem:
         offers = Offers.of(rules.elements, (-self._merits[rules.numbers]).argsort(kind="stable"))
         if self.grid:
-            market = on_grid(offers, rules, frame, control, shared=self.extent == "shared")
+            market = on_grid(offers, rules, frame, control, self.anchors, self.extent == "shared")
         else:
-            market = on_baskets(offers, rules, frame, control)
+            market = on_baskets(offers, rules, frame, control, self.anchors)
         return OffersProblem(
             market.offering, self._most, partial(self._rows, rules, market), self.row_bytes
         )

@@ -12,6 +12,7 @@ import polars as pl
 from polars_tensor.core.control import Control
 from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.grid import StepLike, as_number, as_text
+from polars_tensor.core.model import few
 from polars_tensor.core.parameters import is_several, require_choice, whole
 from polars_tensor.core.settings import Settings
 from polars_tensor.core.spelling import spell, spell_entry
@@ -19,7 +20,7 @@ from polars_tensor.engine.loading import Segment
 from polars_tensor.engine.merging import Merged
 from polars_tensor.engine.sieve import Sieve
 from polars_tensor.kernel.events import Events
-from polars_tensor.kernel.itemsets import IN_ANTECEDENT, IN_CONSEQUENT, KINDS, Shape
+from polars_tensor.kernel.itemsets import IN_ANTECEDENT, IN_CONSEQUENT, KINDS, UNBOUNDED, Shape
 from polars_tensor.kernel.problem import Problem
 from polars_tensor.rules.chance import Chance, Timeline
 from polars_tensor.rules.merging import can_merge, merged_rows
@@ -38,7 +39,6 @@ _ROWS_THAT_SHOULD_MEET = 20
 class _FrequentQuery(EventsQuery):
     """What makes an itemset frequent, for both miners."""
 
-    item: str = "item"
     min_support: float | None = None
     min_count: int | None = None
     min_length: int | None = None
@@ -60,7 +60,7 @@ class _FrequentQuery(EventsQuery):
 
     @cached_property
     def space(self) -> Space:
-        return Space.of(self, self.item, list(self.spans), self.step, self.extent)
+        return Space.of(self, list(self.spans), self.step, self.extent)
 
     def settings(self) -> Settings:
         # Even the default is kept if it is given as a duration, since that names the offsets' unit.
@@ -69,7 +69,11 @@ class _FrequentQuery(EventsQuery):
             for step in self.space.steps
             if step.given is not None and not (step.is_default and as_number(step.given))
         }
-        return {**super().settings(), **({"step": steps} if steps else {})}
+        parents = {"parents": True} if self.hierarchy else {}
+        return {**super().settings(), **({"step": steps} if steps else {}), **parents}
+
+    def notice_no_value(self) -> None:
+        self.space.notice_basket_column()
 
     def encode(
         self,
@@ -87,7 +91,7 @@ class _FrequentQuery(EventsQuery):
     def _notice_lone_rows(self, n_groups: int, frame: pl.DataFrame) -> None:
         if n_groups == frame.height >= _ROWS_THAT_SHOULD_MEET and not self.space.has_lists:
             notify(
-                f"no two rows have the same {list(self.space.groups)}, so no two items meet; drop "
+                f"no two rows have the same {few(self.space.groups)}, so no two items meet; drop "
                 "a column that only numbers the rows, and split a text of several items into a list"
             )
 
@@ -146,6 +150,7 @@ class RulesQuery(_FrequentQuery):
 
     min_confidence: float | None = None
     min_lift: float | None = None
+    min_groups: int | None = None
     lead: Mapping[str, int] | None = None
     within: Lengths = None
     history: Lengths = None
@@ -174,16 +179,17 @@ class RulesQuery(_FrequentQuery):
         require_choice("self_prediction", self.self_prediction, (True, False))
         require_choice("unknown", self.unknown, UNKNOWNS)
         _ = self.best, self.thresholds, self._chance, self._leads, self._sides
-        _ = self._longest_consequent
+        _ = self._longest_consequent, self._least_groups
 
     @cached_property
     def space(self) -> Space:
         grid = list(self.spans)
-        return Space.of(self, self.item, grid, self.step, self.extent, self.within, self.history)
+        return Space.of(self, grid, self.step, self.extent, self.within, self.history)
 
     @cached_property
     def schema(self) -> pl.Schema:
-        numbers = rule_columns(self.best, self._chance, overlapping=bool(self.spans or self.within))
+        overlapping, n_groups = bool(self.spans or self.within), self.min_groups is not None
+        numbers = rule_columns(self.best, self._chance, overlapping, n_groups=n_groups)
         return pl.Schema({**dict.fromkeys(SIDES, self.space.itemset_dtype), **numbers})
 
     def settings(self) -> Settings:
@@ -231,6 +237,17 @@ class RulesQuery(_FrequentQuery):
         return [_listed(side, getattr(self, side)) for side in SIDES]
 
     @cached_property
+    def _least_groups(self) -> int | None:
+        if self.min_groups is None:
+            return None
+        if not self.space.ordered:
+            raise TensorError(
+                f"{spell('min_groups')} counts the groups of a grid or a log, but each plain "
+                f"basket is a group of its own; use {spell('min_count')}"
+            )
+        return min(whole("min_groups", self.min_groups, 1), UNBOUNDED)
+
+    @cached_property
     def _longest_consequent(self) -> int | None:
         given = self.max_consequent
         return None if given is None else whole("max_consequent", given, 1)
@@ -261,7 +278,9 @@ class RulesQuery(_FrequentQuery):
         leads = [min(self._leads.get(axis.name, -1), axis.span + 1) for axis in events.axes]
         shape = Shape(sides, self._longest_consequent, leads, self.self_prediction, skip)
         thresholds, best = self.thresholds, self.best
-        return rules_problem(events, thresholds, shape, best, self._chance, control, timeline)
+        return rules_problem(
+            events, thresholds, shape, best, self._chance, control, timeline, self._least_groups
+        )
 
     def answer_merged(self, segments: Sequence[Segment], control: Control) -> pl.DataFrame | None:
         if self._chance or not can_merge(self.space, self.thresholds, self.best):
@@ -272,6 +291,12 @@ class RulesQuery(_FrequentQuery):
             for side, given in zip(SIDES, self._sides, strict=True)
         }
         return merged_rows(merged, self.space, self.thresholds, self.best, sides)
+
+    def notice_empty_segments(self, n_empty: int, n_segments: int) -> None:
+        notify(
+            f"{n_empty:,} of the {n_segments:,} segments of {few(self.segmenting)} got no rule; "
+            "the thresholds apply to each segment alone"
+        )
 
     def _notice_no_windows(self, events: Events) -> None:
         if events.n_anchors and not events.n_groups:

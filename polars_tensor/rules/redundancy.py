@@ -1,6 +1,7 @@
 """Dropping the rules that a shorter one matches."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,14 +12,19 @@ from polars_tensor.core.model import Frame
 from polars_tensor.core.parameters import exact
 from polars_tensor.core.settings import segment_columns
 from polars_tensor.core.spelling import spell
+from polars_tensor.rules.hierarchy import Hierarchy, Parents
 from polars_tensor.rules.stack import Stack
-from polars_tensor.rules.table import rules_schema
+from polars_tensor.rules.table import item_dtype, rules_schema
 
 _FLOAT_DUST = 1e-15  # so that 0.7 is within a margin of 0.1 of 0.8
 
 
 def drop_redundant(
-    frame: Frame, *, margin: float = 0, per: str | Sequence[str] | None = None
+    frame: Frame,
+    *,
+    margin: float = 0,
+    parents: Parents = None,
+    per: str | Sequence[str] | None = None,
 ) -> Frame:
     """Drop each rule whose confidence a shorter rule of the frame matches.
 
@@ -29,6 +35,9 @@ def drop_redundant(
     ----------
     margin
         A rule stays only if its confidence beats every shorter rule's by more than this.
+    parents
+        The hierarchy of the mining. A rule with a more general antecedent, whose items are among
+        this rule's or their ancestors, then counts as shorter.
     per
         The columns that tell apart results that you stacked. No rule is compared with another
         segment's. Those that the rules were mined `per` need no naming.
@@ -44,14 +53,18 @@ def drop_redundant(
     >>> rules.tensor.drop_redundant()["antecedent"].to_list()
     [['a']]
     """
-    segmenting = segment_columns(rules_schema(frame, ["confidence"]), per)
+    schema = rules_schema(frame, ["confidence"])
+    segmenting = segment_columns(schema, per)
+    hierarchy = Hierarchy.of(parents, "antecedent", item_dtype(schema["antecedent"]))
     if not 0 <= exact("margin", margin) <= 1:
         raise TensorError(f"{spell('margin')} must be from 0 to 1, got {margin!r}")
     slack = float(margin) + _FLOAT_DUST if margin else 0.0
 
     def kept(rules: pl.DataFrame) -> pl.DataFrame:
         confidences = rules["confidence"].cast(pl.Float64).fill_nan(None).fill_null(-np.inf)
-        _, redundant = Stack.of(rules, segmenting).compare(confidences.to_numpy(), slack)
+        # With their ancestors added, the more general of two antecedents is a subset of the other.
+        stack = replace(Stack.of(rules, segmenting), hierarchy=hierarchy)
+        _, redundant = stack.compare(confidences.to_numpy(), slack)
         return rules.filter(~redundant)
 
     return on_all_rows(frame, kept)

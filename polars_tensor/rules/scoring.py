@@ -19,6 +19,7 @@ from polars_tensor.kernel.itemsets import RULE_COUNTS, RULE_NUMBERS
 from polars_tensor.kernel.problem import Problem
 from polars_tensor.kernel.rules import OccurrencesProblem, RuleList, ScoresProblem
 from polars_tensor.rules.applying import AppliedQuery
+from polars_tensor.rules.hierarchy import Parents
 from polars_tensor.rules.interest import DERIVED
 from polars_tensor.rules.meeting import Meeting, SegmentRules
 from polars_tensor.rules.space import Extent
@@ -34,6 +35,7 @@ def score_rules(
     within: Mapping[str, Piped] | None = None,
     history: Mapping[str, Piped] | None = None,
     extent: Extent | None = None,
+    parents: Parents = None,
     unknown: Literal["skip", "miss"] | None = None,
     per: str | Sequence[str] | None = None,
     value: str | None = "value",
@@ -63,8 +65,8 @@ def score_rules(
     per
         The columns that tell apart results that you stacked. Each segment's rules meet the rows of
         the data with the same labels. Those that the rules were mined `per` need no naming.
-    extent, value, dims, threads, progress, timeout
-        As in `association_rules`, for the data.
+    extent, parents, value, dims, threads, progress, timeout
+        As in `association_rules`, for the data. Rules that were mined with `parents` need it.
 
     Examples
     --------
@@ -112,6 +114,7 @@ def rule_occurrences(
     within: Mapping[str, Piped] | None = None,
     history: Mapping[str, Piped] | None = None,
     extent: Extent | None = None,
+    parents: Parents = None,
     unknown: Literal["skip", "miss"] | None = None,
     per: str | Sequence[str] | None = None,
     value: str | None = "value",
@@ -122,9 +125,13 @@ def rule_occurrences(
 ) -> Frame:
     """List the windows in which each rule occurs: `count` rows for each.
 
+    An answer that cannot fit in memory raises `SearchStopped`.
+
     Parameters
     ----------
-    data, item, step, within, history, extent, unknown, per, value, dims, threads, progress, timeout
+    data, item, step, within, history, extent, parents, unknown, per, value, dims
+        As in `score_rules`.
+    threads, progress, timeout
         As in `score_rules`.
     misses
         Also list the windows that hold the antecedent without the consequent, for `n_antecedent`

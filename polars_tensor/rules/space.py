@@ -1,10 +1,11 @@
 """The roles of a frame's dimensions (item, grid and groups), and its encoding as events."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, Self, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -13,11 +14,11 @@ from polars_tensor.core.control import Control
 from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.grid import Step, StepLike, parse_step
 from polars_tensor.core.lookalikes import check_order, notice_gaps, packed_dates
-from polars_tensor.core.model import Layout, layout_of, require_names
+from polars_tensor.core.model import Layout, few, layout_of, require_names
 from polars_tensor.core.names import series
 from polars_tensor.core.parameters import by_dimension, is_several, require_choice
 from polars_tensor.core.settings import SETTINGS
-from polars_tensor.core.spelling import either, spell, with_flag
+from polars_tensor.core.spelling import either, spell, spell_any, with_flag
 from polars_tensor.engine.query import Query
 from polars_tensor.kernel.cells import MAX_DIMS
 from polars_tensor.kernel.encoding import Ids
@@ -31,7 +32,15 @@ from polars_tensor.kernel.events import (
     Integers,
 )
 from polars_tensor.kernel.logs import Log, as_baskets
-from polars_tensor.rules.entries import Entries, combined, list_rows, read_lists, read_rows
+from polars_tensor.rules.entries import (
+    Entries,
+    combined,
+    list_rows,
+    read_lists,
+    read_rows,
+    with_ancestors,
+)
+from polars_tensor.rules.hierarchy import Hierarchy, Parents
 from polars_tensor.rules.period import Lengths, Period
 
 T = TypeVar("T")
@@ -39,6 +48,8 @@ T = TypeVar("T")
 UNKNOWNS = ("skip", "miss")
 EXTENTS = ("complete", "shared", "group")
 Extent = Literal["complete", "shared", "group"]
+#: Which anchors of a log: those whose ranges lie inside the extent, all, or each group's last.
+Anchors = Literal["inside", "all", "latest"]
 
 #: Past this share of a grid's points with no row, data that list their zeros look incomplete.
 _MOST_UNLISTED = 0.1
@@ -53,6 +64,34 @@ def by_grid_dimension(
 @dataclass(frozen=True, kw_only=True, eq=False)
 class EventsQuery(Query):
     """A query on items, which may come in lists, and whose times may be floats."""
+
+    needs_two_dims = True
+
+    item: str = "item"
+    parents: Parents | Hierarchy = None
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame | pl.LazyFrame, **arguments: Any) -> Self:
+        query = super().of(frame, **arguments)
+        # Copies of the query then share one reading of the hierarchy.
+        return replace(query, parents=query.hierarchy) if query.hierarchy else query
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        parents = {"parents": self.hierarchy.edges} if self.hierarchy else {}
+        return super().parameters | parents
+
+    def check(self) -> None:
+        if isinstance(self.item, str) and self.item not in self.source:
+            _refuse_one_hot(self.source, self.item)
+        super().check()
+
+    @cached_property
+    def hierarchy(self) -> Hierarchy | None:
+        if isinstance(self.parents, Hierarchy):
+            return self.parents
+        require_names("item", [self.item], self.layout.dims)
+        return Hierarchy.of(self.parents, self.item, _items_dtype(self.source[self.item]))
 
     @property
     def time_names(self) -> Collection[str]:
@@ -69,6 +108,27 @@ class EventsQuery(Query):
         if is_several(dims):
             dims = [dim for dim in dims if dim not in self.segmenting]
         return replace(layout_of(roles, self.value, dims), schema=self.source)
+
+
+def _refuse_one_hot(schema: pl.Schema, item: str) -> None:
+    """Raise if the columns are flags of one dtype, but for at most one that names the baskets."""
+    [(dtype, n_flags)] = Counter(schema.dtypes()).most_common(1) or [(pl.Null(), 0)]
+    others = [name for name in schema if schema[name] != dtype]
+    if (dtype == pl.Boolean or dtype.is_numeric()) and n_flags > 2 and len(others) < 2:
+        index = others[0] if others else "basket"
+        numbered = "" if others else f".with_row_index({index!r})"
+        line = f"convert it with frame{numbered}.unpivot(index={index!r}, variable_name={item!r})"
+        if not others and dtype != pl.Boolean:
+            line += ", or with the column that names the baskets as the index"
+        raise TensorError(
+            f"there is no column {item!r}. If each column is an item (one-hot), "
+            f"{either(line, 'pass --format matrix')}; else name the items' column with "
+            + spell("item")
+        )
+
+
+def _items_dtype(dtype: Any) -> pl.DataType:
+    return cast(pl.DataType, dtype.inner if _holds_lists(dtype) else dtype)
 
 
 def _other_roles(query: Query, time: str | None) -> str:
@@ -99,13 +159,13 @@ class Space:
     steps: tuple[Step, ...]
     groups: tuple[str, ...]
     extent: str | None
-    period: Period | None = None
+    period: Period | None
+    hierarchy: Hierarchy | None
 
     @classmethod
     def of(
         cls,
-        query: Query,
-        item: str,
+        query: EventsQuery,
         grid: Sequence[str],
         step: Mapping[str, StepLike] | None,
         extent: str | None,
@@ -113,7 +173,7 @@ class Space:
         history: Lengths = None,
     ) -> "Space":
         """Check the parameters against the frame's schema."""
-        layout = query.layout
+        layout, item = query.layout, query.item
         require_names("item", [item], layout.dims)
         others = {dim: layout.schema[dim] for dim in layout.dims if dim != item}
         for dim, dtype in others.items():
@@ -131,7 +191,7 @@ class Space:
         steps = tuple(parse_step(dim, others[dim], given.get(dim)) for dim in grid)
         ordered = [*grid] if period is None else [period.dim]
         groups = tuple(dim for dim in others if dim not in ordered)
-        space = cls(layout, item, steps, groups, extent, period)
+        space = cls(layout, item, steps, groups, extent, period, query.hierarchy)
         if space.items_dtype.is_nested() or space.items_dtype == pl.Object:
             raise TensorError(  # a result would read as one with offsets
                 f"the items in {item!r} are structs, lists or objects; make each one a text, as "
@@ -140,11 +200,15 @@ class Space:
         if len(groups) > 1 and query.dims is None and not space._rows_are_baskets:
             times = [repr(dim) for dim in groups if others[dim].is_temporal()]
             raise TensorError(
-                f"the columns {list(groups)} would all split the data into groups. "
+                f"the columns {few(groups)} would all split the data into groups. "
                 f"{_other_roles(query, None if ordered else [*times, 'a time'][0])} If one is a "
                 f"quantity, pass it as {spell('value')}; if one only describes the item, "
                 f"{_leave_out()}; and if it takes them all to tell baskets or groups apart, pass "
-                f"{spell('dims', [*groups, *ordered, item])}"
+                + (
+                    spell("dims", [*groups, *ordered, item])
+                    if len(groups) < 6
+                    else spell_any("dims")
+                )
             )
         return space
 
@@ -153,9 +217,15 @@ class Space:
         return [step.dim for step in self.steps]
 
     @property
+    def ordered(self) -> list[str]:
+        """The dimensions of the grid, or the log's time."""
+        return [self.period.dim] if self.period else self.grid
+
+    @property
     def items_dtype(self) -> pl.DataType:
-        dtype: Any = self.layout.schema[self.item]
-        return cast(pl.DataType, dtype.inner if _holds_lists(dtype) else dtype)
+        return (
+            self.hierarchy.dtype if self.hierarchy else _items_dtype(self.layout.schema[self.item])
+        )
 
     @property
     def itemset_dtype(self) -> pl.List:
@@ -176,6 +246,13 @@ class Space:
     @property
     def _rows_are_baskets(self) -> bool:
         return self.has_lists and not (self.steps or self.period)
+
+    def notice_basket_column(self) -> None:
+        if self.groups:
+            notify(
+                f"column {self.groups[0]!r} is taken as the basket, and each row as an item in it; "
+                f"pass {spell('value', None)} to say so"
+            )
 
     def require_baskets(self) -> None:
         """Raise if all the rows would make one basket."""
@@ -243,9 +320,7 @@ class Space:
                 f"those points, mark them as unknown with {add}"
             )
 
-    def encode_log(
-        self, frame: pl.DataFrame, control: Control, anchors: Literal["inside", "all", "latest"]
-    ) -> Log:
+    def encode_log(self, frame: pl.DataFrame, control: Control, anchors: Anchors) -> Log:
         """Validate an event log, and make a basket of each of these anchors."""
         assert self.period
         entries, events = self._read(frame, control)
@@ -277,22 +352,27 @@ class Space:
             groups, n_groups = entries.rows, frame.height
             if self.groups:
                 notify(
-                    f"each row's list is a basket, though rows share their {list(self.groups)}; "
+                    f"each row's list is a basket, though rows share their {few(self.groups)}; "
                     f"to join such rows, explode {self.item!r} first"
                     + with_flag("derive", "{1}=unnest({0})", self.item)
                 )
-        item = self.item
-        events = Events(
-            item, labels[item], ids[item], entries.states, groups, n_groups, (), n_groups
-        )
-        return entries, events
+        item, ancestry = self.item, None
+        if self.hierarchy:
+            lineage = self.hierarchy.lineage(labels[item])
+            places = [(ids[dim], len(labels[dim])) for dim in self.ordered]
+            places += [] if groups is None else [(groups, n_groups)]
+            entries, sources = with_ancestors(entries, item, lineage, combined(places, control)[0])
+            groups, ancestry = None if groups is None else groups[sources], lineage.ancestry
+        items = entries.labels[item], entries.ids[item]
+        events = Events(item, *items, entries.states, groups, n_groups, (), n_groups)
+        return entries, replace(events, ancestry=ancestry)
 
     def group_labels(self, frame: pl.DataFrame, events: Events) -> list[pl.Series]:
         """For each dimension that forms groups, each group's label."""
         rows = np.zeros(events.n_groups, np.int64)
         if events.groups is not None:
             own = list_rows(frame, self.item) if self.has_lists else np.arange(frame.height)
-            rows[events.groups] = own
+            rows[events.groups[: len(own)]] = own  # any further entries are of ancestors
         return [series(frame, dim).gather(rows) for dim in self.groups]
 
     def anchor_labels(
@@ -357,7 +437,7 @@ class Space:
 
     def _needs_extent(self, reason: str) -> TensorError:
         return TensorError(
-            f"the groups of {list(self.groups)} {reason}; say what a group's first and last rows "
+            f"the groups of {few(self.groups)} {reason}; say what a group's first and last rows "
             "mean:\n"
             f"- {spell('extent', 'complete')}: each is a whole case, such as a session or a "
             "machine's life, and nothing happened before or after its rows\n"

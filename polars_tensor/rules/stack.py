@@ -18,6 +18,7 @@ from polars_tensor.kernel.encoding import Ids, encode
 from polars_tensor.kernel.events import Integers
 from polars_tensor.kernel.rules import Floats, RuleList, RuleTable
 from polars_tensor.rules.entries import combined
+from polars_tensor.rules.hierarchy import Hierarchy
 from polars_tensor.rules.table import SIDES, Elements, side_fields
 
 
@@ -28,6 +29,8 @@ class Stack:
     #: Each rule's segment, numbered in the order of their labels; and each segment's first rule.
     segments: Ids
     firsts: Integers
+    #: If given, each antecedent is taken to hold its items' ancestors too.
+    hierarchy: Hierarchy | None = None
 
     @classmethod
     def of(cls, rules: pl.DataFrame, per: Sequence[str]) -> "Stack":
@@ -39,7 +42,10 @@ class Stack:
 
     @cached_property
     def elements(self) -> Elements:
-        return Elements.of(self.rules)
+        elements = Elements.of(self.rules)
+        if self.hierarchy is None or not elements.n_rules:
+            return elements
+        return elements.with_ancestors(self.hierarchy.lineage(elements.labels))
 
     @property
     def table(self) -> RuleTable:

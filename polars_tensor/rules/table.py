@@ -9,12 +9,14 @@ import polars as pl
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.matching import convert, is_text, positions_in
+from polars_tensor.core.model import few
 from polars_tensor.core.names import keys
 from polars_tensor.core.spelling import either
 from polars_tensor.kernel.encoding import Ids, encode
 from polars_tensor.kernel.events import Integers
 from polars_tensor.kernel.itemsets import MAX_RULE_LENGTH
 from polars_tensor.kernel.rules import MAX_OFFSET
+from polars_tensor.rules.hierarchy import Lineage
 
 SIDES = ("antecedent", "consequent")
 
@@ -30,7 +32,7 @@ def rules_schema(rules: object, numbers: Sequence[str] = ()) -> pl.Schema:
     for name in (*SIDES, *numbers):
         if name not in schema:
             raise TensorError(
-                f"the rules have no column {name!r}, only {schema.names()}; "
+                f"the rules have no column {name!r}, only {few(schema)}; "
                 f"pass a result of {either('association_rules', 'the rules command')}"
             )
     if (
@@ -117,6 +119,18 @@ class Elements:
         used, items = np.unique(self.items[at], return_inverse=True)
         offsets = [along[at] for along in self.offsets]
         return Elements(items.astype(np.int32), self.labels.gather(used), offsets, starts)
+
+    def with_ancestors(self, lineage: Lineage) -> "Elements":
+        """Each element of an antecedent is followed by its ancestors, at the same offsets."""
+        items = lineage.ids[self.items]
+        positions, ancestors = lineage.ancestors_of(items[: self.in_antecedents])
+        starts = self.starts + positions.searchsorted(self.starts)
+        if np.diff(starts).max() >= MAX_RULE_LENGTH:
+            raise TensorError(
+                f"an antecedent has {MAX_RULE_LENGTH} items or more with their ancestors, the limit"
+            )
+        offsets = [np.insert(along, positions + 1, along[positions]) for along in self.offsets]
+        return Elements(np.insert(items, positions + 1, ancestors), lineage.labels, offsets, starts)
 
     def offsets_from_zero(self) -> list[Integers]:
         """The offsets, were each rule shifted to start at 0."""

@@ -15,6 +15,8 @@ def events_sieve(space: Space, thresholds: Thresholds, *, names_items: bool) -> 
     """
     if space.has_lists or space.period:  # an event of a log can be in many windows
         return None
+    if space.hierarchy:  # rare items may add up to a frequent ancestor
+        return None
     weight, faults = pl.lit(1, pl.UInt8), []
     if space.layout.value is not None:
         value = pl.col(key(space.layout.value))

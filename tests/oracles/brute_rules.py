@@ -19,6 +19,8 @@ class Case:
     cells: dict
     maxspan: dict
     extent: str = "shared"
+    #: Pairs of an item and one of its ancestors. The cells hold the ancestors too.
+    ancestry: frozenset = frozenset()
 
     def __post_init__(self):
         self.anchors = []
@@ -64,6 +66,13 @@ class Case:
             mask &= self.masks(element)[1]
         return mask
 
+    def are_related(self, a, b):
+        return a[1:] == b[1:] and bool({(a[0], b[0]), (b[0], a[0])} & self.ancestry)
+
+    def n_groups(self, itemset):
+        held = self.where(itemset)
+        return len({group for i, (group, _) in enumerate(self.anchors) if held >> i & 1})
+
     def itemsets(self, min_count, max_length=None, kind="all"):
         found = {}
 
@@ -72,6 +81,8 @@ class Case:
                 e for e in elements if (anchors & self.masks(e)[0]).bit_count() >= min_count
             ]
             for i, element in enumerate(frequent):
+                if any(self.are_related(element, other) for other in itemset):
+                    continue
                 grown, held = (*itemset, element), anchors & self.masks(element)[0]
                 if grown == canonical(grown):
                     found[grown] = held.bit_count()

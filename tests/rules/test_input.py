@@ -318,3 +318,50 @@ def test_points_with_no_row_are_questioned_if_the_data_list_zeros():
         warnings.simplefilter("error")
         pt.frequent_itemsets(rain.filter(value=1), **query)
         pt.frequent_itemsets(pt.complete(rain, fill=None, labels={"x": range(5)}), **query)
+
+
+def test_two_columns_or_one_list_need_no_value():
+    sold = pl.DataFrame({"order": [1, 1, 2], "item": list("aba")})
+    expected = pt.frequent_itemsets(sold, min_count=1, value=None)
+    with pytest.warns(pt.TensorNotice, match="'order' is taken as the basket"):
+        assert_frame_equal(pt.frequent_itemsets(sold, min_count=1), expected)
+    lists = sold.group_by("order").agg("item").drop("order")
+    assert_frame_equal(pt.frequent_itemsets(lists, min_count=1), expected)
+    assert pt.frequent_itemsets(sold.with_columns(store=1), min_count=1, per="store").height == 3
+    rules = pt.association_rules(sold, min_count=1, min_confidence=0)
+    assert pt.predict(rules, sold).select("order", "item").rows() == [(2, "b")]
+    assert pt.data_share(sold, pt.closed_patterns(sold))["data_share"].to_list() == [1, 1]
+    with pytest.raises(pt.TensorError, match="no value column"):
+        pt.frequent_itemsets(sold.with_columns(quantity=2), min_count=1)
+    with pytest.raises(pt.TensorError, match="no value column"):
+        pt.data_share(sold, {"item": ["a"]})
+
+
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize("dtype", [pl.Boolean, pl.UInt8])
+def test_a_one_hot_frame_gets_the_line_that_converts_it(dtype, named):
+    frame = pl.DataFrame({f"item {n}": [1, n < 2, 0] for n in range(500)}, strict=False).cast(dtype)
+    frame = frame.with_columns(order=pl.Series(list("xyz"))) if named else frame
+    said = objection(frame, min_count=2, min_confidence=0)
+    assert len(said) < 300
+    long = eval(re.search(r"frame.*variable_name='item'\)", said)[0])
+    assert (
+        pt.association_rules(long, min_count=2, min_confidence=0)["support"].to_list()
+        == [2 / 3] * 2
+    )
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"value": None}, {"value": None, "dims": ["x"]}, {"per": "x"}]
+)
+def test_no_error_lists_all_of_a_wide_frame(options):
+    wide = pl.DataFrame({f"column {n}": ["a"] for n in range(500)} | {"item": ["a"]})
+    assert len(objection(wide, min_count=1, min_confidence=0, **options)) < 600
+
+
+@pytest.mark.parametrize("lists", [False, True])
+def test_segments_with_no_rule_are_counted(lists):
+    sold = pl.DataFrame({"store": [1, 1, 2, 3], "basket": 1, "item": list("abab")})
+    sold = sold.group_by("store", "basket").agg("item") if lists else sold
+    assert "2 of the 3 segments" in objection(sold, per="store", **PAIRS)
+    assert objection(sold.filter(store=1), per="store", **PAIRS) is None

@@ -201,3 +201,51 @@ def test_bad_input(rules):
         rules.tensor.predict(baskets("a"), by="profit")
     with pytest.raises(pt.TensorError, match="rename your 'lift'"):
         rules.tensor.predict(baskets("a").rename({"basket": "lift"}))
+
+
+def replayed(rules, data, time, **options):
+    """What `predict` gives at each time from the data up to then, for groups with a row."""
+    parts = []
+    for now in data[time].unique():
+        so_far = data.filter(pl.col(time) <= now)
+        active = so_far.filter(pl.col(time) == now)["group"].implode()
+        parts.append(pt.predict(rules, so_far, 2, **options).filter(pl.col("group").is_in(active)))
+    return pl.concat(parts)
+
+
+@pytest.mark.parametrize("n_axes", [1, 2])
+def test_a_backtest_on_a_grid_is_a_replay(n_axes):
+    n_found = 0
+    for seed in range(14):
+        case = random_case(seed, n_axes)
+        data = case.frame().filter(pl.col("d0") < 12)
+        query = {"maxspan": case.maxspan, "min_count": 1, "min_confidence": 0, "max_length": 3}
+        rules = pt.association_rules(data, **query, **case.arguments())
+        found = pt.predict(rules, data, 2, anchors="all", **case.arguments())
+        expected = replayed(rules, data, "d0", **case.arguments())
+        assert_frame_equal(found, expected, check_row_order=False)
+        n_found += found.height
+    assert n_found > 100
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("history", [0, 6])
+def test_a_backtest_on_a_log_is_a_replay(history):
+    rng = random.Random(history)
+    rows = {(rng.randrange(5), rng.randrange(25), rng.choice("abcde")) for _ in range(150)}
+    log = pl.DataFrame(sorted(rows), ["group", "time", "item"], orient="row")
+    query = {"within": {"time": 3}, "history": {"time": history}, "extent": "shared"}
+    rules = pt.association_rules(log, min_count=3, min_confidence=0.2, value=None, **query)
+    found = pt.predict(rules, log, 2, anchors="all", value=None)
+    assert_frame_equal(found, replayed(rules, log, "time", value=None), check_row_order=False)
+
+
+@pytest.mark.kernel
+def test_a_backtest_keeps_an_item_through_a_long_history():
+    log = pl.DataFrame({"time": range(10_000), "item": ["b"] * 70 + ["a"] + ["b"] * 9929})
+    rule = pl.DataFrame(
+        {"antecedent": [["a"]], "consequent": [["c"]], "confidence": 1.0, "lift": 1.0}
+    )
+    lengths = {"within": {"time": 1}, "history": {"time": 9000}}
+    found = pt.predict(rule, log, anchors="all", value=None, **lengths)
+    assert found["time"].to_list() == list(range(71, 9072))

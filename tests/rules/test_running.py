@@ -174,8 +174,11 @@ def test_a_basket_of_100_000_items_is_one_closed_itemset():
 
 
 @pytest.mark.threads
-def test_head_stops_an_endless_search():
-    assert FORTY_ITEMS.lazy().tensor.frequent_itemsets(min_count=1).head(5).collect().height == 5
+def test_a_head_among_endless_ties_is_refused_as_top_k_is():
+    with pytest.raises(pt.SearchStopped, match="max_length"):
+        FORTY_ITEMS.lazy().tensor.frequent_itemsets(min_count=1).head(5).collect()
+    first = FORTY_ITEMS.lazy().tensor.frequent_itemsets(min_count=1, max_length=3).head(5)
+    assert first.collect().height == 5
 
 
 def test_a_timeout_is_an_error_that_keeps_true_rows():
