@@ -11,6 +11,7 @@ from oracles.brute_rules import COUNTS, as_tuples, baskets, itemsets_of, random_
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
+from polars_tensor.cli import run
 
 pytestmark = pytest.mark.kernel
 
@@ -235,3 +236,17 @@ def test_min_groups_in_a_log(extent):
 def test_min_groups_is_not_for_plain_baskets():
     with pytest.raises(pt.TensorError, match="min_count"):
         pt.association_rules(SOLD, min_groups=2, **PLAIN)
+
+
+def test_the_commands(tmp_path):
+    sold, shelves, rules, out = (
+        str(tmp_path / f"{name}.csv") for name in ("in", "up", "rules", "out")
+    )
+    SOLD.write_csv(sold)
+    SHELVES.write_csv(shelves)
+    limits = ["--min-count", "1", "--min-confidence", "0", "--consequent", "c"]
+    assert run(["rules", sold, rules, "--parents", shelves, "--drop-redundant", *limits]) == 0
+    assert pt.scan(rules).collect()["antecedent"].to_list() == [["top"], ["b"]]
+    assert run(["predict", rules, sold, out]) == 2
+    assert run(["predict", rules, sold, out, "--parents", shelves]) == 0
+    assert pt.scan(out).collect().select("basket", "item").rows() == [(4, "c")]
