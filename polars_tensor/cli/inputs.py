@@ -92,6 +92,8 @@ def load_tensor(
     to_degrees, has_dims = _degrees(flags), "dims" in flags
     if no_value and to_degrees and not tally:
         raise click.UsageError("--no-value reads no value column, but another flag asks for one")
+    # Unless a flag calls for values, the miner decides: two columns have no room for one.
+    needs_value = bool(to_degrees) or bool(flags.keys() & {"value", "agg", "dims"})
     value = _value_column(flags, "--tally" if tally else "--no-value" if no_value else None)
     roles = Roles(
         value,
@@ -102,6 +104,7 @@ def load_tensor(
         in_days=[*in_days, *values.dims_in_days(flags)],
         ends=flags.get("symmetric", ()),
         like=like or {},
+        needs_value=needs_value,
     )
     agg, (rows, format) = flags.pop("agg", None), _selected(read, flags, roles)
     if no_value and format.has_values:

@@ -37,9 +37,9 @@ def itemsets(run: Run) -> None:
     \b
     polars-tensor itemsets in.csv out.parquet --item item --min-support 0.05
     """
-    tools = _tools(run)
     run.flags.setdefault("item", "item")
-    run.mine(ItemsetsQuery, _load(run), tools)
+    rows = _load(run)
+    run.mine(ItemsetsQuery, rows, _tools(run))
 
 
 @command(flags_of(association_rules), _pruning_flags, _text_flag, job_flags)
@@ -53,11 +53,13 @@ def rules(run: Run) -> None:
         --extent shared --min-count 30 --min-confidence 0.5 \\
         --drop-redundant --text
     """
-    tools, item = _tools(run), run.flags.setdefault("item", "item")
+    if "margin" in run.flags and "drop_redundant" not in run.flags:
+        raise click.UsageError("--margin needs --drop-redundant")
+    item = run.flags.setdefault("item", "item")
     rows = _load(run)
     for side in run.flags.keys() & {"antecedent", "consequent"}:
         run.flags[side] = values.typed_labels(run.flags[side], item, rows)
-    run.mine(RulesQuery, rows, tools)
+    run.mine(RulesQuery, rows, _tools(run))
 
 
 @command(flags_of(score_rules), first="rules")
@@ -83,9 +85,8 @@ def predict(run: Run) -> None:
 def _tools(run: Run) -> list[Tool]:
     tools: list[Tool] = []
     if run.flags.pop("drop_redundant", False):
-        tools.append(partial(drop_redundant, margin=run.flags.pop("margin", 0)))
-    elif "margin" in run.flags:
-        raise click.UsageError("--margin needs --drop-redundant")
+        margin, parents = run.flags.pop("margin", 0), run.flags.get("parents")
+        tools.append(partial(drop_redundant, margin=margin, parents=parents))
     return [*tools, with_text] if run.flags.pop("text", False) else tools
 
 

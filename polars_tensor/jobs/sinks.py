@@ -77,7 +77,8 @@ def sink_patterns() -> None:
     executor
         A Dask client, or any `concurrent.futures.Executor`, to run the search's shards. For an
         executor of over 16 workers, give their number as `threads`. By default, the search runs on
-        this process's threads.
+        this process's threads. The calling process turns ids into labels, so it bounds the rate of
+        rows.
     overwrite
         Replace the folder of another job, such as last night's, or data that is no miner's result.
 

@@ -41,6 +41,12 @@ def sink(
     `path` as it was. A plan streams, and is run once. The new result has the group and modes of the
     old; a partition that is new gets the strictest of those of the old ones.
 
+    Its owner becomes the writer. If the writer may not use the old group, that group loses its
+    extra rights. On Windows, permissions come from the parent folder. If a job is killed while it
+    publishes, a glob that covers its draft fails until the next run. If the folder above a
+    partitioned table is read-only or on another mount, a partition's draft lies in the table, which
+    Polars then reads only by a glob.
+
     Parameters
     ----------
     path

@@ -273,3 +273,12 @@ def test_help_shows_an_example(command, capsys):
     said = capsys.readouterr().out
     assert f"polars-tensor {command} in." in said
     assert "False" not in said
+
+
+@pytest.mark.parametrize("command", [["itemsets", "--min-count", "1"], ["patterns"]])
+def test_two_columns_need_no_flag_to_say_that_there_is_no_value(command, tmp_path):
+    (sold := tmp_path / "sold.csv").write_text("order,item\n1,a\n1,b\n2,a\n")
+    outputs = [tmp_path / f"{name}.parquet" for name in ("told", "untold")]
+    for output, flags in zip(outputs, (["--no-value"], []), strict=True):
+        assert run([command[0], str(sold), str(output), *command[1:], *flags]) == 0
+    assert pl.read_parquet(outputs[0]).equals(pl.read_parquet(outputs[1]))
