@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from polars_tensor.core.errors import TensorError
-from polars_tensor.core.model import schema_of
+from polars_tensor.core.model import few, schema_of
 from polars_tensor.core.settings import segment_columns
 from polars_tensor.plot.vega import chart_of, inert, load_altair, short
 from polars_tensor.subgroups.sql import in_words
@@ -35,7 +35,7 @@ def plot_subgroups(found: pl.DataFrame | pl.LazyFrame) -> altair.LayerChart:
     """
     alt, schema = load_altair(), schema_of(found)
     if not (figures := figure_columns(schema)):
-        raise TensorError(f"expected the result of subgroups, got the columns {schema.names()}")
+        raise TensorError(f"expected the result of subgroups, got {few(schema.names())}")
     per, rows = segment_columns(schema, None), found.lazy().collect().to_dicts()
     points = []
     for rank, row in enumerate(rows, 1):

@@ -86,6 +86,8 @@ def attributes_of(column: pl.Series, n_columns: int, control: Control) -> list[C
         is_label = (sizes == 1) & is_offered[starts]
         is_offered[starts[is_label]] = False
         prices = _range_prices(np.add.reduceat(counts[:n_ordered], starts), is_label)
+        if n_ordered == len(labels):
+            prices[0, -1] = math.inf  # every row meets it, so the search need not try it
         lowest, highest = labels[starts], labels[ends - 1]
         attributes.append(
             ColumnAttribute(ids, codes, n_bins, price, prices, name, lowest, highest, has_nan)
