@@ -129,9 +129,6 @@ class SubgroupsQuery(Query):
                 f"{given} compares the totals of two periods; name their column with "
                 f"{spell_any('compare')}, or look for an unusual mean of a {spell_any('value')}"
             )
-        if self.compare is not None:
-            others = [name for name in self.source if name != self.value]
-            require_names("compare", [self.compare], others, "column of labels")
         self._check_size()
         for name in self.layout.dims:
             if self.source[name].is_nested():
@@ -168,6 +165,8 @@ class SubgroupsQuery(Query):
     @cached_property
     def layout(self) -> Layout:
         periods = [] if self.compare is None else [self.compare]
+        others = [name for name in self.source if name != self.value]
+        require_names("compare", periods, others, "column of labels")
         return layout_of(self.source, self.value, [*self.described, *periods])
 
     @property
