@@ -19,7 +19,7 @@ from polars_tensor.core.errors import SearchStopped, TensorError
 from polars_tensor.engine.query import Query
 from polars_tensor.engine.run import run
 from polars_tensor.engine.stopping import run_sheltered
-from polars_tensor.files.listing import would_find
+from polars_tensor.files.listing import is_within, would_find
 from polars_tensor.files.reading import POLARS_ERRORS, Format, read, unreadable
 from polars_tensor.files.source import Roles, Source
 from polars_tensor.jobs import job
@@ -67,6 +67,11 @@ class Run:
             )
         self.partition_by = self.flags.pop("partition_by", None)
         self.overwrite: bool = self.flags.pop("overwrite", False)
+        if isinstance(target, Path) and is_within(self.flags["input"], target, self.overwrite):
+            raise TensorError(
+                f"writing {self.output} would replace the input, {self.flags['input']}; choose a "
+                "path outside the input"
+            )
         controls = (self.flags.pop(name, None) for name in ("threads", "progress", "timeout"))
         self.control = CommandControl(**vars(Control.of(*controls).started()))
         self.source = inputs.source_of(self.flags.pop("input"), self.flags)

@@ -14,7 +14,7 @@ from polars_tensor.core.model import check_labels
 from polars_tensor.core.names import key, keys, keys_of, named, plain
 from polars_tensor.engine.query import Query
 from polars_tensor.engine.reading import collect
-from polars_tensor.engine.rereading import LargeInput, held_if_small
+from polars_tensor.engine.rereading import LargeInput, held_if_small, require_not_used_up
 from polars_tensor.engine.thinning import thinned
 from polars_tensor.kernel.arrow import detached
 from polars_tensor.kernel.problem import Problem
@@ -37,10 +37,11 @@ def load(
     names = [*query.segmenting, *query.layout.columns]
     if isinstance(frame, pl.DataFrame):
         return collect_columns(frame, names)
-    rows = plain(frame, keys_of(names))
     if thin and (sieve := query.sieve()):
-        return named(thinned(rows, query.layout, sieve, control), names)
-    return named(collect(rows, control), names)
+        return named(thinned(frame, query.layout, sieve, control), names)
+    rows = collect(plain(frame, keys_of(names)), control)
+    require_not_used_up(frame, rows.height)
+    return named(rows, names)
 
 
 def segments(
@@ -76,6 +77,7 @@ def _parts_that_fit(
     value = None if query.layout.value is None else key(query.layout.value)
     most_bytes = result_budget() // _COPIES
     rows = held_if_small(plain(frame, keys_of(names)), value, most_bytes, control)
+    require_not_used_up(frame, rows.height)
     if isinstance(rows, pl.DataFrame):
         yield named(rows, names)
         return

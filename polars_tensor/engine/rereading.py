@@ -7,6 +7,7 @@ says so. The first reading therefore goes to the end, and each later one must ma
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from weakref import WeakValueDictionary
 
 import numpy as np
 import polars as pl
@@ -20,6 +21,24 @@ _SAMPLE_ROWS = 1 << 20
 _ROW_HASH = "row hash"
 #: Odd, so that multiplying a hash by it loses no bit.
 _MULTIPLIER = 0x9E3779B97F4A7C15
+
+
+#: The caller's lazy frames that have given rows, by their ids.
+_gave_rows: WeakValueDictionary[int, pl.LazyFrame] = WeakValueDictionary()
+
+
+def require_not_used_up(frame: pl.LazyFrame, n_rows: int) -> None:
+    """Raise if this very frame gave rows before and gives none now.
+
+    A stream does so after any first look at a result, and a sink would then publish nothing.
+    """
+    if n_rows:
+        _gave_rows[id(frame)] = frame
+    elif id(frame) in _gave_rows:
+        raise TensorError(
+            "this lazy input gave rows before and gives none now, as a stream does once it has "
+            "been read; open it again, and collect it first if it is needed twice"
+        )
 
 
 def joint_hash(hashes: Sequence[pl.Expr], places: Sequence[int]) -> pl.Expr:
@@ -61,7 +80,7 @@ class LargeInput:
     control: Control
 
     @property
-    def n_rows(self) -> int:
+    def height(self) -> int:
         return self.checksum.n_rows
 
     def each_batch(
@@ -79,10 +98,10 @@ class LargeInput:
         hashed = self.plan.with_columns(_row_hash(self.sample.columns, checksum.value))
         each_batch(extend(hashed), checked, self.control)
         if not checksum.matches(self.checksum):
-            now = f"{checksum.n_rows:,}" if checksum.n_rows != self.n_rows else "other rows"
+            now = f"{checksum.n_rows:,}" if checksum.n_rows != self.height else "other rows"
             raise TensorError(
                 "a lazy input that is too large to hold is read several times, but this one gave "
-                f"{self.n_rows:,} rows and then {now}, as a stream or a random sample does; "
+                f"{self.height:,} rows and then {now}, as a stream or a random sample does; "
                 "collect it first, or write it to a file and scan that"
             )
 

@@ -14,8 +14,13 @@ import polars as pl
 from polars_tensor.core.control import Control
 from polars_tensor.core.memory import result_budget, row_bytes
 from polars_tensor.core.model import Layout
-from polars_tensor.core.names import key, keys
-from polars_tensor.engine.rereading import LargeInput, held_if_small, joint_hash
+from polars_tensor.core.names import key, keys, keys_of, plain
+from polars_tensor.engine.rereading import (
+    LargeInput,
+    held_if_small,
+    joint_hash,
+    require_not_used_up,
+)
 from polars_tensor.engine.sieve import Sieve
 from polars_tensor.kernel.arrow import detached
 from polars_tensor.kernel.sketches import CellFilter, Flags, Hashes, Tally
@@ -29,7 +34,7 @@ _WORTH_A_PASS = 0.75
 _SLOTS_A_LABEL = 4
 
 
-def thinned(rows: pl.LazyFrame, layout: Layout, sieve: Sieve, control: Control) -> pl.DataFrame:
+def thinned(frame: pl.LazyFrame, layout: Layout, sieve: Sieve, control: Control) -> pl.DataFrame:
     """Rows that give the same answer as all of them, in the columns of the layout by their keys."""
 
     def can_drop_rows(sample: pl.DataFrame) -> bool:
@@ -37,10 +42,12 @@ def thinned(rows: pl.LazyFrame, layout: Layout, sieve: Sieve, control: Control) 
 
     value = None if layout.value is None else key(layout.value)
     small = min(SMALL_BYTES, result_budget() // 4)
+    rows = plain(frame, keys_of(layout.columns))
     found = held_if_small(rows, value, small, control, can_drop_rows)
+    require_not_used_up(frame, found.height)
     if isinstance(found, pl.DataFrame):
         return found
-    most_bytes = max(small // 2, _BYTES_KEPT_A_ROW * found.n_rows)
+    most_bytes = max(small // 2, _BYTES_KEPT_A_ROW * found.height)
     return _Passes(found, layout, sieve).survivors(most_bytes // row_bytes(found.sample.dtypes))
 
 
@@ -60,7 +67,7 @@ def _hashes(batch: pl.DataFrame, name: str) -> Hashes:
 
 class _Passes:
     def __init__(self, rows: LargeInput, layout: Layout, sieve: Sieve) -> None:
-        self._rows, self._sieve, self._n_rows = rows, sieve, rows.n_rows
+        self._rows, self._sieve, self._n_rows = rows, sieve, rows.height
         self._columns = keys(layout.columns)
         self._may_repeat = layout.value is None
         self._faults = [*(_is_missing(d, layout.schema[d]) for d in layout.dims), *sieve.faults]
@@ -80,7 +87,7 @@ class _Passes:
 
         def slots(name: str) -> int:
             share = sample[name].n_unique() / sample.height
-            return int(min(_SLOTS_A_LABEL * share, 1) * rows.n_rows) + 1
+            return int(min(_SLOTS_A_LABEL * share, 1) * rows.height) + 1
 
         self._tallies = [(need, Tally(slots(f"hash {need.dims[0]}"))) for need in sieve.needs]
         self._points = Tally(slots("point")) if sieve.points else None

@@ -86,6 +86,8 @@ def _numbers(column: Column, or_else: str = "") -> Column:
     cell = column.first(truths.cast(pl.Float64, strict=False).is_null() & ~_IS_UNKNOWN) or ""
     if re.fullmatch(r"-?[\d.]*,[\d.,]*", cell):
         or_else = f" as it stands; {_name_the_mark()}"
+    elif re.fullmatch(r"-?\d{1,3}([\s'\u2019]\d{3})+([.,]\d+)?", cell):
+        or_else = "; save the file with no separator between thousands"
     raise TensorError(f"column {column.name!r} has {cell!r}, which is not a number{or_else}")
 
 
@@ -104,7 +106,8 @@ def _with_points(column: Column) -> pl.Expr:
         column.refuse(has_mark, f"whose mark may be for decimals or thousands; {fix}")
     if comma := column.first(CELL.str.contains(",", literal=True) & has_mark):
         has_point = CELL.str.contains(".", literal=True) & has_mark
-        column.refuse(has_point, f"and {comma!r}, so both points and commas; {fix}")
+        both = "with" if "." in comma else f"and {comma!r}, so"
+        column.refuse(has_point, f"{both} both points and commas; {fix}")
     return CELL.str.replace(",", ".", literal=True) if comma else CELL
 
 

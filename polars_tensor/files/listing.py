@@ -136,6 +136,14 @@ def would_find(path: str, file: Path) -> bool:
     return file.is_relative_to(whole) and all(map(_is_shown, file.relative_to(whole).parts))
 
 
+def is_within(path: str, target: Path, list_files: bool) -> bool:
+    """Whether the input is this local file or lies in this folder; by its name, or file by file."""
+    if "://" in path or not target.exists():
+        return False
+    files = Listing(path).files if list_files else [path]
+    return any(Path(file).expanduser().resolve().is_relative_to(target) for file in files)
+
+
 def _is_shown(name: str) -> bool:
     """Spark, and our own jobs, keep drafts and records under names that start with `_` or `.`."""
     return name[0] not in "_." or (name[0] == "_" and "=" in name)

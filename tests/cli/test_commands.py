@@ -201,6 +201,7 @@ def test_progress_goes_to_stderr(capsys):
         ("patterns in.csv -", "name a file"),
         pytest.param("patterns in.csv /dev/null", "name a file", marks=pytest.mark.posix),
         ("patterns . new/out.csv", "outside the input"),
+        ("patterns in.csv in.csv --overwrite", "replace the input"),
         ("patterns *.parquet out.parquet", "outside the input"),
         ("patterns in.csv out.csv --date-format %F%Z", "drop the zone"),
         ("patterns in.csv out.csv --date-format %d/%m/%Y", "fits no column"),
@@ -225,7 +226,7 @@ def test_progress_goes_to_stderr(capsys):
         ("itemsets in.csv out.csv --min-count 1 --derive item", "NAME=SQL"),
         ("itemsets in.parquet out.csv --min-count 1 --decimal comma", "does not apply"),
         ("score in.csv in.csv out.csv", "antecedent"),
-        ("summarize in.csv in.csv", "--overwrite"),
+        ("summarize in.csv in.csv", "replace the input"),
         ("mine in.csv out.csv", "No such command"),
     ],
 )
@@ -282,3 +283,11 @@ def test_two_columns_need_no_flag_to_say_that_there_is_no_value(command, tmp_pat
     for output, flags in zip(outputs, (["--no-value"], []), strict=True):
         assert run([command[0], str(sold), str(output), *command[1:], *flags]) == 0
     assert pl.read_parquet(outputs[0]).equals(pl.read_parquet(outputs[1]))
+
+
+@pytest.mark.parametrize("given", ["raw/jan.parquet", "raw/**/*.parquet", "*/jan.parquet"])
+def test_not_even_overwrite_replaces_the_folder_of_the_input(given, tmp_path):
+    cells = pl.DataFrame({"a": [1], "b": [2]})
+    cells.write_parquet(tmp_path / "raw/jan.parquet", mkdir=True)
+    assert run(["patterns", str(tmp_path / given), str(tmp_path / "raw"), "--overwrite"]) == 2
+    assert pl.read_parquet(tmp_path / "raw").equals(cells)

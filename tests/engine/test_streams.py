@@ -93,3 +93,15 @@ def test_a_stream_gives_what_a_frame_does(name, first_is_eager):
     found = CALLS[name](lambda frame: (wraps.pop() if wraps else stream)(frame))
     assert expected.height
     assert_frame_equal(found.lazy().collect(), expected, check_row_order=False)
+
+
+@pytest.mark.parametrize(
+    "query", [{"min_count": 1}, {"min_count": 2}, {"min_count": 2, "per": "store"}]
+)
+def test_a_stream_that_was_used_up_publishes_no_empty_result(query, tmp_path):
+    found = pt.frequent_itemsets(stream(STORES if "per" in query else CELLS), **query)
+    pt.sink(found, path := tmp_path / "itemsets.parquet")
+    published = pl.read_parquet(path)
+    with pytest.raises(pt.TensorError, match="gives none now"):
+        pt.sink(found, path)
+    assert published.height and pl.read_parquet(path).equals(published)
