@@ -14,6 +14,14 @@ endif()
 
 find_program(zig NAMES python-zig REQUIRED)
 set(CMAKE_C_COMPILER ${zig} cc -target ${target})
-set(CMAKE_RC_COMPILER ${zig}) # CMake wants one on Windows, but there are no resources
 set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
-set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY) # zig would build its whole C library for a test
+
+# CMake tests the compiler by building a program, for which zig would compile its whole C library.
+# A static library is quicker, but takes an archiver, and the system may have none: zig has its own.
+set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+set(CMAKE_AR ${zig})
+set(CMAKE_C_CREATE_STATIC_LIBRARY "<CMAKE_AR> ar rcs <TARGET> <OBJECTS>")
+
+# CMake insists on these, for Windows and for macOS, but this project never runs them.
+set(CMAKE_RC_COMPILER ${zig})
+set(CMAKE_INSTALL_NAME_TOOL ${zig})
