@@ -27,7 +27,9 @@ static pt_walker new_walker(pt_worker *worker) {
 static int32_t find_unit(pt_walker *walker, const pt_cells *cells) {
     uint32_t unit = PT_FULL_DEGREE;
     PT_FOR_CELLS (c, walker, cells->n_cells, 2)
-        for (uint32_t rest = (uint32_t)cells->degrees[c] % unit; rest;) {
+        for (uint32_t rest =
+                 cells->degrees[c] == PT_FULL_DEGREE ? 0 : (uint32_t)cells->degrees[c] % unit;
+             rest;) {
             uint32_t next = unit % rest;
             unit = rest;
             rest = next;
@@ -104,6 +106,7 @@ static void prepare(pt_worker *worker) {
     }
     /* Other roots shrink when they are peeled for their limits, and are indexed after that. */
     pt_plan plan = plain ? pt_plan_for(&walker, &p->root) : (pt_plan){.dim = -1};
+    p->root_solver = !p->has_limits || plan.solver == p->search_bitsets ? plan.solver : NULL;
     p->root_index =
         plan.dim < 0 || plan.cut ? NULL : pt_new_sparse_index(&walker, arena, &p->root, plan.dim);
 }
@@ -132,17 +135,18 @@ pt_problem *pt_patterns_new(const pt_cells *cells, const pt_pattern_query *query
     p->n_dims = p->base.layout.n_lists = cells->n_dims;
     p->base.layout.n_numbers =
         goal->n_instructions ? PT_PATTERN_MEASURES + goal->n_measures : PT_PATTERN_DOUBTFUL;
-    p->has_limits = query->max_cells < INT64_MAX || goal->n_instructions;
+    p->selects = query->max_cells < INT64_MAX || goal->n_instructions;
     for (int d = 0; d < p->n_dims; d++) {
         int32_t bitmap_words = (int32_t)(((int64_t)cells->sizes[d] + 31) / 32);
         if (bitmap_words <= query->min_size[d])
             p->base.layout.bitmap_words[d] = bitmap_words;
         p->no_absent_cells |= query->epsilon[d] < PT_FULL_DEGREE;
         p->has_gaps |= !!query->reach[d];
-        p->has_limits |= query->reach[d] || query->max_size[d] < cells->sizes[d];
+        p->selects |= query->max_size[d] < cells->sizes[d];
     }
-    p->limits_only_cells = !p->has_limits;
-    p->has_limits |= query->min_cells > 1 || goal->top_k;
+    p->limits_only_cells = !p->selects && !p->has_gaps;
+    p->selects |= query->min_cells > 1 || goal->top_k;
+    p->has_limits = p->selects || p->has_gaps;
     p->search_bitsets = PT_ISA_CHOOSE(pt_search_bitsets);
     p->search_tiles = PT_ISA_CHOOSE(pt_search_tiles);
     p->search_graph = PT_ISA_CHOOSE(pt_search_graph);

@@ -140,8 +140,10 @@ enum {
     GRAPH_MOST_UNROLLED = 128,
     /* For the progress bar alone: a child is taken to be this part of what its parent has left. */
     TYPICAL_CHILDREN = 4,
-    /* Shorter bitsets are intersected word by word, in a register. */
-    BITSETS_FEW_WORDS = 8
+    /* A frame tries so many pivots, and sorts its branches if they are more than so many. Measured
+     * on ten Boolean tensors: 1 and 99, or 8 and 2, were about a tenth slower. */
+    BITSETS_PIVOTS = 3,
+    BITSETS_UNSORTED = 8
 };
 
 /* ---- Dense tensors. By hand, unless stated. ---- */

@@ -97,7 +97,8 @@ class Measure:
     """A number that each pattern has. Combine measures and numbers with `+`, `-`, `*` and `/`.
 
     Arithmetic is exact, on numbers read as the decimals that they print as. A number other than 0
-    over 0 is infinite. A form with no value, such as 0 / 0 or 0 times infinity, is 0.
+    over 0 is infinite, with that number's sign. A form with no value is 0: 0 / 0, 0 times infinity,
+    infinity less infinity, and infinity over infinity.
     """
 
     steps: tuple[Term, ...]

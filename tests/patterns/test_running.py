@@ -128,7 +128,8 @@ def test_a_lazy_frame_reads_nothing_until_collected(tmp_path):
 
 @pytest.mark.threads
 def test_head_stops_an_endless_search():
-    assert ENDLESS.lazy().tensor.closed_patterns(threads=2).head(10).collect().height == 10
+    found = ENDLESS.lazy().tensor.closed_patterns(threads=2).filter(pl.col("density") > 0)
+    assert found.head(10).collect().height == 10
 
 
 @pytest.mark.threads

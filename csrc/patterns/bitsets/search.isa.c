@@ -1,453 +1,513 @@
-/* The search when no noise is allowed. One long dimension is held as bitsets and never branched on:
- * once the others are settled, a closed pattern takes all of its elements that have no absent cell.
+/* The search when no noise is allowed, in any number of dimensions.
+ *
+ * One *long* dimension is held as bitsets and never branched on. The *support* of some elements of
+ * the other dimensions is the part of the long one where they have all their cells. A closed
+ * pattern takes its whole support or, under a gap, one whole run of it. No pattern bridges two
+ * runs, so each gets a frame of its own, which reads only the words that the run covers.
+ *
+ * The other elements are searched as Bron and Kerbosch search for cliques, with a pivot, and each
+ * candidate carries the support that choosing it would keep. For twins with a gap in time, the
+ * patterns are the maximal cliques of a link stream (Viard, Latapy and Magnien).
  */
 #include "patterns/bitsets/bitsets.h"
+#include "patterns/search/branching.h"
+#include "patterns/search/packing.h"
 #include "runtime/isa.h"
 
 typedef struct {
-    int32_t n_dims, long_dim, n_words;
-    ptrdiff_t strides[PT_MAX_DIMS];
-    uint64_t *rows;                          /* a bitset for each cell of the other dimensions */
-    int64_t n_kept, first_kept[PT_MAX_DIMS]; /* numbers their elements, for a ledger */
-} bit_tensor;
-
-/* What a visit has worked out, which its children start from. */
-typedef struct {
-    const bit_tensor *tensor;
-    uint64_t *counted; /* the chosen elements that the long side and `kept` account for */
-    uint64_t *kept;    /* for each element, what choosing it would keep of the long side */
-} support_table;
-
-/* Places in the tensor's rows. */
-typedef struct {
-    ptrdiff_t *offsets;
-    int64_t count;
-} places;
-
-/* The span along a dimension other than the long one: counted, then other chosen, then open. */
-typedef struct {
-    int dim;
-    int32_t *elements;
-    int32_t n_counted, n_chosen, n_span;
-    ptrdiff_t stride;
-} axis;
-
-typedef struct {
     pt_walker *walker;
-    const bit_tensor *tensor;
-    pt_node *node;
-    const support_table *known;
-    support_table *own;
-    axis axes[PT_MAX_DIMS];
-    uint64_t *long_span, *scratch;
-} refiner;
+    const pt_node *roles; /* the node that was handed over, with each dimension in id order */
+    int n_dims, long_dim;
+    bool other_gaps;                /* some other dimension has a gap */
+    uint64_t *rows;                 /* the support of each cell of the other dimensions */
+    ptrdiff_t strides[PT_MAX_DIMS]; /* among the rows, in words */
+    uint64_t *all, *breaks;         /* the long elements; those out of reach of the one before */
+    int32_t *last_in_reach;
+    int32_t *chosen[PT_MAX_DIMS]; /* along the current path, with room after for the open ones */
+    int32_t *sorted;              /* scratch */
+    uint64_t *shared;             /* scratch */
+} bit_search;
 
-/* The commonest tensor has this as a constant, so that the loops over it unroll. */
 typedef struct {
-    int n_axes;
-    size_t n_words;
-} shape;
+    int32_t element;
+    int16_t dim; /* of two twins, the first */
+    bool open;   /* or else excluded */
+    bool near;   /* adding it breaks no gap */
+} candidate;
 
-enum { NO_AXIS = PT_MAX_DIMS };
+typedef struct {
+    pt_level level;
+    const bit_search *state;
+    double share;
+    int32_t first_word, n_words; /* the part of the long dimension that the bitsets below hold */
+    int32_t n_candidates;
+    candidate *candidates;
+    uint64_t *support, *kept; /* of the chosen elements; and by candidate, with it chosen too */
+    int32_t least[PT_MAX_DIMS], n_chosen[PT_MAX_DIMS], n_open[PT_MAX_DIMS];
+} bit_frame;
 
-PT_INLINE int twin_of(const refiner *r, int a) {
-    int twin = r->node->space->twin[r->axes[a].dim];
-    return twin - (twin > r->tensor->long_dim);
+/* Loops over the dimensions that have candidates. */
+#define FOR_SHORT_DIMS(d, s)                                                                       \
+    for (int d = 0; d < (s)->n_dims; d++)                                                          \
+        if (d != (s)->long_dim && pt_owns_sets((s)->roles->space, d))
+
+static void search(bit_frame *f);
+
+/* Intersects s->shared with the rows of every combination of listed elements, in the dimensions
+ * from d on that are not marked as `fixed`. */
+static void intersect_box(const bit_search *s, const int32_t *counts, uint32_t fixed, int d,
+                          const uint64_t *row, size_t n_words) {
+    d += pt_lowest_bit(~(fixed >> d));
+    int owner = pt_owner_of(s->roles->space, d), next = d + 1 + pt_lowest_bit(~(fixed >> (d + 1)));
+    for (int32_t i = 0; i < counts[owner]; i++) {
+        const uint64_t *inner = row + s->chosen[owner][i] * s->strides[d];
+        if (next < s->n_dims)
+            intersect_box(s, counts, fixed, next, inner, n_words);
+        else
+            pt_intersect(s->shared, s->shared, inner, n_words);
+    }
+    pt_spend(s->walker, 5 + counts[owner] * (2 + (int64_t)n_words / 4));
 }
 
-PT_INLINE void list_chosen(refiner *r, shape s) {
-    for (int a = 0; a < s.n_axes; a++) {
-        axis *x = &r->axes[a];
-        int d = x->dim = a + (a >= r->tensor->long_dim), twin = twin_of(r, a);
-        x->stride = r->tensor->strides[d];
-        x->n_chosen = r->node->n_chosen[d];
-        if (twin < a) {
-            x->elements = r->axes[twin].elements, x->n_counted = r->axes[twin].n_counted;
+/* The support of the cells that hold both u and v, and any of the first `counts` listed elements of
+ * each further dimension. Two elements of one plain dimension share no cell. */
+PT_INLINE const uint64_t *support_of_pair(const bit_frame *f, candidate u, candidate v,
+                                          const int32_t *counts) {
+    const bit_search *s = f->state;
+    int across = u.dim == v.dim ? s->roles->space->twin[u.dim] : v.dim;
+    if (across == u.dim)
+        return s->all + f->first_word;
+    const uint64_t *row =
+        s->rows + u.element * s->strides[u.dim] + v.element * s->strides[across] + f->first_word;
+    if (s->n_dims == 3)
+        return row;
+    memset(s->shared, 0xff, (size_t)f->n_words * sizeof *s->shared);
+    intersect_box(s, counts, 1u << u.dim | 1u << across | 1u << s->long_dim, 0, row,
+                  (size_t)f->n_words);
+    return s->shared;
+}
+
+/* ---- Frames as nodes ---- */
+
+static pt_node *make_node(pt_walker *walker, const pt_level *level) {
+    const bit_frame *f = (const bit_frame *)level;
+    const bit_search *s = f->state;
+    pt_node *node = pt_new_node(walker->arena, s->roles->space, f->least);
+    for (const candidate *c = f->candidates; c < f->candidates + f->n_candidates; c++) {
+        pt_side side = pt_side_of(node, c->dim);
+        pt_set_bit(c->open ? side.open : side.excluded, (size_t)c->element);
+    }
+    FOR_SHORT_DIMS (d, s) {
+        for (int32_t i = 0; i < f->n_chosen[d]; i++) {
+            pt_set_bit(pt_side_of(node, d).chosen, (size_t)s->chosen[d][i]);
+            pt_clear_bit(pt_side_of(node, d).excluded, s->chosen[d][i]); /* see visit_runs */
+        }
+        pt_recount(node, d);
+    }
+    int32_t w = node->space->first_word[s->long_dim] + f->first_word;
+    pt_intersect(node->chosen + w, s->roles->chosen + w, f->support, (size_t)f->n_words);
+    pt_intersect(node->open + w, s->roles->open + w, f->support, (size_t)f->n_words);
+    pt_intersect(node->excluded + w, s->roles->excluded + w, f->support, (size_t)f->n_words);
+    pt_recount(node, s->long_dim);
+    node->required = s->roles->required, node->required_dim = s->long_dim;
+    node->share = f->share;
+    pt_spend(walker, 50 + 3 * node->space->n_words + 2 * f->n_candidates);
+    return node;
+}
+
+/* How many of the frame's support are in this set of long elements. */
+PT_INLINE int32_t count_in(const bit_frame *f, const uint64_t *elements) {
+    return (int32_t)pt_count_both(f->support, elements + f->first_word, (size_t)f->n_words);
+}
+
+/* Emits the chosen elements with their support. An excluded element there would extend them. */
+static void emit(const bit_frame *f) {
+    const bit_search *s = f->state;
+    pt_walker *walker = s->walker;
+    const pt_space *space = s->roles->space;
+    int32_t sizes[PT_MAX_DIMS];
+    for (int d = 0; d < s->n_dims; d++)
+        if ((sizes[d] = d == s->long_dim ? count_in(f, s->all)
+                                         : f->n_chosen[pt_owner_of(space, d)]) < f->least[d])
+            return;
+    if (count_in(f, pt_side_of(s->roles, s->long_dim).excluded))
+        return;
+    if (walker->query->goal.n_instructions || s->other_gaps) {
+        bit_frame alone = *f;
+        alone.n_candidates = 0;
+        const pt_node *node = make_node(walker, &alone.level);
+        if (pt_span_has_shape(walker->query, node))
+            pt_emit_span(walker, node, 1);
+        return;
+    }
+    uint32_t *out = pt_start_row(walker, NULL, sizes, 1);
+    for (int d = 0; out && d < s->n_dims; d++) {
+        if (d == s->long_dim) {
+            out = pt_write_list(walker, d, space->ids[d] + 64 * (size_t)f->first_word, f->support,
+                                f->n_words, out);
             continue;
         }
-        pt_side side = pt_side_of(r->node, d);
-        const uint64_t *counted = r->known->counted + r->node->space->first_word[d];
-        int32_t *next = x->elements = PT_TAKE(r->walker->arena, int32_t, pt_span_size(r->node, d));
-        PT_FOR_BITS (e, w, side.n_words, counted[w])
-            *next++ = e;
-        x->n_counted = (int32_t)(next - x->elements);
-        PT_FOR_BITS (e, w, side.n_words, side.chosen[w] & ~counted[w])
-            *next++ = e;
+        for (int32_t i = 0; i < sizes[d]; i++)
+            s->sorted[i] = space->ids[d][s->chosen[pt_owner_of(space, d)][i]];
+        pt_sort_by_key(walker->arena, s->sorted, sizes[d], NULL);
+        out = pt_write_ids(walker, d, s->sorted, sizes[d], out);
     }
 }
 
-PT_INLINE void list_open(refiner *r, shape s) {
-    for (int a = 0; a < s.n_axes; a++) {
-        axis *x = &r->axes[a];
-        pt_side side = pt_side_of(r->node, x->dim);
-        int32_t *next = x->elements + x->n_chosen;
-        assert(x->n_chosen == r->node->n_chosen[x->dim]);
-        x->n_span = pt_span_size(r->node, x->dim);
-        PT_FOR_BITS (e, w, twin_of(r, a) < a ? 0 : side.n_words, side.open[w])
-            *next++ = e;
+/* ---- From a support to its runs ---- */
+
+/* The first bit from `start` on that is in the support, or if `to_end` that is missing from it or
+ * follows a break. The end of the frame's words if there is none. */
+PT_INLINE int32_t scan_support(const bit_frame *f, int32_t start, bool to_end) {
+    const uint64_t *breaks = f->state->breaks + f->first_word;
+    uint64_t from_start = UINT64_MAX << (start & 63);
+    for (int32_t w = start >> 6; w < f->n_words; w++, from_start = UINT64_MAX) {
+        uint64_t found = (to_end ? ~f->support[w] | breaks[w] : f->support[w]) & from_start;
+        if (found)
+            return 64 * w + pt_lowest_bit(found);
     }
+    return 64 * f->n_words;
 }
 
-/* The i-th axis of those that are not skipped. */
-PT_INLINE const axis *axis_at(const refiner *r, int i, int skipped) {
-    return &r->axes[i + (i >= skipped)];
-}
-
-PT_INLINE void list_along(const axis *x, ptrdiff_t offset, bool is_new, places *list) {
-    for (int32_t i = is_new ? 0 : x->n_counted; i < x->n_chosen; i++)
-        list->offsets[list->count++] = offset + x->elements[i] * x->stride;
-}
-
-/* Appends each combination of chosen elements, on n > 1 axes, that is not all counted. */
-static void list_new_on(const refiner *r, int n, int skipped, ptrdiff_t offset, bool is_new,
-                        places *list) {
-    const axis x = *axis_at(r, n - 1, skipped), last = *axis_at(r, 0, skipped);
-    for (int32_t i = 0; i < x.n_chosen; i++)
-        if (n > 2)
-            list_new_on(r, n - 1, skipped, offset + x.elements[i] * x.stride,
-                        is_new || i >= x.n_counted, list);
-        else
-            list_along(&last, offset + x.elements[i] * x.stride, is_new || i >= x.n_counted, list);
-}
-
-PT_INLINE places list_new(const refiner *r, shape s, int skipped) {
-    int n = s.n_axes - (skipped != NO_AXIS);
-    int64_t n_all = 1, n_old = 1;
-    for (int i = 0; i < n; i++) {
-        n_all *= axis_at(r, i, skipped)->n_chosen;
-        n_old *= axis_at(r, i, skipped)->n_counted;
+/* Moves the run that begins at `start` from `rest` to `run`. Returns where the next one begins. */
+PT_INLINE int32_t take_run(bit_frame *rest, int32_t start, bit_frame *run) {
+    const int32_t *last_in_reach = rest->state->last_in_reach;
+    int32_t offset = 64 * rest->first_word, end = 64 * rest->n_words,
+            next = last_in_reach ? start : end;
+    while (next < 64 * rest->n_words &&
+           (next == start || offset + next <= last_in_reach[offset + end - 1])) {
+        end = scan_support(rest, next + 1, true);
+        next = scan_support(rest, end, false);
     }
-    places list = {PT_TAKE(r->walker->arena, ptrdiff_t, n_all - n_old + 1), 0};
-    if (n == 1)
-        list_along(axis_at(r, 0, skipped), 0, false, &list);
-    else if (n_all > n_old)
-        list_new_on(r, n, skipped, 0, false, &list);
-    pt_spend(r->walker, 20 + n_all);
-    return list;
+    run->first_word = rest->first_word + (start >> 6);
+    run->n_words = ((end - 1) >> 6) - (start >> 6) + 1;
+    for (int32_t i = 0, w = start >> 6; i < run->n_words; i++, w++)
+        rest->support[w] ^= run->support[i] = rest->support[w] & pt_range_word(64 * w, end);
+    return next;
 }
 
-PT_INLINE void intersect_rows(uint64_t *bits, const uint64_t *rows, places at, size_t n_words) {
-    for (size_t w = 0; n_words < BITSETS_FEW_WORDS && w < n_words; w++) {
-        uint64_t word = bits[w];
-        for (int64_t i = 0; i < at.count; i++)
-            word &= (rows + at.offsets[i])[w];
-        bits[w] = word;
-    }
-    for (int64_t i = 0; n_words >= BITSETS_FEW_WORDS && i < at.count; i++)
-        pt_intersect(bits, bits, rows + at.offsets[i], n_words);
+/* False if the support is too small, or lacks what the node that was handed over insists on. */
+PT_INLINE bool has_needed_support(const bit_frame *f) {
+    const pt_node *roles = f->state->roles;
+    int d = f->state->long_dim;
+    return count_in(f, f->state->all) >= f->least[d] &&
+           (!roles->n_chosen[d] ||
+            count_in(f, pt_side_of(roles, d).chosen) == roles->n_chosen[d]) &&
+           (!roles->required || count_in(f, roles->required));
 }
 
-/* Drops the long dimension's elements that lack a cell with the chosen ones. */
-PT_INLINE bool narrow_long_side(refiner *r, shape s) {
-    int d = r->tensor->long_dim;
-    pt_side side = pt_side_of(r->node, d);
-    uint64_t *live = r->scratch, lost = 0;
-    int32_t n_open = 0;
-    for (size_t w = 0; w < s.n_words; w++)
-        live[w] = pt_live_word(side, (int32_t)w);
-    places at = list_new(r, s, NO_AXIS);
-    intersect_rows(live, r->tensor->rows, at, s.n_words);
-    for (size_t w = 0; w < s.n_words; w++) {
-        lost |= side.chosen[w] & ~live[w];
-        side.excluded[w] &= live[w];
-        n_open += pt_count_bits(side.open[w] &= live[w]);
-        r->long_span[w] = side.chosen[w] | side.open[w];
+/* Gives a run the candidates that keep enough of it, now that v is chosen too, unless it is NULL.
+ * False if too few are open to reach the least sizes. */
+PT_INLINE bool filter_candidates(const bit_frame *from, const candidate *v, bit_frame *run,
+                                 size_t n_words) {
+    const bit_search *s = from->state;
+    const uint64_t *kept = from->kept + (run->first_word - from->first_word),
+                   *support = run->support;
+    int32_t n = 0, least = run->least[s->long_dim];
+    memset(run->n_open, 0, sizeof run->n_open);
+    for (const candidate *c = from->candidates, *end = c + from->n_candidates; c < end;
+         c++, kept += from->n_words) {
+        const uint64_t *with_v = v ? support_of_pair(run, *v, *c, run->n_chosen) : kept;
+        uint64_t *out = run->kept + (size_t)n * n_words;
+        for (size_t w = 0; w < n_words; w++)
+            out[w] = kept[w] & with_v[w] & support[w];
+        bool stays = (pt_count_both(out, out, n_words) >= least) & (c != v);
+        run->candidates[n] = *c;
+        run->n_open[c->dim] += stays & c->open;
+        n += stays;
     }
-    r->node->n_open[d] = n_open;
-    pt_spend(r->walker, (4 + at.count) * (1 + side.n_words / 4));
-    return !lost && pt_span_size(r->node, d) >= r->node->least[d];
-}
-
-/* Drops the elements that would keep too little of the long side, and marks as `keeps_all` those
- * that keep all of it. */
-PT_INLINE void filter_side_of(refiner *r, shape s, int a, float *priorities, uint64_t *keeps_all) {
-    const bit_tensor *t = r->tensor;
-    pt_node *node = r->node;
-    int d = r->axes[a].dim, twin = twin_of(r, a);
-    pt_side side = pt_side_of(node, d);
-    places own = list_new(r, s, a), twins = twin == a ? (places){0} : list_new(r, s, twin);
-    const uint64_t *must_keep = pt_side_of(node, t->long_dim).chosen, *long_span = r->long_span;
-    size_t first = (size_t)t->first_kept[d] * s.n_words;
-    const uint64_t *rows = t->rows, *kept_before = r->known->kept ? r->known->kept + first : NULL;
-    uint64_t *all_kept = r->own->kept + (s.n_axes > 1 ? first : 0);
-    ptrdiff_t along = r->axes[a].stride, across = r->axes[twin].stride;
-    int32_t least = node->least[t->long_dim], n_long = pt_span_size(node, t->long_dim), n_open = 0;
-    bool must_keep_any = node->n_chosen[t->long_dim];
-    int64_t cost = 4 + (1 + own.count + twins.count) * (1 + (int64_t)s.n_words / 4);
-    for (int32_t w = 0; w < side.n_words; w++) {
-        uint64_t live = side.open[w] | side.excluded[w], enough = 0, whole = 0;
-        for (uint64_t left = live; left; left &= left - 1) {
-            int bit = pt_lowest_bit(left);
-            int32_t e = 64 * w + bit;
-            const uint64_t *kept = rows + e * along; /* in a matrix, that is all */
-            if (s.n_axes > 1) {
-                size_t at = (size_t)e * s.n_words;
-                pt_intersect(all_kept + at, kept_before ? kept_before + at : long_span, long_span,
-                             s.n_words);
-                intersect_rows(all_kept + at, rows + e * along, own, s.n_words);
-                intersect_rows(all_kept + at, rows + e * across, twins,
-                               twins.count ? s.n_words : 0);
-                kept = all_kept + at;
-            }
-            int64_t count = pt_count_both(kept, long_span, s.n_words);
-            bool lacks = must_keep_any && !pt_is_subset(must_keep, kept, s.n_words);
-            enough |= (uint64_t)((count >= least) & !lacks) << bit;
-            whole |= (uint64_t)(count == n_long) << bit;
-            priorities[e] = -(float)(int32_t)count;
-        }
-        n_open += pt_count_bits(side.open[w] &= enough);
-        side.excluded[w] &= enough;
-        keeps_all[w] = whole;
-        pt_spend(r->walker, cost * pt_count_bits(live));
-    }
-    pt_set_counts(node, d, node->n_chosen[d], n_open);
+    run->n_candidates = n;
+    pt_spend(s->walker, 30 + from->n_candidates * (4 + (int64_t)n_words));
+    bool enough = true;
+    FOR_SHORT_DIMS (d, s)
+        enough &= run->n_chosen[d] + run->n_open[d] >= run->least[d];
+    return enough;
 }
 
 /* Short bitsets are common, and their loops unroll once the length is a constant. */
-PT_INLINE void filter_side(refiner *r, shape s, int a, float *priorities, uint64_t *keeps_all) {
-    switch (s.n_words) {
-    case 1:
-        filter_side_of(r, (shape){s.n_axes, 1}, a, priorities, keeps_all);
-        break;
-    case 2:
-        filter_side_of(r, (shape){s.n_axes, 2}, a, priorities, keeps_all);
-        break;
-    case 3:
-        filter_side_of(r, (shape){s.n_axes, 3}, a, priorities, keeps_all);
-        break;
-    case 4:
-        filter_side_of(r, (shape){s.n_axes, 4}, a, priorities, keeps_all);
-        break;
-    default:
-        filter_side_of(r, s, a, priorities, keeps_all);
-    }
-}
+#define BY_LENGTH(n_words, function, ...)                                                          \
+    ((n_words) == 1   ? function(__VA_ARGS__, 1)                                                   \
+     : (n_words) == 2 ? function(__VA_ARGS__, 2)                                                   \
+                      : function(__VA_ARGS__, (size_t)(n_words)))
 
-PT_INLINE bool intersect_row(const uint64_t *row, size_t n_words, bool strict, uint64_t *bits) {
-    if (strict)
-        return pt_is_subset(bits, row, n_words);
-    uint64_t any = 0;
-    for (size_t w = 0; w < n_words; w++)
-        any |= bits[w] &= row[w];
-    return any;
-}
-
-static bool intersect_deep_span(const refiner *r, int n, int skipped, const uint64_t *row,
-                                bool strict, uint64_t *bits);
-
-/* Intersects `bits` with the rows of the span on the first n axes that are not skipped. False once
- * no bit is left or, if `strict`, once any bit would go. */
-PT_INLINE bool intersect_span(const refiner *r, int n, size_t n_words, int skipped,
-                              const uint64_t *row, bool strict, uint64_t *bits) {
-    if (!n)
-        return intersect_row(row, n_words, strict, bits);
-    const axis *x = axis_at(r, n - 1, skipped);
-    int32_t i = x->n_span;
-    for (; i > 0; i--) { /* open elements fail soonest */
-        const uint64_t *inner = row + x->elements[i - 1] * x->stride;
-        if (!(n == 1 ? intersect_row(inner, n_words, strict, bits)
-                     : intersect_deep_span(r, n - 1, skipped, inner, strict, bits)))
-            break;
-    }
-    pt_spend(r->walker, (1 + x->n_span - i) * (int64_t)(3 + n_words / 4));
-    return !i;
-}
-
-static bool intersect_deep_span(const refiner *r, int n, int skipped, const uint64_t *row,
-                                bool strict, uint64_t *bits) {
-    return intersect_span(r, n, (size_t)r->tensor->n_words, skipped, row, strict, bits);
-}
-
-PT_INLINE bool covers_span(const refiner *r, shape s, int a, int32_t e) {
-    return intersect_span(r, s.n_axes - 1, s.n_words, a, r->tensor->rows + e * r->axes[a].stride,
-                          true, r->long_span);
-}
-
-/* An element with every cell of the span extends any pattern that lacks it. If it is excluded, none
- * is closed; if it is open, the closed ones hold it. */
-PT_INLINE bool close_span(refiner *r, shape s, uint64_t *keeps_all, bool *grew) {
-    pt_node *node = r->node;
-    for (int a = 0; a < s.n_axes; a++) {
-        int d = r->axes[a].dim, twin = twin_of(r, a);
-        if (twin < a)
+/* Visits each run of a frame's support. The frame still has its parent's candidates, among which v,
+ * the one just chosen, is excluded. */
+static void visit_runs(bit_frame *rest, const candidate *v) {
+    const bit_search *s = rest->state;
+    pt_walker *walker = s->walker;
+    bit_frame run = *rest;
+    run.support =
+        PT_TAKE(walker->arena, uint64_t, (size_t)rest->n_words * (1 + (size_t)rest->n_candidates));
+    run.kept = run.support + rest->n_words;
+    run.candidates = PT_TAKE(walker->arena, candidate, rest->n_candidates);
+    int32_t end = 64 * rest->n_words;
+    for (int32_t start = scan_support(rest, 0, false), next; start < end && !rest->level.given;
+         start = next) {
+        next = take_run(rest, start, &run);
+        pt_spend(walker, 10 + run.n_words);
+        if (!has_needed_support(&run) || !BY_LENGTH(run.n_words, filter_candidates, rest, v, &run))
             continue;
-        pt_side side = pt_side_of(node, d);
-        uint64_t *bits = keeps_all + node->space->first_word[d];
-        PT_FOR_BITS (e, w, side.n_words, bits[w] &= side.open[w] | side.excluded[w])
-            if (!covers_span(r, s, a, e) || (twin != a && !covers_span(r, s, twin, e)))
-                bits[w] ^= (uint64_t)1 << (e & 63);
-        if (r->walker->query->reach[d])
-            pt_keep_chained(r->walker->query, node, d, bits);
-        PT_FOR_BITS (e, w, side.n_words, bits[w]) {
-            if (pt_has_bit(side.excluded, (size_t)e))
-                return false;
-            pt_choose(node, d, e);
-            *grew = true;
-        }
+        rest->share -= run.share = rest->share * (next - start) / (end - start);
+        run.level.given = false;
+        /* If long elements are chosen, they all lie in this run, and the rest has no pattern. */
+        bool more = next < end && !s->roles->n_chosen[s->long_dim];
+        if (more)
+            pt_push_level(walker, &rest->level);
+        search(&run);
+        walker->depth -= more;
     }
-    pt_side side = pt_side_of(node, r->tensor->long_dim);
-    uint64_t any = 0;
-    for (size_t w = 0; w < s.n_words; w++)
-        any |= r->scratch[w] = side.excluded[w];
-    return !any || !intersect_deep_span(r, s.n_axes, NO_AXIS, r->tensor->rows, false, r->scratch);
+    if (!rest->level.given)
+        pt_advance(walker->worker, rest->share);
 }
 
-/* Lists the open twins that may be in a pattern which a costless one does not extend. Returns their
- * number, or stops at `most`. */
-PT_INLINE int32_t list_uncovered(const refiner *r, int d, int32_t pivot, int32_t most,
-                                 uint64_t *uncovered, size_t n_words) {
-    const bit_tensor *t = r->tensor;
-    pt_side side = pt_side_of(r->node, d);
-    ptrdiff_t along = t->strides[d], across = t->strides[r->node->space->twin[d]];
-    const uint64_t *all_kept = r->own->kept + (size_t)t->first_kept[d] * n_words;
+/* ---- The search of one run ---- */
+
+/* A pivot *covers* a candidate if, over all the support that the candidate keeps, the pivot has its
+ * cells with it and with the chosen elements. It then extends any pattern that adds only elements
+ * which it covers. So the closed ones hold the pivot, or an element that it does not cover, or add
+ * none. This lists those open candidates, and returns how many, or stops at `most`. */
+PT_INLINE int32_t list_uncovered(const bit_frame *f, int32_t pivot, const int32_t *n_span,
+                                 int32_t most, int32_t *uncovered, size_t n_words) {
+    const uint64_t *own = f->kept + (size_t)pivot * n_words, *kept = f->kept;
     int32_t count = 0;
-    for (int32_t w = 0; w < side.n_words && count < most; w++) {
-        uint64_t bits = pivot / 64 == w ? side.open[w] & (uint64_t)1 << pivot % 64 : 0;
-        for (uint64_t left = side.open[w]; left; left &= left - 1) {
-            int32_t e = 64 * w + pt_lowest_bit(left);
-            const uint64_t *to = t->rows + pivot * along + e * across;
-            const uint64_t *from = t->rows + e * along + pivot * across;
-            uint64_t lacking = 0;
-            for (size_t i = 0; i < n_words; i++)
-                lacking |= all_kept[(size_t)e * n_words + i] & ~(to[i] & from[i]);
-            bits |= left & -left & -(uint64_t)(lacking != 0);
-        }
-        count += pt_count_bits(uncovered[w] = bits);
+    for (int32_t i = 0; i < f->n_candidates && count < most; i++, kept += n_words) {
+        if (!f->candidates[i].open)
+            continue;
+        uncovered[count] = i;
+        count +=
+            i == pivot || !pt_is_subset(kept, own, n_words) ||
+            !pt_is_subset(kept, support_of_pair(f, f->candidates[pivot], f->candidates[i], n_span),
+                          n_words);
     }
-    pt_spend(r->walker, 10 + r->node->n_open[d] * (1 + (int64_t)n_words));
+    pt_spend(f->state->walker, f->n_candidates * (2 + (int64_t)n_words / 2));
     return count;
 }
 
-/* Among links in time, a costless twin is a *pivot*: it extends each pattern whose other twins it
- * covers. So the closed ones hold it or one that it does not cover, and the node owes those. */
-PT_INLINE bool require_around_pivot(const refiner *r, shape s, const uint64_t *keeps_all,
-                                    uint64_t *required) {
-    pt_node *node = r->node;
-    int d = !r->tensor->long_dim;
-    if (node->required || s.n_axes != 2 || node->space->twin[d] == d || r->walker->query->reach[d])
-        return true;
-    pt_side side = pt_side_of(node, d);
-    uint64_t *uncovered = PT_TAKE(r->walker->arena, uint64_t, side.n_words);
-    int32_t fewest = node->n_open[d] + 1;
-    keeps_all += node->space->first_word[d];
-    PT_FOR_BITS (e, w, side.n_words, keeps_all[w] & (side.open[w] | side.excluded[w])) {
-        int32_t count = list_uncovered(r, d, e, fewest, uncovered, s.n_words);
-        if (count < fewest) {
-            fewest = count;
-            node->required = memcpy(required, uncovered, (size_t)side.n_words * sizeof *required);
-            node->required_dim = d;
-        }
-        if (fewest <= 1)
-            return fewest;
+/* Lists the candidates of which each pattern that adds any must add one, if no pivot is used. Those
+ * are the near ones, and if a dimension has a deficit, the near ones of that dimension alone. */
+static int32_t list_near(const bit_frame *f, int32_t *near) {
+    int best = -1;
+    float best_cost = INFINITY;
+    FOR_SHORT_DIMS (d, f->state) {
+        int32_t deficit = f->least[d] - f->n_chosen[d];
+        float cost =
+            deficit > 0 ? pt_log_ways(f->state->walker->problem, f->n_open[d], deficit) : INFINITY;
+        if (cost < best_cost)
+            best = d, best_cost = cost;
     }
-    return true;
+    int32_t count = 0;
+    for (int32_t i = 0; i < f->n_candidates; i++) {
+        candidate c = f->candidates[i];
+        near[count] = i;
+        count += c.open & (c.near | !f->n_chosen[c.dim]) & (best < 0 || c.dim == best);
+    }
+    return count;
 }
 
-PT_INLINE bool refine_once(refiner *r, shape s, pt_level *level, bool *again) {
-    pt_walker *walker = r->walker;
-    pt_node *node = r->node;
-    const bit_tensor *t = r->tensor;
-    uint64_t *keeps_all = PT_TAKE(walker->arena, uint64_t, node->space->n_words);
+/* Lists the candidates to branch on, those that keep the least first, which keeps the children
+ * small. Sets *closed unless a candidate extends the chosen elements over their whole support. */
+PT_INLINE int32_t list_branches(const bit_frame *f, int32_t **branches, bool *closed,
+                                size_t n_words) {
+    const bit_search *s = f->state;
+    int32_t *counts = PT_TAKE(s->walker->arena, int32_t, 3 * (size_t)f->n_candidates);
+    int32_t *other = counts + f->n_candidates, most = 0, n_span[PT_MAX_DIMS];
+    int32_t fewest = list_near(f, *branches = other + f->n_candidates);
+    memcpy(n_span, f->n_chosen, sizeof n_span);
+    for (int32_t i = 0; i < f->n_candidates; i++) {
+        candidate c = f->candidates[i];
+        const uint64_t *kept = f->kept + (size_t)i * n_words;
+        counts[i] = (int32_t)pt_count_both(kept, kept, n_words);
+        most = c.near && counts[i] > most ? counts[i] : most;
+        if (s->n_dims > 3 && c.open)
+            s->chosen[c.dim][n_span[c.dim]++] = c.element;
+    }
+    *closed = most < count_in(f, s->all);
+    for (int32_t i = 0, n_tried = 0;
+         i < f->n_candidates && n_tried < BITSETS_PIVOTS && fewest > *closed; i++) {
+        if (counts[i] < most || !f->candidates[i].near)
+            continue;
+        int32_t count = list_uncovered(f, i, n_span, fewest, other, n_words), *swap = *branches;
+        if (count < fewest)
+            fewest = count, *branches = other, other = swap;
+        n_tried++;
+    }
+    if (fewest > BITSETS_UNSORTED)
+        pt_sort_by_key(s->walker->arena, *branches, fewest, counts);
+    return fewest;
+}
+
+/* Lets the query's limits and gaps raise the least sizes, and exclude candidates or mark them as
+ * near. False if they end the frame. */
+static bool apply_limits(bit_frame *f) {
+    pt_walker *walker = f->state->walker;
+    pt_node *node = make_node(walker, &f->level), *near = pt_copy_node(walker->arena, node);
     if (!pt_propagate(walker, node))
         return false;
-    list_chosen(r, s);
-    if (!narrow_long_side(r, s))
-        return false;
-    for (int a = 0; a < s.n_axes; a++) {
-        size_t first = (size_t)node->space->first_word[r->axes[a].dim];
-        if (twin_of(r, a) >= a)
-            filter_side(r, s, a, level->priorities + 64 * first, keeps_all + first);
+    memcpy(f->least, node->least, sizeof f->least);
+    memset(f->n_open, 0, sizeof f->n_open);
+    FOR_SHORT_DIMS (d, f->state) {
+        pt_keep_near(walker->query, near, d, pt_side_of(near, d).open);
+        pt_keep_near(walker->query, near, d, pt_side_of(near, d).excluded);
     }
-    memcpy(r->own->counted, node->chosen, (size_t)node->space->n_words * sizeof(uint64_t));
-    r->known = r->own;
-    int32_t n_long = pt_span_size(node, t->long_dim), n_open = 0;
-    if (!pt_apply_limits(walker, node))
-        return false;
-    if ((*again = pt_span_size(node, t->long_dim) < n_long))
-        return true;
-    list_open(r, s);
-    bool grew = false;
-    uint64_t *covering = PT_TAKE(walker->arena, uint64_t, node->space->n_words);
-    memcpy(covering, keeps_all, (size_t)node->space->n_words * sizeof *covering);
-    if (!close_span(r, s, covering, &grew))
-        return false;
-    for (int a = 0; a < s.n_axes; a++)
-        n_open += node->n_open[r->axes[a].dim];
-    for (int32_t w = 0; grew && w < node->space->n_words; w++)
-        keeps_all[w] &= ~node->excluded[w]; /* those may lack cells with what was just chosen */
-    if (n_open)
-        return require_around_pivot(r, s, keeps_all, level->spare);
-    /* A wider chosen range may bring excluded elements within its gap. */
-    if ((*again = grew && walker->problem->has_gaps))
-        return true;
-    if (pt_span_has_shape(walker->query, node))
-        pt_emit_span(walker, node, 1);
-    return false;
+    for (candidate *c = f->candidates; c < f->candidates + f->n_candidates; c++) {
+        c->near = pt_is_live(pt_side_of(near, c->dim), c->element);
+        f->n_open[c->dim] += c->open = pt_in_span(pt_side_of(node, c->dim), c->element);
+    }
+    return has_needed_support(f);
 }
 
-static bool refine(pt_walker *walker, pt_visit *visit) {
-    pt_arena *arena = walker->arena;
-    pt_level *level = &visit->level;
-    const support_table *known = visit->tensor;
-    const bit_tensor *t = known->tensor;
-    size_t n_words = (size_t)level->node->space->n_words;
-    if (!level->priorities) {
-        level->priorities = PT_TAKE(arena, float, 64 * n_words);
-        support_table *own = PT_TAKE(arena, support_table, 1);
-        *own =
-            (support_table){t, PT_TAKE(arena, uint64_t, n_words),
-                            PT_TAKE(arena, uint64_t, t->n_dims > 2 ? t->n_kept * t->n_words : 0)};
-        visit->tensor = own;
+/* The frame's own pattern comes last, since a frame that is given away still stands for it. */
+static void search(bit_frame *f) {
+    const bit_search *s = f->state;
+    pt_walker *walker = s->walker;
+    if (walker->depth >= PT_MAX_DEPTH) {
+        pt_give_all(walker, make_node(walker, &f->level));
+        return;
     }
-    pt_mark mark = pt_arena_mark(arena);
-    refiner r;
-    r.walker = walker, r.tensor = t, r.node = level->node;
-    r.known = known, r.own = (support_table *)visit->tensor;
-    r.long_span = PT_TAKE(arena, uint64_t, t->n_words);
-    r.scratch = PT_TAKE(arena, uint64_t, t->n_words);
-    bool alive = true;
-    for (bool again = true; alive && again;)
-        alive = t->n_dims == 3 && t->n_words == 1
-                    ? refine_once(&r, (shape){2, 1}, level, &again)
-                    : refine_once(&r, (shape){t->n_dims - 1, (size_t)t->n_words}, level, &again);
-    pt_arena_release(arena, mark);
-    return alive;
+    pt_mark mark = pt_arena_mark(walker->arena);
+    int32_t *branches = NULL, n_branches = 0;
+    bool closed = false;
+    if (!(walker->problem->selects || s->other_gaps) || apply_limits(f))
+        n_branches = BY_LENGTH(f->n_words, list_branches, f, &branches, &closed);
+    for (int32_t i = 0; i < n_branches && !f->level.given; i++) {
+        candidate *c = &f->candidates[branches[i]];
+        if (f->n_chosen[c->dim] + f->n_open[c->dim]-- < f->least[c->dim])
+            break;
+        pt_mark before = pt_arena_mark(walker->arena);
+        bit_frame child = *f;
+        child.support = PT_TAKE(walker->arena, uint64_t, f->n_words);
+        memcpy(child.support, f->kept + (size_t)branches[i] * (size_t)f->n_words,
+               (size_t)f->n_words * sizeof(uint64_t));
+        s->chosen[c->dim][child.n_chosen[c->dim]++] = c->element;
+        f->share -= child.share /= n_branches - i;
+        c->open = false;
+        pt_push_level(walker, &f->level);
+        visit_runs(&child, c);
+        walker->depth--;
+        pt_arena_release(walker->arena, before);
+    }
+    if (closed && !f->level.given)
+        emit(f);
+    if (!f->level.given)
+        pt_advance(walker->worker, f->share);
+    pt_arena_release(walker->arena, mark);
 }
 
-static void fill_self_loops(const bit_tensor *t, const pt_space *space, int first,
-                            int64_t n_words) {
-    int second = space->twin[first];
-    int32_t n = space->size[first];
-    ptrdiff_t outer = t->strides[first], inner = t->strides[second];
-    /* Each run of `outer` words has one element of the first twin. */
-    for (int64_t start = 0, e = 0; start < n_words; start += outer, e = e + 1 < n ? e + 1 : 0)
-        for (int64_t i = e * inner; i < outer; i += n * inner)
-            memset(t->rows + start + i, 0xff, (size_t)inner * sizeof *t->rows);
+/* ---- From cells ---- */
+
+static void find_reaches(bit_search *s) {
+    const int32_t *ids = s->roles->space->ids[s->long_dim],
+                  *reach = s->walker->query->reach[s->long_dim];
+    int32_t n = s->roles->space->size[s->long_dim];
+    s->last_in_reach = reach ? PT_TAKE(s->walker->arena, int32_t, n) : NULL;
+    for (int32_t e = 0, end = 0; reach && e < n; e++) {
+        if (end == e)
+            pt_set_bit(s->breaks, (size_t)e);
+        while (end < n && ids[end] <= reach[ids[e]])
+            end++;
+        s->last_in_reach[e] = end - 1;
+    }
+    pt_set_bits(s->all, 0, n);
+}
+
+/* Twins need their cells in both directions, so both rows keep what they share. A self-loop is
+ * always there. */
+static void join_directions(const bit_search *s, int first, int64_t n_words) {
+    ptrdiff_t outer = s->strides[first], inner = s->strides[s->roles->space->twin[first]];
+    int32_t n = s->roles->space->size[first];
+    for (int64_t start = 0, u = 0; start < n_words; start += outer, u = (u + 1) % n)
+        for (int64_t i = 0; i < outer; i += n * inner)
+            PT_FOR_CELLS (v, s->walker, u + 1, inner) {
+                uint64_t *there = s->rows + start + i + v * inner,
+                         *back = there + (v - u) * (outer - inner);
+                for (ptrdiff_t w = 0; w < inner; w++)
+                    there[w] = back[w] = u == v ? UINT64_MAX : there[w] & back[w];
+            }
+}
+
+/* numbers[d] has the place of each of the cells' elements in s->roles. */
+static void fill_rows(bit_search *s, const pt_sparse *sparse, int32_t *const *numbers,
+                      int64_t n_words) {
+    for (int d = s->n_dims; d-- > 0;) {
+        s->strides[d] = n_words;
+        n_words = pt_saturated_product(n_words, d == s->long_dim ? 1 : s->roles->space->size[d]);
+    }
+    s->rows = PT_ZEROS(s->walker->arena, uint64_t, n_words);
+    for (int64_t start = 0; start < sparse->n_cells; start += DENSE_FILL_BLOCK) {
+        int64_t n =
+            sparse->n_cells - start < DENSE_FILL_BLOCK ? sparse->n_cells - start : DENSE_FILL_BLOCK;
+        uint64_t places[DENSE_FILL_BLOCK] = {0}, *word = NULL, bits = 0;
+        for (int d = 0; d < s->n_dims; d++)
+            for (int64_t i = 0, stride = d == s->long_dim ? 1 : 64 * s->strides[d]; i < n; i++)
+                places[i] += (uint64_t)(numbers[d][sparse->at[d][start + i]] * stride);
+        for (int64_t i = 0; i < n; i++) {
+            if (word != s->rows + places[i] / 64) /* reading what was just written would wait */
+                bits = *(word = s->rows + places[i] / 64);
+            *word = bits |= (uint64_t)1 << places[i] % 64;
+        }
+        pt_spend(s->walker, 3 * n);
+    }
+    for (int d = 0; d < s->n_dims; d++)
+        if (s->roles->space->twin[d] > d)
+            join_directions(s, d, n_words);
 }
 
 void PT_ISA_NAME(pt_search_bitsets)(pt_walker *walker, const pt_sparse *sparse) {
-    const pt_space *space = sparse->node->space;
-    bit_tensor t = {space->n_dims, pt_bitset_dimension(walker->problem, sparse->node),
+    pt_arena *arena = walker->arena;
+    int32_t *origins[PT_MAX_DIMS], *numbers[PT_MAX_DIMS], n_live = 0;
+    const pt_node *node = pt_compact_node(arena, sparse->node, origins, true);
+    bit_search s = {walker, node, node->space->n_dims, pt_bitset_dimension(walker->problem, node),
                     .rows = NULL};
-    int64_t n_words = t.n_words = (int32_t)pt_words_for((size_t)space->size[t.long_dim]);
-    for (int d = t.n_dims; d-- > 0;) {
-        int32_t size = d == t.long_dim ? 1 : space->size[d];
-        t.strides[d] = d == t.long_dim ? 0 : n_words;
-        n_words = pt_saturated_product(n_words, size);
-        t.first_kept[d] = t.n_kept;
-        t.n_kept += size;
+    size_t n_words = (size_t)pt_side_of(node, s.long_dim).n_words;
+    for (int d = 0; d < s.n_dims; d++) {
+        numbers[d] = PT_TAKE(arena, int32_t, sparse->node->space->size[d]);
+        for (int32_t e = 0; e < node->space->size[d]; e++)
+            numbers[d][origins[d][e]] = e;
     }
-    t.rows = PT_ZEROS(walker->arena, uint64_t, n_words);
-    PT_FOR_CELLS (c, walker, sparse->n_cells, 3) {
-        ptrdiff_t place = 0;
-        for (int d = 0; d < t.n_dims; d++)
-            place += sparse->at[d][c] * t.strides[d];
-        pt_set_bit(t.rows + place, (size_t)sparse->at[t.long_dim][c]);
+    FOR_SHORT_DIMS (d, &s) {
+        s.chosen[d] = PT_TAKE(arena, int32_t, node->space->size[d]);
+        s.other_gaps |= !!walker->query->reach[d];
+        n_live += node->space->size[d];
     }
-    for (int d = 0; d < t.n_dims; d++)
-        if (space->twin[d] > d)
-            fill_self_loops(&t, space, d, n_words);
-    support_table blank = {&t, PT_ZEROS(walker->arena, uint64_t, space->n_words), NULL};
-    pt_explore(walker, refine,
-               (pt_visit){{.node = sparse->node}, &blank, -1, t.long_dim, walker->work});
+    s.sorted = PT_TAKE(arena, int32_t, n_live);
+    s.all = PT_ZEROS(arena, uint64_t, 3 * n_words);
+    s.breaks = s.all + n_words, s.shared = s.breaks + n_words;
+    find_reaches(&s);
+    fill_rows(&s, sparse, numbers, (int64_t)n_words);
+
+    /* Every element starts as a candidate. The chosen ones go last, and are then taken off in turn.
+     */
+    bit_frame f = {{.make_node = make_node},
+                   &s,
+                   node->share,
+                   0,
+                   (int32_t)n_words,
+                   0,
+                   PT_TAKE(arena, candidate, n_live),
+                   .support = PT_TAKE(arena, uint64_t, n_words * (1 + (size_t)n_live))};
+    f.kept = (uint64_t *)memcpy(f.support, s.all, n_words * sizeof *s.all) + n_words;
+    memcpy(f.least, node->least, sizeof f.least);
+    int32_t n_unchosen = 0;
+    for (int chosen = 0; chosen < 2; chosen++) {
+        n_unchosen = f.n_candidates;
+        FOR_SHORT_DIMS (d, &s) {
+            pt_side side = pt_side_of(node, d);
+            PT_FOR_BITS (e, w, side.n_words,
+                         chosen ? side.chosen[w] : side.open[w] | side.excluded[w]) {
+                memcpy(f.kept + (size_t)f.n_candidates * n_words,
+                       s.n_dims == 2 ? s.rows + e * s.strides[d] : s.all, n_words * sizeof *s.all);
+                f.candidates[f.n_candidates++] =
+                    (candidate){e, (int16_t)d, pt_in_span(side, e), true};
+            }
+        }
+    }
+    while (f.n_candidates > n_unchosen) {
+        candidate v = f.candidates[--f.n_candidates];
+        pt_intersect(f.support, f.support, f.kept + (size_t)f.n_candidates * n_words, n_words);
+        s.chosen[v.dim][f.n_chosen[v.dim]++] = v.element;
+        PT_FOR_CELLS (i, walker, f.n_candidates, (int64_t)n_words)
+            pt_intersect(f.kept + (size_t)i * n_words, f.kept + (size_t)i * n_words,
+                         support_of_pair(&f, v, f.candidates[i], f.n_chosen), n_words);
+    }
+    visit_runs(&f, NULL);
 }

@@ -193,7 +193,7 @@ void pt_compact_dense(pt_walker *walker, pt_visit *visit) {
     const pt_dense *old = visit->tensor;
     const pt_space *old_space = visit->level.node->space;
     int32_t *origins[PT_MAX_DIMS];
-    visit->level.node = pt_compact_node(walker->arena, visit->level.node, origins);
+    visit->level.node = pt_compact_node(walker->arena, visit->level.node, origins, false);
     const pt_space *space = visit->level.node->space;
     pt_dense *dense = PT_TAKE(walker->arena, pt_dense, 1);
     *dense = *old;

@@ -394,7 +394,7 @@ void pt_search_packed(pt_walker *walker, const pt_dense *dense, pt_node *node) {
     packed_search *c = PT_TAKE(walker->arena, packed_search, 1);
     c->walker = walker;
     c->dense = dense;
-    c->node = pt_compact_node(walker->arena, node, origins);
+    c->node = pt_compact_node(walker->arena, node, origins, false);
     c->n_frames = 0;
     packed_frame *f = c->frames;
     f->chosen = f->open = f->excluded = 0;

@@ -91,5 +91,5 @@ static bool refine(pt_walker *walker, pt_visit *visit) {
 
 void PT_ISA_NAME(pt_search_dense)(pt_walker *walker, const pt_sparse *sparse) {
     const pt_dense *dense = pt_densify(walker, sparse);
-    pt_explore(walker, refine, (pt_visit){{.node = sparse->node}, dense, -1, -1, walker->work});
+    pt_explore(walker, refine, (pt_visit){{.node = sparse->node}, dense, -1, walker->work});
 }

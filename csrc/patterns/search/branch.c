@@ -8,7 +8,7 @@ static int pick_dimension(const pt_patterns *problem, const pt_visit *visit) {
     int best = -1;
     float best_cost = INFINITY;
     for (int d = 0; d < node->space->n_dims; d++) {
-        if (!node->n_open[d] || d == visit->whole_dim)
+        if (!node->n_open[d])
             continue;
         float cost = pt_branching_cost(problem, node, d);
         if (cost < best_cost)
@@ -54,8 +54,7 @@ static void visit_child(pt_walker *walker, pt_refiner *refine, pt_visit *visit) 
     pt_exclude(node, d, element);
     pt_push_level(walker, level);
     if (walker->depth < PT_MAX_DEPTH)
-        pt_explore(walker, refine,
-                   (pt_visit){{.node = child}, visit->tensor, d, visit->whole_dim, walker->work});
+        pt_explore(walker, refine, (pt_visit){{.node = child}, visit->tensor, d, walker->work});
     else
         pt_give_all(walker, child);
     walker->depth--;

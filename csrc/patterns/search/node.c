@@ -104,7 +104,7 @@ void pt_sort_by_key(pt_arena *arena, int32_t *elements, int32_t count, const int
     pt_arena_release(arena, mark);
 }
 
-pt_node *pt_compact_node(pt_arena *arena, const pt_node *node, int32_t **origins) {
+pt_node *pt_compact_node(pt_arena *arena, const pt_node *node, int32_t **origins, bool mixed) {
     const pt_space *old = node->space;
     int32_t sizes[PT_MAX_DIMS];
     for (int d = 0; d < old->n_dims; d++)
@@ -115,7 +115,7 @@ pt_node *pt_compact_node(pt_arena *arena, const pt_node *node, int32_t **origins
     compact->space = space;
     place_words(compact, PT_ZEROS(arena, uint64_t, 3 * (size_t)space->n_words));
     for (int d = 0; d < old->n_dims; d++) {
-        space->n_rows[d] = pt_span_size(node, d);
+        space->n_rows[d] = mixed ? sizes[d] : pt_span_size(node, d);
         if (!pt_owns_sets(old, d)) {
             origins[d] = origins[old->twin[d]];
             continue;

@@ -75,6 +75,10 @@ static inline bool pt_owns_sets(const pt_space *space, int d) {
     return space->twin[d] >= d;
 }
 
+static inline int pt_owner_of(const pt_space *space, int d) {
+    return pt_owns_sets(space, d) ? d : space->twin[d];
+}
+
 static inline int32_t pt_span_size(const pt_node *node, int d) {
     return node->n_chosen[d] + node->n_open[d];
 }
@@ -171,8 +175,8 @@ bool pt_node_is_valid(const pt_node *node);
 void pt_copy_role(pt_node *node, int d, int32_t to, const pt_node *source, int32_t from);
 /* Sorts distinct elements by their keys, if any, and then by themselves. None is negative. */
 void pt_sort_by_key(pt_arena *arena, int32_t *elements, int32_t count, const int32_t *key_of);
-/* The same node in a space of its live elements: the span in id order, then the excluded ones.
- * origins[d] gets the old number of each. */
-pt_node *pt_compact_node(pt_arena *arena, const pt_node *node, int32_t **origins);
+/* The same node in a space of its live elements: the span in id order, then the excluded ones, or
+ * if `mixed` all in id order. origins[d] gets the old number of each. */
+pt_node *pt_compact_node(pt_arena *arena, const pt_node *node, int32_t **origins, bool mixed);
 
 #endif

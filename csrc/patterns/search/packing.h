@@ -76,4 +76,16 @@ PT_INLINE uint32_t *pt_write_list(const pt_walker *walker, int d, const int32_t 
     return out + n_out;
 }
 
+/* The same for a plain array of ascending ids. */
+PT_INLINE uint32_t *pt_write_ids(const pt_walker *walker, int d, const int32_t *ids, int32_t count,
+                                 uint32_t *out) {
+    int32_t n_out = walker->problem->base.layout.bitmap_words[d];
+    if (!n_out)
+        return (uint32_t *)memcpy(out, ids, (size_t)count * sizeof *ids) + count;
+    memset(out, 0, (size_t)n_out * sizeof *out);
+    for (int32_t i = 0; i < count; i++)
+        out[ids[i] >> 5] |= (uint32_t)1 << (ids[i] & 31);
+    return out + n_out;
+}
+
 #endif

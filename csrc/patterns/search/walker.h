@@ -33,7 +33,8 @@ typedef struct {
     int32_t forced_paths;
     bool has_gaps;
     bool no_absent_cells;   /* a pattern has no absent cell */
-    bool has_limits;        /* other than the least sizes */
+    bool selects;           /* among the closed patterns, by more than their least sizes */
+    bool has_limits;        /* it selects, or has gaps */
     bool limits_only_cells; /* those come down to a least number of cells */
     pt_solver *search_dense, *search_bitsets, *search_tiles, *search_graph;
 
@@ -41,6 +42,7 @@ typedef struct {
     const pt_cells *cells;
     pt_sparse root;
     const pt_sparse_index *root_index; /* if the root stays sparse */
+    pt_solver *root_solver;            /* if it goes to another representation as it is */
     int32_t unit;                      /* divides every noise; the lanes count in it */
     bool wide;                         /* 32-bit lanes would not do */
     bool noiseless;                    /* a pattern holds only cells of degree 1 */
@@ -142,7 +144,6 @@ typedef struct {
     pt_level level;
     const void *tensor;
     int32_t branched_dim; /* where an element was just chosen, or -1 */
-    int32_t whole_dim;    /* never to be branched on, or -1 */
     int64_t entered_at;   /* the walker's work */
 } pt_visit;
 

@@ -1,10 +1,6 @@
 /* Gathering a child's cells, and making its node. */
 #include "patterns/sparse/children.h"
 
-static int owner_of(const pt_space *space, int d) {
-    return pt_owns_sets(space, d) ? d : space->twin[d];
-}
-
 pt_child_builder *pt_new_child_builder(pt_walker *walker, const pt_node *parent,
                                        const pt_sparse_index *index) {
     pt_arena *arena = walker->arena;
@@ -52,7 +48,7 @@ static inline void place_cell(pt_child_builder *b, pt_sparse *child, int64_t c, 
     for (int j = 0; j < b->n_dims; j++)
         if (j != b->dim && j != b->twin)
             child->at[j][c] =
-                keep_element(b, owner_of(b->parent->space, j), b->index->places[j][fibre]);
+                keep_element(b, pt_owner_of(b->parent->space, j), b->index->places[j][fibre]);
 }
 
 static int64_t count_listed(const pt_child_builder *b, const int32_t *starts, int32_t first,

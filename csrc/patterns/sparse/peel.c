@@ -300,7 +300,7 @@ static void renumber(pt_worker *worker, void *context, int64_t start, int64_t en
 void pt_compact_sparse(pt_walker *walker, pt_sparse *sparse) {
     int32_t *origins[PT_MAX_DIMS];
     const pt_space *old = sparse->node->space;
-    sparse->node = pt_compact_node(walker->arena, sparse->node, origins);
+    sparse->node = pt_compact_node(walker->arena, sparse->node, origins, false);
     for (int d = 0; d < old->n_dims; d++) {
         pt_mark mark = pt_arena_mark(walker->arena);
         int32_t *numbers = PT_TAKE(walker->arena, int32_t, old->size[d]), moved = 0;

@@ -82,19 +82,6 @@ static bool graph_pays(const pt_patterns *problem, const pt_sparse *sparse) {
            n_rows * n_vertices <= READS_PER_CELL * (double)sparse->n_cells;
 }
 
-pt_solver *pt_matrix_solver(const pt_patterns *problem, const pt_sparse *sparse) {
-    const pt_node *node = sparse->node;
-    bool forced = problem->forced_paths & (PT_GO_DENSE | PT_START_SPARSE);
-    if (!is_plain_matrix(problem) || node->required || must_stay_sparse(problem, node))
-        return NULL;
-    if (problem->noiseless && !node->space->twin[0])
-        return has_tiles(problem, node) && (forced || tiles_pay(sparse)) ? problem->search_tiles
-                                                                         : NULL;
-    return graph_fits(problem, node) && (forced || graph_pays(problem, sparse))
-               ? problem->search_graph
-               : NULL;
-}
-
 static double dense_bytes(const pt_patterns *problem, const pt_node *node) {
     const pt_space *space = node->space;
     int bitset_dim = pt_bitset_dimension(problem, node);
@@ -110,11 +97,24 @@ static double dense_bytes(const pt_patterns *problem, const pt_node *node) {
     return bytes;
 }
 
-bool pt_bitsets_pay(const pt_patterns *problem, const pt_sparse *sparse) {
+static bool bitsets_pay(const pt_patterns *problem, const pt_sparse *sparse) {
+    return pt_bitsets_fit(problem, sparse->node) && !must_stay_sparse(problem, sparse->node) &&
+           dense_bytes(problem, sparse->node) <= BITSETS_BYTES_PER_CELL * (double)sparse->n_cells;
+}
+
+pt_solver *pt_direct_solver(const pt_patterns *problem, const pt_sparse *sparse) {
     const pt_node *node = sparse->node;
-    return problem->n_dims > 2 && !problem->has_gaps && !node->required &&
-           !must_stay_sparse(problem, node) && pt_bitset_dimension(problem, node) >= 0 &&
-           dense_bytes(problem, node) <= BITSETS_BYTES_PER_CELL * (double)sparse->n_cells;
+    bool forced = problem->forced_paths & (PT_GO_DENSE | PT_START_SPARSE);
+    if (!is_plain_matrix(problem) && bitsets_pay(problem, sparse))
+        return problem->search_bitsets;
+    if (!is_plain_matrix(problem) || node->required || must_stay_sparse(problem, node))
+        return NULL;
+    if (problem->noiseless && !node->space->twin[0])
+        return has_tiles(problem, node) && (forced || tiles_pay(sparse)) ? problem->search_tiles
+                                                                         : NULL;
+    return graph_fits(problem, node) && (forced || graph_pays(problem, sparse))
+               ? problem->search_graph
+               : NULL;
 }
 
 /* The chance that two cells have the same element in this dimension. */
@@ -164,7 +164,7 @@ static int sparse_dimension(pt_walker *walker, const pt_sparse *sparse) {
                         : bytes <= DENSE_TINY_BYTES || per_cell <= DENSE_BYTES_PER_CELL;
     /* The children of a matrix may have a kernel of their own. */
     bool matrix = is_plain_matrix(problem) && !dense_bounds_pay(problem, sparse);
-    if (node->required && (huge || matrix))
+    if (node->required && (huge || matrix || (bitsets && !pt_bitsets_fit(problem, node))))
         return node->required_dim;
     if (!huge && (problem->forced_paths & (PT_GO_DENSE | PT_START_SPARSE) || (good && !matrix)))
         return -1;
@@ -206,15 +206,16 @@ static int32_t find_cut(const pt_patterns *problem, const pt_node *node, int d) 
 
 pt_plan pt_plan_for(pt_walker *walker, const pt_sparse *sparse) {
     const pt_patterns *problem = walker->problem;
-    pt_plan plan = {pt_matrix_solver(problem, sparse), -1, 0};
+    pt_plan plan = {pt_direct_solver(problem, sparse), -1, 0};
     if (plan.solver)
         return plan;
     plan.dim = sparse_dimension(walker, sparse);
+    int long_dim = pt_bitset_dimension(problem, sparse->node);
     for (int d = 0; d < problem->n_dims; d++)
-        if ((plan.dim < 0 || plan.dim == d) && (plan.cut = find_cut(problem, sparse->node, d)))
+        if ((plan.dim < 0 ? d != long_dim : plan.dim == d) &&
+            (plan.cut = find_cut(problem, sparse->node, d)))
             return (pt_plan){NULL, d, plan.cut};
     if (plan.dim < 0)
-        plan.solver = pt_bitset_dimension(problem, sparse->node) >= 0 ? problem->search_bitsets
-                                                                      : problem->search_dense;
+        plan.solver = long_dim >= 0 ? problem->search_bitsets : problem->search_dense;
     return plan;
 }

@@ -262,11 +262,7 @@ static bool cut_series(pt_walker *walker, pt_sparse *sparse, int d, int32_t cut)
 
 void pt_search_sparse(pt_walker *walker, pt_sparse *sparse, bool all_live) {
     assert(pt_sparse_is_valid(sparse));
-    pt_solver *solver = all_live ? pt_matrix_solver(walker->problem, sparse) : NULL;
-    if (all_live && pt_bitsets_pay(walker->problem, sparse)) {
-        pt_compact_sparse(walker, sparse);
-        solver = walker->problem->search_bitsets;
-    }
+    pt_solver *solver = all_live ? pt_direct_solver(walker->problem, sparse) : NULL;
     while (!solver && peel_and_compact(walker, sparse)) {
         pt_plan plan = pt_plan_for(walker, sparse);
         if ((solver = plan.solver))
@@ -314,6 +310,12 @@ void pt_search_task(pt_walker *walker, pt_task task) {
         return;
     }
     pt_node *node = pt_read_task(walker, task);
+    if (problem->root_solver && !task.n_words) { /* which only reads the cells, so needs no copy */
+        pt_sparse root = problem->root;
+        root.node = node;
+        problem->root_solver(walker, &root);
+        return;
+    }
     pt_sparse sparse = pt_new_sparse(walker->arena, node, problem->n_dims, problem->root.n_cells);
     if (problem->root_index)
         copy_live_slices(walker, problem->root_index, &sparse);

@@ -42,10 +42,9 @@ typedef struct {
     int32_t cut;       /* or if positive, cut its series before this element */
 } pt_plan;
 
-/* The kernel of a matrix, if one suits the node as it is. Its elements must all be live. */
-pt_solver *pt_matrix_solver(const pt_patterns *problem, const pt_sparse *sparse);
-/* True if a tensor's bitsets would be so full that their kernel peels it faster than lists do. */
-bool pt_bitsets_pay(const pt_patterns *problem, const pt_sparse *sparse);
+/* The representation that suits the node as it is, without peeling, or NULL. Its elements must all
+ * be live. */
+pt_solver *pt_direct_solver(const pt_patterns *problem, const pt_sparse *sparse);
 /* The node must be compact. */
 pt_plan pt_plan_for(pt_walker *walker, const pt_sparse *sparse);
 

@@ -14,9 +14,8 @@ enum { SPARE = 8 };
 typedef struct {
     pt_walker *walker;
     int32_t item_dim;
-    int32_t *chosen;       /* ids, along the current path */
-    int32_t *sorted;       /* scratch: the same in order, */
-    uint64_t *sorted_bits; /* with a bit for each */
+    int32_t *chosen; /* ids, along the current path */
+    int32_t *sorted; /* scratch: the same in order */
     bool may_pack;
 } tile_search;
 
@@ -60,7 +59,7 @@ static pt_node *make_node(pt_walker *walker, const pt_level *level) {
     node->share = f->share;
     pt_spend(walker, 50 + 2 * sizes[d]);
     int32_t *origins[PT_MAX_DIMS]; /* a goal's measures need the span in order */
-    return walker->query->goal.n_instructions ? pt_compact_node(walker->arena, node, origins)
+    return walker->query->goal.n_instructions ? pt_compact_node(walker->arena, node, origins, false)
                                               : node;
 }
 
@@ -82,13 +81,10 @@ static void emit(const tile_frame *f) {
     if (pt_lists_wanted(walker->worker)) {
         memcpy(s->sorted, s->chosen, (size_t)f->n_chosen * sizeof(int32_t));
         pt_sort_by_key(walker->arena, s->sorted, f->n_chosen, NULL);
-        memset(s->sorted_bits, 0, pt_words_for((size_t)f->n_chosen) * sizeof(uint64_t));
-        pt_set_bits(s->sorted_bits, 0, f->n_chosen);
     }
     uint32_t *out = pt_start_row(walker, NULL, sizes, 1);
     for (int j = 0; out && j < 2; j++)
-        out = j == d ? pt_write_list(walker, j, s->sorted, s->sorted_bits,
-                                     (int32_t)pt_words_for((size_t)f->n_chosen), out)
+        out = j == d ? pt_write_ids(walker, j, s->sorted, f->n_chosen, out)
                      : pt_write_list(walker, j, f->column_ids, f->columns, f->n_words, out);
 }
 
@@ -352,12 +348,8 @@ void PT_ISA_NAME(pt_search_tiles)(pt_walker *walker, const pt_sparse *sparse) {
     /* A list that is a bitmap is far cheaper to write from columns that have not moved. */
     bool may_pack =
         !walker->problem->base.layout.bitmap_words[!d] || !pt_lists_wanted(walker->worker);
-    tile_search s = {walker,
-                     d,
-                     PT_TAKE(arena, int32_t, n_items + SPARE),
-                     PT_TAKE(arena, int32_t, n_items),
-                     PT_TAKE(arena, uint64_t, items.n_words),
-                     may_pack};
+    tile_search s = {walker, d, PT_TAKE(arena, int32_t, n_items + SPARE),
+                     PT_TAKE(arena, int32_t, n_items), may_pack};
 
     tile_frame all = {{.make_node = make_node},
                       &s,
