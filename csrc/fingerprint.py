@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-FOLDERS = ("core", "kernel", "engine", "patterns", "rules")
+FOLDERS = ("core", "kernel", "engine", "patterns", "events", "rules")
 SOURCES = ("csrc/**/*.[ch]", *(f"polars_tensor/{folder}/*.py" for folder in FOLDERS))
 
 # Neither a checkout's place nor its line endings may count, so that all platforms agree.

@@ -33,22 +33,22 @@ from polars_tensor.ops.scaling import normalize
 from polars_tensor.ops.selection import project, sel
 from polars_tensor.ops.shifting import shift
 from polars_tensor.ops.sketching import recover, reduce
+from polars_tensor.pattern_tools.coverage import covered_rows, data_share, label_noise
+from polars_tensor.pattern_tools.diagnosis import Diagnosis, why_empty
+from polars_tensor.pattern_tools.planted import extraction_quality, planted_tensor
+from polars_tensor.pattern_tools.preview import preview
 from polars_tensor.patterns.closed import closed_patterns
-from polars_tensor.patterns.coverage import covered_rows, data_share, label_noise
-from polars_tensor.patterns.diagnosis import Diagnosis, why_empty
 from polars_tensor.patterns.measures import Condition, Measure, cover, highest, lowest, size, total
-from polars_tensor.patterns.planted import extraction_quality, planted_tensor
-from polars_tensor.patterns.preview import preview
 from polars_tensor.plot.charts import plot_rules, plot_summary
 from polars_tensor.plot.heat_map import plot_pattern
 from polars_tensor.plot.subgroups import plot_subgroups
 from polars_tensor.publishing.sink import sink
-from polars_tensor.rules.interest import rule_measures
+from polars_tensor.rule_tools.interest import rule_measures
+from polars_tensor.rule_tools.prediction import predict
+from polars_tensor.rule_tools.ranking import top_rules
+from polars_tensor.rule_tools.redundancy import drop_redundant
+from polars_tensor.rule_tools.scoring import rule_occurrences, score_rules
 from polars_tensor.rules.mining import association_rules, frequent_itemsets
-from polars_tensor.rules.prediction import predict
-from polars_tensor.rules.ranking import top_rules
-from polars_tensor.rules.redundancy import drop_redundant
-from polars_tensor.rules.scoring import rule_occurrences, score_rules
 from polars_tensor.rules.text import with_text
 from polars_tensor.subgroups.query import subgroups
 

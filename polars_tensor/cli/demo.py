@@ -8,10 +8,10 @@ import polars as pl
 from polars_tensor import datasets
 from polars_tensor.core.degrees import ramp
 from polars_tensor.ops.binning import itemize
+from polars_tensor.pattern_tools.coverage import covered_rows
 from polars_tensor.patterns.closed import closed_patterns
-from polars_tensor.patterns.coverage import covered_rows
+from polars_tensor.rule_tools.ranking import top_rules
 from polars_tensor.rules.mining import association_rules
-from polars_tensor.rules.ranking import top_rules
 from polars_tensor.rules.text import with_text
 
 _SHOWN = 3

@@ -15,12 +15,12 @@ from polars_tensor.core.model import require_names
 from polars_tensor.core.names import column
 from polars_tensor.core.settings import SETTINGS, remembered_names
 from polars_tensor.files.source import Roles
-from polars_tensor.rules import prediction
+from polars_tensor.rule_tools import prediction
+from polars_tensor.rule_tools.redundancy import drop_redundant
+from polars_tensor.rule_tools.scoring import score_rules
+from polars_tensor.rule_tools.table import SIDES, item_dtype, rules_schema, side_fields
 from polars_tensor.rules.mining import association_rules, frequent_itemsets
 from polars_tensor.rules.query import ItemsetsQuery, RulesQuery
-from polars_tensor.rules.redundancy import drop_redundant
-from polars_tensor.rules.scoring import score_rules
-from polars_tensor.rules.table import SIDES, item_dtype, rules_schema, side_fields
 from polars_tensor.rules.text import with_text
 
 _text_flag = declared(text=Flag("Add a column that spells out each row.", bool))

@@ -12,10 +12,10 @@ from polars_tensor.core.frames import collect_columns
 from polars_tensor.core.memory import result_budget, row_bytes
 from polars_tensor.core.model import check_labels
 from polars_tensor.core.names import key, keys, keys_of, named, plain
+from polars_tensor.engine.prefiltering import prefiltered
 from polars_tensor.engine.query import Query
 from polars_tensor.engine.reading import collect
 from polars_tensor.engine.rereading import LargeInput, held_if_small, require_not_used_up
-from polars_tensor.engine.thinning import thinned
 from polars_tensor.kernel.arrow import detached
 from polars_tensor.kernel.problem import Problem
 
@@ -37,8 +37,8 @@ def load(
     names = [*query.segmenting, *query.layout.columns]
     if isinstance(frame, pl.DataFrame):
         return collect_columns(frame, names)
-    if thin and (sieve := query.sieve()):
-        return named(thinned(frame, query.layout, sieve, control), names)
+    if thin and (prefilter := query.prefilter()):
+        return named(prefiltered(frame, query.layout, prefilter, control), names)
     rows = collect(plain(frame, keys_of(names)), control)
     require_not_used_up(frame, rows.height)
     return named(rows, names)
@@ -47,7 +47,7 @@ def load(
 def segments(
     frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control, *, thin: bool = False
 ) -> Iterator[Segment]:
-    """In the order of their labels. With no `per`, the whole input is one, and may be thinned.
+    """In the order of their labels. With no `per`, the whole input is one, and may be prefiltered.
 
     Which rows that leaves depends on their order, so a job that digests them must not ask for it.
     """

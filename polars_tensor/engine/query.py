@@ -13,7 +13,7 @@ from polars_tensor.core.control import Control
 from polars_tensor.core.model import Layout, forbid_clash, lacks_values, layout_of, schema_of
 from polars_tensor.core.parameters import is_several, rereadable
 from polars_tensor.core.settings import Per, Settings, per_columns, settings_row
-from polars_tensor.engine.sieve import Sieve
+from polars_tensor.engine.prefilter import Prefilter
 from polars_tensor.kernel.problem import Problem
 
 if TYPE_CHECKING:
@@ -138,7 +138,7 @@ class Query(ABC):
         """A query whose answer starts with the same `n_rows`, and which may find them sooner."""
         return self
 
-    def sieve(self) -> Sieve | None:
+    def prefilter(self) -> Prefilter | None:
         """Which rows of a large lazy input need not be loaded, if the miner can tell."""
         return None
 

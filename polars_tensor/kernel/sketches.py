@@ -19,8 +19,11 @@ def _lent(hashes: Hashes) -> tuple[Any, int]:
     return ffi.from_buffer("uint64_t[]", hashes), len(hashes)
 
 
-class Tally:
-    """Sums weights by label, round after round. Labels that share a slot share their sum."""
+class CountMinSketch:
+    """Sums weights by label, round after round, in one row of Cormode and Muthukrishnan's sketch.
+
+    Labels that share a slot share their sum.
+    """
 
     def __init__(self, n_slots: int) -> None:
         self.n_slots = min(n_slots, _MOST_SLOTS)
@@ -52,7 +55,7 @@ class Tally:
         lib.pt_keep_marked(marks, self.n_slots, _lent(labels), flags)
 
 
-class CellFilter:
+class BloomFilter:
     """A set that seems to hold about one in 250 of the cells that it does not, once it is full."""
 
     def __init__(self, n_cells: int) -> None:

@@ -16,7 +16,7 @@ from polars_tensor.core.parameters import by_dimension, exact, one_or_by_dimensi
 from polars_tensor.core.spelling import either, spell, spell_entry
 from polars_tensor.engine.loading import Segment
 from polars_tensor.engine.merging import Merged, first_of_each
-from polars_tensor.engine.sieve import Sieve
+from polars_tensor.engine.prefilter import Prefilter
 from polars_tensor.kernel.cells import FULL_DEGREE
 from polars_tensor.kernel.cover import Slices
 from polars_tensor.kernel.encoding import Ids
@@ -30,9 +30,9 @@ from polars_tensor.kernel.patterns import (
 from polars_tensor.patterns.goals import GoalQuery
 from polars_tensor.patterns.lists import lists_schema
 from polars_tensor.patterns.measures import Condition, Measure
+from polars_tensor.patterns.prefilter import patterns_prefilter
 from polars_tensor.patterns.problem import JudgedPatterns
 from polars_tensor.patterns.shape import DegreesQuery
-from polars_tensor.patterns.thinning import patterns_sieve
 
 MAX_EPSILON = 10**12
 _MEASURES = {"n_cells": pl.Int64(), "density": pl.Float64()}
@@ -86,8 +86,8 @@ class PatternsQuery(DegreesQuery):
     def for_first(self, n_rows: int) -> Self:
         return replace(self, top_k=n_rows) if self.top_k is None and not self.skyline else self
 
-    def sieve(self) -> Sieve | None:
-        return patterns_sieve(self, self.limits)
+    def prefilter(self) -> Prefilter | None:
+        return patterns_prefilter(self, self.limits)
 
     def prepare(self, frame: pl.DataFrame, control: Control) -> JudgedPatterns:
         dims = self.layout.dims

@@ -1,1 +1,1 @@
-"""Frequent itemsets and association rules, across time and space, and what to do with rules."""
+"""The miners of itemsets and rules."""

@@ -13,12 +13,12 @@ import polars as pl
 
 from polars_tensor.core.names import keys_of, plain
 from polars_tensor.engine.merging import SEGMENT, Merged, first_of_each
-from polars_tensor.rules.space import Space
+from polars_tensor.events.roles import EventRoles
 from polars_tensor.rules.thresholds import Best, Thresholds
 
 
-def can_merge(space: Space, thresholds: Thresholds, best: Best | None) -> bool:
-    is_plain = not (space.steps or space.period or space.has_lists or space.hierarchy)
+def can_merge(roles: EventRoles, thresholds: Thresholds, best: Best | None) -> bool:
+    is_plain = not (roles.steps or roles.time_ranges or roles.has_lists or roles.hierarchy)
     is_ranked_later = best is None or not (
         best.per_consequent or best.by in ("leverage", "p_value")
     )
@@ -27,17 +27,17 @@ def can_merge(space: Space, thresholds: Thresholds, best: Best | None) -> bool:
 
 def merged_rows(
     merged: Merged,
-    space: Space,
+    roles: EventRoles,
     thresholds: Thresholds,
     best: Best | None,
     sides: Mapping[str, npt.NDArray[np.uint8] | None] | None = None,
 ) -> pl.DataFrame:
     """Itemsets, or with `sides` rules. A side has a 1 for each item that it may hold."""
-    baskets = plain(merged.rows, keys_of(space.groups)).unique().collect()
-    of_basket = baskets.to_series().to_numpy() // len(merged.labels[space.groups[0]])
+    baskets = plain(merged.rows, keys_of(roles.groups)).unique().collect()
+    of_basket = baskets.to_series().to_numpy() // len(merged.labels[roles.groups[0]])
     n_baskets = np.bincount(of_basket, minlength=merged.n_segments)
     least = np.array([thresholds.least_count(n) for n in n_baskets.tolist()])
-    items, parts = merged.rows[space.item].to_numpy(), []
+    items, parts = merged.rows[roles.item].to_numpy(), []
     for min_count in np.unique(least).tolist():
         chosen = least == min_count
         changes: dict[str, Any] = {"min_support": None, "min_count": min_count, "top_k": None}
@@ -47,7 +47,7 @@ def merged_rows(
                 if allowed is not None:
                     wanted = chosen[merged.segment_of_row] & (allowed[items % len(allowed)] > 0)
                     changes[side] = np.unique(items[wanted]).tolist()
-        found = merged.mine([space.item] * len(sides or [1]), chosen, **changes)
+        found = merged.mine([roles.item] * len(sides or [1]), chosen, **changes)
         count, n = found["count"].to_numpy(), n_baskets[found[SEGMENT].to_numpy()]
         found = found.with_columns(support=count / n)
         if sides is not None:

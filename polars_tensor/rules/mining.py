@@ -6,9 +6,9 @@ from typing import Literal
 from polars_tensor.core.model import Frame
 from polars_tensor.core.parameters import Piped
 from polars_tensor.engine.run import run
-from polars_tensor.rules.hierarchy import Parents
+from polars_tensor.events.hierarchy import Parents
+from polars_tensor.events.roles import Extent
 from polars_tensor.rules.query import ItemsetsQuery, RulesQuery
-from polars_tensor.rules.space import Extent
 
 
 def frequent_itemsets(

@@ -20,9 +20,9 @@ from polars_tensor.kernel.itemsets import (
 )
 from polars_tensor.kernel.problem import Problem, check_outcome
 from polars_tensor.kernel.search import Batch, Search
+from polars_tensor.rule_tools.ranking import Ranking
+from polars_tensor.rule_tools.table import SIDES
 from polars_tensor.rules.chance import Chance, Floats, Timeline, p_adjusted, stratified
-from polars_tensor.rules.ranking import Ranking
-from polars_tensor.rules.table import SIDES
 from polars_tensor.rules.thresholds import Best, Thresholds
 
 

@@ -18,17 +18,24 @@ from polars_tensor.core.settings import Settings
 from polars_tensor.core.spelling import spell, spell_entry
 from polars_tensor.engine.loading import Segment
 from polars_tensor.engine.merging import Merged
-from polars_tensor.engine.sieve import Sieve
+from polars_tensor.engine.prefilter import Prefilter
+from polars_tensor.events.query import EventsQuery
+from polars_tensor.events.roles import (
+    UNKNOWNS,
+    EventRoles,
+    by_grid_dimension,
+    check_windows,
+    within_limits,
+)
+from polars_tensor.events.time_ranges import Lengths
 from polars_tensor.kernel.events import Events
 from polars_tensor.kernel.itemsets import IN_ANTECEDENT, IN_CONSEQUENT, KINDS, UNBOUNDED, Shape
 from polars_tensor.kernel.problem import Problem
+from polars_tensor.rule_tools.table import SIDES
 from polars_tensor.rules.chance import Chance, Timeline
 from polars_tensor.rules.merging import can_merge, merged_rows
-from polars_tensor.rules.period import Lengths
+from polars_tensor.rules.prefilter import events_prefilter
 from polars_tensor.rules.problem import itemsets_problem, rule_columns, rules_problem
-from polars_tensor.rules.space import UNKNOWNS, EventsQuery, Space, by_grid_dimension, within_limits
-from polars_tensor.rules.table import SIDES
-from polars_tensor.rules.thinning import events_sieve
 from polars_tensor.rules.thresholds import Best, Thresholds
 
 #: With fewer rows, it is no surprise that no two share a basket.
@@ -50,7 +57,7 @@ class _FrequentQuery(EventsQuery):
 
     def check(self) -> None:
         super().check()
-        self.space.require_baskets()
+        self.roles.require_baskets()
 
     @cached_property
     def spans(self) -> dict[str, int]:
@@ -59,21 +66,21 @@ class _FrequentQuery(EventsQuery):
         return {dim: whole(spell_entry("maxspan", dim), n, 0) for dim, n in given.items()}
 
     @cached_property
-    def space(self) -> Space:
-        return Space.of(self, list(self.spans), self.step, self.extent)
+    def roles(self) -> EventRoles:
+        return EventRoles.of(self, list(self.spans), self.step, self.extent)
 
     def settings(self) -> Settings:
         # Even the default is kept if it is given as a duration, since that names the offsets' unit.
         steps = {
             step.dim: as_text(step.given, step.dtype)
-            for step in self.space.steps
+            for step in self.roles.steps
             if step.given is not None and not (step.is_default and as_number(step.given))
         }
         parents = {"parents": True} if self.hierarchy else {}
         return {**super().settings(), **({"step": steps} if steps else {}), **parents}
 
     def notice_no_value(self) -> None:
-        self.space.notice_basket_column()
+        self.roles.notice_basket_column()
 
     def encode(
         self,
@@ -84,14 +91,14 @@ class _FrequentQuery(EventsQuery):
         in_order: bool = False,
     ) -> Events:
         spans = list(self.spans.values())
-        events = self.space.encode(frame, spans, control, clip=True, in_order=in_order)
+        events = self.roles.encode(frame, spans, control, clip=True, in_order=in_order)
         self._notice_lone_rows(events.n_groups, frame)
         return within_limits(events, thresholds.least_count(events.n_anchors))
 
     def _notice_lone_rows(self, n_groups: int, frame: pl.DataFrame) -> None:
-        if n_groups == frame.height >= _ROWS_THAT_SHOULD_MEET and not self.space.has_lists:
+        if n_groups == frame.height >= _ROWS_THAT_SHOULD_MEET and not self.roles.has_lists:
             notify(
-                f"no two rows have the same {few(self.space.groups)}, so no two items meet; drop "
+                f"no two rows have the same {few(self.roles.groups)}, so no two items meet; drop "
                 "a column that only numbers the rows, and split a text of several items into a list"
             )
 
@@ -111,7 +118,7 @@ class ItemsetsQuery(_FrequentQuery):
     @cached_property
     def schema(self) -> pl.Schema:
         numbers = {"count": pl.Int64(), "support": pl.Float64()}
-        return pl.Schema({"itemset": self.space.itemset_dtype, **numbers})
+        return pl.Schema({"itemset": self.roles.itemset_dtype, **numbers})
 
     @cached_property
     def best(self) -> Best | None:
@@ -130,17 +137,17 @@ class ItemsetsQuery(_FrequentQuery):
     def for_first(self, n_rows: int) -> Self:
         return replace(self, top_k=n_rows) if self.top_k is None else self
 
-    def sieve(self) -> Sieve | None:
-        return events_sieve(self.space, self.thresholds, names_items=False)
+    def prefilter(self) -> Prefilter | None:
+        return events_prefilter(self.roles, self.thresholds, names_items=False)
 
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
         events = self.encode(frame, self.thresholds, control)
         return itemsets_problem(events, self.thresholds, self.kind, self.best)
 
     def answer_merged(self, segments: Sequence[Segment], control: Control) -> pl.DataFrame | None:
-        if not can_merge(self.space, self.thresholds, self.best):
+        if not can_merge(self.roles, self.thresholds, self.best):
             return None
-        return merged_rows(Merged(segments, self, control), self.space, self.thresholds, self.best)
+        return merged_rows(Merged(segments, self, control), self.roles, self.thresholds, self.best)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -182,23 +189,23 @@ class RulesQuery(_FrequentQuery):
         _ = self._longest_consequent, self._least_groups
 
     @cached_property
-    def space(self) -> Space:
+    def roles(self) -> EventRoles:
         grid = list(self.spans)
-        return Space.of(self, grid, self.step, self.extent, self.within, self.history)
+        return EventRoles.of(self, grid, self.step, self.extent, self.within, self.history)
 
     @cached_property
     def schema(self) -> pl.Schema:
         overlapping, n_groups = bool(self.spans or self.within), self.min_groups is not None
         numbers = rule_columns(self.best, self._chance, overlapping, n_groups=n_groups)
-        return pl.Schema({**dict.fromkeys(SIDES, self.space.itemset_dtype), **numbers})
+        return pl.Schema({**dict.fromkeys(SIDES, self.roles.itemset_dtype), **numbers})
 
     def settings(self) -> Settings:
         settings = dict(super().settings())
-        if period := self.space.period:
-            for name, length in (("within", period.within), ("history", period.history)):
+        if time_ranges := self.roles.time_ranges:
+            for name, length in (("within", time_ranges.within), ("history", time_ranges.history)):
                 if length.amount:
-                    given = getattr(self, name)[period.dim]
-                    settings[name] = {period.dim: as_text(given, self.source[period.dim])}
+                    given = getattr(self, name)[time_ranges.dim]
+                    settings[name] = {time_ranges.dim: as_text(given, self.source[time_ranges.dim])}
         return settings | ({"unknown": "miss"} if self.unknown == "miss" else {})
 
     @cached_property
@@ -240,7 +247,7 @@ class RulesQuery(_FrequentQuery):
     def _least_groups(self) -> int | None:
         if self.min_groups is None:
             return None
-        if not self.space.ordered:
+        if not self.roles.ordered:
             raise TensorError(
                 f"{spell('min_groups')} counts the groups of a grid or a log, but each plain "
                 f"basket is a group of its own; use {spell('min_count')}"
@@ -255,16 +262,16 @@ class RulesQuery(_FrequentQuery):
     def for_first(self, n_rows: int) -> Self:
         return replace(self, top_k=n_rows, by="count") if self.top_k is None else self
 
-    def sieve(self) -> Sieve | None:
+    def prefilter(self) -> Prefilter | None:
         if self._chance:  # rare items count in the sizes of baskets
             return None
         names_items = any(side is not None for side in self._sides)
-        return events_sieve(self.space, self.thresholds, names_items=names_items)
+        return events_prefilter(self.roles, self.thresholds, names_items=names_items)
 
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
         skip, timeline = self.unknown == "skip", None
-        if self.space.period:
-            log = self.space.encode_log(frame, control, "inside" if skip else "all")
+        if self.roles.time_ranges:
+            log = self.roles.encode_log(frame, control, "inside" if skip else "all")
             self._notice_lone_rows(len(log.reaches), frame)
             self._notice_no_windows(log.events)
             events, labels, timeline = log.events, log.labels, Timeline(log.starts, log.reaches)
@@ -283,14 +290,14 @@ class RulesQuery(_FrequentQuery):
         )
 
     def answer_merged(self, segments: Sequence[Segment], control: Control) -> pl.DataFrame | None:
-        if self._chance or not can_merge(self.space, self.thresholds, self.best):
+        if self._chance or not can_merge(self.roles, self.thresholds, self.best):
             return None
         merged = Merged(segments, self, control)
         sides = {
             side: None if given is None else _allowed(side, given, merged.labels[self.item])
             for side, given in zip(SIDES, self._sides, strict=True)
         }
-        return merged_rows(merged, self.space, self.thresholds, self.best, sides)
+        return merged_rows(merged, self.roles, self.thresholds, self.best, sides)
 
     def notice_empty_segments(self, n_empty: int, n_segments: int) -> None:
         notify(
@@ -304,14 +311,6 @@ class RulesQuery(_FrequentQuery):
                 f"no anchor has all of its {spell('history')} and {spell('within')} inside the "
                 f"extent, so no rule has a window; shorten them, or pass {spell('unknown', 'miss')}"
             )
-
-
-def check_windows(events: Events) -> None:
-    """Raise if `n_windows` could not be held."""
-    if events.n_anchors >= 2**63:
-        raise TensorError(
-            f"the grid has {events.n_anchors:.1e} anchors, too many for n_windows; use larger steps"
-        )
 
 
 def _listed(parameter: str, given: object) -> tuple[object, ...] | None:

@@ -15,12 +15,12 @@ from polars_tensor.core.names import keys
 from polars_tensor.core.parameters import Piped, by_dimension, exact
 from polars_tensor.core.settings import SETTINGS, per_columns, remembered_names
 from polars_tensor.core.spelling import spell_entry
+from polars_tensor.events.time_ranges import Lengths
 from polars_tensor.findings.text import has_findings, with_findings_text
 from polars_tensor.kernel.encoding import as_lists, decode_lists
-from polars_tensor.rules.period import Lengths
-from polars_tensor.rules.remembered import Reading
-from polars_tensor.rules.stack import distinct_rows, members_of
-from polars_tensor.rules.table import SIDES, item_dtype, rules_schema, side_fields, starts_of
+from polars_tensor.rule_tools.segments import distinct_rows, members_of
+from polars_tensor.rule_tools.settings import RuleSettings
+from polars_tensor.rule_tools.table import SIDES, item_dtype, rules_schema, side_fields, starts_of
 from polars_tensor.subgroups.text import figure_columns, with_subgroups_text
 
 #: Shortest first.
@@ -106,7 +106,7 @@ class _Wording:
     #: The columns to spell, and the dimensions of their offsets.
     sides: Sequence[str]
     grid: Sequence[str]
-    given: Reading
+    given: RuleSettings
     units: Mapping[str, str]
 
     @classmethod
@@ -118,7 +118,7 @@ class _Wording:
             rules_schema(schema.to_frame())
             sides = SIDES
         grid = side_fields(schema[sides[0]])[1:]
-        given = Reading.given(schema, schema[sides[0]], step, within)
+        given = RuleSettings.given(schema, schema[sides[0]], step, within)
         dims = [*grid, *given.within, *remembered_names(schema, "within")]
         wording = cls(
             sides, grid, given, by_dimension("units", units, dims, "dimension of the rules")
@@ -136,12 +136,12 @@ class _Wording:
         parts = (self._spell(rows[own], self.given.of_row(rows, int(own[0]))) for own in members)
         return pl.concat(parts).gather(np.concatenate(members).argsort())
 
-    def _spell(self, rows: pl.DataFrame, reading: Reading) -> pl.Series:
-        steps = {dim: reading.step.get(dim, 1) for dim in self.grid}
+    def _spell(self, rows: pl.DataFrame, settings: RuleSettings) -> pl.Series:
+        steps = {dim: settings.step.get(dim, 1) for dim in self.grid}
         scales = [_Scale.of("step", dim, step, self.units.get(dim)) for dim, step in steps.items()]
         sides = [pl.lit(_side(rows[side], scales)) for side in self.sides]
         text = pl.concat_str(sides, separator=" => ")
-        for dim, length in reading.within.items():
+        for dim, length in settings.within.items():
             text += f" within {_length(dim, length, self.units.get(dim))}"
         return pl.select(text).to_series()
 

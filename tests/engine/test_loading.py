@@ -11,7 +11,7 @@ from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.engine import loading, rereading, thinning
+from polars_tensor.engine import loading, prefiltering, rereading
 
 
 @pytest.fixture(autouse=True)
@@ -20,13 +20,13 @@ def loaded(monkeypatch):
     heights = []
 
     def counted(*arguments):
-        rows = thinning.thinned(*arguments)
+        rows = prefiltering.prefiltered(*arguments)
         heights.append(rows.height)
         return rows
 
-    monkeypatch.setattr(thinning, "SMALL_BYTES", 3000)
+    monkeypatch.setattr(prefiltering, "SMALL_BYTES", 3000)
     monkeypatch.setattr(rereading, "memory_in_use", itertools.count(1, 10**9).__next__)
-    monkeypatch.setattr(loading, "thinned", counted)
+    monkeypatch.setattr(loading, "prefiltered", counted)
     return heights
 
 
@@ -54,7 +54,7 @@ def outcome(miner, frame, query):
 
 
 def assert_same(miner, frame, **query):
-    """A DataFrame is never thinned."""
+    """A DataFrame is never prefiltered."""
     (found, notices), (expected, wanted) = (
         outcome(miner, lazy, query) for lazy in (in_batches(frame), frame)
     )
@@ -110,7 +110,7 @@ def test_patterns_are_the_same_from_fewer_rows(query, loaded):
 
 
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Date, pl.Float64])
-def test_labels_of_any_dtype_and_name_are_thinned(dtype, loaded):
+def test_labels_of_any_dtype_and_name_are_prefiltered(dtype, loaded):
     through = pl.String if dtype == pl.Categorical else dtype
     frame = SPARSE.with_columns(pl.col("a").cast(through).cast(dtype)).rename({"a": "^.*$"})
     assert assert_same(pt.closed_patterns, frame, min_size=3, dims=["^.*$", "b"]).height
@@ -188,7 +188,7 @@ def test_a_bad_row_is_an_error_even_if_it_could_be_dropped(rows):
     assert_same(pt.frequent_itemsets, frame, item="b", min_count=9, max_length=2)
 
 
-def test_rare_labels_that_come_late_are_thinned_too(loaded):
+def test_rare_labels_that_come_late_are_prefiltered_too(loaded):
     common = pl.select(a=pl.int_range(200) % 2, b=pl.int_range(200) // 2)
     rare = pl.select(a=pl.int_range(2, 3000), b=pl.int_range(2, 3000) % 100)
     query = {"min_size": {"a": 1, "b": 5}, "value": None}

@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import polars_tensor as pt
-from polars_tensor.patterns import planted
+from polars_tensor.pattern_tools import planted
 
 
 def cells_of(patterns):

@@ -16,15 +16,15 @@ from polars_tensor.core.settings import (
     require_readable_settings,
 )
 from polars_tensor.core.spelling import spell
-from polars_tensor.rules.space import UNKNOWNS
-from polars_tensor.rules.table import side_fields
+from polars_tensor.events.roles import UNKNOWNS
+from polars_tensor.rule_tools.table import side_fields
 
 #: What a dimension that the column leaves out was mined with.
 _DEFAULTS: dict[str, tuple[StepLike, ...]] = {"step": (1, "1d"), "within": (), "history": (0,)}
 
 
 @dataclass(frozen=True)
-class Reading:
+class RuleSettings:
     step: Mapping[str, StepLike]
     within: Mapping[str, StepLike]
     history: Mapping[str, StepLike]
@@ -39,7 +39,7 @@ class Reading:
         within: Mapping[str, StepLike] | None = None,
         history: Mapping[str, StepLike] | None = None,
         unknown: str | None = None,
-    ) -> "Reading":
+    ) -> "RuleSettings":
         """The caller's arguments, checked as far as the result's schema allows."""
         require_readable_settings(result)
         require_choice("unknown", unknown, (None, *UNKNOWNS))
@@ -57,7 +57,9 @@ class Reading:
             unknown,
         )
 
-    def of_row(self, result: pl.DataFrame, row: int, data: pl.Schema | None = None) -> "Reading":
+    def of_row(
+        self, result: pl.DataFrame, row: int, data: pl.Schema | None = None
+    ) -> "RuleSettings":
         """The settings of one row. Raises if the caller's contradict them."""
         mined: dict[str, Any] | None = result[SETTINGS][row] if SETTINGS in result else None
         if mined is None:
@@ -74,4 +76,4 @@ class Reading:
         unknown = mined.get("unknown") or "skip"
         if self.unknown not in (None, unknown):
             raise contradiction("unknown", self.unknown, unknown)
-        return Reading(**lengths, unknown=unknown)
+        return RuleSettings(**lengths, unknown=unknown)

@@ -15,8 +15,8 @@ from polars_tensor.core.settings import Per, remembered_names, segment_columns
 from polars_tensor.core.spelling import spell
 from polars_tensor.kernel.itemsets import RULE_COUNTS
 from polars_tensor.kernel.rules import Floats, log_fisher_tails
-from polars_tensor.rules.stack import Stack
-from polars_tensor.rules.table import rules_schema, side_fields
+from polars_tensor.rule_tools.segments import SegmentedRules
+from polars_tensor.rule_tools.table import rules_schema, side_fields
 
 RATIOS = (
     "leverage",
@@ -106,7 +106,7 @@ def _measuring(
         if not overlapping:
             found = found.with_columns(p_value=np.exp(log_p_values(counts)))
         if tests:
-            stack, p_values = Stack.of(rules, segmenting), found["p_value"].to_numpy()
+            stack, p_values = SegmentedRules.of(rules, segmenting), found["p_value"].to_numpy()
             stack.families()
             adjusted = np.empty_like(p_values)
             for rows in stack.members:

@@ -1,4 +1,4 @@
-"""Given rules on a tensor of events: each segment's rules meet that segment's data."""
+"""Given rules on a tensor of events: each segment's rules are applied to that segment's data."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
@@ -24,13 +24,14 @@ from polars_tensor.engine.loading import Segment
 from polars_tensor.engine.merging import SEGMENT, first_of_each
 from polars_tensor.engine.run import collect
 from polars_tensor.engine.streaming import Delivery, stream
+from polars_tensor.events.query import EventsQuery
+from polars_tensor.events.roles import EventRoles
 from polars_tensor.kernel.events import Integers
 from polars_tensor.kernel.problem import Problem
-from polars_tensor.rules.meeting import SegmentRules
-from polars_tensor.rules.remembered import Reading
-from polars_tensor.rules.space import EventsQuery, Space
-from polars_tensor.rules.stack import Stack, distinct_rows
-from polars_tensor.rules.table import item_dtype, rules_schema, side_fields
+from polars_tensor.rule_tools.encoding import SegmentRules
+from polars_tensor.rule_tools.segments import SegmentedRules, distinct_rows
+from polars_tensor.rule_tools.settings import RuleSettings
+from polars_tensor.rule_tools.table import item_dtype, rules_schema, side_fields
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,8 +40,8 @@ class AppliedQuery(EventsQuery):
 
     data: pl.DataFrame | pl.LazyFrame
     #: It has no rules until they are read.
-    stack: Stack
-    reading: Reading
+    stack: SegmentedRules
+    given: RuleSettings
     extent: str | None = None
 
     @classmethod
@@ -66,13 +67,13 @@ class AppliedQuery(EventsQuery):
         query = cls.of(
             data,
             data=data,
-            stack=Stack.of(rules.to_frame(), per),
-            reading=Reading.given(rules, sides, *settings),
+            stack=SegmentedRules.of(rules.to_frame(), per),
+            given=RuleSettings.given(rules, sides, *settings),
             item=(side_fields(sides) or ["item"])[0] if item is None else item,
             per=per,
             **arguments,
         )
-        if not query.outline.numbered:
+        if not query.plain_roles.numbered:
             return query
         # Before the segments part, so that a basket's number is its row in the whole.
         name = next(name for name in ("basket", "row", "row_number") if name not in columns)
@@ -81,7 +82,7 @@ class AppliedQuery(EventsQuery):
 
     def check(self) -> None:
         super().check()
-        _ = self.grid, self.outline
+        _ = self.grid, self.plain_roles
         self._check_parents()
 
     def _check_parents(self) -> None:
@@ -98,11 +99,11 @@ class AppliedQuery(EventsQuery):
             raise TensorError(f"the rules were mined without {spell('parents')}; leave it out")
 
     def notice_no_value(self) -> None:
-        self.outline.notice_basket_column()
+        self.plain_roles.notice_basket_column()
 
     @property
     def time_names(self) -> Collection[str]:
-        return remembered_names(self.stack.rules.schema, "within") or self.reading.within
+        return remembered_names(self.stack.rules.schema, "within") or self.given.within
 
     @cached_property
     def grid(self) -> list[str]:
@@ -111,21 +112,21 @@ class AppliedQuery(EventsQuery):
         return grid
 
     @cached_property
-    def outline(self) -> Space:
-        """The dimensions' roles, which need none of the values that the rules remember."""
-        reading, rules = self.reading, self.stack.rules.schema
+    def plain_roles(self) -> EventRoles:
+        """The dimensions' roles, with any step or length, since no row of the rules is read yet."""
+        settings, rules = self.given, self.stack.rules.schema
         if SETTINGS in rules:
             within = {dim: self._unit(dim) for dim in self.time_names}
-            reading = Reading(dict.fromkeys(self.grid, "observed"), within, {}, None)
-        space = self._space(reading)
-        require_comparable(self.item, space.items_dtype, item_dtype(rules["antecedent"]))
-        return space
+            settings = RuleSettings(dict.fromkeys(self.grid, "observed"), within, {}, None)
+        roles = self._roles(settings)
+        require_comparable(self.item, roles.items_dtype, item_dtype(rules["antecedent"]))
+        return roles
 
     @cached_property
     def anchor_schema(self) -> dict[str, pl.DataType]:
         """The columns that name a basket, or a group at a point."""
-        space = self.outline
-        dims = (*space.groups, *self.grid, *([space.period.dim] if space.period else []))
+        roles = self.plain_roles
+        dims = (*roles.groups, *self.grid, *([roles.time_ranges.dim] if roles.time_ranges else []))
         return {dim: self.source[dim] for dim in dims}
 
     def watched(self) -> str | None:
@@ -135,12 +136,12 @@ class AppliedQuery(EventsQuery):
     def _unit(self, dim: str) -> StepLike:
         return "1d" if self.source.get(dim, pl.Null).is_temporal() else 1
 
-    def _space(self, reading: Reading) -> Space:
-        within, history = reading.within or None, reading.history or None
-        step = dict(reading.step)
+    def _roles(self, settings: RuleSettings) -> EventRoles:
+        within, history = settings.within or None, settings.history or None
+        step = dict(settings.step)
         if SETTINGS in self.stack.rules:  # a step that is known to be the default is not questioned
             step = {dim: self._unit(dim) for dim in self.grid} | step
-        return Space.of(self, self.grid, step, self.watched(), within, history)
+        return EventRoles.of(self, self.grid, step, self.watched(), within, history)
 
     @cached_property
     def _labels(self) -> pl.DataFrame:
@@ -158,21 +159,21 @@ class AppliedQuery(EventsQuery):
         )
 
     @cached_property
-    def _segments(self) -> dict[str, tuple[Integers, tuple[Space, bool]]]:
+    def _segments(self) -> dict[str, tuple[Integers, tuple[EventRoles, bool]]]:
         """The fields of `SegmentRules` but the elements, by the text of the segment's labels."""
         stack = self.stack
         remembering = [SETTINGS] * (SETTINGS in stack.rules)
         kinds, firsts = distinct_rows(stack.rules, remembering)
-        readings = [self.reading.of_row(stack.rules, int(row), self.source) for row in firsts]
+        each_kind = [self.given.of_row(stack.rules, int(row), self.source) for row in firsts]
         try:
-            ways = [(self._space(reading), reading.unknown != "miss") for reading in readings]
+            ways = [(self._roles(settings), settings.unknown != "miss") for settings in each_kind]
         except TensorError as error:
             dtypes = {dim: self.source[dim] for dim in (*self.grid, *self.time_names)}
             raise TensorError(
                 f"the data's {dtypes} does not fit the lengths that the rules were mined with; "
                 "give that column the dtype that it had then"
             ) from error
-        if any(space.groups != self.outline.groups for space, _ in ways):
+        if any(roles.groups != self.plain_roles.groups for roles, _ in ways):
             raise TensorError(f"only some rules were mined {spell('within')}; pass those apart")
         labels = self._labels.rows() if self.segmenting else [()] * len(stack.members)
         return {
@@ -182,7 +183,7 @@ class AppliedQuery(EventsQuery):
 
     def answer(self, rules: pl.DataFrame) -> pl.DataFrame:
         """The rows of `schema` after the `per` columns, in one fixed order."""
-        stack = Stack.of(rules, self.segmenting)
+        stack = SegmentedRules.of(rules, self.segmenting)
         self.check_rules(stack)
         query, data = replace(self, stack=stack), self.data
         for labels in query._labels:  # segments that have no rules are not worth encoding
@@ -210,12 +211,12 @@ class AppliedQuery(EventsQuery):
             self._notice_strangers(data, stack)
         return collect_columns(found, list(self.answer_schema))
 
-    def _notice_strangers(self, data: pl.DataFrame | pl.LazyFrame, stack: Stack) -> None:
+    def _notice_strangers(self, data: pl.DataFrame | pl.LazyFrame, stack: SegmentedRules) -> None:
         """Say so if the data have none of the rules' items or segments, which is rarely meant."""
         if self.data.lazy().head(1).collect().is_empty():  # as a stream is, once it has been read
             return
         items = column(data.collect_schema(), self.item).alias("item")
-        items = items.explode() if self.outline.has_lists else items
+        items = items.explode() if self.plain_roles.has_lists else items
         theirs = data.lazy().select(items.drop_nulls().unique()).collect()
         if theirs.is_empty() and self.segmenting:
             mined, given = (
@@ -241,7 +242,7 @@ class AppliedQuery(EventsQuery):
         """What to do about an answer that cannot fit in memory."""
         return "pass fewer rules"
 
-    def check_rules(self, stack: Stack) -> None:
+    def check_rules(self, stack: SegmentedRules) -> None:
         """Raise unless each segment is one result."""
         stack.families()
 
@@ -262,9 +263,9 @@ class AppliedQuery(EventsQuery):
     ) -> Problem:
         known = self._segments.get(_key(labels))
         if known is None:
-            known, frame = (np.empty(0, np.int64), (self.outline, True)), frame.clear()
-        numbers, (space, skip_unknown) = known
-        rules = SegmentRules(numbers, self.stack.elements.take(numbers), space, skip_unknown)
+            known, frame = (np.empty(0, np.int64), (self.plain_roles, True)), frame.clear()
+        numbers, (roles, skip_unknown) = known
+        rules = SegmentRules(numbers, self.stack.elements.take(numbers), roles, skip_unknown)
         return self.apply(rules, frame, control)
 
     def answer_merged(self, segments: Sequence[Segment], control: Control) -> pl.DataFrame | None:
@@ -274,7 +275,7 @@ class AppliedQuery(EventsQuery):
         ways = [way for _, way in known.values()]
         if self.grid or self.time_names or not ways or any(way is not ways[0] for way in ways):
             return None
-        space, skip_unknown = ways[0]
+        roles, skip_unknown = ways[0]
         segment_of_rule = np.full(self.stack.rules.height, -1)
         for n, (numbers, _) in known.items():
             segment_of_rule[numbers] = n
@@ -282,10 +283,10 @@ class AppliedQuery(EventsQuery):
         rows = pl.concat([segments[n].rows for n in known], rechunk=True)
         heights = [segments[n].rows.height for n in known]
         rows = rows.hstack([pl.Series(SEGMENT, np.repeat(list(known), heights))])
-        layout = Layout((SEGMENT, *space.layout.dims), space.layout.value, rows.schema)
-        space = replace(space, layout=layout, groups=(SEGMENT, *space.groups))
+        layout = Layout((SEGMENT, *roles.layout.dims), roles.layout.value, rows.schema)
+        roles = replace(roles, layout=layout, groups=(SEGMENT, *roles.groups))
         elements = self.stack.elements.take(numbers)
-        rules = SegmentRules(numbers, elements, space, skip_unknown, segment_of_rule[numbers])
+        rules = SegmentRules(numbers, elements, roles, skip_unknown, segment_of_rule[numbers])
         problem = self.apply(rules, rows, control)
         parts = [
             part for part in stream(problem, self, control, Delivery(ordered=True)) if part.height

@@ -12,9 +12,9 @@ from polars_tensor.core.model import Frame
 from polars_tensor.core.parameters import exact
 from polars_tensor.core.settings import segment_columns
 from polars_tensor.core.spelling import spell
-from polars_tensor.rules.hierarchy import Hierarchy, Parents
-from polars_tensor.rules.stack import Stack
-from polars_tensor.rules.table import item_dtype, rules_schema
+from polars_tensor.events.hierarchy import Hierarchy, Parents
+from polars_tensor.rule_tools.segments import SegmentedRules
+from polars_tensor.rule_tools.table import item_dtype, rules_schema
 
 _FLOAT_DUST = 1e-15  # so that 0.7 is within a margin of 0.1 of 0.8
 
@@ -63,7 +63,7 @@ def drop_redundant(
     def kept(rules: pl.DataFrame) -> pl.DataFrame:
         confidences = rules["confidence"].cast(pl.Float64).fill_nan(None).fill_null(-np.inf)
         # With their ancestors added, the more general of two antecedents is a subset of the other.
-        stack = replace(Stack.of(rules, segmenting), hierarchy=hierarchy)
+        stack = replace(SegmentedRules.of(rules, segmenting), hierarchy=hierarchy)
         _, redundant = stack.compare(confidences.to_numpy(), slack)
         return rules.filter(~redundant)
 

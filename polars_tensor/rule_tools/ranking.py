@@ -13,9 +13,9 @@ from polars_tensor.core.settings import segment_columns
 from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.itemsets import RULE_COUNTS
 from polars_tensor.kernel.rules import Floats
-from polars_tensor.rules.interest import log_p_values
-from polars_tensor.rules.stack import Stack
-from polars_tensor.rules.table import rules_schema
+from polars_tensor.rule_tools.interest import log_p_values
+from polars_tensor.rule_tools.segments import SegmentedRules
+from polars_tensor.rule_tools.table import rules_schema
 
 _EXACT_FLOATS = 2**53
 
@@ -44,10 +44,10 @@ class Ranking:
 
     def best(self, rules: pl.DataFrame) -> pl.DataFrame:
         """The best rules of one search, in an order that does not depend on theirs."""
-        stack = Stack.of(rules, [])
+        stack = SegmentedRules.of(rules, [])
         return self.best_of(stack, stack.families()[0] if self.per_consequent else stack.segments)
 
-    def best_of(self, stack: Stack, groups: Ids) -> pl.DataFrame:
+    def best_of(self, stack: SegmentedRules, groups: Ids) -> pl.DataFrame:
         """The best of each group, segment by segment."""
         rules = stack.rules
         ranked_by = merits(rules, self.by, self.descending), merits(rules, "count")
@@ -93,7 +93,7 @@ def top_rules(
     ranking = Ranking(whole("k", k, 1), by, per_consequent, descending)
 
     def best(rules: pl.DataFrame) -> pl.DataFrame:
-        stack = Stack.of(rules, segmenting)
+        stack = SegmentedRules.of(rules, segmenting)
         families, _ = stack.compare()
         return ranking.best_of(stack, families if per_consequent else stack.segments)
 

@@ -15,30 +15,35 @@ from polars_tensor.core.control import Control
 from polars_tensor.core.memory import result_budget, row_bytes
 from polars_tensor.core.model import Layout
 from polars_tensor.core.names import key, keys, keys_of, plain
+from polars_tensor.engine.prefilter import Prefilter
 from polars_tensor.engine.rereading import (
     LargeInput,
     held_if_small,
     joint_hash,
     require_not_used_up,
 )
-from polars_tensor.engine.sieve import Sieve
 from polars_tensor.kernel.arrow import detached
-from polars_tensor.kernel.sketches import CellFilter, Flags, Hashes, Tally
+from polars_tensor.kernel.sketches import BloomFilter, CountMinSketch, Flags, Hashes
 
 #: An input up to this size is read once, as it is, unless memory is short.
 SMALL_BYTES = 512 << 20
-#: Of a far larger one, so many bytes for each row may survive: as much as a tally takes.
+#: Of a far larger one, so many bytes for each row may survive: as much as a sketch takes.
 _BYTES_KEPT_A_ROW = 2
 #: Another pass is made only if the last one kept less than this share of what it could have.
 _WORTH_A_PASS = 0.75
 _SLOTS_A_LABEL = 4
 
 
-def thinned(frame: pl.LazyFrame, layout: Layout, sieve: Sieve, control: Control) -> pl.DataFrame:
+def prefiltered(
+    frame: pl.LazyFrame, layout: Layout, prefilter: Prefilter, control: Control
+) -> pl.DataFrame:
     """Rows that give the same answer as all of them, in the columns of the layout by their keys."""
 
     def can_drop_rows(sample: pl.DataFrame) -> bool:
-        return bool(sieve.needs or sample.select((sieve.weight > 0).mean()).item() < _WORTH_A_PASS)
+        return bool(
+            prefilter.thresholds
+            or sample.select((prefilter.weight > 0).mean()).item() < _WORTH_A_PASS
+        )
 
     value = None if layout.value is None else key(layout.value)
     small = min(SMALL_BYTES, result_budget() // 4)
@@ -48,7 +53,7 @@ def thinned(frame: pl.LazyFrame, layout: Layout, sieve: Sieve, control: Control)
     if isinstance(found, pl.DataFrame):
         return found
     most_bytes = max(small // 2, _BYTES_KEPT_A_ROW * found.height)
-    return _Passes(found, layout, sieve).survivors(most_bytes // row_bytes(found.sample.dtypes))
+    return _Passes(found, layout, prefilter).survivors(most_bytes // row_bytes(found.sample.dtypes))
 
 
 def _hash_of(dim: str) -> pl.Expr:
@@ -66,18 +71,18 @@ def _hashes(batch: pl.DataFrame, name: str) -> Hashes:
 
 
 class _Passes:
-    def __init__(self, rows: LargeInput, layout: Layout, sieve: Sieve) -> None:
-        self._rows, self._sieve, self._n_rows = rows, sieve, rows.height
+    def __init__(self, rows: LargeInput, layout: Layout, prefilter: Prefilter) -> None:
+        self._rows, self._prefilter, self._n_rows = rows, prefilter, rows.height
         self._columns = keys(layout.columns)
         self._may_repeat = layout.value is None
-        self._faults = [*(_is_missing(d, layout.schema[d]) for d in layout.dims), *sieve.faults]
+        self._faults = [*(_is_missing(d, layout.schema[d]) for d in layout.dims), *prefilter.faults]
         dims = layout.dims
         hashes = [pl.col(key(dim)).hash().alias(f"hash {dim}") for dim in dims]
         # A suspect is loaded with its reverse, so that links do not seem to go one way only.
-        derived = {"link": _joint_hash(dims, sieve.twins), "weight": sieve.weight}
-        derived["cell"] = derived["link"] if sieve.undirected else _joint_hash(dims)
-        if sieve.points:
-            derived["point"] = _joint_hash(sieve.points)
+        derived = {"link": _joint_hash(dims, prefilter.twins), "weight": prefilter.weight}
+        derived["cell"] = derived["link"] if prefilter.undirected else _joint_hash(dims)
+        if prefilter.points:
+            derived["point"] = _joint_hash(prefilter.points)
 
         def with_hashes(plan: pl.LazyFrame) -> pl.LazyFrame:
             return plan.with_columns(hashes).with_columns(**derived)
@@ -89,56 +94,63 @@ class _Passes:
             share = sample[name].n_unique() / sample.height
             return int(min(_SLOTS_A_LABEL * share, 1) * rows.height) + 1
 
-        self._tallies = [(need, Tally(slots(f"hash {need.dims[0]}"))) for need in sieve.needs]
-        self._points = Tally(slots("point")) if sieve.points else None
+        self._sketches = [
+            (threshold, CountMinSketch(slots(f"hash {threshold.dims[0]}")))
+            for threshold in prefilter.thresholds
+        ]
+        self._points = CountMinSketch(slots("point")) if prefilter.points else None
 
     def survivors(self, most_rows: int) -> pl.DataFrame:
         suspects = self._first_pass()
         n_points = self._points.n_labels if self._points else 0
         self._points = None
-        self._widen_crowded_tallies()
+        self._widen_crowded_sketches()
         faulty = pl.any_horizontal(self._faults)
-        share, hopeless = 1.0, _WORTH_A_PASS
+        share, retry_below = 1.0, _WORTH_A_PASS
         while True:
-            for need, tally in self._tallies:
-                tally.end_round(need.least(n_points))
-            held = _Held(self._sieve.witnesses, most_rows, hopeless)
+            for threshold, sketch in self._sketches:
+                sketch.end_round(threshold.least(n_points))
+            held = _Survivors(self._prefilter.representatives, most_rows, retry_below)
             self._rows.each_batch(
-                partial(self._sift, suspects, held),
+                partial(self._filter_batch, suspects, held),
                 lambda plan: self._with_hashes(plan).with_columns(faulty=faulty),
             )
             if held.is_whole:
-                self._tallies.clear()
+                self._sketches.clear()
                 return held.rows()
             # The first rows may promise more than the whole pass keeps, so judge by the whole too.
             has_gained = held.share < _WORTH_A_PASS * share
-            share, hopeless = held.share, _WORTH_A_PASS * held.share * has_gained
+            share, retry_below = held.share, _WORTH_A_PASS * held.share * has_gained
 
-    def _widen_crowded_tallies(self) -> None:
+    def _widen_crowded_sketches(self) -> None:
         """The sample has too few labels if the common ones come first. Then count again."""
-        sizes = [tally.n_slots for _, tally in self._tallies]
+        sizes = [sketch.n_slots for _, sketch in self._sketches]
         wanted = [
-            self._n_rows if 2 * size < min(4 * tally.n_labels, self._n_rows) else size
-            for size, (_, tally) in zip(sizes, self._tallies, strict=True)
+            self._n_rows if 2 * size < min(4 * sketch.n_labels, self._n_rows) else size
+            for size, (_, sketch) in zip(sizes, self._sketches, strict=True)
         ]
         if wanted != sizes:
-            self._tallies = list(zip(self._sieve.needs, map(Tally, wanted), strict=True))
-            self._rows.each_batch(partial(self._survey, None, []), self._with_hashes)
+            self._sketches = list(
+                zip(self._prefilter.thresholds, map(CountMinSketch, wanted), strict=True)
+            )
+            self._rows.each_batch(partial(self._count_batch, None, []), self._with_hashes)
 
-    def _first_pass(self) -> CellFilter | None:
+    def _first_pass(self) -> BloomFilter | None:
         """Gives the links that may be listed twice, if that is a fault."""
-        seen = None if self._may_repeat else CellFilter(self._n_rows)
+        seen = None if self._may_repeat else BloomFilter(self._n_rows)
         found: list[Hashes] = []
-        self._rows.each_batch(partial(self._survey, seen, found), self._with_hashes)
+        self._rows.each_batch(partial(self._count_batch, seen, found), self._with_hashes)
         if seen is None:
             return None
         del seen
         links = np.concatenate(found)
-        suspects = CellFilter(4 * len(links))
+        suspects = BloomFilter(4 * len(links))
         suspects.holds(links, add=True)
         return suspects
 
-    def _survey(self, seen: CellFilter | None, found: list[Hashes], batch: pl.DataFrame) -> None:
+    def _count_batch(
+        self, seen: BloomFilter | None, found: list[Hashes], batch: pl.DataFrame
+    ) -> None:
         self._add_weights(batch, slice(None))
         if self._points:
             self._points.add(_hashes(batch, "point"), np.ones(batch.height, np.uint8))
@@ -147,15 +159,17 @@ class _Passes:
 
     def _add_weights(self, batch: pl.DataFrame, rows: slice | Flags) -> None:
         weights = batch["weight"].to_numpy()[rows]
-        for need, tally in self._tallies:
-            for dim in need.dims:
-                tally.add(_hashes(batch, f"hash {dim}")[rows], weights)
+        for threshold, sketch in self._sketches:
+            for dim in threshold.dims:
+                sketch.add(_hashes(batch, f"hash {dim}")[rows], weights)
 
-    def _sift(self, suspects: CellFilter | None, held: "_Held", batch: pl.DataFrame) -> None:
+    def _filter_batch(
+        self, suspects: BloomFilter | None, held: "_Survivors", batch: pl.DataFrame
+    ) -> None:
         kept = batch["weight"].to_numpy() > 0
-        for need, tally in self._tallies:
-            for dim in need.dims:
-                tally.keep_marked(_hashes(batch, f"hash {dim}"), kept)
+        for threshold, sketch in self._sketches:
+            for dim in threshold.dims:
+                sketch.keep_marked(_hashes(batch, f"hash {dim}"), kept)
         self._add_weights(batch, kept)
         if suspects:
             kept |= suspects.holds(_hashes(batch, "link"))
@@ -171,15 +185,23 @@ def _is_missing(dim: str, dtype: pl.DataType) -> pl.Expr:
     return (label.fill_nan(None) if dtype.is_float() else label).is_null()
 
 
-class _Held:
-    """The rows of one pass, unless they pass `most_rows` at under the `hopeless` share of all."""
+class _Survivors:
+    """The rows that one pass keeps.
 
-    def __init__(self, witnesses: pl.Expr | None, most_rows: int, hopeless: float) -> None:
-        self._witnesses, self._most_rows, self._hopeless = witnesses, most_rows, hopeless
+    They are let go if they pass `most_rows` while under the share `retry_below` of the rows seen,
+    since another pass will then keep far fewer. Otherwise no pass would help, and all are held.
+    """
+
+    def __init__(self, representatives: pl.Expr | None, most_rows: int, retry_below: float) -> None:
+        self._representatives, self._most_rows, self._retry_below = (
+            representatives,
+            most_rows,
+            retry_below,
+        )
         self._kept: list[pl.DataFrame] = []
-        self._shown: list[pl.DataFrame] = []
-        self._n_seen = self._n_kept = self._n_shown = 0
-        self._most_shown = most_rows // 2
+        self._standing_in: list[pl.DataFrame] = []
+        self._n_seen = self._n_kept = self._n_standing_in = 0
+        self._most_standing_in = most_rows // 2
         self.is_whole = True
 
     @property
@@ -190,22 +212,22 @@ class _Held:
         fitted = self._n_kept <= self._most_rows
         self._n_seen += batch.height
         self._n_kept += int(kept.sum())
-        if fitted and self._n_kept > self._most_rows and self.share < self._hopeless:
-            self._kept, self._shown, self.is_whole = [], [], False
+        if fitted and self._n_kept > self._most_rows and self.share < self._retry_below:
+            self._kept, self._standing_in, self.is_whole = [], [], False
         if not self.is_whole:
             return
         self._kept.append(_detached(batch.filter(kept)))
-        if self._witnesses is None:
+        if self._representatives is None:
             return
-        self._shown.append(_detached(batch.filter(~kept).filter(self._witnesses)))
-        self._n_shown += self._shown[-1].height
-        if self._n_shown > self._most_shown:
-            self._shown = [pl.concat(self._shown).filter(self._witnesses)]
-            self._n_shown = self._shown[0].height
-            self._most_shown = max(self._most_shown, 2 * self._n_shown)
+        self._standing_in.append(_detached(batch.filter(~kept).filter(self._representatives)))
+        self._n_standing_in += self._standing_in[-1].height
+        if self._n_standing_in > self._most_standing_in:
+            self._standing_in = [pl.concat(self._standing_in).filter(self._representatives)]
+            self._n_standing_in = self._standing_in[0].height
+            self._most_standing_in = max(self._most_standing_in, 2 * self._n_standing_in)
 
     def rows(self) -> pl.DataFrame:
-        return pl.concat([*self._kept, *self._shown])
+        return pl.concat([*self._kept, *self._standing_in])
 
 
 def _detached(rows: pl.DataFrame) -> pl.DataFrame:

@@ -52,7 +52,7 @@ class Trials:
                 for part in parts:
                     self._show_time(0)
                     if part.height:
-                        return part.head(1)
+                        return query.result(part.head(1), pl.DataFrame())
         except SearchStopped:
             return None
         return pl.DataFrame(schema=query.schema)

@@ -8,15 +8,14 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.core.control import Control
+from polars_tensor.events.roles import Anchors, EventRoles, check_windows, within_limits
 from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.events import Events, Integers
-from polars_tensor.rules.query import check_windows
-from polars_tensor.rules.space import Anchors, Space, within_limits
-from polars_tensor.rules.table import Elements
+from polars_tensor.rule_tools.table import Elements
 
 
 @dataclass(frozen=True)
-class Meeting:
+class EncodedSegment:
     events: Events
     #: The id of each of the rules' elements, as an extended item of the events.
     ids: Ids
@@ -32,46 +31,48 @@ class SegmentRules:
 
     numbers: Integers
     elements: Elements
-    space: Space
+    roles: EventRoles
     skip_unknown: bool
     #: If several segments are merged, each rule's, which is the first label of its groups.
     segments: Integers | None = None
 
-    def meet(
+    def encode(
         self, frame: pl.DataFrame, control: Control, anchors: Anchors | None = None
-    ) -> Meeting:
+    ) -> EncodedSegment:
         """A log gets a basket for each of these `anchors`, by default those that can be windows."""
-        if self.space.period:
-            return self._meet_log(
+        if self.roles.time_ranges:
+            return self._encode_log(
                 frame, control, anchors or ("inside" if self.skip_unknown else "all")
             )
-        elements, space = self.elements, self.space
+        elements, roles = self.elements, self.roles
         offsets = elements.offsets_from_zero()
         spans = [int(along.max(initial=0)) for along in offsets]
-        events = space.encode(frame, spans, control, clip=False)
+        events = roles.encode(frame, spans, control, clip=False)
         check_windows(events)
-        groups = cache(partial(space.group_labels, frame, events))
+        groups = cache(partial(roles.group_labels, frame, events))
         events = within_limits(events.renumbered(elements.labels, elements.ids_of(events.labels)))
-        meeting = Meeting(
+        encoded = EncodedSegment(
             events,
             events.extended_ids(elements.items, offsets) if offsets else elements.items,
             np.full(elements.n_rules, events.n_anchors),
-            lambda keys: space.anchor_labels(events, groups(), keys),
+            lambda keys: roles.anchor_labels(events, groups(), keys),
         )
         if self.segments is None:
-            return meeting
-        return _kept_apart(meeting, elements, self.segments, groups()[0].to_numpy())
+            return encoded
+        return _kept_apart(encoded, elements, self.segments, groups()[0].to_numpy())
 
-    def _meet_log(self, frame: pl.DataFrame, control: Control, anchors: Anchors) -> Meeting:
+    def _encode_log(
+        self, frame: pl.DataFrame, control: Control, anchors: Anchors
+    ) -> EncodedSegment:
         """Of n items, id i is one before an anchor, and id n + i one after it."""
         elements, n = self.elements, len(self.elements.labels)
-        log = self.space.encode_log(frame, control, anchors)
-        dims = [*self.space.groups, *self.space.ordered]
+        log = self.roles.encode_log(frame, control, anchors)
+        dims = [*self.roles.groups, *self.roles.ordered]
         before = elements.ids_of(log.labels)
         new_ids = np.concatenate([before, np.where(before < 0, before, before + n)])
         ids = elements.items.copy()
         ids[elements.in_antecedents :] += n
-        return Meeting(
+        return EncodedSegment(
             log.events.renumbered(pl.concat([elements.labels] * 2), new_ids),
             ids,
             np.full(elements.n_rules, log.events.n_anchors),
@@ -80,15 +81,17 @@ class SegmentRules:
 
 
 def _kept_apart(
-    meeting: Meeting, elements: Elements, of_rule: Integers, of_basket: Integers
-) -> Meeting:
+    encoded: EncodedSegment, elements: Elements, of_rule: Integers, of_basket: Integers
+) -> EncodedSegment:
     """Give each segment items of its own, so that no rule holds in another's baskets."""
-    events, n = meeting.events, len(elements.labels)
+    events, n = encoded.events, len(elements.labels)
     of_element = np.tile(of_rule, 2).repeat(np.diff(elements.starts))
-    pairs, ids = np.unique(of_element * n + meeting.ids, return_inverse=True)
+    pairs, ids = np.unique(of_element * n + encoded.ids, return_inverse=True)
     own = of_basket[events.groups] * n + events.items
     items = pairs.searchsorted(own).clip(max=len(pairs) - 1).astype(np.int32)
     # Each row first becomes an item of its own, which is then renumbered or left out.
     rows = replace(events, items=np.arange(len(own), dtype=np.int32))
     events = rows.renumbered(elements.labels[pairs % n], np.where(pairs[items] == own, items, -1))
-    return Meeting(events, ids.astype(np.int32), np.bincount(of_basket)[of_rule], meeting.labels_at)
+    return EncodedSegment(
+        events, ids.astype(np.int32), np.bincount(of_basket)[of_rule], encoded.labels_at
+    )

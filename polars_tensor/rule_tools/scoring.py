@@ -14,15 +14,15 @@ from polars_tensor.core.frames import on_all_rows
 from polars_tensor.core.model import Frame, forbid_clash
 from polars_tensor.core.parameters import Piped
 from polars_tensor.core.spelling import spell
+from polars_tensor.events.hierarchy import Parents
+from polars_tensor.events.roles import Extent
 from polars_tensor.kernel.events import Events, Integers
 from polars_tensor.kernel.itemsets import RULE_COUNTS, RULE_NUMBERS
 from polars_tensor.kernel.problem import Problem
 from polars_tensor.kernel.rules import OccurrencesProblem, RuleList, ScoresProblem
-from polars_tensor.rules.applying import AppliedQuery
-from polars_tensor.rules.hierarchy import Parents
-from polars_tensor.rules.interest import DERIVED
-from polars_tensor.rules.meeting import Meeting, SegmentRules
-from polars_tensor.rules.space import Extent
+from polars_tensor.rule_tools.applying import AppliedQuery
+from polars_tensor.rule_tools.encoding import EncodedSegment, SegmentRules
+from polars_tensor.rule_tools.interest import DERIVED
 
 
 def score_rules(
@@ -80,7 +80,7 @@ def score_rules(
     arguments = dict(locals())
     del arguments["suffix"]
     query = _ScoresQuery.between(**arguments)
-    query.outline.require_baskets()
+    query.plain_roles.require_baskets()
     schema = frame.collect_schema()
     if not isinstance(suffix, str):
         raise TensorError(f"{spell('suffix')} must be a string, got {suffix!r}")
@@ -154,7 +154,7 @@ def rule_occurrences(
     [(0, 1, True), (0, 3, False)]
     """
     query = _OccurrencesQuery.between(**locals())
-    query.outline.require_baskets()
+    query.plain_roles.require_baskets()
     return on_all_rows(frame, query.answer, query.answer_schema)
 
 
@@ -168,8 +168,8 @@ class _ScoresQuery(AppliedQuery):
         return pl.Schema({"rule": pl.UInt32(), **RULE_NUMBERS})
 
     def apply(self, rules: SegmentRules, frame: pl.DataFrame, control: Control) -> Problem:
-        meeting = rules.meet(frame, control)
-        return ScoresProblem(*_counted(rules, meeting), meeting.n_anchors)
+        encoded = rules.encode(frame, control)
+        return ScoresProblem(*_counted(rules, encoded), encoded.n_anchors)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -185,11 +185,13 @@ class _OccurrencesQuery(AppliedQuery):
         return pl.Schema({"rule": pl.UInt32(), **self.anchor_schema, "held": pl.Boolean()})
 
     def apply(self, rules: SegmentRules, frame: pl.DataFrame, control: Control) -> Problem:
-        meeting = rules.meet(frame, control)
-        counted = _counted(rules, meeting)
-        return OccurrencesProblem(*counted, bool(self.misses), meeting.labels_at, self.row_bytes)
+        encoded = rules.encode(frame, control)
+        counted = _counted(rules, encoded)
+        return OccurrencesProblem(*counted, bool(self.misses), encoded.labels_at, self.row_bytes)
 
 
-def _counted(rules: SegmentRules, meeting: Meeting) -> tuple[Events, RuleList, Integers, bool]:
-    listed = RuleList(rules.elements.starts, meeting.ids)
-    return meeting.events, listed, rules.numbers, rules.skip_unknown
+def _counted(
+    rules: SegmentRules, encoded: EncodedSegment
+) -> tuple[Events, RuleList, Integers, bool]:
+    listed = RuleList(rules.elements.starts, encoded.ids)
+    return encoded.events, listed, rules.numbers, rules.skip_unknown

@@ -1,4 +1,7 @@
-"""A frame of rules as a stack of segments, each of which must be one result."""
+"""A frame of rules in segments, each of which must be one result.
+
+A family is the rules of one segment that have the same consequent, at any shift.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,16 +17,16 @@ from polars_tensor.core.model import describe_row
 from polars_tensor.core.names import series
 from polars_tensor.core.settings import SETTINGS
 from polars_tensor.core.spelling import either, spell
+from polars_tensor.events.entries import combined
+from polars_tensor.events.hierarchy import Hierarchy
 from polars_tensor.kernel.encoding import Ids, encode
 from polars_tensor.kernel.events import Integers
 from polars_tensor.kernel.rules import Floats, RuleList, RuleTable
-from polars_tensor.rules.entries import combined
-from polars_tensor.rules.hierarchy import Hierarchy
-from polars_tensor.rules.table import SIDES, Elements, side_fields
+from polars_tensor.rule_tools.table import SIDES, Elements, side_fields
 
 
 @dataclass(frozen=True)
-class Stack:
+class SegmentedRules:
     rules: pl.DataFrame
     per: Sequence[str]
     #: Each rule's segment, numbered in the order of their labels; and each segment's first rule.
@@ -33,7 +36,7 @@ class Stack:
     hierarchy: Hierarchy | None = None
 
     @classmethod
-    def of(cls, rules: pl.DataFrame, per: Sequence[str]) -> "Stack":
+    def of(cls, rules: pl.DataFrame, per: Sequence[str]) -> "SegmentedRules":
         stack = cls(rules, per, *distinct_rows(rules, per))
         if SETTINGS in rules:
             settings, _ = distinct_rows(rules, [SETTINGS])

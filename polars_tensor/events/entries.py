@@ -12,10 +12,10 @@ from polars_tensor.core.errors import TensorError
 from polars_tensor.core.model import Layout, check_labels, describe_row, layout_of, repeated_cell
 from polars_tensor.core.names import series
 from polars_tensor.core.spelling import either, with_flag
+from polars_tensor.events.hierarchy import Lineage
 from polars_tensor.kernel.cells import encode_cells
 from polars_tensor.kernel.encoding import Ids, encode
 from polars_tensor.kernel.events import ABSENT, PRESENT, UNKNOWN
-from polars_tensor.rules.hierarchy import Lineage
 
 States = npt.NDArray[np.uint8]
 

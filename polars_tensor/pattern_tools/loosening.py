@@ -1,4 +1,4 @@
-"""Ways to loosen a query, each as a ladder of queries from the mildest change to the boldest."""
+"""Ways to loosen a query that has no pattern."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -9,14 +9,15 @@ import numpy as np
 from polars_tensor.patterns.bounds import Bounds
 from polars_tensor.patterns.query import PatternsQuery
 
-Ladder = list[PatternsQuery]
+#: Ever looser queries, from the mildest change to the boldest.
+Relaxations = list[PatternsQuery]
 
 #: These choose among the closed patterns, and are no part of what makes a pattern dense.
 FILTERS = ("where", "include", "max_size", "min_cells", "max_cells")
 _SHAPES = ("max_gap", "symmetric")
 
 _NOISE_SHARES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99)
-_MAX_RUNGS = 31
+_MAX_STEPS = 31
 
 
 def without(query: PatternsQuery, *names: str) -> PatternsQuery:
@@ -25,25 +26,26 @@ def without(query: PatternsQuery, *names: str) -> PatternsQuery:
     return replace(query, **{name: query.defaults()[name] for name in names})
 
 
-def single_changes(query: PatternsQuery) -> list[Ladder]:
-    """Ladders that each change one parameter."""
+def single_changes(query: PatternsQuery) -> list[Relaxations]:
+    """Relaxations that each change one parameter."""
     bounds = Bounds(query)
-    ladders = [
+    series = [
         [without(query, name)]
         for name in (*FILTERS, *_SHAPES)
         if name != "min_cells" and getattr(query, name) is not None
     ]
-    ladders.append([replace(query, min_cells=n) for n in _below(bounds.min_cells, 1)])
-    ladders.append([replace(query, epsilon=each) for each in _epsilons(bounds)])
-    ladders += ([replace(query, min_size=each) for each in sizes] for sizes in _sizes(bounds))
+    series.append([replace(query, min_cells=n) for n in _below(bounds.min_cells, 1)])
+    series.append([replace(query, epsilon=each) for each in _epsilons(bounds)])
+    series += ([replace(query, min_size=each) for each in sizes] for sizes in _sizes(bounds))
     if not bounds.admits_empty_slice:  # labels without data would be a poor way to get a result
-        ladders = [
-            [rung for rung in ladder if not Bounds(rung).admits_empty_slice] for ladder in ladders
+        series = [
+            [step for step in relaxations if not Bounds(step).admits_empty_slice]
+            for relaxations in series
         ]
-    return [ladder for ladder in ladders if ladder]
+    return [relaxations for relaxations in series if relaxations]
 
 
-def fresh_starts(query: PatternsQuery, n_labels: Mapping[str, int]) -> Iterator[Ladder]:
+def fresh_starts(query: PatternsQuery, n_labels: Mapping[str, int]) -> Iterator[Relaxations]:
     """For when no one change is enough: no filters, any epsilon, ever smaller sizes, no shape."""
     bounds = Bounds(query)
     sizes = {dim: max(min(size, n_labels[dim]), 1) for dim, size in bounds.min_size.items()}
@@ -62,19 +64,19 @@ def fresh_starts(query: PatternsQuery, n_labels: Mapping[str, int]) -> Iterator[
 
 def _epsilons(bounds: Bounds) -> list[Any]:
     """Each is a share of the smallest slices, since those differ in size between dimensions."""
-    rungs = [bounds.epsilon]
+    steps = [bounds.epsilon]
     for share in _NOISE_SHARES:
-        rung = {
+        step = {
             dim: max(epsilon, float(f"{share * bounds.slice_cells(dim):.3g}"))
             for dim, epsilon in bounds.epsilon.items()
         }
-        if rung != rungs[-1]:
-            rungs.append(rung)
-    return [_shortest(rung) for rung in rungs[1:]]
+        if step != steps[-1]:
+            steps.append(step)
+    return [_shortest(step) for step in steps[1:]]
 
 
 def _sizes(bounds: Bounds) -> Iterator[list[Any]]:
-    """A ladder for each dimension alone, the twins counting as one."""
+    """Ever lower sizes for each dimension alone. Two symmetric ones go down together."""
     groups = [(dim,) for dim in bounds.min_size if dim not in bounds.twins]
     for group in [*groups, bounds.twins] if bounds.twins else groups:
         size = max(bounds.min_size[dim] for dim in group)
@@ -85,9 +87,9 @@ def _sizes(bounds: Bounds) -> Iterator[list[Any]]:
 
 def _below(number: int, least: int) -> list[int]:
     """Whole numbers under `number`, down to `least`: all of them, or a spread if they are many."""
-    if number - least <= _MAX_RUNGS:
+    if number - least <= _MAX_STEPS:
         return list(range(number - 1, least - 1, -1))
-    spread = np.geomspace(float(number - 1), least, _MAX_RUNGS)
+    spread = np.geomspace(float(number - 1), least, _MAX_STEPS)
     return sorted({round(float(n)) for n in spread}, reverse=True)
 
 

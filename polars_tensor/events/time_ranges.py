@@ -41,7 +41,7 @@ class _Length:
 
 
 @dataclass(frozen=True)
-class Period:
+class TimeRanges:
     dim: str
     within: _Length
     history: _Length
@@ -49,7 +49,7 @@ class Period:
     @classmethod
     def of(
         cls, dims: Mapping[str, pl.DataType], within: Lengths, history: Lengths
-    ) -> "Period | None":
+    ) -> "TimeRanges | None":
         """Check the parameters against the dimensions other than the item."""
         ahead = by_dimension("within", within, list(dims), "dimension other than the item")
         if history and not ahead:

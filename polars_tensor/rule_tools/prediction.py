@@ -12,19 +12,19 @@ from polars_tensor.core.frames import on_all_rows
 from polars_tensor.core.model import Frame, forbid_clash
 from polars_tensor.core.parameters import Piped, require_choice, whole
 from polars_tensor.core.spelling import spell
+from polars_tensor.events.hierarchy import Parents
+from polars_tensor.events.roles import Anchors, Extent
 from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.events import Integers
 from polars_tensor.kernel.itemsets import UNBOUNDED
 from polars_tensor.kernel.problem import Problem
 from polars_tensor.kernel.rules import Floats, OffersProblem
-from polars_tensor.rules.applying import AppliedQuery
-from polars_tensor.rules.hierarchy import Parents
-from polars_tensor.rules.meeting import SegmentRules
-from polars_tensor.rules.offers import Market, Offers, on_baskets, on_grid
-from polars_tensor.rules.ranking import merits
-from polars_tensor.rules.space import Anchors, Extent
-from polars_tensor.rules.stack import Stack
-from polars_tensor.rules.table import item_dtype, rules_schema
+from polars_tensor.rule_tools.applying import AppliedQuery
+from polars_tensor.rule_tools.encoding import SegmentRules
+from polars_tensor.rule_tools.offers import OfferInput, Offers, on_baskets, on_grid
+from polars_tensor.rule_tools.ranking import merits
+from polars_tensor.rule_tools.segments import SegmentedRules
+from polars_tensor.rule_tools.table import item_dtype, rules_schema
 
 _SHOWN = ("confidence", "lift")
 
@@ -130,7 +130,7 @@ class _PredictionQuery(AppliedQuery):
     def advice(self) -> str:
         return f"keep only the best few for each basket, as with {spell('k', 10)}"
 
-    def check_rules(self, stack: Stack) -> None:
+    def check_rules(self, stack: SegmentedRules) -> None:
         stack.compare()
 
     def watched(self) -> str | None:
@@ -139,22 +139,27 @@ class _PredictionQuery(AppliedQuery):
     def apply(self, rules: SegmentRules, frame: pl.DataFrame, control: Control) -> Problem:
         offers = Offers.of(rules.elements, (-self._merits[rules.numbers]).argsort(kind="stable"))
         if self.grid:
-            market = on_grid(offers, rules, frame, control, self.anchors, self.extent == "shared")
+            offer_input = on_grid(
+                offers, rules, frame, control, self.anchors, self.extent == "shared"
+            )
         else:
-            market = on_baskets(offers, rules, frame, control, self.anchors)
+            offer_input = on_baskets(offers, rules, frame, control, self.anchors)
         return OffersProblem(
-            market.offering, self._most, partial(self._rows, rules, market), self.row_bytes
+            offer_input.offering,
+            self._most,
+            partial(self._rows, rules, offer_input),
+            self.row_bytes,
         )
 
     def _rows(
-        self, rules: SegmentRules, market: Market, baskets: Integers, made: Ids
+        self, rules: SegmentRules, offer_input: OfferInput, baskets: Integers, made: Ids
     ) -> pl.DataFrame:
-        offers, elements = market.offers, rules.elements
+        offers, elements = offer_input.offers, rules.elements
         numbers = pl.Series(rules.numbers[offers.rules[made]], dtype=pl.UInt32)
         columns = {name: self.stack.rules[name].gather(numbers) for name in _SHOWN}
         columns |= {
             "rule": numbers,
             self.item: elements.labels.gather(elements.items[offers.targets[made]]),
         }
-        columns |= {each.name: each for each in market.labels_of(baskets, made)}
+        columns |= {each.name: each for each in offer_input.labels_of(baskets, made)}
         return pl.DataFrame({name: columns[name] for name in self.schema})

@@ -1,11 +1,9 @@
 """The roles of a frame's dimensions (item, grid and groups), and its encoding as events."""
 
 import math
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Literal, Self, TypeVar, cast
+from typing import Literal, TypeVar
 
 import numpy as np
 import polars as pl
@@ -14,12 +12,23 @@ from polars_tensor.core.control import Control
 from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.grid import Step, StepLike, parse_step
 from polars_tensor.core.lookalikes import check_order, notice_gaps, packed_dates
-from polars_tensor.core.model import Layout, few, layout_of, require_names
+from polars_tensor.core.model import Layout, few, require_names
 from polars_tensor.core.names import series
-from polars_tensor.core.parameters import by_dimension, is_several, require_choice
+from polars_tensor.core.parameters import by_dimension, require_choice
 from polars_tensor.core.settings import SETTINGS
 from polars_tensor.core.spelling import either, spell, spell_any, with_flag
 from polars_tensor.engine.query import Query
+from polars_tensor.events.entries import (
+    Entries,
+    combined,
+    list_rows,
+    read_lists,
+    read_rows,
+    with_ancestors,
+)
+from polars_tensor.events.hierarchy import Hierarchy
+from polars_tensor.events.query import EventsQuery, holds_lists, items_dtype_of
+from polars_tensor.events.time_ranges import Lengths, TimeRanges
 from polars_tensor.kernel.cells import MAX_DIMS
 from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.events import (
@@ -32,16 +41,6 @@ from polars_tensor.kernel.events import (
     Integers,
 )
 from polars_tensor.kernel.logs import Log, as_baskets
-from polars_tensor.rules.entries import (
-    Entries,
-    combined,
-    list_rows,
-    read_lists,
-    read_rows,
-    with_ancestors,
-)
-from polars_tensor.rules.hierarchy import Hierarchy, Parents
-from polars_tensor.rules.period import Lengths, Period
 
 T = TypeVar("T")
 
@@ -61,76 +60,6 @@ def by_grid_dimension(
     return by_dimension(parameter, given, grid, "grid dimension (one in maxspan)")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class EventsQuery(Query):
-    """A query on items, which may come in lists, and whose times may be floats."""
-
-    needs_two_dims = True
-
-    item: str = "item"
-    parents: Parents | Hierarchy = None
-
-    @classmethod
-    def of(cls, frame: pl.DataFrame | pl.LazyFrame, **arguments: Any) -> Self:
-        query = super().of(frame, **arguments)
-        # Copies of the query then share one reading of the hierarchy.
-        return replace(query, parents=query.hierarchy) if query.hierarchy else query
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        parents = {"parents": self.hierarchy.edges} if self.hierarchy else {}
-        return super().parameters | parents
-
-    def check(self) -> None:
-        if isinstance(self.item, str) and self.item not in self.source:
-            _refuse_one_hot(self.source, self.item)
-        super().check()
-
-    @cached_property
-    def hierarchy(self) -> Hierarchy | None:
-        if isinstance(self.parents, Hierarchy):
-            return self.parents
-        require_names("item", [self.item], self.layout.dims)
-        return Hierarchy.of(self.parents, self.item, _items_dtype(self.source[self.item]))
-
-    @property
-    def time_names(self) -> Collection[str]:
-        """The columns that `within` names."""
-        return ()
-
-    @cached_property
-    def layout(self) -> Layout:
-        roles = pl.Schema(self.source)
-        for name, dtype in self.source.items():
-            if name != self.value and (_holds_lists(dtype) or name in self.time_names):
-                roles[name] = pl.Int64()  # any dtype that makes a dimension unasked
-        dims = self.dims
-        if is_several(dims):
-            dims = [dim for dim in dims if dim not in self.segmenting]
-        return replace(layout_of(roles, self.value, dims), schema=self.source)
-
-
-def _refuse_one_hot(schema: pl.Schema, item: str) -> None:
-    """Raise if the columns are flags of one dtype, but for at most one that names the baskets."""
-    [(dtype, n_flags)] = Counter(schema.dtypes()).most_common(1) or [(pl.Null(), 0)]
-    others = [name for name in schema if schema[name] != dtype]
-    if (dtype == pl.Boolean or dtype.is_numeric()) and n_flags > 2 and len(others) < 2:
-        index = others[0] if others else "basket"
-        numbered = "" if others else f".with_row_index({index!r})"
-        line = f"convert it with frame{numbered}.unpivot(index={index!r}, variable_name={item!r})"
-        if not others and dtype != pl.Boolean:
-            line += ", or with the column that names the baskets as the index"
-        raise TensorError(
-            f"there is no column {item!r}. If each column is an item (one-hot), "
-            f"{either(line, 'pass --format matrix')}; else name the items' column with "
-            + spell("item")
-        )
-
-
-def _items_dtype(dtype: Any) -> pl.DataType:
-    return cast(pl.DataType, dtype.inner if _holds_lists(dtype) else dtype)
-
-
 def _other_roles(query: Query, time: str | None) -> str:
     """What a column that would split the groups may be meant for."""
     if timing := [spell(name) for name in ("within", "maxspan") if hasattr(query, name)]:
@@ -146,12 +75,8 @@ def _leave_out() -> str:
     return either("drop it", "leave it out with --dims")
 
 
-def _holds_lists(dtype: pl.DataType) -> bool:
-    return isinstance(dtype, pl.List | pl.Array)
-
-
 @dataclass(frozen=True)
-class Space:
+class EventRoles:
     """Which dimension holds the items, which form the grid or the time, and which form groups."""
 
     layout: Layout
@@ -159,7 +84,7 @@ class Space:
     steps: tuple[Step, ...]
     groups: tuple[str, ...]
     extent: str | None
-    period: Period | None
+    time_ranges: TimeRanges | None
     hierarchy: Hierarchy | None
 
     @classmethod
@@ -171,13 +96,13 @@ class Space:
         extent: str | None,
         within: Lengths = None,
         history: Lengths = None,
-    ) -> "Space":
+    ) -> "EventRoles":
         """Check the parameters against the frame's schema."""
         layout, item = query.layout, query.item
         require_names("item", [item], layout.dims)
         others = {dim: layout.schema[dim] for dim in layout.dims if dim != item}
         for dim, dtype in others.items():
-            if _holds_lists(dtype):
+            if holds_lists(dtype):
                 raise TensorError(
                     f"column {dim!r} holds lists, which only the items may; name it with "
                     f"{spell('item')}, or leave it out"
@@ -186,18 +111,18 @@ class Space:
         if len(grid) > MAX_AXES or len(layout.dims) > MAX_DIMS:
             raise TensorError(f"the limit is {MAX_DIMS} dimensions, {MAX_AXES} of them in maxspan")
         require_choice("extent", extent, (None, *EXTENTS))
-        period = Period.of(others, within, history)
+        time_ranges = TimeRanges.of(others, within, history)
         given = by_grid_dimension("step", step, grid)
         steps = tuple(parse_step(dim, others[dim], given.get(dim)) for dim in grid)
-        ordered = [*grid] if period is None else [period.dim]
+        ordered = [*grid] if time_ranges is None else [time_ranges.dim]
         groups = tuple(dim for dim in others if dim not in ordered)
-        space = cls(layout, item, steps, groups, extent, period, query.hierarchy)
-        if space.items_dtype.is_nested() or space.items_dtype == pl.Object:
+        roles = cls(layout, item, steps, groups, extent, time_ranges, query.hierarchy)
+        if roles.items_dtype.is_nested() or roles.items_dtype == pl.Object:
             raise TensorError(  # a result would read as one with offsets
                 f"the items in {item!r} are structs, lists or objects; make each one a text, as "
                 "with " + either("pl.concat_str and a separator", "--derive and concat_ws")
             )
-        if len(groups) > 1 and query.dims is None and not space._rows_are_baskets:
+        if len(groups) > 1 and query.dims is None and not roles._rows_are_baskets:
             times = [repr(dim) for dim in groups if others[dim].is_temporal()]
             raise TensorError(
                 f"the columns {few(groups)} would all split the data into groups. "
@@ -210,7 +135,7 @@ class Space:
                     else spell_any("dims")
                 )
             )
-        return space
+        return roles
 
     @property
     def grid(self) -> list[str]:
@@ -219,12 +144,14 @@ class Space:
     @property
     def ordered(self) -> list[str]:
         """The dimensions of the grid, or the log's time."""
-        return [self.period.dim] if self.period else self.grid
+        return [self.time_ranges.dim] if self.time_ranges else self.grid
 
     @property
     def items_dtype(self) -> pl.DataType:
         return (
-            self.hierarchy.dtype if self.hierarchy else _items_dtype(self.layout.schema[self.item])
+            self.hierarchy.dtype
+            if self.hierarchy
+            else items_dtype_of(self.layout.schema[self.item])
         )
 
     @property
@@ -241,11 +168,11 @@ class Space:
 
     @property
     def has_lists(self) -> bool:
-        return _holds_lists(self.layout.schema[self.item])
+        return holds_lists(self.layout.schema[self.item])
 
     @property
     def _rows_are_baskets(self) -> bool:
-        return self.has_lists and not (self.steps or self.period)
+        return self.has_lists and not (self.steps or self.time_ranges)
 
     def notice_basket_column(self) -> None:
         if self.groups:
@@ -322,9 +249,9 @@ class Space:
 
     def encode_log(self, frame: pl.DataFrame, control: Control, anchors: Anchors) -> Log:
         """Validate an event log, and make a basket of each of these anchors."""
-        assert self.period
+        assert self.time_ranges
         entries, events = self._read(frame, control)
-        dim = self.period.dim
+        dim = self.time_ranges.dim
         times = entries.labels[dim]
         if complaint := packed_dates(dim, times):
             notify(complaint)
@@ -333,7 +260,7 @@ class Space:
             if self.extent is None and events.n_groups > 1:
                 raise self._needs_extent(f"may not all have been watched at each {dim!r}")
             choice = "all" if self.extent == "complete" else self.extent or "shared"
-        log = as_baskets(events, entries.ids[dim], self.period.ranges(times), choice, control)
+        log = as_baskets(events, entries.ids[dim], self.time_ranges.ranges(times), choice, control)
         return log if entries.rows is None else replace(log, rows=entries.rows[log.rows])
 
     def _read(
@@ -469,3 +396,11 @@ def within_limits(events: Events, min_count: int = 0) -> Events:
             f"{spell('maxspan')}, or a larger step"
         )
     return events
+
+
+def check_windows(events: Events) -> None:
+    """Raise if `n_windows` could not be held."""
+    if events.n_anchors >= 2**63:
+        raise TensorError(
+            f"the grid has {events.n_anchors:.1e} anchors, too many for n_windows; use larger steps"
+        )

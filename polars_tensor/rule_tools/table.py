@@ -1,4 +1,4 @@
-"""Reading a frame of rules: its schema, and its sides as flat arrays."""
+"""RuleSettings a frame of rules: its schema, and its sides as flat arrays."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,11 +12,11 @@ from polars_tensor.core.matching import convert, is_text, positions_in
 from polars_tensor.core.model import few
 from polars_tensor.core.names import keys
 from polars_tensor.core.spelling import either
+from polars_tensor.events.hierarchy import Lineage
 from polars_tensor.kernel.encoding import Ids, encode
 from polars_tensor.kernel.events import Integers
 from polars_tensor.kernel.itemsets import MAX_RULE_LENGTH
 from polars_tensor.kernel.rules import MAX_OFFSET
-from polars_tensor.rules.hierarchy import Lineage
 
 SIDES = ("antecedent", "consequent")
 

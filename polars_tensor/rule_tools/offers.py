@@ -1,4 +1,8 @@
-"""Prediction on baskets, logs and grids, each put as offers of one item to plain baskets."""
+"""Turning a prediction into the one task that the kernel does: offering items to baskets.
+
+An offer is one item of a rule's consequent. It goes to each basket that holds the rule's antecedent
+and lacks that item. For a log or a grid, the "basket" is what a group has seen up to some time.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,13 +12,13 @@ import polars as pl
 
 from polars_tensor.core.control import Control
 from polars_tensor.core.grid import Step
+from polars_tensor.events.roles import Anchors, EventRoles
 from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.events import PRESENT, Axis, Events, Integers
 from polars_tensor.kernel.rules import Offering
-from polars_tensor.rules.meeting import SegmentRules
-from polars_tensor.rules.space import Anchors, Space
-from polars_tensor.rules.stack import distinct_rows
-from polars_tensor.rules.table import Elements
+from polars_tensor.rule_tools.encoding import SegmentRules
+from polars_tensor.rule_tools.segments import distinct_rows
+from polars_tensor.rule_tools.table import Elements
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,9 @@ class Offers:
 
 
 @dataclass(frozen=True)
-class Market:
+class OfferInput:
+    """What the kernel is given, and how to label what it gives back."""
+
     offers: Offers
     offering: Offering
     #: The columns that say where and when, from the numbers of baskets and of offers made to them.
@@ -40,10 +46,10 @@ class Market:
 
 def on_baskets(
     offers: Offers, rules: SegmentRules, frame: pl.DataFrame, control: Control, anchors: Anchors
-) -> Market:
+) -> OfferInput:
     """In a log, each anchor is a basket of the items in its history."""
-    meeting, period = rules.meet(frame, control, anchors), rules.space.period
-    events = meeting.events
+    encoded, time_ranges = rules.encode(frame, control, anchors), rules.roles.time_ranges
+    events = encoded.events
     # The items of a log's future have the higher ids, and a prediction must not see them.
     is_held = (events.states == PRESENT) & (
         events.items < len(events.labels) // (1 + events.paired)
@@ -54,15 +60,15 @@ def on_baskets(
         _groups(events),
         np.where(is_held, events.items, np.int32(-1)),
         rules.elements.starts,
-        meeting.ids,
+        encoded.ids,
         offers.rules,
-        meeting.ids[offers.targets],
+        encoded.ids[offers.targets],
         events.lengths,
     )
-    labels = meeting.labels_at(np.arange(events.n_groups))
-    if period:
-        labels[-1] = period.end(labels[-1].alias("time")).alias(period.dim)
-    return Market(offers, offering, lambda baskets, _: [each[baskets] for each in labels])
+    labels = encoded.labels_at(np.arange(events.n_groups))
+    if time_ranges:
+        labels[-1] = time_ranges.end(labels[-1].alias("time")).alias(time_ranges.dim)
+    return OfferInput(offers, offering, lambda baskets, _: [each[baskets] for each in labels])
 
 
 def _groups(events: Events) -> Ids:
@@ -76,17 +82,17 @@ def on_grid(
     control: Control,
     anchors: Anchors,
     shared: bool,
-) -> Market:
+) -> OfferInput:
     """A basket for each group, present time and place, which holds the extended items around it.
 
     Their offsets count from that time, and from that place along any other axis. So
     all the offers of one item at one point reach one basket, which keeps the best.
     """
-    space, elements = rules.space, rules.elements
-    events = space.encode(frame, [0] * len(space.steps), control, clip=False)
-    temporal = [d for d, step in enumerate(space.steps) if step.dtype.is_temporal()]
+    roles, elements = rules.roles, rules.elements
+    events = roles.encode(frame, [0] * len(roles.steps), control, clip=False)
+    temporal = [d for d, step in enumerate(roles.steps) if step.dtype.is_temporal()]
     time = temporal[0] if temporal else 0
-    others = [d for d in range(len(space.steps)) if d != time]
+    others = [d for d in range(len(roles.steps)) if d != time]
 
     times = elements.offsets[time]
     last = np.maximum.reduceat(times, elements.starts[:-1])[: elements.n_rules]
@@ -110,7 +116,7 @@ def on_grid(
         {"group": _groups(events), "at": axes[time].positions[axes[time].ids]}
         | {f"place {d}": axes[d].positions[axes[d].ids] for d in others}
     )
-    presents = _present_times(cells, space, axes, others, anchors, shared)
+    presents = _present_times(cells, roles, axes, others, anchors, shared)
     known = cells.with_columns(item=elements.ids_of(events.labels)[events.items])
     known = known.filter(events.states == PRESENT)
     past = extended[firsts].with_row_index("id").filter(pl.col("time") <= 0)
@@ -129,15 +135,15 @@ def on_grid(
         .filter(True, *(pl.col(f"place {d}").is_between(f"low {d}", f"high {d}") for d in others))
     )
     baskets, firsts_held = distinct_rows(held, ["group", "now", *places])
-    points, group_labels = held[firsts_held], space.group_labels(frame, events)
+    points, group_labels = held[firsts_held], roles.group_labels(frame, events)
 
     def labels_of(served: Integers, made: Ids) -> list[pl.Series]:
         group = points["group"].to_numpy()[served]
         at = {d: points[f"place {d}"].to_numpy()[served] for d in others}
         at[time] = points["now"].to_numpy()[served] + ahead[made]
         return [
-            *(own[group].alias(dim) for own, dim in zip(group_labels, space.groups, strict=True)),
-            *(_labels_at(space.steps[d], axes[d], along) for d, along in at.items()),
+            *(own[group].alias(dim) for own, dim in zip(group_labels, roles.groups, strict=True)),
+            *(_labels_at(roles.steps[d], axes[d], along) for d, along in at.items()),
             pl.Series("steps_ahead", ahead[made]),
         ]
 
@@ -145,12 +151,12 @@ def on_grid(
     offering = Offering(
         len(firsts), points.height, *contents, starts, ids[n:], np.arange(n), ids[:n]
     )
-    return Market(offers, offering, labels_of)
+    return OfferInput(offers, offering, labels_of)
 
 
 def _present_times(
     cells: pl.DataFrame,
-    space: Space,
+    roles: EventRoles,
     axes: Sequence[Axis],
     others: Sequence[int],
     anchors: Anchors,
@@ -160,7 +166,7 @@ def _present_times(
 
     An antecedent has an item at the present time, so only times with a row can give anything.
     """
-    by_group = ["group"] * (space.extent != "shared")
+    by_group = ["group"] * (roles.extent != "shared")
     lows = {f"low {d}": pl.col(f"place {d}").min() for d in others}
     highs = {f"high {d}": pl.col(f"place {d}").max() for d in others}
     if anchors == "latest":
@@ -177,7 +183,7 @@ def _present_times(
     so_far = [*(pl.col(n).cum_min() for n in lows), *(pl.col(n).cum_max() for n in highs)]
     ends = ends.with_columns(end.over("group") if by_group else end for end in so_far)
     for d in others:
-        if isinstance(space.steps[d].dtype, pl.Enum) and not by_group:  # all its categories
+        if isinstance(roles.steps[d].dtype, pl.Enum) and not by_group:  # all its categories
             whole = pl.lit(0).alias(f"low {d}"), pl.lit(axes[d].length[0] - 1).alias(f"high {d}")
             ends = ends.with_columns(whole)
     return times.join(ends, keys)

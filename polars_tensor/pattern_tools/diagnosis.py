@@ -10,12 +10,18 @@ import polars as pl
 from polars_tensor.core.control import Control
 from polars_tensor.core.errors import TensorError
 from polars_tensor.kernel.cells import Cells
+from polars_tensor.pattern_tools.loosening import (
+    FILTERS,
+    Relaxations,
+    fresh_starts,
+    single_changes,
+    without,
+)
+from polars_tensor.pattern_tools.obstacles import label_counts, proofs, remarks
+from polars_tensor.pattern_tools.trials import RANKING, Trials, trials_on
 from polars_tensor.patterns.bounds import Bounds
 from polars_tensor.patterns.directions import run_one_way
-from polars_tensor.patterns.loosening import FILTERS, Ladder, fresh_starts, single_changes, without
-from polars_tensor.patterns.obstacles import label_counts, proofs, remarks
 from polars_tensor.patterns.query import PatternsQuery
-from polars_tensor.patterns.trials import RANKING, Trials, trials_on
 
 _WIDTH = 96
 
@@ -120,31 +126,31 @@ def why_empty(
     with trials_on(frame, asked) as trials:
         bounds = Bounds(asked)
         cells, _ = query.encode(trials.data, Control(trials.control.threads))
-        inquiry = _Inquiry(trials)
+        searches = _TrialSearches(trials)
         reasons = list(proofs(cells, bounds))
-        is_empty = True if reasons else inquiry.is_empty(asked)
+        is_empty = True if reasons else searches.is_empty(asked)
         if is_empty is False:
             return Diagnosis(is_empty=False)
         if is_empty:
-            reasons = [*reasons, *remarks(cells)] if reasons else inquiry.reasons(asked, cells)
-        found = inquiry.undirected(asked, cells)
-        found += inquiry.looser(asked, label_counts(cells, bounds)) if len(cells.degrees) else []
+            reasons = [*reasons, *remarks(cells)] if reasons else searches.reasons(asked, cells)
+        found = searches.undirected(asked, cells)
+        found += searches.looser(asked, label_counts(cells, bounds)) if len(cells.degrees) else []
     suggestions = tuple(
         Suggestion(_change(asked, looser), looser.parameters | ranking, example)
         for looser, example in found
     )
-    return Diagnosis(is_empty, tuple(reasons), suggestions, inquiry.out_of_time)
+    return Diagnosis(is_empty, tuple(reasons), suggestions, searches.out_of_time)
 
 
 class _Bisection:
-    """The mildest rung of a ladder that has a pattern.
+    """Finds the mildest of some relaxations that has a pattern.
 
-    A filter can make a bolder rung fail where a milder one works; that only costs a suggestion.
+    A filter can make a bolder step fail where a milder one works; that only costs a suggestion.
     """
 
-    def __init__(self, ladder: Ladder) -> None:
-        self._ladder = ladder
-        self._n_empty, self._n_milder = 0, len(ladder)
+    def __init__(self, relaxations: Relaxations) -> None:
+        self._relaxations = relaxations
+        self._n_empty, self._n_milder = 0, len(relaxations)
         self.mildest: _Found | None = None
 
     @property
@@ -152,20 +158,20 @@ class _Bisection:
         return self._n_empty == self._n_milder
 
     def narrow(self, trials: Trials, seconds: float) -> None:
-        """Bisect once. A rung that takes longer is passed over, and stays in doubt."""
+        """Bisect once. A step that takes longer is passed over, and stays in doubt."""
         low = self._n_empty
         while low < self._n_milder:
             middle = (low + self._n_milder) // 2
-            found = trials.first(self._ladder[middle], seconds)
+            found = trials.first(self._relaxations[middle], seconds)
             if found is None:
                 low = middle + 1
             elif found.is_empty():
                 low = self._n_empty = middle + 1
             else:
-                self._n_milder, self.mildest = middle, (self._ladder[middle], found)
+                self._n_milder, self.mildest = middle, (self._relaxations[middle], found)
 
 
-class _Inquiry:
+class _TrialSearches:
     """Trial searches, which leave time for those that follow."""
 
     def __init__(self, trials: Trials) -> None:
@@ -205,14 +211,14 @@ class _Inquiry:
     def looser(self, asked: PatternsQuery, n_labels: dict[str, int]) -> list[_Found]:
         if found := self._mildest_of_each(single_changes(asked)):
             return found
-        for ladder in fresh_starts(asked, n_labels):
-            if found := self._mildest_of_each([ladder]):
+        for relaxations in fresh_starts(asked, n_labels):
+            if found := self._mildest_of_each([relaxations]):
                 return found
         return []
 
-    def _mildest_of_each(self, ladders: Sequence[Ladder]) -> list[_Found]:
-        """Quick trials come first, and the rungs left in doubt get ever longer ones."""
-        bisections = doubtful = [_Bisection(ladder) for ladder in ladders]
+    def _mildest_of_each(self, series: Sequence[Relaxations]) -> list[_Found]:
+        """Quick trials come first, and the steps left in doubt get ever longer ones."""
+        bisections = doubtful = [_Bisection(relaxations) for relaxations in series]
         control = self._trials.control
         seconds = control.seconds_left / 100
         while doubtful and control.seconds_left:

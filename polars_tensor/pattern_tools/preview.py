@@ -13,9 +13,9 @@ from polars_tensor.core.errors import TensorError
 from polars_tensor.core.frames import deferred
 from polars_tensor.core.model import Frame
 from polars_tensor.core.parameters import rereadable
+from polars_tensor.pattern_tools.trials import RANKING, Trials, trials_on
 from polars_tensor.patterns.bounds import Bounds
 from polars_tensor.patterns.query import PatternsQuery
-from polars_tensor.patterns.trials import RANKING, Trials, trials_on
 
 Setting = float | Mapping[str, float]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import polars as pl
 
 from polars_tensor.core.names import key
-from polars_tensor.engine.sieve import Need, Sieve
+from polars_tensor.engine.prefilter import LabelThreshold, Prefilter
 from polars_tensor.kernel.cells import DUST, FULL_DEGREE
 from polars_tensor.kernel.patterns import Limits, needed_by_slices
 from polars_tensor.patterns.shape import DegreesQuery
@@ -14,19 +14,21 @@ from polars_tensor.patterns.shape import DegreesQuery
 _FULL_WEIGHT = 64
 
 
-def patterns_sieve(query: DegreesQuery, limits: Limits) -> Sieve | None:
+def patterns_prefilter(query: DegreesQuery, limits: Limits) -> Prefilter | None:
     """Sound since dropping rows makes no box valid, and no valid box holds a dropped row."""
     dims = query.layout.dims
     if any(query.source[dim] != query.dtypes[dim] for dim in query.twins):
         return None  # equal labels of two dtypes have different hashes
     needed = dict(zip(dims, needed_by_slices(limits), strict=True))
-    needs, admitted = [], []
+    thresholds, admitted = [], []
     for alike in dict.fromkeys(map(query.alike, dims)):
         # A label is both a start and an end, and an undirected row counts as both at once.
         each = [needed[dim] for dim in alike]
         least = max(each) if query.undirected else sum(each)
         if least > FULL_DEGREE:
-            needs.append(Need(alike, _always(-(-least * _FULL_WEIGHT // FULL_DEGREE))))
+            thresholds.append(
+                LabelThreshold(alike, _always(-(-least * _FULL_WEIGHT // FULL_DEGREE)))
+            )
         elif not least:  # epsilon admits its labels with no data, so each must still be seen
             admitted += [pl.col(key(dim)).is_first_distinct() for dim in alike]
     weight, faults = pl.lit(_FULL_WEIGHT, pl.UInt8), []
@@ -36,10 +38,12 @@ def patterns_sieve(query: DegreesQuery, limits: Limits) -> Sieve | None:
         # Float dust beyond either end is no fault, so it must not hide one that follows it.
         millionths = degree * FULL_DEGREE
         faults = [degree.is_null(), ~millionths.is_between(-DUST, FULL_DEGREE + DUST, "none")]
-    elif not needs:
+    elif not thresholds:
         return None
-    witnesses = pl.any_horizontal(admitted) if admitted else None
-    return Sieve(needs, weight, faults, witnesses, twins=query.twins, undirected=query.undirected)
+    representatives = pl.any_horizontal(admitted) if admitted else None
+    return Prefilter(
+        thresholds, weight, faults, representatives, twins=query.twins, undirected=query.undirected
+    )
 
 
 def _always(least: int) -> Callable[[int], int]:

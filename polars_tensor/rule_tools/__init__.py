@@ -1,0 +1,1 @@
+"""The work on rules that are given: ranking, pruning, scoring and predicting."""
