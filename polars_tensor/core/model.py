@@ -60,6 +60,8 @@ def schema_of(frame: pl.DataFrame | pl.LazyFrame) -> pl.Schema:
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
         kind = type(frame)
         advice = _CONVERTERS.get(kind.__module__.partition(".")[0])
+        if isinstance(frame, list):
+            advice = "pl.DataFrame({'item': baskets}), if it is a list of baskets"
         raise TensorError(
             f"expected a Polars DataFrame or LazyFrame, got {kind.__module__}.{kind.__name__}"
             + (f"; convert it with {advice}" if advice else "")

@@ -88,7 +88,7 @@ class Hierarchy:
             )
             raise TensorError(
                 f"{spell('parents')} has a cycle: {' -> '.join(shown)}; if levels share a name, "
-                "give each level a prefix, in the data too"
+                "call each label by its whole path, such as 'dairy/milk', in the data too"
             ) from None
         ancestors: dict[int, set[int]] = {}
         for item in downward:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from polars_tensor.core.control import Control
-from polars_tensor.core.errors import TensorError
+from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.model import Frame, Layout, layout_of, require_names
 from polars_tensor.core.parameters import exact, is_several, require_choice, whole
 from polars_tensor.core.settings import Settings
@@ -224,6 +224,11 @@ class SubgroupsQuery(Query):
                 f"{spell('compare', self.compare)} needs exactly two labels and no null, but the "
                 f"rows that have a value hold {len(labels):,} ({some}{', ...' * (len(labels) > 5)})"
                 "; filter the rows to two periods, or add a column that is true for the later one"
+            )
+        if isinstance(labels.dtype, pl.String | pl.Categorical):
+            notify(
+                f"{labels[0]!r} is taken as before and {labels[1]!r} as after, since text is in "
+                "alphabetical order; to choose, compare a column that is true for the later period"
             )
         return (periods == labels.tail(1)).to_numpy()
 

@@ -227,3 +227,9 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     assert_frame_equal(pl.read_parquet("out.parquet"), pt.with_text(expected))
     assert run([*flags, "--compare", "region"]) == 2
     assert "--compare region needs exactly two labels" in capsys.readouterr().err
+
+
+def test_periods_in_text_are_told_which_is_after():
+    rows = pl.DataFrame({"month": ["March", "April"] * 9, "shop": 1, "value": 1.0})
+    with pytest.warns(pt.TensorNotice, match="'April' is taken as before and 'March' as after"):
+        pt.subgroups(rows, compare="month")
