@@ -46,7 +46,7 @@ typedef struct {
     int64_t n;
 } pt_hashes;
 
-/* Adds each row's weight to its label's slot. A sum that is full stays so. */
+/* A count-min sketch of one row: adds each row's weight to its label's slot. Sums saturate. */
 void pt_add_weights(uint16_t *sums, uint32_t n_slots, pt_hashes labels, const uint8_t *weights);
 /* Clears the flag of each row whose label's slot is not marked in the bitmap. */
 void pt_keep_marked(const uint8_t *marks, uint32_t n_slots, pt_hashes labels, uint8_t *kept);
@@ -57,7 +57,8 @@ void pt_filter_cells(uint64_t *words, uint32_t n_words, pt_hashes cells, bool ad
 
 enum { PT_MAX_DIMS = 16, PT_FULL_DEGREE = 1000000 };
 
-/* Degrees round up to whole millionths, but less than a twentieth of one is float dust. */
+/* Degrees round up to whole millionths, but an excess under a twentieth of one is taken for the
+ * rounding error of a float, and dropped. */
 enum { PT_DUST_PER_UNIT = 20 };
 
 /* The listed cells of a tensor, each once; all others have degree 0. */

@@ -5,7 +5,7 @@
 enum {
     /* One thread marks cells in a bitmap that the last cache holds faster than all fill a table. */
     MOST_BITMAP_BITS = 1 << 28,
-    MOST_BITS_A_ROW = 256,
+    MOST_BITS_PER_ROW = 256,
     ROW_WORK = 5
 };
 
@@ -26,7 +26,7 @@ static void note_fault(degrees_problem *p, int64_t row) {
 }
 
 static void convert(pt_worker *worker, void *context, int64_t start, int64_t end) {
-    const double DUST = 1.0 / PT_DUST_PER_UNIT;
+    const double TOLERANCE = 1.0 / PT_DUST_PER_UNIT;
     degrees_problem *p = context;
     int32_t *degrees = p->cells->degrees;
     for (int64_t row = start; !p->values && row < end; row++)
@@ -35,12 +35,12 @@ static void convert(pt_worker *worker, void *context, int64_t start, int64_t end
         const double *values = pt_value_at(p->values, rows.piece, rows.start);
         for (int32_t i = 0; i < rows.n; i++) {
             double scaled = values[i] * PT_FULL_DEGREE;
-            if (!(scaled > -DUST && scaled < PT_FULL_DEGREE + DUST)) {
+            if (!(scaled > -TOLERANCE && scaled < PT_FULL_DEGREE + TOLERANCE)) {
                 note_fault(p, rows.start + i);
                 return;
             }
             int32_t whole = (int32_t)scaled;
-            degrees[rows.start + i] = whole + (scaled - whole >= DUST);
+            degrees[rows.start + i] = whole + (scaled - whole >= TOLERANCE);
         }
     }
     pt_tick(worker, 2 * (end - start));
@@ -159,7 +159,7 @@ static void prepare(pt_worker *leader) {
     double volume = 1;
     for (int d = 0; d < p->cells->n_dims; d++)
         volume *= p->cells->sizes[d];
-    if (volume <= MOST_BITMAP_BITS && volume <= MOST_BITS_A_ROW * (double)n_cells) {
+    if (volume <= MOST_BITMAP_BITS && volume <= MOST_BITS_PER_ROW * (double)n_cells) {
         mark_in_bitmap(leader, p, (size_t)volume);
     } else {
         p->n_slots = 2 * (uint64_t)n_cells + 1;

@@ -1,6 +1,7 @@
-/* Finding the distinct labels of a column through one hash table, which all workers fill at once.
+/* Finding the distinct labels of a column through one hash table with linear probing, which all
+ * workers fill at once.
  *
- * A label's code is the row that brought it. Rows go in waves, each too small to fill the table,
+ * A label's code is the row that brought it. Rows go in rounds, each too small to fill the table,
  * and the table grows between them.
  */
 #include "cells/column.h"
@@ -8,12 +9,12 @@
 #include "runtime/sort.h"
 
 enum {
-    FIRST_SLOTS = 1 << 17, /* a wave then has work for some threads, and few labels touch little */
+    FIRST_SLOTS = 1 << 17, /* a round then has work for some threads, and few labels touch little */
     INLINE_BYTES = 12,
-    STRETCHES_A_PIECE = 32, /* so that few stretches lie in two */
-    KEY_BYTES = 7,          /* of a text, in a key to sort it by; the eighth says if more follow */
-    RECENT_BITS = 10,       /* so many views fit in the first cache */
-    ROWS_A_NEW_VIEW = 6,    /* a new view costs as much as hashing so many */
+    STRETCHES_PER_PIECE = 32, /* so that few stretches lie in two */
+    KEY_BYTES = 7,         /* of a text, in a key to sort it by; the eighth says if more follow */
+    RECENT_BITS = 10,      /* so many views fit in the first cache */
+    ROWS_PER_NEW_VIEW = 6, /* a new view costs as much as hashing so many */
     ROW_WORK = 10
 };
 
@@ -29,8 +30,8 @@ typedef struct {
 } label;
 
 typedef struct {
-    _Atomic uint64_t held; /* the hash, then one more than the code; or 0 */
-    _Atomic uint64_t gist; /* written a moment later */
+    _Atomic uint64_t held;      /* the hash, then one more than the code; or 0 */
+    _Atomic uint64_t short_key; /* written a moment later */
 } slot;
 
 typedef struct {
@@ -41,12 +42,12 @@ typedef struct {
     int shift;
     slot *slots, *old_slots;
     uint64_t n_slots;
-    int64_t wave_start;
+    int64_t round_start;
     _Atomic int64_t n_labels;
 } table;
 
 static void index_pieces(pt_worker *leader, table *t) {
-    while (t->column.n_rows >> t->shift > (int64_t)STRETCHES_A_PIECE * t->column.n_pieces)
+    while (t->column.n_rows >> t->shift > (int64_t)STRETCHES_PER_PIECE * t->column.n_pieces)
         t->shift++;
     t->pieces = PT_TAKE(&leader->arena, const pt_piece *, (t->column.n_rows >> t->shift) + 1);
     for (int64_t i = 0; i << t->shift < t->column.n_rows; i++)
@@ -78,7 +79,7 @@ PT_INLINE const uint8_t *bytes_of(label text) {
 
 /* A word that, with the hash, tells a short label from all others, or else 0. It saves fetching the
  * row that brought the label. */
-PT_INLINE uint64_t gist_of(label it, int32_t width) {
+PT_INLINE uint64_t short_key_of(label it, int32_t width) {
     if (width != PT_VIEW_BYTES)
         return (uint64_t)pt_word_at(it.value, 0, width, false);
     return length_of(it) < INLINE_BYTES ? word_in(it.value, 4) : 0;
@@ -86,11 +87,12 @@ PT_INLINE uint64_t gist_of(label it, int32_t width) {
 
 PT_INLINE uint32_t hash_of(label it, int32_t width) {
     if (width != PT_VIEW_BYTES)
-        return pt_hash(gist_of(it, width)) >> 32;
+        return pt_hash(short_key_of(it, width)) >> 32;
     uint32_t length = length_of(it);
     if (length <= INLINE_BYTES) {
-        /* Two labels with the same gist and hash must be equal. So the hash is one to one in what
-         * the gist leaves out, three bytes and the length: a product by an odd number is. */
+        /* Two labels with the same short key and hash must be equal. So the hash is one to one in
+         * what the short_key leaves out, three bytes and the length: a product by an odd number is.
+         */
         uint64_t hash = pt_hash(word_in(it.value, 4));
         uint32_t rest = ((const view *)it.value)->offset ^ length << 24;
         return (uint32_t)(hash >> 32) + rest * 0x9e3779b1;
@@ -121,25 +123,26 @@ PT_INLINE slot *after(const table *t, slot *at) {
 }
 
 /* Relaxed order is enough, since all that a slot points to was written before the loop. */
-PT_INLINE uint64_t peek(_Atomic uint64_t *word) {
+PT_INLINE uint64_t load_relaxed(_Atomic uint64_t *word) {
     return atomic_load_explicit(word, memory_order_relaxed);
 }
 
 /* Fills the slot if it is empty. Gives what it held before. */
-PT_INLINE uint64_t offer(slot *at, uint64_t held, uint64_t gist) {
-    uint64_t before = peek(&at->held);
+PT_INLINE uint64_t fill_if_empty(slot *at, uint64_t held, uint64_t short_key) {
+    uint64_t before = load_relaxed(&at->held);
     if (!before && atomic_compare_exchange_strong_explicit(
                        &at->held, &before, held, memory_order_relaxed, memory_order_relaxed))
-        atomic_store_explicit(&at->gist, gist, memory_order_relaxed);
+        atomic_store_explicit(&at->short_key, short_key, memory_order_relaxed);
     return before;
 }
 
 /* The code in the first slot from here on that has this hash. An empty slot on the way gets the
  * row.
  */
-PT_INLINE uint32_t claim(const table *t, slot **at, uint32_t hash, uint64_t gist, uint32_t row) {
+PT_INLINE uint32_t claim(const table *t, slot **at, uint32_t hash, uint64_t short_key,
+                         uint32_t row) {
     for (;; *at = after(t, *at)) {
-        uint64_t held = offer(*at, (uint64_t)hash << 32 | (row + 1), gist);
+        uint64_t held = fill_if_empty(*at, (uint64_t)hash << 32 | (row + 1), short_key);
         if (!held)
             return row;
         if (held >> 32 == hash)
@@ -151,7 +154,7 @@ PT_INLINE uint32_t claim(const table *t, slot **at, uint32_t hash, uint64_t gist
 static uint32_t claim_from(const table *t, slot *at, uint32_t hash, uint32_t row) {
     label own = label_at(t, row);
     for (;; at = after(t, at)) {
-        uint32_t code = claim(t, &at, hash, gist_of(own, t->column.width), row);
+        uint32_t code = claim(t, &at, hash, short_key_of(own, t->column.width), row);
         if (same(own, label_at(t, code), t->column.width))
             return code;
     }
@@ -161,7 +164,7 @@ static uint32_t claim_from(const table *t, slot *at, uint32_t hash, uint32_t row
 PT_INLINE void code_rows(const table *t, pt_rows rows, int32_t width, uint32_t *codes) {
     uint32_t hashes[PT_BLOCK_ROWS];
     slot *slots[PT_BLOCK_ROWS];
-    int32_t doubtful[PT_BLOCK_ROWS], n_doubtful = 0;
+    int32_t to_compare[PT_BLOCK_ROWS], n_to_compare = 0;
     const char *values = pt_value_at(&t->column, rows.piece, rows.start);
     const uint8_t *const *texts = rows.piece->texts;
     for (int32_t i = 0; i < rows.n; i++) {
@@ -173,17 +176,17 @@ PT_INLINE void code_rows(const table *t, pt_rows rows, int32_t width, uint32_t *
             pt_prefetch(slots[i + PT_FETCH_AHEAD]);
         if (i < 0)
             continue;
-        uint64_t gist = gist_of((label){values + i * width, texts}, width);
-        codes[i] = claim(t, &slots[i], hashes[i], gist, (uint32_t)(rows.start + i));
-        if (!gist || peek(&slots[i]->gist) != gist) {
-            doubtful[n_doubtful++] = i;
+        uint64_t short_key = short_key_of((label){values + i * width, texts}, width);
+        codes[i] = claim(t, &slots[i], hashes[i], short_key, (uint32_t)(rows.start + i));
+        if (!short_key || load_relaxed(&slots[i]->short_key) != short_key) {
+            to_compare[n_to_compare++] = i;
             pt_prefetch(label_at(t, codes[i]).value);
         }
     }
-    for (int32_t k = 0; width == PT_VIEW_BYTES && k < n_doubtful; k++)
-        pt_prefetch(bytes_of(label_at(t, codes[doubtful[k]])));
-    for (int32_t k = 0; k < n_doubtful; k++) {
-        int32_t i = doubtful[k];
+    for (int32_t k = 0; width == PT_VIEW_BYTES && k < n_to_compare; k++)
+        pt_prefetch(bytes_of(label_at(t, codes[to_compare[k]])));
+    for (int32_t k = 0; k < n_to_compare; k++) {
+        int32_t i = to_compare[k];
         if (PT_UNLIKELY(!same((label){values + i * width, texts}, label_at(t, codes[i]), width)))
             codes[i] = claim_from(t, after(t, slots[i]), hashes[i], (uint32_t)(rows.start + i));
     }
@@ -193,26 +196,26 @@ PT_INLINE void code_rows(const table *t, pt_rows rows, int32_t width, uint32_t *
  * column of few labels, as from a Parquet dictionary, has little else, and needs no hashing. */
 typedef struct {
     const pt_piece *piece;
-    struct recent_view {
+    struct cached_view {
         uint64_t words[2];
         uint32_t code;
     } views[1 << RECENT_BITS];
-} recents;
+} view_cache;
 
-PT_INLINE struct recent_view *place_among(recents *r, const char *value) {
+PT_INLINE struct cached_view *cache_slot(view_cache *r, const char *value) {
     uint64_t hash = pt_mix(pt_mix(0, word_in(value, 0)), word_in(value, 8));
     return &r->views[hash >> (64 - RECENT_BITS)];
 }
 
 /* Codes the rows one at a time. False if so many were new that `code_rows` would be faster. */
-static bool code_recent_rows(const table *t, recents *r, pt_rows rows, uint32_t *codes) {
+static bool code_rows_by_cache(const table *t, view_cache *r, pt_rows rows, uint32_t *codes) {
     if (r->piece != rows.piece)
         memset(r->views, 0xff, sizeof r->views); /* no text is so long */
     r->piece = rows.piece;
     const char *value = pt_value_at(&t->column, rows.piece, rows.start);
     int32_t n_new = 0;
     for (int32_t i = 0; i < rows.n; i++, value += PT_VIEW_BYTES) {
-        struct recent_view *met = place_among(r, value);
+        struct cached_view *met = cache_slot(r, value);
         if (PT_UNLIKELY((met->words[0] ^ word_in(value, 0)) |
                         (met->words[1] ^ word_in(value, 8)))) {
             uint32_t hash = hash_of((label){value, rows.piece->texts}, PT_VIEW_BYTES);
@@ -222,7 +225,7 @@ static bool code_recent_rows(const table *t, recents *r, pt_rows rows, uint32_t 
         }
         codes[i] = met->code;
     }
-    return n_new <= rows.n / ROWS_A_NEW_VIEW;
+    return n_new <= rows.n / ROWS_PER_NEW_VIEW;
 }
 
 static void code_range(pt_worker *worker, void *context, int64_t start, int64_t end) {
@@ -234,16 +237,16 @@ static void code_range(pt_worker *worker, void *context, int64_t start, int64_t 
                      .n_slots = shared->n_slots};
     uint32_t *codes = (uint32_t *)shared->codes->numbering->ids;
     uint64_t *marked = shared->codes->marked;
-    start += shared->wave_start;
-    end += shared->wave_start;
+    start += shared->round_start;
+    end += shared->round_start;
     assert(start % 64 == 0); /* so no two workers mark one word */
     int64_t n_new = 0;
-    recents met;
+    view_cache met;
     met.piece = NULL;
     bool repeats = t.column.width == PT_VIEW_BYTES && t.n_slots <= FIRST_SLOTS;
     for (pt_rows rows = {.start = start}; pt_next_rows(&t.column, &rows, end);) {
         if (repeats)
-            repeats = code_recent_rows(&t, &met, rows, codes + rows.start) || rows.start == start;
+            repeats = code_rows_by_cache(&t, &met, rows, codes + rows.start) || rows.start == start;
         else if (t.column.width == PT_VIEW_BYTES)
             code_rows(&t, rows, PT_VIEW_BYTES, codes + rows.start);
         else
@@ -266,8 +269,9 @@ static void code_range(pt_worker *worker, void *context, int64_t start, int64_t 
 static void move_slots(pt_worker *worker, void *context, int64_t start, int64_t end) {
     const table *t = context;
     for (slot *old = t->old_slots + start; old < t->old_slots + end; old++) {
-        uint64_t held = peek(&old->held);
-        for (slot *at = home_of(t, held >> 32); held && offer(at, held, peek(&old->gist));)
+        uint64_t held = load_relaxed(&old->held);
+        for (slot *at = home_of(t, held >> 32);
+             held && fill_if_empty(at, held, load_relaxed(&old->short_key));)
             at = after(t, at);
     }
     pt_tick(worker, 4 * (end - start));
@@ -278,15 +282,15 @@ static void move_slots(pt_worker *worker, void *context, int64_t start, int64_t 
 static bool is_valid(const table *t) {
     int64_t n_held = 0;
     for (slot *at = t->slots; at < t->slots + t->n_slots; at++) {
-        uint64_t held = peek(&at->held);
+        uint64_t held = load_relaxed(&at->held);
         if (!held)
             continue;
         label it = label_at(t, (uint32_t)held - 1);
         if (held >> 32 != hash_of(it, t->column.width) ||
-            peek(&at->gist) != gist_of(it, t->column.width))
+            load_relaxed(&at->short_key) != short_key_of(it, t->column.width))
             return false;
         for (slot *on = home_of(t, held >> 32); on != at; on = after(t, on)) {
-            uint64_t other = peek(&on->held);
+            uint64_t other = load_relaxed(&on->held);
             if (!other || (other >> 32 == held >> 32 &&
                            same(it, label_at(t, (uint32_t)other - 1), t->column.width)))
                 return false;
@@ -302,9 +306,9 @@ static void fill_table(pt_worker *leader, table *t) {
     pt_arena *arenas[2] = {&leader->arena, &leader->problem->arena};
     pt_mark marks[2] = {pt_arena_mark(arenas[0]), pt_arena_mark(arenas[1])};
     int64_t n_rows = t->column.n_rows;
-    for (int turn = 0; t->wave_start < n_rows;) {
-        /* A table is at most half full before a wave, and three quarters after it. */
-        int64_t n_left = n_rows - t->wave_start, n_old = (int64_t)t->n_slots;
+    for (int turn = 0; t->round_start < n_rows;) {
+        /* A table is at most half full before a round, and three quarters after it. */
+        int64_t n_left = n_rows - t->round_start, n_old = (int64_t)t->n_slots;
         int64_t room = n_old / 4 * 3 - t->n_labels;
         if (room < n_left && 2 * t->n_labels >= n_old) {
             int64_t n_slots = n_old ? 2 * n_old : FIRST_SLOTS,
@@ -317,9 +321,9 @@ static void fill_table(pt_worker *leader, table *t) {
             pt_arena_release(arenas[turn], marks[turn]);
             continue;
         }
-        int64_t n_wave = room < n_left ? room / 64 * 64 : n_left;
-        pt_for_ranges(leader, code_range, t, n_wave, PT_GRAIN_ROWS / 4);
-        t->wave_start += n_wave;
+        int64_t n_round = room < n_left ? room / 64 * 64 : n_left;
+        pt_for_ranges(leader, code_range, t, n_round, PT_GRAIN_ROWS / 4);
+        t->round_start += n_round;
     }
     assert(is_valid(t));
     pt_arena_release(arenas[0], marks[0]);

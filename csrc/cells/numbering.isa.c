@@ -3,7 +3,7 @@
 #include "runtime/bits.h"
 
 /* Bitmaps over a range of integers may take as much memory as the ids of the rows do. */
-enum { MOST_BITS_A_ROW = 32, ROW_WORK = 2 };
+enum { MOST_BITS_PER_ROW = 32, ROW_WORK = 2 };
 
 /* True if a table with an entry for each code stays in the cache, and costs less than it saves. */
 static bool are_few(const pt_codes *codes) {
@@ -122,7 +122,7 @@ static bool code_by_offset(pt_worker *leader, pt_codes *codes) {
         *r.highest = r.highest[w] > *r.highest ? r.highest[w] : *r.highest;
     }
     uint64_t span = (uint64_t)*r.highest - (uint64_t)*r.lowest;
-    if (span >= UINT32_MAX || span > (uint64_t)(MOST_BITS_A_ROW * n_rows / n_workers))
+    if (span >= UINT32_MAX || span > (uint64_t)(MOST_BITS_PER_ROW * n_rows / n_workers))
         return false;
     r.codes.n_codes = (int64_t)span + 1;
     size_t n_words = pt_words_for((size_t)span + 1);

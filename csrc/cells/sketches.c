@@ -3,7 +3,7 @@
 #include "runtime/bits.h"
 
 /* With 16 bits of filter for each cell, this many give the fewest false hits. */
-enum { BITS_A_CELL = 6 };
+enum { BITS_PER_CELL = 6 };
 
 static inline uint64_t slot_of(uint64_t hash, uint32_t n_slots) {
     return (pt_mix(0, hash) >> 32) * n_slots >> 32;
@@ -37,7 +37,7 @@ void pt_filter_cells(uint64_t *words, uint32_t n_words, pt_hashes cells, bool ad
             pt_prefetch(&words[slot_of(cells.values[i + PT_FETCH_AHEAD], n_words)]);
         uint64_t *word = &words[slot_of(cells.values[i], n_words)], bits = 0;
         uint64_t places = pt_hash(cells.values[i]);
-        for (int b = 0; b < BITS_A_CELL; b++, places <<= 6)
+        for (int b = 0; b < BITS_PER_CELL; b++, places <<= 6)
             bits |= (uint64_t)1 << (places >> 58);
         found[i] = (*word & bits) == bits;
         if (add)

@@ -1,5 +1,6 @@
-/* A box takes the cells of its slices in the dimension where those are fewest, and sifts them by
- * its other labels. So its cost follows the data, not the product of its sizes.
+/* A box takes the cells of its slices in the dimension where those are fewest, and keeps those
+ * whose other labels are in the box too. So its cost follows the data, not the product of its
+ * sizes.
  */
 #include "cover/api.h"
 #include "runtime/miner.h"
@@ -13,7 +14,7 @@ typedef struct {
 
 /* Notes where each of the box's labels stands in its list, or that it is outside again. Returns the
  * number of cells in their slices. */
-static int64_t mark(const pt_cover_side *side, int64_t box, bool inside, int32_t *place_of) {
+static int64_t mark_labels(const pt_cover_side *side, int64_t box, bool inside, int32_t *place_of) {
     int64_t n_cells = 0, start = side->box_starts[box];
     for (int64_t i = start; i < side->box_starts[box + 1]; i++) {
         int32_t id = side->box_ids[i];
@@ -27,8 +28,8 @@ static int64_t mark(const pt_cover_side *side, int64_t box, bool inside, int32_t
     return n_cells;
 }
 
-static void sift(pt_worker *worker, const pt_cover *cover, int64_t box, const pt_cover_side *side,
-                 int32_t *const *place_of) {
+static void cover_box(pt_worker *worker, const pt_cover *cover, int64_t box,
+                      const pt_cover_side *side, int32_t *const *place_of) {
     int64_t n_covered = 0;
     double total = 0;
     for (int64_t i = side->box_starts[box]; i < side->box_starts[box + 1]; i++) {
@@ -68,15 +69,15 @@ static void run(pt_worker *worker, pt_task task) {
         int cheapest = 0;
         int64_t fewest = INT64_MAX;
         for (int d = 0; d < cover->n_dims; d++) {
-            int64_t n_cells = mark(&cover->sides[d], box, true, place_of[d]);
+            int64_t n_cells = mark_labels(&cover->sides[d], box, true, place_of[d]);
             if (n_cells < fewest) {
                 fewest = n_cells;
                 cheapest = d;
             }
         }
-        sift(worker, cover, box, &cover->sides[cheapest], place_of);
+        cover_box(worker, cover, box, &cover->sides[cheapest], place_of);
         for (int d = 0; d < cover->n_dims; d++)
-            mark(&cover->sides[d], box, false, place_of[d]);
+            mark_labels(&cover->sides[d], box, false, place_of[d]);
         pt_tick(worker, cover->n_dims);
     }
 }

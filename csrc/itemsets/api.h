@@ -18,7 +18,8 @@ typedef struct {
     const int64_t *first, *last, *length;
 } pt_axis;
 
-/* Items at points. A point's *key* is the sum of its group and coordinates times their strides.
+/* Items at points. In plain baskets there are no axes, and each basket is a group of one point.
+ * A point's *key* is the sum of its group and coordinates times their strides.
  * An *extended item* has the id item * P + place, under 2^31, where its place is its offsets read
  * as digits of radix 2 * span + 1, the first axis highest, and P is the number of places. */
 typedef struct {

@@ -1,11 +1,8 @@
-/* Nodes whose candidates are too rare for bitsets: each anchor lists the candidates it holds. */
+/* Nodes whose candidates are too rare for bitsets. Each anchor lists the candidates that it holds,
+ * and a child counts them in one pass over its anchors' lists: LCM's "occurrence deliver". */
 #include "itemsets/tree.h"
 
-enum {
-    ENTRIES_PER_TICK = 1 << 16, /* a fraction of a millisecond */
-    BLOCK_ENTRIES = 1024,       /* within the first cache */
-    CLEARED_AT_ONCE = 16        /* counts in a row that take as long to zero as one at random */
-};
+enum { ENTRIES_PER_TICK = 1 << 16 }; /* a fraction of a millisecond */
 
 uint32_t *pt_frequent_tags(pt_itemset_walker *walker, pt_lists lists, int32_t min_count,
                            int32_t *tally, int32_t *n_tags) {
@@ -33,9 +30,9 @@ static void renumber(pt_itemset_walker *walker, const pt_itemset_node *node, pt_
     /* One loop over all entries, since the end of each short list would be mispredicted. */
     int64_t n_kept = 0, n_entries = lists.starts[lists.n_lists];
     int64_t *next_end = lists.starts + 1, *last_end = lists.starts + lists.n_lists;
-    for (int64_t start = 0; start < n_entries; start += BLOCK_ENTRIES) {
-        int64_t n = n_entries - start < BLOCK_ENTRIES ? n_entries - start : BLOCK_ENTRIES;
-        uint32_t kept[BLOCK_ENTRIES], n_before[BLOCK_ENTRIES + 1], k = 0;
+    for (int64_t start = 0; start < n_entries; start += PT_BLOCK_ENTRIES) {
+        int64_t n = n_entries - start < PT_BLOCK_ENTRIES ? n_entries - start : PT_BLOCK_ENTRIES;
+        uint32_t kept[PT_BLOCK_ENTRIES], n_before[PT_BLOCK_ENTRIES + 1], k = 0;
         for (int64_t i = 0; i < n; i++) {
             int32_t number = tally[lists.entries[start + i]];
             n_before[i] = k;
@@ -57,13 +54,14 @@ static void renumber(pt_itemset_walker *walker, const pt_itemset_node *node, pt_
 typedef struct {
     int64_t start;
     int32_t n, n_ended;
-    uint32_t anchors[BLOCK_ENTRIES];
+    uint32_t anchors[PT_BLOCK_ENTRIES];
 } block;
 
-/* Marks where lists start and carries each mark on, so that no loop ends with a list. */
+/* Moves on to the next entries, and finds the list of each. It marks where lists start and takes a
+ * running maximum, since a loop over each short list would be mispredicted at its end. */
 static bool next_block(pt_itemset_walker *walker, pt_lists lists, block *b) {
     int64_t start = b->start += b->n, n_left = lists.starts[lists.n_lists] - start;
-    int32_t n = b->n = n_left < BLOCK_ENTRIES ? (int32_t)n_left : BLOCK_ENTRIES;
+    int32_t n = b->n = n_left < PT_BLOCK_ENTRIES ? (int32_t)n_left : PT_BLOCK_ENTRIES;
     int32_t n_ended = b->n_ended;
     uint32_t anchor = (uint32_t)n_ended;
     memset(b->anchors, 0, (size_t)n * sizeof *b->anchors);
@@ -90,7 +88,7 @@ static void draw_columns(pt_itemset_walker *walker, pt_itemset_node *node, pt_li
     while (next_block(walker, lists, &b))
         for (int32_t i = 0; i < b.n; i++)
             pt_set_bit(columns + lists.entries[b.start + i] * n_words, b.anchors[i]);
-    pt_look_ahead(walker, node);
+    pt_finish_columns(walker, node);
 }
 
 static void keep_lists(pt_itemset_walker *walker, pt_itemset_node *node, pt_lists lists) {
@@ -113,22 +111,21 @@ static void keep_lists(pt_itemset_walker *walker, pt_itemset_node *node, pt_list
 /* Compares the nanoseconds that the children would take. Bitsets try every pair of candidates,
  * while lists meet only the pairs that occur. */
 static bool lists_are_faster(const pt_itemset_node *node, pt_lists lists) {
-    const double PER_PAIR_MET = 4, PER_ENTRY = 10, PER_LIST = 100;
-    const double PER_PAIR_TRIED = 3, PER_BIT = 1.0 / 256;
     double n_entries = (double)lists.starts[lists.n_lists], n = node->n_candidates;
-    return n_entries * (PER_PAIR_MET * n_entries / node->count + PER_ENTRY) + PER_LIST * n <
-           n * n / 2 * (PER_PAIR_TRIED + PER_BIT * node->count);
+    return n_entries * (PT_NS_PER_PAIR_LISTED * n_entries / node->count + PT_NS_PER_ENTRY) +
+               PT_NS_PER_LIST * n <
+           n * n / 2 * (PT_NS_PER_PAIR_TRIED + PT_NS_PER_BIT * node->count);
 }
 
-void pt_settle_from_lists(pt_itemset_walker *walker, pt_itemset_node *node, pt_lists lists,
+void pt_finish_from_lists(pt_itemset_walker *walker, pt_itemset_node *node, pt_lists lists,
                           int32_t *tally, size_t tally_size) {
     int64_t n_entries = lists.starts[lists.n_lists];
-    if (tally_size < CLEARED_AT_ONCE * (size_t)n_entries)
+    if (tally_size < PT_CLEARED_AT_ONCE * (size_t)n_entries)
         memset(tally, 0, tally_size * sizeof *tally);
     else
         for (int64_t i = 0; i < n_entries; i++)
             tally[lists.entries[i]] = 0;
-    if (!pt_settle(walker, node))
+    if (!pt_prune_and_order(walker, node))
         return;
     renumber(walker, node, lists, tally);
     if (lists_are_faster(node, lists))
@@ -195,5 +192,5 @@ void pt_branch_from_lists(pt_itemset_walker *walker, pt_itemset_node *node,
             pt_add_candidate(node, candidate,
                              (int32_t)tags[i] > branch && (int32_t)tags[i] < parent->n_open);
     }
-    pt_settle_from_lists(walker, node, lists, parent->tally, (size_t)parent->n_candidates);
+    pt_finish_from_lists(walker, node, lists, parent->tally, (size_t)parent->n_candidates);
 }

@@ -1,13 +1,13 @@
 /* From a node to its child, and the rules that prune the tree. */
 #include "itemsets/tree.h"
 
-enum { LATER_TURN = 1, INSIDE_TURN = 2 }; /* turn 0 is for those that a rule needs */
-enum { FEW_TO_SORT = 16 };                /* plain insertion is fastest for so many */
+/* Candidates are branched on in this order. Priority 0 is for those that a rule needs. */
+enum { OUTSIDE_PRIORITY = 1, INSIDE_PRIORITY = 2 };
 
-const pt_bounds *pt_stretch_box(pt_itemset_walker *walker, const pt_bounds *box,
-                                const pt_element *element) {
+const pt_offset_box *pt_stretch_box(pt_itemset_walker *walker, const pt_offset_box *box,
+                                    const pt_element *element) {
     const pt_item_index *index = walker->index;
-    pt_bounds *wider =
+    pt_offset_box *wider =
         pt_arena_take(walker->arena, 1, sizeof *box + (size_t)walker->n_axes * sizeof *box->along);
     pt_packed_range inside = {0}, fitting = {0};
     int32_t corner = index->centre;
@@ -33,9 +33,10 @@ static int by_id(const void *a, const void *b) {
     return (x > y) - (x < y);
 }
 
-static void sort_items(pt_itemset_node *node, int32_t n_sorted) {
+/* Puts the elements in order of id, where the first `n_sorted` are so already. */
+PT_INLINE void sort_items(pt_itemset_node *node, int32_t n_sorted) {
     const pt_element **items = node->items;
-    if (items && node->length - n_sorted > FEW_TO_SORT) {
+    if (items && node->length - n_sorted > PT_FEW_TO_SORT) {
         qsort(items, (size_t)node->length, sizeof *items, by_id);
         return;
     }
@@ -84,7 +85,7 @@ static bool absorb_perfect(const pt_itemset_walker *walker, pt_itemset_node *nod
     pt_candidate *candidates = node->candidates, *excluded = candidates + node->n_open;
     int32_t n_open = node->n_open, n_excluded = node->n_candidates - n_open, n_kept = 0;
     for (pt_candidate *c = candidates; walker->has_hierarchy && c < excluded + n_excluded; c++)
-        c->contested =
+        c->has_open_relative =
             c->count == node->count && has_relative_among(walker, c->element, candidates, n_open);
     if (!has_perfect(node, 0))
         return true;
@@ -118,10 +119,14 @@ static bool has_no_better_superset(const pt_itemset_walker *walker, const pt_ite
     return true;
 }
 
-static void drop_unsplittable(const pt_itemset_walker *walker, pt_itemset_node *node) {
+/* Drops the candidates from which no rule can come. With `are_last`, each would fill the itemset.
+ */
+static void drop_without_rules(const pt_itemset_walker *walker, pt_itemset_node *node,
+                               bool are_last) {
     int32_t n_kept = 0;
     for (int32_t i = 0; i < node->n_open; i++)
-        if (pt_may_split(walker, node, node->candidates[i].element))
+        if (are_last ? pt_may_be_confident(walker, node, &node->candidates[i])
+                     : pt_may_split(walker, node, node->candidates[i].element))
             node->candidates[n_kept++] = node->candidates[i];
     node->n_open = node->n_candidates = n_kept;
 }
@@ -129,7 +134,7 @@ static void drop_unsplittable(const pt_itemset_walker *walker, pt_itemset_node *
 /* Shell sort: candidates are usually few, and come nearly in order from the parent. */
 static void sort_candidates(pt_worker *worker, pt_candidate *candidates, int32_t n) {
     int32_t gap = 1;
-    while (gap < n / FEW_TO_SORT)
+    while (gap < n / PT_FEW_TO_SORT)
         gap = 3 * gap + 1;
     for (; gap > 0; gap /= 3) {
         for (int32_t i = gap; i < n; i++) {
@@ -143,7 +148,7 @@ static void sort_candidates(pt_worker *worker, pt_candidate *candidates, int32_t
     }
 }
 
-bool pt_settle(pt_itemset_walker *walker, pt_itemset_node *node) {
+bool pt_prune_and_order(pt_itemset_walker *walker, pt_itemset_node *node) {
     if (walker->kind != PT_ALL) {
         node->is_answer = absorb_perfect(walker, node) && node->length <= walker->max_length;
         if (!node->is_answer)
@@ -154,14 +159,16 @@ bool pt_settle(pt_itemset_walker *walker, pt_itemset_node *node) {
     int32_t room = walker->max_length - node->length;
     if (!room || !node->n_open)
         return false;
-    if (walker->problem->restricted && room > 1)
-        drop_unsplittable(walker, node);
+    if (walker->problem->has_constraints)
+        drop_without_rules(walker, node, room == 1);
 
     /* Rare candidates first keeps subtrees small. So does stretching the box first, which also
      * leaves for the end candidates that all fit together. */
     for (int32_t i = 0; i < node->n_open; i++)
-        node->candidates[i].turn = node->candidates[i].inside ? INSIDE_TURN : LATER_TURN;
-    node->n_branches = walker->problem->restricted ? pt_mark_needed(walker, node) : node->n_open;
+        node->candidates[i].priority =
+            node->candidates[i].inside ? INSIDE_PRIORITY : OUTSIDE_PRIORITY;
+    node->n_branches =
+        walker->problem->has_constraints ? pt_mark_needed(walker, node) : node->n_open;
     bool deep = room > 1 || walker->kind != PT_ALL;
     if ((node->is_sorted = deep || node->n_branches < node->n_open))
         sort_candidates(walker->worker, node->candidates, node->n_open);
@@ -175,8 +182,8 @@ bool pt_settle(pt_itemset_walker *walker, pt_itemset_node *node) {
 
 uint64_t *pt_new_columns(pt_itemset_walker *walker, pt_itemset_node *node) {
     size_t n_words = pt_words_for((size_t)node->count), used = n_words;
-    if (n_words > PT_SPARE_WORDS / 2) /* whole vectors */
-        n_words = (n_words + PT_SPARE_WORDS - 1) / PT_SPARE_WORDS * PT_SPARE_WORDS;
+    if (n_words > PT_WIDEST_WORDS / 2) /* whole vectors */
+        n_words = (n_words + PT_WIDEST_WORDS - 1) / PT_WIDEST_WORDS * PT_WIDEST_WORDS;
     uint64_t *all = PT_TAKE(walker->arena, uint64_t, ((size_t)node->n_candidates + 1) * n_words);
     for (size_t w = 0; w < n_words; w++)
         all[w] = w < used ? UINT64_MAX : 0;
@@ -194,22 +201,23 @@ void pt_pack_columns(pt_itemset_walker *walker, pt_itemset_node *node, bool shif
         columns[i] = (pt_shifted){candidate->column, shifted ? candidate->element->shift : 0};
         candidate->column = packed + (size_t)i * node->anchors.n_words;
     }
-    walker->index->vectors->pack(walker->worker, wide, columns, node->n_candidates, packed,
-                                 node->anchors.n_words);
+    walker->index->loops->pack(walker->worker, wide, columns, node->n_candidates, packed,
+                               node->anchors.n_words);
 }
 
-/* If the last candidates are frequent all together, only their union can be maximal among the
- * itemsets of their branches, so one branch stands for them all. */
+/* The look-ahead of Max-Miner (Bayardo). If the last candidates are frequent all together, only
+ * their union can be maximal among the itemsets of their branches, so one branch stands for them
+ * all. */
 static void look_ahead(pt_itemset_walker *walker, pt_itemset_node *node) {
-    const pt_vectors *vectors = walker->index->vectors;
+    const pt_bitset_loops *loops = walker->index->loops;
     pt_anchors common = node->anchors;
     uint64_t *bits = PT_TAKE(walker->arena, uint64_t, common.n_words);
     int32_t first = node->n_open;
     while (first > 0 && node->candidates[first - 1].inside &&
            !has_relative_among(walker, node->candidates[first - 1].element,
                                node->candidates + first, node->n_open - first) &&
-           vectors->count(&common, node->candidates[first - 1].column) >= node->min_count) {
-        vectors->intersect(bits, &common, node->candidates[--first].column);
+           loops->count(&common, node->candidates[first - 1].column) >= node->min_count) {
+        loops->intersect(bits, &common, node->candidates[--first].column);
         common.bits = bits;
         pt_tick(walker->worker, 4 + (int64_t)common.n_words / 2);
     }
@@ -230,7 +238,7 @@ static bool merging_pays(const pt_itemset_walker *walker, const pt_itemset_node 
          k < walker->max_length - node->length && k < node->n_branches && count >= node->min_count;
          k++) {
         n_sets *= (double)(node->n_branches - k) / (k + 1);
-        n_counts += n_sets;
+        n_counts += n_sets * count / node->count; /* packing shortens the deeper ones */
         count *= share;
     }
     return n_counts > PT_COUNTS_PER_MERGE;
@@ -252,12 +260,12 @@ static void merge_anchors(pt_itemset_walker *walker, pt_itemset_node *node) {
     if (!try_merge(walker->worker, &merge))
         return;
     pt_candidate *excluded = node->candidates + n_compared;
-    node->n_candidates = n_compared + walker->index->vectors->keep_frequent(
+    node->n_candidates = n_compared + walker->index->loops->keep_frequent(
                                           walker->worker, &node->anchors, excluded,
                                           merge.n - n_compared, -1, node->min_count, excluded);
 }
 
-void pt_look_ahead(pt_itemset_walker *walker, pt_itemset_node *node) {
+void pt_finish_columns(pt_itemset_walker *walker, pt_itemset_node *node) {
     if (walker->kind == PT_MAXIMAL)
         look_ahead(walker, node);
     merge_anchors(walker, node);
@@ -275,7 +283,7 @@ static void inherit(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
     pt_candidate *out = node->candidates + node->n_candidates;
     int32_t n = end - start;
     if (node->box != parent->box) {
-        const pt_bounds box = *node->box;
+        const pt_offset_box box = *node->box;
         uint64_t guards = walker->index->guards;
         n = 0;
         for (int32_t i = start; i < end; i++) {
@@ -293,20 +301,24 @@ static void inherit(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
         n = drop_relatives(walker, parent->candidates[i].element, in, n, out);
         in = out;
     }
-    node->n_candidates += walker->index->vectors->keep_frequent(
-        walker->worker, &node->anchors, in, n, parent->count, node->min_count, out);
+    node->n_candidates += walker->index->loops->keep_frequent(walker->worker, &node->anchors, in, n,
+                                                              parent->count, node->min_count, out);
 }
 
-/* Looks among the parent's candidates from `start` to `end`. Sets `covered` if one that is not
- * perfect is yet present at all the node's anchors. Most are told apart by their first words. */
+/* Is one of the parent's candidates from `start` to `end` perfect for the node? Sets
+ * `has_equal_superset` if one is present at all the node's anchors but may not extend every
+ * descendant. Most are ruled out by the first word that has an anchor. */
 static bool has_perfect_among(pt_itemset_walker *walker, const pt_itemset_node *node,
                               const pt_itemset_node *parent, int32_t start, int32_t end,
-                              bool *covered) {
+                              bool *has_equal_superset) {
     const pt_anchors anchors = node->anchors;
+    size_t w = 0;
+    while (!anchors.bits[w])
+        w++;
     pt_tick(walker->worker, 2 * (end - start));
     for (int32_t i = start; i < end; i++) {
         const pt_candidate *other = &parent->candidates[i];
-        if ((other->count < anchors.count) | ((*anchors.bits & ~*other->column) != 0))
+        if ((other->count < anchors.count) | ((anchors.bits[w] & ~other->column[w]) != 0))
             continue;
         pt_tick(walker->worker, 3 + (int64_t)anchors.n_words / 8);
         pt_candidate candidate = *other;
@@ -317,7 +329,7 @@ static bool has_perfect_among(pt_itemset_walker *walker, const pt_itemset_node *
             !has_relative_among(walker, other->element, parent->candidates + node->branch,
                                 parent->n_open - node->branch))
             return true;
-        *covered = true;
+        *has_equal_superset = true;
     }
     return false;
 }
@@ -331,13 +343,11 @@ static bool has_imperfect(const pt_itemset_node *node) {
 
 /* Packing a column shortens every later count of it. */
 static bool packing_pays(const pt_itemset_walker *walker, const pt_itemset_node *node) {
-    const double COST_IN_COUNTS = 5, LEAST_SAVED = 0.25; /* less is lost again to whole vectors */
-    /* How often a branch counts a column, with and without levels below it. */
-    const double DEEP_COUNTS = 1.5, SHALLOW_COUNTS = 0.4;
     double saved = 1 - (double)pt_words_for((size_t)node->count) / (double)node->anchors.n_words;
-    double n_counts = walker->max_length - node->length > 2 ? DEEP_COUNTS : SHALLOW_COUNTS;
-    return !node->anchors.log_weights && saved > LEAST_SAVED &&
-           saved * n_counts * node->n_branches > COST_IN_COUNTS;
+    double n_counts = walker->max_length - node->length > 2 ? PT_COUNTS_PER_DEEP_BRANCH
+                                                            : PT_COUNTS_PER_SHALLOW_BRANCH;
+    return !node->anchors.log_weights && saved > PT_LEAST_PACKING_SAVES &&
+           saved * n_counts * node->n_branches > PT_COUNTS_PER_PACKING;
 }
 
 /* Gives a node the anchors that hold its parent's candidates from `branch` up to `end`. */
@@ -348,40 +358,41 @@ static void narrow_anchors(pt_itemset_walker *walker, pt_itemset_node *node,
         return;
     uint64_t *bits = PT_TAKE(walker->arena, uint64_t, node->anchors.n_words);
     for (int32_t i = branch; i < end; i++) {
-        walker->index->vectors->intersect(bits, &node->anchors, parent->candidates[i].column);
+        walker->index->loops->intersect(bits, &node->anchors, parent->candidates[i].column);
         node->anchors.bits = bits;
     }
     if (end > branch + 1)
-        node->count = walker->index->vectors->count(&node->anchors, bits);
+        node->count = walker->index->loops->count(&node->anchors, bits);
     node->anchors.count = node->count;
 }
 
-/* `end` is the parent's first candidate that stays open. */
+/* Counts the node's candidates, which are its parent's. Those from `end` on stay open. */
 static void branch_from_columns(pt_itemset_walker *walker, pt_itemset_node *node,
-                                const pt_itemset_node *parent, int32_t end, bool covered) {
+                                const pt_itemset_node *parent, int32_t end,
+                                bool has_equal_superset) {
     bool all = walker->kind == PT_ALL;
     node->candidates =
         PT_TAKE(walker->arena, pt_candidate, all ? parent->n_open - end : parent->n_candidates);
     inherit(walker, node, parent, end, parent->n_open);
     node->n_open = node->n_candidates;
     /* Excluded candidates are counted only if the node or a child needs them. */
-    if (!all &&
-        (covered || walker->kind == PT_MAXIMAL || walker->has_hierarchy || has_imperfect(node))) {
+    if (!all && (has_equal_superset || walker->kind == PT_MAXIMAL || walker->has_hierarchy ||
+                 has_imperfect(node))) {
         inherit(walker, node, parent, 0, node->branch);
         inherit(walker, node, parent, parent->n_open, parent->n_candidates);
     }
-    if (!pt_settle(walker, node))
+    if (!pt_prune_and_order(walker, node))
         return;
     if (packing_pays(walker, node))
         pt_pack_columns(walker, node, false);
-    pt_look_ahead(walker, node);
+    pt_finish_columns(walker, node);
 }
 
 void pt_open_branch(pt_itemset_walker *walker, pt_itemset_node *node, const pt_itemset_node *parent,
                     int32_t branch) {
     assert(branch < parent->n_branches);
     const pt_candidate *added = &parent->candidates[branch];
-    bool all = walker->kind == PT_ALL, covered = false;
+    bool all = walker->kind == PT_ALL, has_equal_superset = false;
     int32_t end = first_left_open(parent, branch);
     bool is_leaf = all && (parent->length + 1 == walker->max_length || end == parent->n_open);
     node->count = added->count;
@@ -389,11 +400,11 @@ void pt_open_branch(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
     if (parent->anchors.bits && !is_leaf)
         narrow_anchors(walker, node, parent, branch, end);
     /* An excluded perfect candidate ends the subtree, so one is sought before any other work. */
-    if (!all &&
-        (parent->anchors.bits ? has_perfect_among(walker, node, parent, 0, branch, &covered) ||
-                                    has_perfect_among(walker, node, parent, parent->n_open,
-                                                      parent->n_candidates, &covered)
-                              : pt_repeats_a_list(walker, parent, branch)))
+    if (!all && (parent->anchors.bits
+                     ? has_perfect_among(walker, node, parent, 0, branch, &has_equal_superset) ||
+                           has_perfect_among(walker, node, parent, parent->n_open,
+                                             parent->n_candidates, &has_equal_superset)
+                     : pt_repeats_a_list(walker, parent, branch)))
         return;
 
     memcpy(node->ids, parent->ids, sizeof node->ids);
@@ -408,7 +419,7 @@ void pt_open_branch(pt_itemset_walker *walker, pt_itemset_node *node, const pt_i
     sort_items(node, parent->length);
     node->is_answer = node->length >= walker->min_length;
     if (!is_leaf && parent->anchors.bits)
-        branch_from_columns(walker, node, parent, end, covered);
+        branch_from_columns(walker, node, parent, end, has_equal_superset);
     else if (!is_leaf)
         pt_branch_from_lists(walker, node, parent, branch);
 }

@@ -5,21 +5,25 @@
  */
 #include "itemsets/tree.h"
 
-enum { LOOKAHEAD = 16 }; /* occurrences, about as long as fetching one from memory takes */
-
+/* Gathers the codes of the elements that are present around the occurrences of a pivot. */
 typedef struct {
     pt_itemset_walker *walker;
+    const pt_element *pivot;
     uint32_t own, least; /* codes */
     uint32_t *codes;     /* NULL while only measuring */
     int64_t n_codes;
-} survey;
+} neighbourhood;
 
-static survey survey_of(pt_itemset_walker *walker, int32_t rank) {
+static neighbourhood neighbourhood_of(pt_itemset_walker *walker, int32_t rank) {
     uint32_t own = (uint32_t)(rank * walker->index->n_places + walker->index->centre);
-    return (survey){walker, own, walker->kind == PT_ALL ? own : 0, NULL, 0};
+    return (neighbourhood){walker, &walker->index->items[rank].at_origin,
+                           own,    walker->kind == PT_ALL ? own : 0,
+                           NULL,   0};
 }
 
 static const pt_element *element_of(pt_itemset_walker *walker, uint32_t code) {
+    if (!walker->n_axes)
+        return &walker->index->items[code].at_origin;
     pt_element *element = PT_TAKE(walker->arena, pt_element, 1);
     int32_t n_places = walker->index->n_places;
     *element = pt_element_at(walker->arena, walker->index, (int32_t)code / n_places,
@@ -36,17 +40,17 @@ static void reserve(pt_itemset_walker *walker, pt_itemset_node *node, int32_t n_
     node->items[0] = pivot;
 }
 
-static void add(const survey *s, pt_itemset_node *node, uint32_t code, pt_candidate candidate) {
+static void add(const neighbourhood *s, pt_itemset_node *node, uint32_t code,
+                pt_candidate candidate) {
     candidate.element = element_of(s->walker, code);
     candidate.inside = candidate.element->place == 0;
-    pt_element pivot = {.rank = (int32_t)s->own / s->walker->index->n_places};
-    if (!s->walker->has_hierarchy || !pt_are_relatives(s->walker->index, &pivot, candidate.element))
+    if (!s->walker->has_hierarchy ||
+        !pt_are_relatives(s->walker->index, s->pivot, candidate.element))
         pt_add_candidate(node, candidate, code > s->own);
 }
 
-enum { PICKED_WORD_COST = 4 }; /* in words that are read in a row */
-
-/* The words in which a pivot of runs has a bit; NULL unless reading those alone is faster. */
+/* A log's items come in runs, so a rare one fills few words. Returns the words in which the pivot
+ * has a bit, or NULL unless reading those alone is faster. */
 static const uint32_t *few_filled_words(pt_itemset_walker *walker, const uint64_t *bits,
                                         size_t *n) {
     const pt_item_index *index = walker->index;
@@ -58,12 +62,12 @@ static const uint32_t *few_filled_words(pt_itemset_walker *walker, const uint64_
         words[*n] = w;
         *n += bits[w] != 0;
     }
-    return *n * PICKED_WORD_COST < index->n_words ? words : NULL;
+    return *n * PT_PICKED_WORD_COST < index->n_words ? words : NULL;
 }
 
 static void open_from_bitmaps(pt_itemset_walker *walker, pt_itemset_node *node, int32_t rank) {
     const pt_item_index *index = walker->index;
-    survey s = survey_of(walker, rank);
+    neighbourhood s = neighbourhood_of(walker, rank);
     int64_t *shifts = PT_TAKE(walker->arena, int64_t, index->n_places);
     for (int32_t place = 0; place < index->n_places; place++) {
         pt_mark mark = pt_arena_mark(walker->arena);
@@ -88,22 +92,22 @@ static void open_from_bitmaps(pt_itemset_walker *walker, pt_itemset_node *node, 
                 continue;
             pair[1] = (pt_shifted){item->present.bits, shifts[code % n_places]};
             int64_t count =
-                filled ? index->vectors->count_in_words(walker->worker, pair[0].bits, pair[1].bits,
-                                                        filled, n_filled)
-                       : index->vectors->count_common(walker->worker, pair, 2, index->n_words);
+                filled ? index->loops->count_in_words(walker->worker, pair[0].bits, pair[1].bits,
+                                                      filled, n_filled)
+                       : index->loops->count_common(walker->worker, pair, 2, index->n_words);
             if (count >= node->min_count)
                 add(&s, node, code,
                     (pt_candidate){.column = pair[1].bits, .count = (int32_t)count});
         }
     }
-    if (!pt_settle(walker, node))
+    if (!pt_prune_and_order(walker, node))
         return;
     node->anchors = (pt_anchors){pair[0].bits, index->n_words, node->count, NULL};
     pt_pack_columns(walker, node, true);
-    pt_look_ahead(walker, node);
+    pt_finish_columns(walker, node);
 }
 
-static inline void survey_point(survey *s, int64_t point, int64_t place) {
+static inline void gather_point(neighbourhood *s, int64_t point, int64_t place) {
     const pt_item_index *index = s->walker->index;
     int32_t start = index->point_starts[point], end = index->point_starts[point + 1];
     pt_tick(s->walker->worker, 4 + end - start);
@@ -121,7 +125,7 @@ static inline void survey_point(survey *s, int64_t point, int64_t place) {
 }
 
 /* Visits the points within the spans of `key`, on the axes from `level` inward. */
-static void survey_window(survey *s, int level, int64_t key, int64_t place, int64_t near) {
+static void gather_window(neighbourhood *s, int level, int64_t key, int64_t place, int64_t near) {
     const pt_item_index *index = s->walker->index;
     const pt_axis *axis = pt_axis_at(index, level);
     int64_t place_stride = index->place_strides[index->events->nesting[level]];
@@ -129,7 +133,7 @@ static void survey_window(survey *s, int level, int64_t key, int64_t place, int6
     if (level + 1 == s->walker->n_axes) {
         for (int64_t point = pt_seek(keys, index->n_points, near, key - axis->span);
              point < index->n_points && keys[point] <= key + axis->span; point++)
-            survey_point(s, point, place + (keys[point] - key) * place_stride);
+            gather_point(s, point, place + (keys[point] - key) * place_stride);
         return;
     }
     int64_t reach = index->reach[level + 1];
@@ -141,19 +145,20 @@ static void survey_window(survey *s, int level, int64_t key, int64_t place, int6
             return;
         int64_t beyond = keys[near] - (middle + reach);
         if (beyond <= 0)
-            survey_window(s, level + 1, middle, place + offset * place_stride, near);
+            gather_window(s, level + 1, middle, place + offset * place_stride, near);
         offset += beyond <= 0 ? 1 : (beyond + axis->stride - 1) / axis->stride;
     }
 }
 
-static void survey_occurrences(survey *s, const pt_item *item, int64_t *starts) {
+static void gather_occurrences(neighbourhood *s, const pt_item *item, int64_t *starts) {
     const pt_item_index *index = s->walker->index;
     starts[0] = s->n_codes = 0;
     for (int64_t i = 0; i < item->present.count; i++) {
         int32_t point = item->points[i];
-        if (s->codes && i + LOOKAHEAD < item->present.count)
-            pt_prefetch(index->point_ranks + index->point_starts[item->points[i + LOOKAHEAD]]);
-        survey_window(s, 0, index->point_keys[point], index->centre, point);
+        if (s->codes && i + PT_PREFETCH_DISTANCE < item->present.count)
+            pt_prefetch(index->point_ranks +
+                        index->point_starts[item->points[i + PT_PREFETCH_DISTANCE]]);
+        gather_window(s, 0, index->point_keys[point], index->centre, point);
         starts[i + 1] = s->n_codes;
     }
 }
@@ -171,8 +176,8 @@ static void copy_baskets(pt_itemset_walker *walker, const pt_item *item, pt_list
     lists->entries = PT_TAKE(walker->arena, uint32_t, n_entries + PT_RANKS_AT_ONCE);
     for (int32_t i = 0; i < lists->n_lists; i++) {
         const int32_t *basket = ranks + starts[points[i]];
-        if (i + LOOKAHEAD < lists->n_lists)
-            pt_prefetch(ranks + starts[points[i + LOOKAHEAD]]);
+        if (i + PT_PREFETCH_DISTANCE < lists->n_lists)
+            pt_prefetch(ranks + starts[points[i + PT_PREFETCH_DISTANCE]]);
         uint32_t *copy = lists->entries + lists->starts[i];
         int64_t n = 0, length = lists->starts[i + 1] - lists->starts[i];
         do
@@ -182,8 +187,8 @@ static void copy_baskets(pt_itemset_walker *walker, const pt_item *item, pt_list
     }
 }
 
-/* With too many codes for a tally of them all, tags number those that occur. Returns their codes.
- */
+/* Lists hold *tags*, which index a tally. Usually a tag is the code itself. Where the codes are too
+ * many for that, this numbers those that occur, by a hash table, and returns each tag's code. */
 static uint32_t *tag_codes(pt_itemset_walker *walker, pt_lists lists, size_t *n_tags) {
     size_t n_entries = (size_t)lists.starts[lists.n_lists];
     size_t n_codes = (size_t)walker->index->n_items * (size_t)walker->index->n_places;
@@ -210,14 +215,14 @@ static uint32_t *tag_codes(pt_itemset_walker *walker, pt_lists lists, size_t *n_
 
 static void open_from_points(pt_itemset_walker *walker, pt_itemset_node *node, int32_t rank) {
     const pt_item_index *index = walker->index;
-    survey s = survey_of(walker, rank);
+    neighbourhood s = neighbourhood_of(walker, rank);
     pt_lists lists = {node->count, PT_TAKE(walker->arena, int64_t, (size_t)node->count + 1), NULL};
     if (!walker->n_axes) {
         copy_baskets(walker, &index->items[rank], &lists);
     } else {
-        survey_occurrences(&s, &index->items[rank], lists.starts);
+        gather_occurrences(&s, &index->items[rank], lists.starts);
         lists.entries = s.codes = PT_TAKE(walker->arena, uint32_t, s.n_codes);
-        survey_occurrences(&s, &index->items[rank], lists.starts);
+        gather_occurrences(&s, &index->items[rank], lists.starts);
     }
 
     size_t tally_size = (size_t)index->n_items * (size_t)index->n_places;
@@ -231,7 +236,7 @@ static void open_from_points(pt_itemset_walker *walker, pt_itemset_node *node, i
         if (code != s.own)
             add(&s, node, code, (pt_candidate){.tag = tags[i], .count = tally[tags[i]]});
     }
-    pt_settle_from_lists(walker, node, lists, tally, tally_size);
+    pt_finish_from_lists(walker, node, lists, tally, tally_size);
 }
 
 static bool have_same_points(pt_itemset_walker *walker, const pt_item *a, const pt_item *b) {
@@ -269,22 +274,22 @@ static bool has_earlier_equal(pt_itemset_walker *walker, int32_t rank) {
 
 void pt_open_pivot(pt_itemset_walker *walker, pt_itemset_node *node, int32_t rank) {
     const pt_item_index *index = walker->index;
-    const pt_track *track = &index->items[rank].present;
-    const pt_element *pivot = element_of(walker, survey_of(walker, rank).own);
+    const pt_point_set *set = &index->items[rank].present;
+    const pt_element *pivot = &index->items[rank].at_origin;
     bool as_bitmap = walker->problem->base.layout.bitmap_words[0];
     node->items = as_bitmap ? NULL : PT_TAKE(walker->arena, const pt_element *, 1);
     memset(node->ids, 0, sizeof node->ids);
     node->length = 0;
     pt_add_item(node, pivot);
     node->box = pt_stretch_box(walker, NULL, pivot);
-    node->count = (int32_t)track->count;
+    node->count = (int32_t)set->count;
     node->is_answer = walker->min_length <= 1;
     if (walker->kind == PT_ALL && walker->max_length == 1)
         return;
     if (walker->kind != PT_ALL && has_earlier_equal(walker, rank))
         node->is_answer = false;
     /* Items have bitmaps from the most frequent down. */
-    else if (index->listed && (!pt_is_dense(index, track) ||
+    else if (index->listed && (!pt_is_dense(index, set) ||
                                (walker->kind != PT_ALL && !index->items[0].present.bits)))
         open_from_points(walker, node, rank);
     else

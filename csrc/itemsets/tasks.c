@@ -82,7 +82,7 @@ pt_itemset_node *pt_follow_task(pt_itemset_walker *walker, pt_itemset_node *top,
         int32_t branch = read_branch(walker, &task, node);
         int32_t code = code_of(walker, node, branch);
         read_word(walker, &task, code, code);
-        int32_t most = walker->best.k ? pt_branch_count(walker, node, branch) : node->min_count;
+        int32_t most = walker->top_k.k ? pt_branch_count(walker, node, branch) : node->min_count;
         pt_plan_branches(node, 0, 0, 1, 0);
         node = pt_descend(walker, node, branch, read_word(walker, &task, node->min_count, most));
     }

@@ -1,34 +1,39 @@
-/* The search tree of itemsets.
+/* The search tree of itemsets. It is Eclat's (Zaki), with LCM's test of closedness (Uno, Kiyomi and
+ * Arimura), and extended from baskets to grids.
  *
- * An itemset and its shifted copies are one node. Its *pivot*, the first occurrence of its rarest
- * item, is put at the origin, and the other elements lie up to a span away on either side. The
- * node's anchors are then occurrences of the pivot, however large and empty the grid is.
+ * An *element* is an item at an offset; in plain baskets it is just an item. An itemset and its
+ * shifted copies are one node. Its *pivot*, the first occurrence of its rarest item, is put at the
+ * origin, and the other elements lie up to a span away on either side. A node's *anchors* are the
+ * points at which that origin can be put so that all elements are present. They are occurrences of
+ * the pivot, however large and empty the grid is; in plain baskets they are Eclat's tid-set.
+ *
+ * A *candidate* is an element with which the itemset is still frequent. It is *open* if the subtree
+ * may add it, and *excluded* if an earlier branch or pivot has added it. A candidate's *column* is
+ * the bitset of the anchors at which it is present.
  */
 #ifndef PT_ITEMSETS_TREE_H
 #define PT_ITEMSETS_TREE_H
 
-#include "itemsets/best.h"
-#include "itemsets/strata.h"
+#include "itemsets/measures/strata.h"
+#include "itemsets/top_k.h"
 #include "runtime/bits.h"
 
 typedef struct {
     pt_problem base;
     pt_item_index index;
     pt_itemset_limits limits;
-    _Atomic double bar; /* see pt_best */
+    _Atomic double threshold; /* see pt_top_k */
     pt_itemset_kind kind;
-    const pt_rule_options *rules; /* NULL when itemsets are asked for */
-    pt_counter
-        counter;     /* for workers to copy; it has no cache unless the first search had several */
-    bool has_sides;  /* some item may stand on one side only */
-    bool restricted; /* some itemsets cannot be split */
-    bool entangled;  /* an element in a consequent may force another into it */
-    bool selective;  /* a rule that is confident enough must still be scored */
-    bool one_effect; /* only one element may stand in a consequent */
-    int64_t rarest_effect; /* the least count of an item that may */
+    const pt_rule_options *rules;   /* NULL when itemsets are asked for */
+    pt_shared_table *shared_counts; /* NULL unless the first search had several workers */
+    double antecedents_per_count;   /* 1 / min_confidence, or enough for any count */
+    bool has_sides;                 /* some item may stand on one side only */
+    bool has_constraints;      /* so, or there is a lead: some itemsets have no allowed split */
+    bool has_implications;     /* an element in a consequent may force another into it */
+    bool needs_scores;         /* confidence is not all that decides on a rule */
+    bool has_one_consequent;   /* only one element may ever stand in a consequent */
+    int64_t rarest_consequent; /* the least count of an item that may stand there */
 } pt_itemset_problem;
-
-enum { PT_FEW_ITEMS = 128 }; /* a bitmap of them is no longer than a usual list, and sorts faster */
 
 /* Lists of numbers, back to back. */
 typedef struct {
@@ -50,19 +55,18 @@ typedef struct {
     struct {
         int32_t low, high;
     } along[];
-} pt_bounds;
+} pt_offset_box;
 
 typedef struct pt_itemset_node {
-    const pt_element *
-        *items; /* by id, once the node is open; or NULL if results are bitmaps, and then */
+    /* The itemset: its elements by id, or with at most PT_FEW_ITEMS, NULL and a bitmap of ids. */
+    const pt_element **items;
     uint64_t ids[PT_FEW_ITEMS / 64];
     int32_t length, count;
-    const pt_bounds *box;
+    const pt_offset_box *box;
     bool is_answer;
     int32_t min_count; /* of its candidates. With top_k, it rises as the search goes on */
 
-    /* Frequent extensions that fit the span. The open ones come first. The others belong to earlier
-     * subtrees, and are kept only to tell if an itemset is closed or maximal. */
+    /* The open ones come first. The excluded ones are kept only by closed and maximal searches. */
     pt_candidate *candidates;
     int32_t n_open, n_candidates;
     int32_t n_branches;  /* branch i adds candidate i, and excludes those before it */
@@ -75,14 +79,15 @@ typedef struct pt_itemset_node {
     pt_lists by_anchor, by_candidate;
     int32_t *tally; /* a zero for each candidate */
 
-    /* The walk. */
+    /* The walk, which has yet to visit the branches from `next` up to `end`, by `stride`. */
     struct pt_itemset_node *parent, *child;
     pt_mark mark;
     int32_t branch; /* of the parent */
     int64_t next, end, stride;
-    double branch_share;
+    double branch_share; /* of the whole search, for the progress bar */
 } pt_itemset_node;
 
+/* What one worker keeps while it walks the tree. */
 typedef struct {
     pt_worker *worker;
     pt_arena *arena;
@@ -96,13 +101,14 @@ typedef struct {
     int32_t *tally; /* a zero for each extended item, unless they are too many */
     pt_counter counter;
     pt_strata strata;
-    pt_best best;
-    pt_outlook outlook;
+    pt_top_k top_k;
+    pt_rule_bounds bounds;
     int64_t splits_until_preview; /* see `preview_first_branches` */
-    bool scouting;                /* only to raise the bar: it emits nothing */
+    bool is_dry_run;              /* it only raises the threshold, and emits nothing */
 } pt_itemset_walker;
 
-/* pivot.c, node.c: each fills a node that has only its place in the walk. */
+/* pivot.c, node.c: each fills a node that has only its place in the walk. One that is pruned at
+ * once keeps a length of 0. */
 void pt_open_pivot(pt_itemset_walker *walker, pt_itemset_node *node, int32_t rank);
 void pt_open_branch(pt_itemset_walker *walker, pt_itemset_node *node, const pt_itemset_node *parent,
                     int32_t branch);
@@ -113,7 +119,7 @@ pt_itemset_node *pt_descend(pt_itemset_walker *walker, pt_itemset_node *parent, 
                             int32_t min_count);
 
 /* Records a row that passes the thresholds, and says whether to emit it. */
-bool pt_is_wanted_row(pt_itemset_walker *walker, pt_standing row);
+bool pt_is_wanted_row(pt_itemset_walker *walker, pt_scored row);
 
 /* tasks.c */
 /* Gives away unvisited branches on the path from `top` to `bottom`, as long as they are wanted. */
@@ -128,16 +134,16 @@ bool pt_is_valid_itemset_node(const pt_itemset_walker *walker, const pt_itemset_
 /* node.c */
 /* Applies the pruning rules to counted candidates, and orders them. Returns true if a child will
  * need the data. */
-bool pt_settle(pt_itemset_walker *walker, pt_itemset_node *node);
+bool pt_prune_and_order(pt_itemset_walker *walker, pt_itemset_node *node);
 /* Numbers the anchors from 0, and returns room for a column for each candidate. */
 uint64_t *pt_new_columns(pt_itemset_walker *walker, pt_itemset_node *node);
 /* Cuts the columns down to the anchors. `shifted` ones are the bitmaps of the index. */
 void pt_pack_columns(pt_itemset_walker *walker, pt_itemset_node *node, bool shifted);
-/* For a maximal search, once the node has its columns. */
-void pt_look_ahead(pt_itemset_walker *walker, pt_itemset_node *node);
+/* What is left to do once a node has its columns: looking ahead, and merging anchors. */
+void pt_finish_columns(pt_itemset_walker *walker, pt_itemset_node *node);
 /* The box around another, if there is one, and an element. */
-const pt_bounds *pt_stretch_box(pt_itemset_walker *walker, const pt_bounds *box,
-                                const pt_element *element);
+const pt_offset_box *pt_stretch_box(pt_itemset_walker *walker, const pt_offset_box *box,
+                                    const pt_element *element);
 
 /* lists.c */
 /* Is an earlier branch present at the very same anchors as this one? */
@@ -145,20 +151,23 @@ bool pt_repeats_a_list(pt_itemset_walker *walker, const pt_itemset_node *parent,
 /* The tags that are in at least min_count lists. Their counts stay in `tally`. */
 uint32_t *pt_frequent_tags(pt_itemset_walker *walker, pt_lists lists, int32_t min_count,
                            int32_t *tally, int32_t *n_tags);
-/* Zeroes the tally, settles a node whose candidates have tags, and gives it its data. */
-void pt_settle_from_lists(pt_itemset_walker *walker, pt_itemset_node *node, pt_lists lists,
+/* Zeroes the tally, prunes a node whose candidates have tags, and gives it lists or columns. */
+void pt_finish_from_lists(pt_itemset_walker *walker, pt_itemset_node *node, pt_lists lists,
                           int32_t *tally, size_t tally_size);
 void pt_branch_from_lists(pt_itemset_walker *walker, pt_itemset_node *node,
                           const pt_itemset_node *parent, int32_t branch);
 
 /* splits.c */
 /* May the one be in the antecedent of a rule that has the other in its consequent? */
-bool pt_may_cause(const pt_itemset_walker *walker, const pt_element *cause,
-                  const pt_element *effect);
+bool pt_may_predict(const pt_itemset_walker *walker, const pt_element *predictor,
+                    const pt_element *predicted);
 /* Can a rule still come from the itemset with this element, or from a superset? */
 bool pt_may_split(const pt_itemset_walker *walker, const pt_itemset_node *node,
                   const pt_element *element);
-/* If no rule can come without one of certain candidates, gives them turn 0 and returns their
+/* For a candidate that would be an itemset's last: might a rule with it be confident enough? */
+bool pt_may_be_confident(const pt_itemset_walker *walker, const pt_itemset_node *node,
+                         const pt_candidate *last);
+/* If no rule can come without one of certain candidates, gives them priority 0 and returns their
  * number; else returns n_open. */
 int32_t pt_mark_needed(const pt_itemset_walker *walker, pt_itemset_node *node);
 /* Fails the search if an itemset is too long to be split. */
@@ -205,14 +214,15 @@ static inline void pt_add_candidate(pt_itemset_node *node, pt_candidate candidat
 /* Lists meet candidates in the order of the input's rows, so ties need the id: tasks rely on this
  * order being the data's alone. */
 static inline bool pt_comes_before(const pt_candidate *a, const pt_candidate *b) {
-    int64_t first = (int64_t)a->turn << 32 | a->count, second = (int64_t)b->turn << 32 | b->count;
+    int64_t first = (int64_t)a->priority << 32 | a->count,
+            second = (int64_t)b->priority << 32 | b->count;
     return first < second || (first == second && a->element->id < b->element->id);
 }
 
-/* Present at all of the node's anchors, and so at those of its descendants, each of which it would
- * fit: adding it changes neither their count nor their box. */
+/* A perfect extension (Borgelt): present at all of the node's anchors, and so at those of its
+ * descendants, each of which it would fit: adding it changes neither their count nor their box. */
 static inline bool pt_is_perfect(const pt_itemset_node *node, const pt_candidate *candidate) {
-    return (candidate->count == node->count) & candidate->inside & !candidate->contested;
+    return (candidate->count == node->count) & candidate->inside & !candidate->has_open_relative;
 }
 
 static inline bool pt_has_relatives(const pt_itemset_walker *walker, const pt_element *element) {
@@ -228,7 +238,7 @@ static inline bool pt_in_range(pt_packed_range range, uint64_t packed, uint64_t 
 }
 
 /* Sets `inside`, and returns false if the element would stretch the itemset past a span. */
-static inline bool pt_fits(const pt_bounds *box, uint64_t guards, pt_candidate *candidate) {
+static inline bool pt_fits(const pt_offset_box *box, uint64_t guards, pt_candidate *candidate) {
     uint64_t packed = candidate->element->packed;
     candidate->inside = pt_in_range(box->inside, packed, guards);
     return pt_in_range(box->fitting, packed, guards);

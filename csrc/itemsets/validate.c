@@ -9,12 +9,11 @@
             return false;                                                                          \
     } while (0)
 
-static bool is_valid_track(const pt_item_index *index, const pt_track *track) {
-    REQUIRE(!track->bits ||
-            pt_count_both(track->bits, track->bits, index->n_words) == track->count);
-    for (int64_t i = 0; track->keys && i < track->count; i++) {
-        REQUIRE(track->keys[i] > (i ? track->keys[i - 1] : -1) && track->keys[i] < index->volume);
-        REQUIRE(!track->bits || pt_has_bit(track->bits, (size_t)track->keys[i]));
+static bool is_valid_point_set(const pt_item_index *index, const pt_point_set *set) {
+    REQUIRE(!set->bits || pt_count_both(set->bits, set->bits, index->n_words) == set->count);
+    for (int64_t i = 0; set->keys && i < set->count; i++) {
+        REQUIRE(set->keys[i] > (i ? set->keys[i - 1] : -1) && set->keys[i] < index->volume);
+        REQUIRE(!set->bits || pt_has_bit(set->bits, (size_t)set->keys[i]));
     }
     return true;
 }
@@ -35,8 +34,8 @@ static bool has_valid_points(const pt_item_index *index) {
 bool pt_is_valid_item_index(const pt_item_index *index) {
     for (int32_t rank = 0; rank < index->n_items; rank++) {
         const pt_item *item = &index->items[rank];
-        REQUIRE(index->ranks[item->label] == rank && is_valid_track(index, &item->present));
-        REQUIRE(!item->known->unknown || is_valid_track(index, item->known->unknown));
+        REQUIRE(index->ranks[item->label] == rank && is_valid_point_set(index, &item->present));
+        REQUIRE(!item->known->unknown || is_valid_point_set(index, item->known->unknown));
         REQUIRE(item->present.bits || (index->listed && !pt_is_dense(index, &item->present)));
         REQUIRE(!rank || (item[-1].present.count <= item->present.count &&
                           (item->present.bits || !item[-1].present.bits)));
@@ -71,13 +70,13 @@ bool pt_is_valid_itemset_node(const pt_itemset_walker *walker, const pt_itemset_
     REQUIRE(0 <= node->n_branches && node->n_branches <= node->n_open);
     REQUIRE(node->n_open <= node->n_candidates);
     const pt_anchors *anchors = &node->anchors;
-    REQUIRE(!anchors->bits || walker->index->vectors->count(anchors, anchors->bits) == node->count);
+    REQUIRE(!anchors->bits || walker->index->loops->count(anchors, anchors->bits) == node->count);
     for (int32_t i = 0; node->n_branches && i < node->n_candidates; i++) {
         pt_candidate c = node->candidates[i];
         REQUIRE(node->min_count <= c.count && c.count <= node->count);
         REQUIRE(pt_fits(node->box, walker->index->guards, &c) &&
                 c.inside == node->candidates[i].inside);
-        REQUIRE(!anchors->bits || walker->index->vectors->count(anchors, c.column) == c.count);
+        REQUIRE(!anchors->bits || walker->index->loops->count(anchors, c.column) == c.count);
         REQUIRE(!node->is_sorted || !i || i >= node->n_open ||
                 pt_comes_before(&node->candidates[i - 1], &c));
     }

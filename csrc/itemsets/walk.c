@@ -1,21 +1,8 @@
-/* Walks the tree of itemsets depth first. */
+/* The problems of itemsets and of rules, and the depth-first walk of their tree. See tree.h. */
 #include "itemsets/tree.h"
 #include "runtime/parallel.h"
 
 #include <math.h>
-
-enum {
-    LEAST_TALLY = 1 << 16, /* a tally this long is cheap, however few the rows */
-    TALLY_PER_ROW = 4,     /* a longer one must not outweigh the index */
-    FEW_CANDIDATES = 16,   /* their subsets cannot fill the memory */
-    MOST_TIES = 1000000,   /* about a second of putting them in order */
-    SCOUTED_NODES = 50000  /* some tens of milliseconds, which only one thread can use */
-};
-
-static pt_counter new_counter(pt_worker *worker, bool shared) {
-    const pt_itemset_problem *p = (const pt_itemset_problem *)worker->problem;
-    return pt_new_counter(worker, &p->index, p->rules->skip_unknown, p->limits.max_length, shared);
-}
 
 static void start(pt_worker *worker) {
     pt_itemset_problem *p = (pt_itemset_problem *)worker->problem;
@@ -27,23 +14,23 @@ static void start(pt_worker *worker) {
         .index = &p->index,
         .n_axes = p->index.events->n_axes,
         .has_hierarchy = p->index.events->n_ancestry > 0,
-        .best = pt_new_best(&worker->arena, p->limits.by, p->limits.top_k, &p->bar)};
+        .top_k = pt_new_top_k(&worker->arena, p->limits.by, p->limits.top_k, &p->threshold)};
     int64_t n_codes = (int64_t)p->index.n_items * p->index.n_places;
-    if (p->index.listed && n_codes <= LEAST_TALLY + TALLY_PER_ROW * p->index.events->n_rows)
+    if (p->index.listed && n_codes <= PT_LEAST_TALLY + PT_TALLY_PER_ROW * p->index.events->n_rows)
         walker->tally = PT_ZEROS(walker->arena, int32_t, n_codes);
     if (!p->rules)
         return;
-    /* A lone worker starts with an empty cache, so that where a shard ends does not depend on what
+    /* A lone worker keeps to a cache of its own, so that where a shard ends does not depend on what
      * other searches of the problem have left in it. */
-    bool shared = pt_n_workers(worker) > 1 && p->counter.cache.words;
-    walker->counter = shared ? p->counter : new_counter(worker, false);
-    walker->counter.worker = worker;
-    walker->splits_until_preview = walker->best.k || pt_worker_number(worker)
+    walker->counter =
+        pt_new_counter(worker, &p->index, p->rules->skip_unknown, p->limits.max_length,
+                       pt_n_workers(worker) > 1 ? p->shared_counts : NULL);
+    walker->splits_until_preview = walker->top_k.k || pt_worker_number(worker)
                                        ? INT64_MAX
                                        : PT_PREVIEW_SPLITS_PER_CELL * p->index.n_cells;
     walker->strata = pt_new_strata(&walker->counter, p->rules);
-    walker->outlook.most_windows = walker->counter.n_anchors;
-    walker->outlook.fewest_windows = walker->counter.fewest_windows;
+    walker->bounds.most_windows = walker->counter.n_anchors;
+    walker->bounds.fewest_windows = walker->counter.fewest_windows;
 }
 
 /* An itemset of the greatest length allowed has no superset, so it is closed and maximal. Those
@@ -56,13 +43,14 @@ static pt_itemset_node top_of(const pt_itemset_problem *p) {
                              .is_sorted = true};
 }
 
-/* A side of one element is no rarer than the pivot, nor than the rarest item allowed there. */
+/* A lower bound on the count of one side of every rule below a pivot, or 0. A side of one element
+ * is no rarer than the pivot, nor than the rarest item allowed there. */
 static int64_t least_side(const pt_itemset_walker *walker, int64_t pivot_count) {
     const pt_itemset_problem *p = walker->problem;
     int64_t least = p->limits.max_length <= 3 ? pivot_count : 0;
-    if (p->rules->max_consequent == 1 || p->one_effect)
-        least = pivot_count > p->rarest_effect ? pivot_count : p->rarest_effect;
-    least -= walker->outlook.most_windows - walker->outlook.fewest_windows;
+    if (p->rules->max_consequent == 1 || p->has_one_consequent)
+        least = pivot_count > p->rarest_consequent ? pivot_count : p->rarest_consequent;
+    least -= walker->bounds.most_windows - walker->bounds.fewest_windows;
     return least > 0 ? least : 0;
 }
 
@@ -73,12 +61,12 @@ static void choose_root(pt_itemset_walker *walker, const pt_itemset_node *top, i
     walker->min_length = second_round ? p->limits.max_length : p->limits.min_length;
     walker->max_length = p->limits.max_length - (walker->kind != PT_ALL);
     if (p->rules)
-        walker->outlook.least_side = least_side(walker, pt_branch_count(walker, top, root));
+        walker->bounds.least_side = least_side(walker, pt_branch_count(walker, top, root));
 }
 
 /* The least count that is wanted below a node, once its root is chosen. */
 static int32_t least_count(pt_itemset_walker *walker, const pt_itemset_node *node) {
-    int32_t least = walker->best.k ? pt_least_count(&walker->best, walker->outlook) : 0;
+    int32_t least = walker->top_k.k ? pt_least_count(&walker->top_k, walker->bounds) : 0;
     return least > node->min_count ? least : node->min_count;
 }
 
@@ -114,19 +102,19 @@ pt_itemset_node *pt_descend(pt_itemset_walker *walker, pt_itemset_node *parent, 
     return node;
 }
 
-/* Items that always occur together tie in all their subsets, and no bar can prune those. A search
- * that nothing else bounds would never end. */
-bool pt_is_wanted_row(pt_itemset_walker *walker, pt_standing row) {
+/* Items that always occur together tie in all their subsets, and no threshold can prune those. A
+ * search that nothing else bounds would never end. */
+bool pt_is_wanted_row(pt_itemset_walker *walker, pt_scored row) {
     const pt_itemset_problem *p = walker->problem;
-    if (walker->best.n_ties > MOST_TIES + walker->best.k && p->kind == PT_ALL &&
+    if (walker->top_k.n_ties > PT_MOST_TIES + walker->top_k.k && p->kind == PT_ALL &&
         p->limits.min_count == 1 && p->limits.max_length == INT32_MAX)
         pt_fail(walker->worker, PT_PAST_LIMIT, PT_TOO_MANY_TIES);
-    return pt_enter(&walker->best, row) && !walker->scouting;
+    return pt_offer_to_top_k(&walker->top_k, row) && !walker->is_dry_run;
 }
 
 static void emit_itemset(pt_itemset_walker *walker, const pt_itemset_node *node) {
     int64_t count = node->count;
-    if (walker->best.k && !pt_is_wanted_row(walker, (pt_standing){node->count, count}))
+    if (walker->top_k.k && !pt_is_wanted_row(walker, (pt_scored){node->count, count}))
         return;
     uint32_t length = pt_lists_wanted(walker->worker) ? (uint32_t)node->length : 0;
     uint32_t *ids = pt_emit(walker->worker, &count, &length), corner = node->box->corner;
@@ -136,31 +124,34 @@ static void emit_itemset(pt_itemset_walker *walker, const pt_itemset_node *node)
         ids[w] = length ? (uint32_t)(node->ids[w / 2] >> w % 2 * 32) : 0;
 }
 
-/* A candidate that is present wherever the itemset is, and that the itemset may predict. */
-static const pt_element *sure_effect(const pt_itemset_walker *walker, const pt_itemset_node *node) {
+/* An open candidate that the itemset predicts with confidence 1, or NULL. */
+static const pt_element *certain_consequent(const pt_itemset_walker *walker,
+                                            const pt_itemset_node *node) {
     for (const pt_candidate *c = node->candidates; c < node->candidates + node->n_open; c++) {
         bool sure = c->count == node->count;
         for (int32_t i = 0; sure && i < node->length; i++)
-            sure = pt_may_cause(walker, node->items[i], c->element);
+            sure = pt_may_predict(walker, node->items[i], c->element);
         if (sure)
             return c->element;
     }
     return NULL;
 }
 
-/* Every subset of the perfect candidates extends the itemset to a frequent one. As the antecedent
- * of a sure effect, that gives a rule of confidence 1, and so of lift 1 or more. */
-static void announce_rows(pt_itemset_walker *walker, const pt_itemset_node *node) {
-    const pt_element *effect = NULL;
+/* Tells the runtime of rows that are sure to come, so that it can refuse a result that will not
+ * fit. Every subset of the perfect candidates extends the itemset to a frequent one. With a certain
+ * consequent, each of those gives a rule of confidence 1, and so of lift 1 or more. */
+static void expect_rows(pt_itemset_walker *walker, const pt_itemset_node *node) {
+    const pt_element *predicted = NULL;
     const pt_rule_options *rules = walker->problem->rules;
-    if (node->n_open <= FEW_CANDIDATES || !node->n_branches || walker->kind != PT_ALL ||
-        walker->best.k ||
-        (rules && (walker->problem->limits.min_lift > 1 || !(effect = sure_effect(walker, node)))))
+    if (!node->n_branches || walker->kind != PT_ALL || walker->top_k.k ||
+        (rules &&
+         (walker->problem->limits.min_lift > 1 || !(predicted = certain_consequent(walker, node)))))
         return;
-    int32_t n_free = 0, length = node->length + (effect != NULL);
+    int32_t n_free = 0, length = node->length + (predicted != NULL);
     for (const pt_candidate *c = node->candidates; c < node->candidates + node->n_open; c++)
         n_free += pt_is_perfect(node, c) && !pt_has_relatives(walker, c->element) &&
-                  (!effect || (c->element != effect && pt_may_cause(walker, c->element, effect)));
+                  (!predicted ||
+                   (c->element != predicted && pt_may_predict(walker, c->element, predicted)));
     double n_subsets = 1;
     for (int32_t k = 0; k <= n_free && length + k <= walker->max_length; k++) {
         if (length + k >= walker->min_length)
@@ -174,7 +165,8 @@ static void visit(pt_itemset_walker *walker, const pt_itemset_node *node) {
         pt_emit_rules(walker, node);
     else if (node->is_answer)
         emit_itemset(walker, node);
-    announce_rows(walker, node);
+    if (node->n_open > PT_FEW_CANDIDATES)
+        expect_rows(walker, node);
 }
 
 /* Visits the node's next branch, if its count is wanted and at least `lowest`, or goes back up.
@@ -186,13 +178,14 @@ static inline pt_itemset_node *step(pt_itemset_walker *walker, pt_itemset_node *
         pt_arena_release(walker->arena, node->mark);
         return parent;
     }
-    /* The last branches are the most frequent, and raise the bar before the others are opened. They
-     * also hold the subsets of the earlier ones' itemsets, whose counts a rule then finds cached.
+    /* The last branches are the most frequent, and raise the threshold before the others are
+     * opened. They also hold the subsets of the earlier ones' itemsets, whose counts a rule then
+     * finds cached.
      */
-    bool backward = walker->best.k || walker->problem->rules;
+    bool backward = walker->top_k.k || walker->problem->rules;
     int32_t branch = (int32_t)(backward ? node->n_branches - 1 - node->next : node->next);
     node->next += node->stride;
-    if (!walker->scouting && pt_wanted(walker->worker))
+    if (!walker->is_dry_run && pt_wanted(walker->worker))
         pt_share_branches(walker, top, node);
     if (node == top)
         choose_root(walker, top, branch);
@@ -219,7 +212,7 @@ static void preview_first_branches(pt_itemset_walker *walker) {
         do {
             node = pt_descend(walker, node, node == &top ? root : 0, top.min_count);
             pt_check_rule_length(walker, node->length);
-            announce_rows(walker, node);
+            expect_rows(walker, node);
         } while (node->n_branches);
         pt_arena_release(walker->arena, top.child->mark);
     }
@@ -237,45 +230,47 @@ static void run(pt_worker *worker, pt_task task) {
     }
 }
 
-/* Finds a first bar, so that no worker or shard starts among the countless rare itemsets. It halves
- * a floor on the count until the bar prunes more than the floor does. */
-static void scout(pt_worker *worker) {
+/* Finds a first threshold for top_k, so that no worker or shard starts among the countless rare
+ * itemsets. It searches above a high least count, without emitting, and halves that count until
+ * the k-th best score prunes more than the count does. That depends on the data alone. */
+static void find_first_threshold(pt_worker *worker) {
     start(worker);
     pt_itemset_walker *walker = worker->state;
     const pt_itemset_problem *p = walker->problem;
-    pt_best *best = &walker->best;
-    pt_outlook anywhere = walker->outlook;
-    double useless = pt_best_score(best->by, p->limits.min_count, anywhere);
-    walker->scouting = true;
+    pt_top_k *top_k = &walker->top_k;
+    pt_rule_bounds anywhere = walker->bounds;
+    double useless = pt_score_bound(top_k->by, p->limits.min_count, anywhere);
+    walker->is_dry_run = true;
     int64_t n_nodes = 0, highest = p->index.items[p->index.n_items - 1].present.count;
     for (int32_t lowest = (int32_t)highest / 2; lowest / 2 >= p->limits.min_count; lowest /= 2) {
-        double enough = pt_best_score(best->by, lowest - 1, anywhere);
+        double enough = pt_score_bound(top_k->by, lowest - 1, anywhere);
         pt_itemset_node top = top_of(p), *node = pt_follow_task(walker, &top, (pt_task){0});
-        best->n = 0; /* the same rows will come again */
+        top_k->n = 0; /* the same rows will come again */
         while (node != &top || top.next < top.end) {
-            if (best->bar.score > enough ||
-                (best->bar.score > useless && ++n_nodes > SCOUTED_NODES))
+            if (top_k->threshold.score > enough ||
+                (top_k->threshold.score > useless && ++n_nodes > PT_FIRST_THRESHOLD_NODES))
                 return;
             node = step(walker, &top, node, lowest);
         }
     }
 }
 
-static void survey_sides(pt_itemset_problem *p) {
+static void summarize_sides(pt_itemset_problem *p) {
     p->has_sides = false;
-    int64_t n_effects = 0;
+    int64_t n_predicted = 0;
     for (const pt_item *item = p->index.items; item < p->index.items + p->index.n_items; item++) {
         p->has_sides |= p->rules->sides[item->label] != (PT_IN_ANTECEDENT | PT_IN_CONSEQUENT);
-        if (p->rules->sides[item->label] & PT_IN_CONSEQUENT && !n_effects++)
-            p->rarest_effect = item->present.count;
+        if (p->rules->sides[item->label] & PT_IN_CONSEQUENT && !n_predicted++)
+            p->rarest_consequent = item->present.count;
     }
-    p->restricted = p->has_sides;
-    p->entangled = !p->rules->self_prediction && (p->index.n_places > 1 || p->rules->copy_offset);
+    p->has_constraints = p->has_sides;
+    p->has_implications =
+        !p->rules->self_prediction && (p->index.n_places > 1 || p->rules->copy_offset);
     for (int d = 0; d < p->index.events->n_axes; d++) {
-        p->restricted |= p->rules->leads[d] >= 0;
-        p->entangled |= p->rules->leads[d] >= 0;
+        p->has_constraints |= p->rules->leads[d] >= 0;
+        p->has_implications |= p->rules->leads[d] >= 0;
     }
-    p->one_effect = n_effects * p->index.n_places == 1;
+    p->has_one_consequent = n_predicted * p->index.n_places == 1;
 }
 
 static void prepare(pt_worker *worker) {
@@ -288,15 +283,16 @@ static void prepare(pt_worker *worker) {
     }
     pt_build_index(worker, &p->index, needs);
     if (p->rules)
-        survey_sides(p);
-    if (p->rules && pt_n_workers(worker) > 1)
-        p->counter = new_counter(worker, true);
+        summarize_sides(p);
     pt_ranked_by by = p->limits.by;
     bool bounds_count = by == PT_BY_COUNT || by == PT_BY_LEVERAGE || by == PT_BY_P_VALUE;
     /* Maximal itemsets are nearly all rare, so looking among frequent ones would be in vain. */
     if (p->limits.top_k && p->limits.top_k <= PT_MOST_RANKED && bounds_count && p->index.n_items &&
         p->kind != PT_MAXIMAL)
-        scout(worker);
+        find_first_threshold(worker);
+    /* Last, since moving into this table takes the problem's lock, which `prepare` holds. */
+    if (p->rules && pt_n_workers(worker) > 1)
+        p->shared_counts = pt_new_shared_table(worker, p->index.n_cells);
 }
 
 static pt_itemset_problem *new_problem(const pt_events *events, const pt_itemset_limits *limits,
@@ -307,9 +303,9 @@ static pt_itemset_problem *new_problem(const pt_events *events, const pt_itemset
     if (p) {
         p->base.layout = layout;
         p->index.events = events;
-        p->index.vectors = PT_ISA_CHOOSE(pt_itemset_vectors);
+        p->index.loops = PT_ISA_CHOOSE(pt_itemset_loops);
         p->limits = *limits;
-        atomic_init(&p->bar, -INFINITY);
+        atomic_init(&p->threshold, -INFINITY);
     }
     return p;
 }
@@ -336,7 +332,8 @@ pt_problem *pt_rules_new(const pt_events *events, const pt_itemset_limits *limit
     pt_itemset_problem *p = new_problem(events, limits, layout);
     if (p) {
         p->rules = options;
-        p->selective = has_reals || limits->top_k || limits->min_lift > 0;
+        p->antecedents_per_count = 1 / fmax(limits->min_confidence, 1.0 / INT32_MAX);
+        p->needs_scores = has_reals || limits->top_k || limits->min_lift > 0;
         if (limits->by == PT_BY_EVIDENCE && options->n_strata == 1) /* the same, but bounded */
             p->limits.by = PT_BY_P_VALUE;
         p->limits.min_length = limits->min_length > 2 ? limits->min_length : 2;

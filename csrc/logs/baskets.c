@@ -1,7 +1,7 @@
 /* Slides each anchor's two ranges over the log, and writes down each change of an item's state. */
 #include "logs/api.h"
 
-#include "itemsets/index.h"
+#include "itemsets/index/index.h"
 
 /* A group's times lie far apart in the tables of all times. So many entries hide a cache miss. */
 enum { FETCH_AHEAD = 12 };
@@ -151,6 +151,7 @@ static bool is_chosen(const pt_log *log, int32_t time, int32_t first, int32_t la
     return log->starts[time] >= 2 * (int64_t)first && log->ends[time] <= 2 * (int64_t)last;
 }
 
+/* Writes the baskets of the group whose entries lie from `start` up to `end`. */
 static void sweep_group(log_sweep *s, int32_t group, int32_t start, int32_t end) {
     const pt_log *log = s->log;
     pt_log_baskets *out = s->out;

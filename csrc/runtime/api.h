@@ -32,7 +32,8 @@ typedef struct {
     int64_t id_bytes;
     bool may_stream; /* past `max_bytes`, an ordered search streams instead of failing */
     bool no_lists;   /* the reader takes only numbers, so a miner may leave its lists empty */
-    /* If positive, the work past lead-ins after which a single thread leaves the rest as tasks. */
+    /* If positive, one thread searches until it has done this much work, not counting `lead_in`,
+     * and leaves the rest as tasks. That is how a search is cut into shards. */
     int64_t budget;
 } pt_options;
 

@@ -21,10 +21,6 @@ static inline bool pt_has_bit(const uint64_t *bits, size_t i) {
     return bits[i / 64] >> i % 64 & 1;
 }
 
-static inline uint64_t pt_stir(uint64_t word) {
-    return pt_mix(0, word);
-}
-
 /* Gathers the bits of a word that a mask selects, side by side, as the instruction PEXT does.
  * Without that instruction, planning for a mask costs far more than applying the plan, so a caller
  * with one mask for many words keeps the plan. */

@@ -49,7 +49,7 @@ struct pt_worker {
     /* The rest is the runtime's. */
     pt_search *search;
     const atomic_bool *wanted;
-    int64_t fuel;
+    int64_t work_left; /* until the next check-in */
     pt_chunk *chunk;
     uint32_t *next_word, *end_word;
     int64_t n_rows, n_ids;
@@ -62,12 +62,13 @@ struct pt_worker {
 
 _Noreturn void pt_fail(pt_worker *worker, pt_status status, int64_t detail);
 
+/* Reports progress, passes rows on, starts threads, and leaves the miner if the search is over. */
 void pt_check_in(pt_worker *worker);
 
 /* Reports work done, in units of roughly a nanosecond that depend on the input alone. Every loop
  * must tick at least every few milliseconds, since this is where a stop is noticed. */
 static inline void pt_tick(pt_worker *worker, int64_t work) {
-    if ((worker->fuel -= work) < 0)
+    if ((worker->work_left -= work) < 0)
         pt_check_in(worker);
 }
 
@@ -99,6 +100,7 @@ static inline bool pt_lists_wanted(const pt_worker *worker) {
     return !worker->no_lists;
 }
 
+/* Passes the current chunk of rows on, and starts one with room for at least so many words. */
 void pt_renew_chunk(pt_worker *worker, size_t n_words);
 
 /* Adds a row, and returns where the caller writes its lists, back to back, before it next calls

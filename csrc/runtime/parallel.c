@@ -23,7 +23,7 @@ void pt_join_loop(pt_worker *worker, pt_loop *loop) {
     pt_search *search = worker->search;
     loop->n_helpers++;
     pthread_mutex_unlock(&search->lock);
-    pt_attempt(worker, start_and_run_items, loop);
+    pt_run_until_stopped(worker, start_and_run_items, loop);
     pthread_mutex_lock(&search->lock);
     if (!--loop->n_helpers)
         pthread_cond_broadcast(&search->for_leaders);
@@ -42,7 +42,7 @@ void pt_for_each(pt_worker *leader, pt_loop_body *body, void *context, int32_t n
     pt_offer_work(search);
     pthread_mutex_unlock(&search->lock);
 
-    pt_attempt(leader, run_items, &loop);
+    pt_run_until_stopped(leader, run_items, &loop);
 
     pthread_mutex_lock(&search->lock);
     pt_loop **link = &search->loops;

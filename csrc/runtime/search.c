@@ -38,7 +38,7 @@ pt_search *pt_search_start(pt_problem *problem, const pt_options *options, const
         return NULL;
     }
     if (options->on_caller)
-        pt_work(pt_enlist(search));
+        pt_work(pt_add_worker(search));
     return search;
 }
 
@@ -60,11 +60,11 @@ static void free_chunks(pt_chunk *chunk) {
     }
 }
 
-static bool has_news(const pt_search *search) {
+static bool has_rows_or_ended(const pt_search *search) {
     return !search->n_alive || (search->chunks && !search->options.ordered);
 }
 
-static void wait_for_news(pt_search *search, int32_t milliseconds) {
+static void wait_for_rows(pt_search *search, int32_t milliseconds) {
     struct timespec until;
     timespec_get(&until, TIME_UTC);
     int64_t nanoseconds = until.tv_nsec + 1000000 * (int64_t)milliseconds;
@@ -72,7 +72,8 @@ static void wait_for_news(pt_search *search, int32_t milliseconds) {
     until.tv_nsec = nanoseconds % 1000000000;
     search->reading = true;
     pthread_cond_broadcast(&search->for_workers);
-    while (!has_news(search) && !pthread_cond_timedwait(&search->for_reader, &search->lock, &until))
+    while (!has_rows_or_ended(search) &&
+           !pthread_cond_timedwait(&search->for_reader, &search->lock, &until))
         continue;
     search->reading = false;
     search->read_at = pt_now();
@@ -135,8 +136,8 @@ pt_report pt_search_next(pt_search *search, int32_t milliseconds) {
         drop_rows(search);
         pthread_mutex_lock(&search->lock);
         start_first_thread(search);
-        wait_for_news(search, milliseconds);
-        if (has_news(search) && search->chunks)
+        wait_for_rows(search, milliseconds);
+        if (has_rows_or_ended(search) && search->chunks)
             take_rows(search);
         pthread_mutex_unlock(&search->lock);
     }

@@ -81,7 +81,7 @@ struct pt_search {
 };
 
 /* Runs the step until it returns or the search ends. */
-void pt_attempt(pt_worker *worker, void (*step)(pt_worker *, void *), void *argument);
+void pt_run_until_stopped(pt_worker *worker, void (*step)(pt_worker *, void *), void *argument);
 /* Calls the miner's `start`, if the search needs it of this worker and it is yet to be called. */
 void pt_start_miner(pt_worker *worker);
 void *pt_work(void *worker);
@@ -90,7 +90,7 @@ void *pt_work(void *worker);
 void pt_end_search(pt_search *search, pt_status status, int64_t detail);
 void pt_unlock_or_escape(pt_worker *worker);
 bool pt_queue_task(pt_search *search, pt_task task);
-pt_worker *pt_enlist(pt_search *search);
+pt_worker *pt_add_worker(pt_search *search);
 void pt_start_thread(pt_search *search);
 /* Wakes or starts workers for the tasks and loops that wait. */
 void pt_offer_work(pt_search *search);

@@ -2,7 +2,7 @@
 #include "runtime/search.h"
 
 enum {
-    FUEL = 100000,                  /* work between two check-ins */
+    WORK_PER_CHECK_IN = 100000,     /* work between two check-ins */
     FIRST_CHUNK_WORDS = 1 << 12,    /* chunks double, so that a small result touches few pages */
     CHUNK_WORDS = PT_HUGE_PAGE / 4, /* the first touch of one costs far less than of small pages */
     CHUNK_IDS = 1 << 21,            /* bitmaps are small here, but not once decoded */
@@ -23,7 +23,7 @@ static void update_wanted(pt_search *search) {
         atomic_store_explicit(&search->wanted, wanted, memory_order_relaxed);
 }
 
-pt_worker *pt_enlist(pt_search *search) {
+pt_worker *pt_add_worker(pt_search *search) {
     assert(search->n_started < search->n_workers);
     pt_worker *worker = &search->workers[search->n_started++];
     search->n_alive++;
@@ -33,12 +33,12 @@ pt_worker *pt_enlist(pt_search *search) {
                           .arena.owner = worker,
                           .no_lists = search->options.no_lists,
                           .chunk_words = FIRST_CHUNK_WORDS,
-                          .fuel = FUEL};
+                          .work_left = WORK_PER_CHECK_IN};
     return worker;
 }
 
 void pt_start_thread(pt_search *search) {
-    pt_worker *worker = pt_enlist(search);
+    pt_worker *worker = pt_add_worker(search);
     if (pt_new_thread(&worker->thread, PT_STACK_BYTES, pt_work, worker))
         return;
     /* If the system grants fewer threads than asked, those give the same answer. */
@@ -126,11 +126,11 @@ static bool must_wait_for_reader(const pt_search *search) {
 static void report(pt_worker *worker) {
     pt_search *search = worker->search;
     if (search->phase == PT_PREPARING) /* whether a search prepares must not change its shards */
-        worker->fuel = FUEL;
-    search->work += FUEL - worker->fuel;
-    search->lead_in += worker->leading_in ? FUEL - worker->fuel : 0;
+        worker->work_left = WORK_PER_CHECK_IN;
+    search->work += WORK_PER_CHECK_IN - worker->work_left;
+    search->lead_in += worker->leading_in ? WORK_PER_CHECK_IN - worker->work_left : 0;
     search->share_done += worker->share_done;
-    worker->fuel = FUEL;
+    worker->work_left = WORK_PER_CHECK_IN;
     worker->share_done = 0;
     update_wanted(search);
 }
@@ -152,8 +152,8 @@ void pt_check_in(pt_worker *worker) {
     double waited = worker->n_rows ? pt_now() - worker->flushed_at : 0;
     pthread_mutex_lock(&search->lock);
     /* An ordered search shows its rows only as a count, so it can wait ten times as long. */
-    double patience = search->options.ordered ? 10 * FLUSH_SECONDS : FLUSH_SECONDS;
-    bool due = worker->n_ids > CHUNK_IDS || waited > patience;
+    double longest_wait = search->options.ordered ? 10 * FLUSH_SECONDS : FLUSH_SECONDS;
+    bool due = worker->n_ids > CHUNK_IDS || waited > longest_wait;
     if (search->n_allowed < search->n_workers && !search->refused) {
         search->n_allowed = search->n_workers;
         pt_offer_work(search);
@@ -215,7 +215,7 @@ void pt_give(pt_worker *worker, pt_task task) {
     pt_unlock_or_escape(worker);
 }
 
-void pt_attempt(pt_worker *worker, void (*step)(pt_worker *, void *), void *argument) {
+void pt_run_until_stopped(pt_worker *worker, void (*step)(pt_worker *, void *), void *argument) {
     jmp_buf here, *outer = worker->escape;
     worker->escape = &here;
     if (!setjmp(here))
@@ -261,7 +261,7 @@ static void take_task(pt_worker *worker) {
     worker->share_left = taken->task.share;
     update_wanted(search);
     pthread_mutex_unlock(&search->lock);
-    pt_attempt(worker, run_task, &taken->task);
+    pt_run_until_stopped(worker, run_task, &taken->task);
     pt_free(taken);
     pthread_mutex_lock(&search->lock);
 }
@@ -287,7 +287,7 @@ static void finish(pt_worker *worker) {
     }
     if (search->options.ordered && search->status == PT_RUNNING && search->n_found) {
         pthread_mutex_unlock(&search->lock);
-        pt_attempt(worker, sort_result, NULL);
+        pt_run_until_stopped(worker, sort_result, NULL);
         pthread_mutex_lock(&search->lock);
     }
     pt_end_search(search, PT_DONE, 0);
@@ -321,7 +321,7 @@ void *pt_work(void *argument) {
     pt_search *search = worker->search;
     if (worker == search->workers) {
         pthread_mutex_lock(&worker->problem->lock);
-        pt_attempt(worker, prepare, NULL);
+        pt_run_until_stopped(worker, prepare, NULL);
         pthread_mutex_unlock(&worker->problem->lock);
     }
     pthread_mutex_lock(&search->lock);

@@ -10,8 +10,8 @@
 #include <math.h>
 
 enum {
-    FIRST_SLOTS = 16, /* most families are tiny */
-    LOOK_AHEAD = 8,   /* rules; enough to cover a read from memory */
+    FIRST_SLOTS = 16,      /* most families are tiny */
+    PREFETCH_DISTANCE = 8, /* rules; enough to cover a read from memory */
     ROOT = 0
 };
 
@@ -202,8 +202,8 @@ static void compare_family(pt_worker *worker, const pt_comparison *given, const 
     uint8_t *lengths = PT_TAKE(&worker->arena, uint8_t, n);
     double *confidences = PT_TAKE(&worker->arena, double, n);
     for (int32_t m = 0; m < n; side += lengths[m++]) {
-        if (m + LOOK_AHEAD < n)
-            pt_prefetch(ids + starts[members[m + LOOK_AHEAD]]);
+        if (m + PREFETCH_DISTANCE < n)
+            pt_prefetch(ids + starts[members[m + PREFETCH_DISTANCE]]);
         lengths[m] = (uint8_t)sorted_side(starts, ids, members[m], side);
         confidences[m] = given->confidences ? given->confidences[members[m]] : 0;
         pt_tick(worker, 20);

@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
     double merit, count;
     int32_t segment, rule;
-} contender;
+} ranked_rule;
 
 static int compare_sides(const pt_rule_table *table, int64_t a, int64_t b) {
     const int64_t *starts = table->rules->starts;
@@ -36,7 +36,7 @@ static int compare_numbers(double a, double b) {
     return a > b ? -1 : a < b ? 1 : !isnan(b) - !isnan(a);
 }
 
-static bool precedes(const pt_rule_table *table, const contender *a, const contender *b) {
+static bool precedes(const pt_rule_table *table, const ranked_rule *a, const ranked_rule *b) {
     if (a->segment != b->segment)
         return a->segment < b->segment;
     int64_t n = table->rules->n_rules;
@@ -56,7 +56,7 @@ static void run(pt_worker *worker, pt_task task) {
     pt_ranking *given = ((ranking_problem *)worker->problem)->given;
     const pt_rule_table *table = given->table;
     int32_t n_rules = table->rules->n_rules, n_kept = 0;
-    const pt_heap_order order = {sizeof(contender), is_worse, table};
+    const pt_heap_order order = {sizeof(ranked_rule), is_worse, table};
     int64_t *sizes = PT_ZEROS(&worker->arena, int64_t, given->n_groups);
     int32_t *starts = PT_TAKE(&worker->arena, int32_t, given->n_groups);
     for (int32_t rule = 0; rule < n_rules; rule++)
@@ -66,21 +66,21 @@ static void run(pt_worker *worker, pt_task task) {
         n_kept += (int32_t)sizes[group];
         sizes[group] = 0;
     }
-    contender *kept = PT_TAKE(&worker->arena, contender, n_kept);
+    ranked_rule *kept = PT_TAKE(&worker->arena, ranked_rule, n_kept);
     for (int32_t rule = 0; rule < n_rules; rule++) {
         int32_t group = given->groups[rule];
-        contender next = {given->merits[rule], given->counts[rule], table->segments[rule], rule};
+        ranked_rule next = {given->merits[rule], given->counts[rule], table->segments[rule], rule};
         pt_heap_offer(order, kept + starts[group], &sizes[group], given->k, &next);
         pt_tick(worker, 30);
     }
     /* Heapsort puts what all groups kept into one order. */
     for (int32_t n = 0; n < n_kept; n++) {
-        contender next = kept[n];
+        ranked_rule next = kept[n];
         pt_heap_push(order, kept, (size_t)n, &next);
         pt_tick(worker, 30);
     }
     for (int32_t n = given->n_best = n_kept; n-- > 0;) {
-        contender last = kept[n];
+        ranked_rule last = kept[n];
         given->best[n] = kept[0].rule;
         pt_heap_replace_top(order, kept, (size_t)n, &last);
         pt_tick(worker, 200);

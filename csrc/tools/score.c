@@ -1,5 +1,5 @@
 /* Given rules on other events: their counts, or the windows in which they occur. */
-#include "itemsets/counter.h"
+#include "itemsets/measures/counter.h"
 #include "runtime/parallel.h"
 #include "tools/api.h"
 
@@ -33,7 +33,7 @@ static void prepare(pt_worker *worker) {
 static void start(pt_worker *worker) {
     const score_problem *p = (const score_problem *)worker->problem;
     pt_counter *counter = worker->state = PT_TAKE(&worker->arena, pt_counter, 1);
-    *counter = pt_new_counter(worker, &p->index, p->skip_unknown, PT_MAX_RULE_LENGTH, false);
+    *counter = pt_new_counter(worker, &p->index, p->skip_unknown, PT_MAX_RULE_LENGTH, NULL);
 }
 
 static pt_itemset itemset_of(pt_worker *worker, const score_problem *p, int32_t rule) {
@@ -108,7 +108,7 @@ static score_problem *new_problem(const pt_events *events, const pt_rule_list *r
     if (p) {
         p->base.layout = (pt_layout){.n_numbers = 1};
         p->index.events = events;
-        p->index.vectors = PT_ISA_CHOOSE(pt_itemset_vectors);
+        p->index.loops = PT_ISA_CHOOSE(pt_itemset_loops);
         p->rules = rules;
         p->skip_unknown = skip_unknown;
     }

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -15,8 +15,6 @@ from polars_tensor.kernel.native import Loan, ffi
 #: NULL table it gives the ids.
 LookUp = Callable[[Any, int], npt.NDArray[np.uint8]]
 
-_Number = TypeVar("_Number", bound=np.generic)
-
 _VIEW_BYTES = 16
 #: Lending a chunk costs about as much as copying this many rows.
 _CHUNK_ROWS = 1000
@@ -24,15 +22,6 @@ _PLAIN = frozenset(
     {pl.Int32, pl.UInt32, pl.Int64, pl.UInt64, pl.Float32, pl.Float64}
     | {pl.Date, pl.Datetime, pl.Duration, pl.Time, pl.String, pl.Binary}
 )
-
-
-def new_buffer(length: int, dtype: type[_Number]) -> npt.NDArray[_Number]:
-    """Like `np.empty`, for a column of a result.
-
-    Memory that is fresh from the system costs more to touch than to fill. NumPy takes each large
-    array from there, while Arrow's pool reuses what earlier batches and results have given back.
-    """
-    return np.frombuffer(pa.allocate_buffer(length * np.dtype(dtype).itemsize), dtype)
 
 
 def lend_column(column: pl.Series, loan: Loan) -> dict[str, Any]:

@@ -11,7 +11,6 @@ import polars as pl
 from polars_tensor.core.control import Control
 from polars_tensor.core.errors import SearchStopped, TensorError
 from polars_tensor.core.spelling import spell
-from polars_tensor.kernel.arrow import new_buffer
 from polars_tensor.kernel.events import Events, Integers
 from polars_tensor.kernel.native import Handle, Loan, constant, ffi, lib, own_problem
 from polars_tensor.kernel.problem import Problem, check_outcome
@@ -42,17 +41,15 @@ def rule_numbers(batch: Batch, first_column: int, n_anchors: int) -> list[pl.Ser
 def with_ratios(counts: list[Integers], n_anchors: int | Integers) -> list[pl.Series]:
     """The columns of `RULE_NUMBERS`. A ratio of 0 to 0 is null."""
     count, n_antecedent, n_consequent, n_windows = counts
-    support, confidence, lift = (new_buffer(len(count), np.float64) for _ in range(3))
     with np.errstate(invalid="ignore"):
-        # Until their turn, the first two hold the terms of the lift, which saves fresh memory.
-        above = np.multiply(count, n_windows, out=support, dtype=np.float64)
-        below = np.multiply(n_antecedent, n_consequent, out=confidence)
-        np.divide(above, below, out=lift)
-        np.divide(count, n_anchors, out=support, dtype=np.float64)
-        np.divide(count, n_antecedent, out=confidence)
+        ratios = [
+            count / np.asarray(n_anchors, np.float64),
+            count / n_antecedent,
+            count * n_windows.astype(np.float64) / (n_antecedent * n_consequent),
+        ]
     return [
         pl.Series(name, numbers, nan_to_null=True)
-        for name, numbers in zip(RULE_NUMBERS, [*counts, support, confidence, lift], strict=True)
+        for name, numbers in zip(RULE_NUMBERS, [*counts, *ratios], strict=True)
     ]
 
 
@@ -144,9 +141,7 @@ class ItemsetsProblem(_TreeProblem):
 
     def decode(self, batch: Batch) -> pl.DataFrame:
         count = batch.numbers(0)
-        support = np.divide(
-            count, float(self.events.n_anchors), out=new_buffer(len(count), np.float64)
-        )
+        support = count / float(self.events.n_anchors)
         itemsets = self.events.itemsets(batch, 0)
         return pl.DataFrame({"itemset": itemsets, "count": count, "support": support})
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from polars_tensor.core.control import POLL_SECONDS, Control
 from polars_tensor.core.memory import result_budget
-from polars_tensor.kernel.arrow import lists_of, new_buffer
+from polars_tensor.kernel.arrow import lists_of
 from polars_tensor.kernel.native import Handle, ffi, lib
 
 
@@ -46,7 +46,7 @@ class Batch:
         self.n_rows = n_rows
 
     def numbers(self, column: int) -> npt.NDArray[np.int64]:
-        numbers = new_buffer(self.n_rows, np.int64)
+        numbers = np.empty(self.n_rows, np.int64)
         lib.pt_batch_numbers(self._search.pointer, column, ffi.from_buffer("int64_t[]", numbers))
         return numbers
 
@@ -65,12 +65,12 @@ class Batch:
             dtype = pl.List(pl.Int32 if labels is None else labels.dtype)
             return pl.Series(dtype=dtype).clear(self.n_rows)
         search = self._search.pointer
-        offsets = new_buffer(self.n_rows + 1, np.int64)
+        offsets = np.empty(self.n_rows + 1, np.int64)
         starts = ffi.from_buffer("int64_t[]", offsets)
         lib.pt_batch_offsets(search, column, starts)
 
         def look_up(table: Any, width: int) -> npt.NDArray[np.uint8]:
-            values = new_buffer(starts[self.n_rows] * width, np.uint8)
+            values = np.empty(starts[self.n_rows] * width, np.uint8)
             lib.pt_batch_values(search, column, starts, table, width, ffi.from_buffer(values))
             return values
 

@@ -14,9 +14,9 @@ typedef struct {
     const char *labels;
     int32_t width;
     char *values;
-} pt_lists;
+} pt_list_column;
 
-typedef void pt_label_writer(const pt_lists *lists, int64_t first_row, int64_t end_row);
+typedef void pt_label_writer(const pt_list_column *lists, int64_t first_row, int64_t end_row);
 
 PT_ISA_DECLARE(pt_label_writer, pt_write_labels);
 

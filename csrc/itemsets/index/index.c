@@ -1,15 +1,9 @@
 /* Ranks the items, and draws the bitmaps that the rows can pay for. */
-#include "itemsets/index.h"
+#include "itemsets/index/index.h"
 
 #include "runtime/bits.h"
 
 #include <stdlib.h>
-
-enum {
-    BITMAP_WORDS_PER_CELL = 2, /* about what a listed cell takes */
-    SOME_OF_THEM = 4,          /* the rarer items' would cost more to draw than they save */
-    UNKNOWNS_COMPARED = 16     /* earlier tracks that a track of unknowns is compared with */
-};
 
 static void measure_window(pt_item_index *index) {
     const pt_events *events = index->events;
@@ -62,6 +56,8 @@ static void rank_items(pt_worker *worker, pt_item_index *index, pt_index_needs n
             .present = {.id = (uint32_t)(n - 1 - rank), .count = order[rank] >> 32},
             .known = &index->grid,
         };
+        index->items[rank].at_origin =
+            pt_element_at(&worker->problem->arena, index, rank, index->centre);
     }
 }
 
@@ -91,7 +87,7 @@ static void list_relatives(pt_worker *worker, pt_item_index *index) {
 
 /* Room for any shift, in whole vectors so that the bitmap stays aligned. */
 static size_t margin_words(const pt_item_index *index) {
-    return ((size_t)index->reach[0] / 64 / PT_SPARE_WORDS + 2) * PT_SPARE_WORDS;
+    return ((size_t)index->reach[0] / 64 / PT_WIDEST_WORDS + 2) * PT_WIDEST_WORDS;
 }
 
 static uint64_t *new_bitmap(pt_worker *worker, const pt_item_index *index) {
@@ -104,50 +100,52 @@ static uint64_t *new_bitmap(pt_worker *worker, const pt_item_index *index) {
  * Runs are drawn 64 cells at a time, but listed cell by cell, so long ones are better left unlisted
  * even if some are rare. */
 static bool runs_favour_bitmaps(const pt_item_index *index, const uint8_t *sides) {
-    const double PER_WORD_DRAWN = 3, PER_WORD_MET = 0.25, PER_LISTED_CELL = 25, PER_PAIR_MET = 1;
-    double n = index->n_items, n_cells = 0, n_causes = 0;
+    double n = index->n_items, n_cells = 0, n_antecedents = 0;
     for (const pt_item *item = index->items; item < index->items + index->n_items; item++) {
         n_cells += (double)item->present.count;
-        n_causes += sides ? sides[item->label] == PT_IN_ANTECEDENT : 0.5;
+        n_antecedents += sides ? sides[item->label] == PT_IN_ANTECEDENT : 0.5;
     }
-    double per_word = PER_WORD_DRAWN * n + PER_WORD_MET * n_causes * (n - n_causes);
+    double per_word =
+        PT_NS_PER_WORD_DRAWN * n + PT_NS_PER_WORD_COUNTED * n_antecedents * (n - n_antecedents);
     return per_word * (double)(index->n_words + margin_words(index)) <
-           n_cells * (PER_LISTED_CELL + PER_PAIR_MET * n_cells / (double)index->volume);
+           n_cells *
+               (PT_NS_PER_CELL_LISTED + PT_NS_PER_PAIR_OF_CELLS * n_cells / (double)index->volume);
 }
 
 /* How many items the cells can pay a bitmap for. Any of them speeds up counting a rule's sides, but
  * the tree has a use for those of sparse items only if all have one. */
 static int64_t count_bitmaps(const pt_item_index *index, pt_index_needs needs) {
-    int64_t n = BITMAP_WORDS_PER_CELL * index->n_cells /
+    int64_t n = PT_BITMAP_WORDS_PER_CELL * index->n_cells /
                 (int64_t)(index->n_words + 2 * margin_words(index));
     return !index->listed || n >= index->n_items ? index->n_items
-           : needs.windows                       ? n / SOME_OF_THEM
+           : needs.windows                       ? n / PT_SPARSE_BITMAPS_DIVISOR
                                                  : 0;
 }
 
-/* Gives each row's kind its track, and the most frequent items their bitmaps. */
-static pt_track **make_tracks(pt_worker *worker, pt_item_index *index, pt_index_needs needs,
-                              const int32_t *n_rows_of) {
-    pt_track **tracks = PT_ZEROS(&worker->arena, pt_track *, 3 * (size_t)index->events->n_items);
+/* Gives each row's kind its set, and the most frequent items their bitmaps. */
+static pt_point_set **make_point_sets(pt_worker *worker, pt_item_index *index, pt_index_needs needs,
+                                      const int32_t *n_rows_of) {
+    pt_point_set **sets =
+        PT_ZEROS(&worker->arena, pt_point_set *, 3 * (size_t)index->events->n_items);
     int64_t n_bitmaps = count_bitmaps(index, needs);
     for (int32_t rank = index->n_items; rank-- > 0;) {
         pt_item *item = &index->items[rank];
         size_t kinds = 3 * (size_t)item->label;
-        tracks[kinds + PT_PRESENT] = &item->present;
+        sets[kinds + PT_PRESENT] = &item->present;
         if (n_bitmaps-- > 0 || pt_is_dense(index, &item->present))
             item->present.bits = new_bitmap(worker, index);
         if (!needs.unknowns || !n_rows_of[kinds + PT_UNKNOWN])
             continue;
-        pt_track *pair = PT_TAKE(&worker->problem->arena, pt_track, 2);
+        pt_point_set *pair = PT_TAKE(&worker->problem->arena, pt_point_set, 2);
         uint32_t id = (uint32_t)index->n_items + 2 * (uint32_t)rank + 1;
-        pair[0] = (pt_track){.id = id, .count = n_rows_of[kinds + PT_UNKNOWN]};
-        pair[1] = (pt_track){.id = id + 1, .of_known = true, .unknown = pair};
+        pair[0] = (pt_point_set){.id = id, .count = n_rows_of[kinds + PT_UNKNOWN]};
+        pair[1] = (pt_point_set){.id = id + 1, .of_known = true, .unknown = pair};
         if (item->present.bits)
             pair[0].bits = new_bitmap(worker, index);
-        tracks[kinds + PT_UNKNOWN] = pair;
+        sets[kinds + PT_UNKNOWN] = pair;
         item->known = pair + 1;
     }
-    return tracks;
+    return sets;
 }
 
 static void draw_run(uint64_t *bits, size_t start, size_t end) {
@@ -170,14 +168,15 @@ int64_t pt_row_keys(pt_worker *worker, const pt_events *events, int64_t start,
     return n;
 }
 
-/* Rows with no bitmap mark a spare one, which is cheaper than a branch on each. */
-static void draw_rows(pt_worker *worker, const pt_events *shared, pt_track *const *tracks) {
+/* Sets each row's bit. Rows with no bitmap set one in a spare bitmap, which is cheaper than a
+ * branch on each. */
+static void draw_rows(pt_worker *worker, const pt_events *shared, pt_point_set *const *sets) {
     const pt_events events = *shared; /* which no bit that is set can change */
     size_t n_kinds = 3 * (size_t)events.n_items;
     uint64_t spare[PT_ROWS_PER_TICK] = {0},
              **bitmaps = PT_TAKE(&worker->arena, uint64_t *, n_kinds);
     for (size_t kind = 0; kind < n_kinds; kind++)
-        bitmaps[kind] = tracks[kind] && tracks[kind]->bits ? tracks[kind]->bits : spare;
+        bitmaps[kind] = sets[kind] && sets[kind]->bits ? sets[kind]->bits : spare;
     for (int64_t start = 0, keys[PT_ROWS_PER_TICK]; start < events.n_rows;
          start += PT_ROWS_PER_TICK) {
         int64_t n = pt_row_keys(worker, shared, start, keys);
@@ -218,17 +217,17 @@ static void draw_grid(pt_worker *worker, pt_item_index *index) {
                     group * events->group_stride);
 }
 
-/* Items that are unknown together, as the bins of one measurement are, share one track of known
+/* Items that are unknown together, as the bins of one measurement are, share one set of known
  * points, so that their rules share counts. */
-static void draw_known(pt_worker *worker, pt_item_index *index, pt_track *const *tracks) {
-    const pt_track *earlier[UNKNOWNS_COMPARED] = {0};
+static void draw_known(pt_worker *worker, pt_item_index *index, pt_point_set *const *sets) {
+    const pt_point_set *earlier[PT_UNKNOWNS_COMPARED] = {0};
     size_t n_distinct = 0;
     for (pt_item *item = index->items; item < index->items + index->n_items; item++) {
-        pt_track *unknown = tracks[3 * (size_t)item->label + PT_UNKNOWN];
+        pt_point_set *unknown = sets[3 * (size_t)item->label + PT_UNKNOWN];
         if (!unknown || !unknown->bits)
             continue;
-        pt_track *known = unknown + 1;
-        for (int i = 0; i < UNKNOWNS_COMPARED && earlier[i] && item->known == known; i++)
+        pt_point_set *known = unknown + 1;
+        for (int i = 0; i < PT_UNKNOWNS_COMPARED && earlier[i] && item->known == known; i++)
             if (!memcmp(earlier[i]->unknown->bits, unknown->bits, 8 * index->n_words))
                 item->known = earlier[i];
         if ((item->shares_known = item->known != known))
@@ -236,7 +235,7 @@ static void draw_known(pt_worker *worker, pt_item_index *index, pt_track *const 
         known->bits = new_bitmap(worker, index);
         for (size_t w = 0; w < index->n_words; w++)
             known->bits[w] = index->grid.bits[w] & ~unknown->bits[w];
-        earlier[n_distinct++ % UNKNOWNS_COMPARED] = known;
+        earlier[n_distinct++ % PT_UNKNOWNS_COMPARED] = known;
     }
 }
 
@@ -256,7 +255,7 @@ static const int32_t *count_kinds(pt_worker *worker, const pt_events events) {
 
 void pt_build_index(pt_worker *worker, pt_item_index *index, pt_index_needs needs) {
     const pt_events *events = index->events;
-    *index = (pt_item_index){.events = events, .vectors = index->vectors, .grid.of_known = true};
+    *index = (pt_item_index){.events = events, .loops = index->loops, .grid.of_known = true};
     measure_window(index);
     const int32_t *n_rows_of = count_kinds(worker, *events);
     rank_items(worker, index, needs, n_rows_of);
@@ -266,16 +265,16 @@ void pt_build_index(pt_worker *worker, pt_item_index *index, pt_index_needs need
         list_relatives(worker, index);
     index->listed = needs.keys || !(pt_is_dense(index, &index->items[0].present) ||
                                     (events->lengths && runs_favour_bitmaps(index, needs.wanted)));
-    pt_track **tracks = make_tracks(worker, index, needs, n_rows_of);
+    pt_point_set **sets = make_point_sets(worker, index, needs, n_rows_of);
     if (index->items[index->n_items - 1].present.bits) {
-        draw_rows(worker, events, tracks);
+        draw_rows(worker, events, sets);
         if (needs.windows) {
             draw_grid(worker, index);
-            draw_known(worker, index, tracks);
+            draw_known(worker, index, sets);
         }
     }
     if (index->listed)
-        pt_list_points(worker, index, tracks, needs.windows);
+        pt_list_points(worker, index, sets, needs.windows);
     assert(pt_is_valid_item_index(index));
 }
 

@@ -7,7 +7,7 @@
 #include "runtime/search.h"
 
 enum {
-    SURVEYED_WORDS = 4, /* of a bitmap, whose fields leave out the ids that no row has */
+    SCANNED_WORDS = 4, /* of a bitmap, whose fields leave out the ids that no row has */
     ROW_WORK = 10
 };
 
@@ -16,7 +16,7 @@ typedef struct {
     const pt_layout *layout;
     int64_t highest;
     int number_bits, id_bits[PT_MAX_LISTS];
-    uint32_t used[PT_MAX_LISTS][SURVEYED_WORDS];
+    uint32_t used[PT_MAX_LISTS][SCANNED_WORDS];
 } row_order;
 
 /* Part 0 is the number, and the lists follow. */
@@ -82,7 +82,7 @@ PT_INLINE uint64_t key_at(const row_order *order, const uint32_t *row, uint64_t 
         if (n_words) {
             for (; position < n_words; position++) {
                 uint32_t used =
-                    position < SURVEYED_WORDS ? order->used[column][position] : UINT32_MAX;
+                    position < SCANNED_WORDS ? order->used[column][position] : UINT32_MAX;
                 if (room < pt_count_bits(used))
                     break;
                 key |= field_of(skipped_ids(list, n_words, position), used) >> (64 - room);
@@ -142,18 +142,18 @@ typedef struct {
     pt_entry *entries;
     int64_t lowest, highest;
     uint32_t id_bits[PT_MAX_LISTS]; /* or those of a bitmap's size */
-    uint32_t used[PT_MAX_LISTS][SURVEYED_WORDS];
-} survey;
+    uint32_t used[PT_MAX_LISTS][SCANNED_WORDS];
+} field_ranges;
 
 typedef struct {
     row_order order;
-    survey *surveys;
+    field_ranges *ranges;
 } listing;
 
-static void survey_chunk(pt_worker *worker, void *context, int32_t item) {
+static void scan_chunk(pt_worker *worker, void *context, int32_t item) {
     const listing *all = context;
     const pt_layout *layout = all->order.layout;
-    survey found = all->surveys[item];
+    field_ranges found = all->ranges[item];
     const uint32_t *row = found.chunk->words;
     for (int64_t r = 0; r < found.chunk->n_rows; r++) {
         int64_t number = pt_row_number(row, 0);
@@ -166,18 +166,18 @@ static void survey_chunk(pt_worker *worker, void *context, int32_t item) {
             for (uint32_t i = 0; !layout->bitmap_words[c] && i < lengths[c]; i++)
                 bits |= row[i] + 1;
             found.id_bits[c] |= bits;
-            for (int32_t w = 0; w < layout->bitmap_words[c] && w < SURVEYED_WORDS; w++)
+            for (int32_t w = 0; w < layout->bitmap_words[c] && w < SCANNED_WORDS; w++)
                 found.used[c][w] |= row[w];
             row += pt_list_words(layout, c, lengths[c]);
         }
     }
-    all->surveys[item] = found;
+    all->ranges[item] = found;
     pt_tick(worker, ROW_WORK * found.chunk->n_rows);
 }
 
 static void list_chunk(pt_worker *worker, void *context, int32_t item) {
     const listing *all = context;
-    const survey *found = &all->surveys[item];
+    const field_ranges *found = &all->ranges[item];
     const pt_layout *layout = all->order.layout;
     const uint32_t *row = found->chunk->words;
     for (int64_t r = 0; r < found->chunk->n_rows; r++) {
@@ -187,14 +187,14 @@ static void list_chunk(pt_worker *worker, void *context, int32_t item) {
     pt_tick(worker, ROW_WORK * found->chunk->n_rows);
 }
 
-static void fit_fields(row_order *order, const survey *surveys, int32_t n_chunks) {
-    survey all = surveys[0];
-    for (const survey *found = surveys; found < surveys + n_chunks; found++) {
+static void fit_fields(row_order *order, const field_ranges *ranges, int32_t n_chunks) {
+    field_ranges all = ranges[0];
+    for (const field_ranges *found = ranges; found < ranges + n_chunks; found++) {
         all.lowest = found->lowest < all.lowest ? found->lowest : all.lowest;
         all.highest = found->highest > all.highest ? found->highest : all.highest;
         for (int c = 0; c < order->layout->n_lists; c++) {
             all.id_bits[c] |= found->id_bits[c];
-            for (int w = 0; w < SURVEYED_WORDS; w++)
+            for (int w = 0; w < SCANNED_WORDS; w++)
                 all.used[c][w] |= found->used[c][w];
         }
     }
@@ -202,7 +202,7 @@ static void fit_fields(row_order *order, const survey *surveys, int32_t n_chunks
     order->number_bits = 64 - pt_leading_zeros(((uint64_t)all.highest - (uint64_t)all.lowest) | 1);
     for (int c = 0; c < order->layout->n_lists; c++) {
         order->id_bits[c] = 32 - pt_leading_zeros32(all.id_bits[c] | 1);
-        for (int w = 0; w < SURVEYED_WORDS; w++)
+        for (int w = 0; w < SCANNED_WORDS; w++)
             order->used[c][w] = packable(all.used[c][w]);
     }
 }
@@ -242,15 +242,16 @@ void PT_ISA_NAME(pt_sort_rows)(pt_worker *leader, pt_entry *entries) {
     const pt_search *search = leader->search;
     int32_t n_chunks = 0;
     listing all = {{.base = {set_keys, advance}, .layout = &search->problem->layout},
-                   PT_TAKE(&leader->arena, survey, search->n_chunks)};
+                   PT_TAKE(&leader->arena, field_ranges, search->n_chunks)};
     pt_entry *next = entries;
     for (const pt_chunk *chunk = search->chunks; chunk; chunk = chunk->next) {
-        all.surveys[n_chunks++] = (survey){chunk, next, .lowest = INT64_MAX, .highest = INT64_MIN};
+        all.ranges[n_chunks++] =
+            (field_ranges){chunk, next, .lowest = INT64_MAX, .highest = INT64_MIN};
         next += chunk->n_rows;
     }
     assert(n_chunks == search->n_chunks && next - entries == search->n_found);
-    pt_for_each(leader, survey_chunk, &all, n_chunks);
-    fit_fields(&all.order, all.surveys, n_chunks);
+    pt_for_each(leader, scan_chunk, &all, n_chunks);
+    fit_fields(&all.order, all.ranges, n_chunks);
     pt_for_each(leader, list_chunk, &all, n_chunks);
     pt_sort(leader, &all.order.base, entries, search->n_found);
     assert(are_in_order(all.order.layout, entries, search->n_found));

@@ -1,13 +1,14 @@
 /* Counts the sides of a rule over its windows, from the index alone.
  *
- * No table of all itemsets is needed, so any thread or shard can finish its own rules. Many rules
- * share a side, so recent counts are remembered.
+ * A rule's *windows* are the anchors at which it can be judged: all of its elements lie on the grid
+ * and are known, or with unknown="miss", every anchor. No table of all itemsets is needed, so any
+ * thread or shard can finish its own rules. Many rules share a side, so counts are cached.
  */
 #ifndef PT_ITEMSETS_COUNTER_H
 #define PT_ITEMSETS_COUNTER_H
 
-#include "itemsets/cache.h"
-#include "itemsets/index.h"
+#include "itemsets/index/index.h"
+#include "itemsets/measures/cache.h"
 
 typedef struct {
     const pt_element *const *items;
@@ -29,14 +30,14 @@ typedef struct {
      * a bitmap of the codes instead. */
     int code_bits, codes_per_word, most_terms;
     int64_t n_anchors;
+    int64_t n_at_edges; /* the anchors from which the widest box would leave the grid */
     /* No rule has fewer windows, or loses more of a side's occurrences than the other anchors. */
     int64_t fewest_windows;
 } pt_counter;
 
-/* For itemsets of up to `max_length`. A `shared` counter is made in `prepare`; each worker copies
- * it and changes `worker` to itself, and all then use one cache. */
+/* For itemsets of up to `max_length`. `shared` may be NULL. */
 pt_counter pt_new_counter(pt_worker *worker, const pt_item_index *index, bool skip_unknown,
-                          int32_t max_length, bool shared);
+                          int32_t max_length, pt_shared_table *shared);
 
 /* For each of up to PT_MAX_RULE_LENGTH + 1 masks, the number of points at which its elements are
  * all present, whether or not those are windows. Several at once overlap their waits for memory. */
@@ -59,9 +60,9 @@ int64_t *pt_list_windows(pt_counter *counter, pt_itemset itemset, uint64_t side,
 
 /* ---- The steps of a count, which strata.c takes too ---- */
 
-/* The condition that a track holds the point at some offset from the origin. */
+/* The condition that a set holds the point at some offset from the origin. */
 typedef struct {
-    const pt_track *track;
+    const pt_point_set *set;
     int32_t place;
     int64_t shift;
 } pt_term;
@@ -70,14 +71,17 @@ typedef struct {
 typedef struct {
     int n, n_present;
     pt_term terms[PT_MAX_RULE_LENGTH + 1];
-} pt_question;
+} pt_conjunction;
 
-/* At which windows is this side present? */
-void pt_ask_side(const pt_counter *counter, pt_itemset itemset, uint64_t side, pt_question *q);
+/* The terms that hold at the windows in which this side is present. */
+void pt_terms_of_side(const pt_counter *counter, pt_itemset itemset, uint64_t side,
+                      pt_conjunction *q);
 /* The terms that make an anchor a window; none if each is one. */
-void pt_ask_known(const pt_counter *counter, pt_itemset itemset, pt_question *known);
-/* At which boxes on the grid is term k the first that is unknown? False if it never is. */
-bool pt_ask_blocked(const pt_item_index *index, const pt_question *known, int k, pt_question *q);
+void pt_terms_of_window(const pt_counter *counter, pt_itemset itemset, pt_conjunction *known);
+/* The terms that hold where the box lies on the grid and term k is the first that is unknown. False
+ * if that term is never unknown. */
+bool pt_terms_of_first_unknown(const pt_item_index *index, const pt_conjunction *known, int k,
+                               pt_conjunction *q);
 
 /* How much wider than a point the box is that must lie on the grid. */
 void pt_measure_widths(const pt_counter *counter, pt_itemset itemset, int32_t *widths);
@@ -85,8 +89,9 @@ void pt_measure_widths(const pt_counter *counter, pt_itemset itemset, int32_t *w
 int64_t pt_boxes_in(const pt_events *events, int32_t extent, const int32_t *widths, bool cut);
 
 /* Fills a column for each term, if bitmaps are the faster way to the answer. */
-bool pt_as_columns(const pt_item_index *index, const pt_question *q, pt_shifted *columns);
-/* The other way: sifts the points of the rarest term through the others, to the origin's keys. */
-int64_t *pt_sift(pt_counter *counter, const pt_question *q, int64_t *n_keys);
+bool pt_as_columns(const pt_item_index *index, const pt_conjunction *q, pt_shifted *columns);
+/* The other way: keeps those points of the rarest term at which the others hold too, and returns
+ * them as keys of the origin, in the worker's arena. */
+int64_t *pt_list_matches(pt_counter *counter, const pt_conjunction *q, int64_t *n_keys);
 
 #endif

@@ -1,4 +1,4 @@
-#include "itemsets/bitsets.h"
+#include "itemsets/index/bitsets.h"
 
 #include "runtime/bits.h"
 
@@ -55,7 +55,7 @@ PT_INLINE int32_t keep_frequent_of(const uint64_t *bits, size_t n_words, const p
 static int32_t keep_frequent(pt_worker *worker, const pt_anchors *given, const pt_candidate *in,
                              int32_t n, int32_t everywhere, int32_t min_count, pt_candidate *out) {
     const pt_anchors anchors = *given;
-    if (!anchors.log_weights && anchors.n_words <= 2 * PT_SPARE_WORDS) {
+    if (!anchors.log_weights && anchors.n_words <= 2 * PT_WIDEST_WORDS) {
         pt_tick(worker, (2 + (int64_t)anchors.n_words / 4) * n);
         switch (anchors.n_words) {
         case 1:
@@ -182,6 +182,8 @@ typedef struct {
     uint32_t word, bit;
 } selector;
 
+/* Each word of anchors is planned once. Then, for each column, `open` is the output word that is
+ * being filled, and `spill` has the bits that did not fit in it. */
 static void pack(pt_worker *worker, pt_anchors anchors, const pt_shifted *columns, int32_t n,
                  uint64_t *out, size_t out_words) {
     pt_mark mark = pt_arena_mark(&worker->arena);
@@ -212,6 +214,6 @@ static void pack(pt_worker *worker, pt_anchors anchors, const pt_shifted *column
     pt_arena_release(&worker->arena, mark);
 }
 
-const pt_vectors PT_ISA_NAME(pt_itemset_vectors) = {
+const pt_bitset_loops PT_ISA_NAME(pt_itemset_loops) = {
     intersect,       count_at,        keep_frequent,  count_common,
     intersect_block, count_in_ranges, count_in_words, pack};

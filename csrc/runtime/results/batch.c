@@ -4,7 +4,7 @@
  * into columns, from which batches are cut, and only lists that are not short bitmaps are
  * fetched again.
  */
-#include "runtime/labels.h"
+#include "runtime/results/labels.h"
 #include "runtime/search.h"
 
 enum {
@@ -110,13 +110,13 @@ void pt_batch_values(const pt_search *search, int32_t column, const int64_t *off
     int64_t n_rows = search->batch_end - search->batch_start;
     if (!n_rows)
         return;
-    pt_lists lists = {&search->problem->layout,
-                      search->entries + search->batch_start,
-                      column,
-                      offsets,
-                      labels,
-                      width,
-                      values};
+    pt_list_column lists = {&search->problem->layout,
+                            search->entries + search->batch_start,
+                            column,
+                            offsets,
+                            labels,
+                            width,
+                            values};
     int64_t grain = n_rows * GRAIN_IDS / (offsets[n_rows] + n_rows) + 1;
     pt_for_ranges_here(n_threads(search), write_lists, &lists, n_rows, grain);
 }

@@ -1,4 +1,4 @@
-#include "runtime/labels.h"
+#include "runtime/results/labels.h"
 #include "runtime/bits.h"
 
 #include <string.h>
@@ -86,7 +86,7 @@ PT_INLINE void put_list(const uint32_t *list, uint32_t length, uint32_t bitmap_w
     }
 }
 
-PT_INLINE void put_lists(pt_lists lists, const char *labels, size_t width, int64_t start,
+PT_INLINE void put_lists(pt_list_column lists, const char *labels, size_t width, int64_t start,
                          int64_t end) {
     const pt_layout layout = *lists.layout;
     uint32_t bitmap_words = (uint32_t)layout.bitmap_words[lists.column];
@@ -99,7 +99,7 @@ PT_INLINE void put_lists(pt_lists lists, const char *labels, size_t width, int64
     }
 }
 
-void PT_ISA_NAME(pt_write_labels)(const pt_lists *lists, int64_t start, int64_t end) {
+void PT_ISA_NAME(pt_write_labels)(const pt_list_column *lists, int64_t start, int64_t end) {
     assert(lists->width == 4 || (lists->labels && (lists->width == 8 || lists->width == 16)));
     if (!lists->labels)
         put_lists(*lists, NULL, 4, start, end);

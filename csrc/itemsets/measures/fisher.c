@@ -1,5 +1,5 @@
 /* Fisher's exact test, one-sided: the upper tail of a hypergeometric distribution. */
-#include "itemsets/measures.h"
+#include "itemsets/measures/measures.h"
 #include "runtime/factorials.h"
 #include "runtime/miner.h"
 

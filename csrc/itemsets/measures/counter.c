@@ -1,8 +1,6 @@
-#include "itemsets/counter.h"
+#include "itemsets/measures/counter.h"
 
 #include "runtime/bits.h"
-
-enum { KEY_COST_IN_WORDS = 16 };
 
 int64_t pt_boxes_in(const pt_events *events, int32_t extent, const int32_t *widths, bool cut) {
     int64_t product = 1;
@@ -23,6 +21,8 @@ static int64_t count_boxes(const pt_counter *counter, const int32_t *widths, boo
     return events->n_extents > 1 ? total : total * events->n_groups;
 }
 
+/* Sets `fewest_windows`: the widest box leaves the fewest places, and each unknown point rules out
+ * at most one of them for each element of the itemset. */
 static void bound_windows(pt_counter *counter, int32_t max_length) {
     const pt_item_index *index = counter->index;
     int32_t spans[PT_MAX_AXES];
@@ -35,16 +35,18 @@ static void bound_windows(pt_counter *counter, int32_t max_length) {
             most = n_unknown > most ? n_unknown : most;
             total += item->shares_known ? 0 : n_unknown;
         }
-    double blocked = most * max_length < total * n_offsets ? most * max_length : total * n_offsets;
+    double with_unknown =
+        most * max_length < total * n_offsets ? most * max_length : total * n_offsets;
     int64_t boxes = count_boxes(counter, spans, false);
-    counter->fewest_windows = blocked < (double)boxes ? boxes - (int64_t)blocked : 1;
+    counter->n_at_edges = counter->n_anchors - boxes;
+    counter->fewest_windows = with_unknown < (double)boxes ? boxes - (int64_t)with_unknown : 1;
 }
 
 /* Chooses the shorter form of key, and returns its words. See `code_of`. */
 static int plan_keys(pt_counter *counter, int32_t max_length) {
     const pt_item_index *index = counter->index;
-    int64_t n_tracks = 1 + (counter->all_known ? 1 : 3) * (int64_t)index->n_items;
-    int64_t n_codes = n_tracks * (2 * (int64_t)index->n_places - 1);
+    int64_t n_sets = 1 + (counter->all_known ? 1 : 3) * (int64_t)index->n_items;
+    int64_t n_codes = n_sets * (2 * (int64_t)index->n_places - 1);
     int bits = 64 - pt_leading_zeros((uint64_t)n_codes), per_word = 64 / bits;
     int n_terms = max_length < PT_CACHED_TERMS ? max_length + 1 : PT_CACHED_TERMS;
     int n_words = (n_terms + per_word - 1) / per_word;
@@ -60,37 +62,32 @@ static int plan_keys(pt_counter *counter, int32_t max_length) {
 }
 
 pt_counter pt_new_counter(pt_worker *worker, const pt_item_index *index, bool skip_unknown,
-                          int32_t max_length, bool shared) {
+                          int32_t max_length, pt_shared_table *shared) {
     pt_counter counter = {.worker = worker,
                           .index = index,
                           .skip_unknown = skip_unknown,
                           .all_known = !index->events->n_axes};
     for (int32_t rank = 0; rank < index->n_items; rank++)
         counter.all_known &= !index->items[rank].known->unknown;
-    int key_words = plan_keys(&counter, max_length);
-    int64_t bytes = PT_CACHE_BYTES_PER_CELL * index->n_cells;
-    bytes = bytes < PT_MOST_CACHE_BYTES ? bytes : PT_MOST_CACHE_BYTES;
-    counter.cache = pt_new_cache(worker, shared ? &worker->problem->arena : &worker->arena,
-                                 (size_t)bytes, key_words, shared);
+    counter.cache = pt_new_cache(worker, index->n_cells, plan_keys(&counter, max_length), shared);
     counter.n_anchors = count_boxes(&counter, (int32_t[PT_MAX_AXES]){0}, false);
     bound_windows(&counter, max_length);
     return counter;
 }
 
-static bool holds(const pt_item_index *index, const pt_track *track, int64_t key, int64_t *near) {
-    if (track->bits)
-        return key >= 0 && pt_has_bit(track->bits, (size_t)key);
-    if (track->of_known)
-        return pt_on_grid(index, key) &&
-               !(track->unknown && holds(index, track->unknown, key, near));
-    *near = pt_seek(track->keys, track->count, *near, key);
-    return *near < track->count && track->keys[*near] == key;
+static bool holds(const pt_item_index *index, const pt_point_set *set, int64_t key, int64_t *near) {
+    if (set->bits)
+        return key >= 0 && pt_has_bit(set->bits, (size_t)key);
+    if (set->of_known)
+        return pt_on_grid(index, key) && !(set->unknown && holds(index, set->unknown, key, near));
+    *near = pt_seek(set->keys, set->count, *near, key);
+    return *near < set->count && set->keys[*near] == key;
 }
 
-static const pt_term *rarest_of(const pt_question *q) {
+static const pt_term *rarest_of(const pt_conjunction *q) {
     const pt_term *rarest = q->terms;
     for (int i = 1; i < q->n_present; i++)
-        if (q->terms[i].track->count < rarest->track->count)
+        if (q->terms[i].set->count < rarest->set->count)
             rarest = &q->terms[i];
     return rarest;
 }
@@ -98,22 +95,22 @@ static const pt_term *rarest_of(const pt_question *q) {
 /* Keeps the keys at which the term holds, and returns their number. `out` may be `keys`. */
 static int64_t keep_holding(const pt_item_index *index, const pt_term *t, const int64_t *keys,
                             int64_t n, int64_t *out, int64_t *near) {
-    const uint64_t *bits = t->track->bits;
+    const uint64_t *bits = t->set->bits;
     int64_t n_kept = 0, shift = t->shift;
     for (int64_t i = 0; i < n; i++) {
         int64_t key = (out[n_kept] = keys[i]) + shift;
         n_kept +=
-            bits ? key >= 0 && pt_has_bit(bits, (size_t)key) : holds(index, t->track, key, near);
+            bits ? key >= 0 && pt_has_bit(bits, (size_t)key) : holds(index, t->set, key, near);
     }
     return n_kept;
 }
 
-int64_t *pt_sift(pt_counter *counter, const pt_question *q, int64_t *n_keys) {
+int64_t *pt_list_matches(pt_counter *counter, const pt_conjunction *q, int64_t *n_keys) {
     const pt_term *rarest = rarest_of(q);
-    int64_t n = rarest->track->count;
+    int64_t n = rarest->set->count;
     int64_t *keys = PT_TAKE(&counter->worker->arena, int64_t, n);
     for (int64_t i = 0; i < n; i++)
-        keys[i] = rarest->track->keys[i] - rarest->shift;
+        keys[i] = rarest->set->keys[i] - rarest->shift;
     for (const pt_term *t = q->terms; t < q->terms + q->n; t++) {
         if (t == rarest)
             continue;
@@ -122,7 +119,7 @@ int64_t *pt_sift(pt_counter *counter, const pt_question *q, int64_t *n_keys) {
             end = n - start < PT_ROWS_PER_TICK ? n : start + PT_ROWS_PER_TICK;
             n_kept +=
                 keep_holding(counter->index, t, keys + start, end - start, keys + n_kept, &near);
-            pt_tick(counter->worker, (t->track->bits ? 2 : 20) * (end - start));
+            pt_tick(counter->worker, (t->set->bits ? 2 : 20) * (end - start));
         }
         n = n_kept;
     }
@@ -130,38 +127,39 @@ int64_t *pt_sift(pt_counter *counter, const pt_question *q, int64_t *n_keys) {
     return keys;
 }
 
-/* Lines the terms' bitmaps up with the first, if all have one and that beats sifting these keys. */
-static bool as_columns(const pt_item_index *index, const pt_question *q, int64_t n_keys,
+/* Lines the terms' bitmaps up with the first, if all have one and that beats looking up so many
+ * keys. */
+static bool as_columns(const pt_item_index *index, const pt_conjunction *q, int64_t n_keys,
                        pt_shifted *columns) {
     for (int i = 0; i < q->n; i++) {
-        columns[i] = (pt_shifted){q->terms[i].track->bits, q->terms[i].shift - q->terms[0].shift};
+        columns[i] = (pt_shifted){q->terms[i].set->bits, q->terms[i].shift - q->terms[0].shift};
         if (!columns[i].bits)
             return false;
     }
-    return !index->listed || n_keys * KEY_COST_IN_WORDS > q->n * (int64_t)index->n_words;
+    return !index->listed || n_keys * PT_KEY_COST > q->n * (int64_t)index->n_words;
 }
 
-bool pt_as_columns(const pt_item_index *index, const pt_question *q, pt_shifted *columns) {
-    return as_columns(index, q, rarest_of(q)->track->count, columns);
+bool pt_as_columns(const pt_item_index *index, const pt_conjunction *q, pt_shifted *columns) {
+    return as_columns(index, q, rarest_of(q)->set->count, columns);
 }
 
-static int64_t count_afresh(pt_counter *counter, const pt_question *q) {
+static int64_t count_afresh(pt_counter *counter, const pt_conjunction *q) {
     const pt_item_index *index = counter->index;
     pt_shifted columns[PT_MAX_RULE_LENGTH + 1];
     if (pt_as_columns(index, q, columns))
-        return index->vectors->count_common(counter->worker, columns, q->n, index->n_words);
+        return index->loops->count_common(counter->worker, columns, q->n, index->n_words);
     pt_mark mark = pt_arena_mark(&counter->worker->arena);
     int64_t count;
-    pt_sift(counter, q, &count);
+    pt_list_matches(counter, q, &count);
     pt_arena_release(&counter->worker->arena, mark);
     return count;
 }
 
 /* A number for a term. Shifting all terms alike keeps their count, so places are taken relative to
  * the first term's. */
-static inline uint64_t code_of(const pt_item_index *index, uint32_t track, int32_t place) {
+static inline uint64_t code_of(const pt_item_index *index, uint32_t set, int32_t place) {
     int64_t n_places = index->n_places;
-    return (uint64_t)(track * (2 * n_places - 1) + n_places - 1 + place);
+    return (uint64_t)(set * (2 * n_places - 1) + n_places - 1 + place);
 }
 
 /* Builds a key from codes, one at a time. */
@@ -186,7 +184,7 @@ static inline void add_code(const pt_counter *counter, key_writer *writer, uint6
 }
 
 /* The cached count, or -1. The key has no home if the terms are too many for one. */
-static int64_t look_up(const pt_counter *counter, const pt_question *q, pt_cache_key *key) {
+static int64_t look_up(const pt_counter *counter, const pt_conjunction *q, pt_cache_key *key) {
     pt_tick(counter->worker, 20 + 2 * q->n);
     key->home = NULL;
     if (q->n > counter->most_terms)
@@ -194,7 +192,7 @@ static int64_t look_up(const pt_counter *counter, const pt_question *q, pt_cache
     key_writer writer = start_key(counter, key);
     for (const pt_term *t = q->terms; t < q->terms + q->n; t++)
         add_code(counter, &writer,
-                 code_of(counter->index, t->track->id, t->place - q->terms[0].place));
+                 code_of(counter->index, t->set->id, t->place - q->terms[0].place));
     pt_locate_key(counter->cache, key);
     return pt_cached_count(counter->cache, key);
 }
@@ -205,23 +203,23 @@ static int64_t remember(pt_counter *counter, const pt_cache_key *key, int64_t co
     return count;
 }
 
-static int64_t answer(pt_counter *counter, const pt_question *q) {
+static int64_t count_matches(pt_counter *counter, const pt_conjunction *q) {
     if (q->n == 1)
-        return q->terms[0].track->count;
+        return q->terms[0].set->count;
     pt_cache_key key;
     int64_t count = look_up(counter, q, &key);
     return count >= 0 ? count : remember(counter, &key, count_afresh(counter, q));
 }
 
-/* Adds a term on known points, in order and once, so that like questions get one name. */
-static void require_known(const pt_item_index *index, pt_question *q, pt_term added) {
-    if (!index->events->n_axes && !added.track->unknown)
+/* Adds a term on known points, in order and once, so that equal conjunctions get one key. */
+static void require_known(const pt_item_index *index, pt_conjunction *q, pt_term added) {
+    if (!index->events->n_axes && !added.set->unknown)
         return;
     int i = q->n_present;
     while (i < q->n && (q->terms[i].place != added.place ? q->terms[i].place < added.place
-                                                         : q->terms[i].track->id < added.track->id))
+                                                         : q->terms[i].set->id < added.set->id))
         i++;
-    if (i < q->n && q->terms[i].track == added.track && q->terms[i].place == added.place)
+    if (i < q->n && q->terms[i].set == added.set && q->terms[i].place == added.place)
         return;
     for (int j = q->n++; j > i; j--)
         q->terms[j] = q->terms[j - 1];
@@ -237,8 +235,8 @@ static void measure_box(pt_itemset itemset, int d, int32_t *low, int32_t *high) 
     }
 }
 
-static void ask_present(const pt_item_index *index, pt_itemset itemset, uint64_t side,
-                        pt_question *q) {
+static void terms_of_presence(const pt_item_index *index, pt_itemset itemset, uint64_t side,
+                              pt_conjunction *q) {
     q->n = 0;
     for (; side; side &= side - 1) {
         const pt_element *e = itemset.items[pt_lowest_bit(side)];
@@ -249,8 +247,8 @@ static void ask_present(const pt_item_index *index, pt_itemset itemset, uint64_t
 
 /* A window needs the other elements known; or, if unknowns are misses, just its anchor on the grid.
  */
-static void ask_window(const pt_counter *counter, pt_itemset itemset, uint64_t side,
-                       pt_question *q) {
+static void add_window_terms(const pt_counter *counter, pt_itemset itemset, uint64_t side,
+                             pt_conjunction *q) {
     const pt_item_index *index = counter->index;
     if (counter->skip_unknown) {
         for (int x = 0; x < itemset.length; x++) {
@@ -270,10 +268,12 @@ static void ask_window(const pt_counter *counter, pt_itemset itemset, uint64_t s
     require_known(index, q, anchor);
 }
 
-/* A term on known points takes from the side's count no more than it takes from any one of the
- * side's elements. Such pairs are few, so their counts are nearly always remembered. */
-static bool surely_above(pt_counter *counter, const pt_question *q, int64_t count, int64_t most) {
-    pt_question pair;
+/* Is a side's count over its windows surely above `most`, given its `count` anywhere? Requiring one
+ * more element to be known takes no more from that count than it takes from the count of any one
+ * of the side's elements. Such pairs are few, so their counts are nearly always cached. */
+static bool surely_above(pt_counter *counter, const pt_conjunction *q, int64_t count,
+                         int64_t most) {
+    pt_conjunction pair;
     pair.n = 2;
     pair.n_present = 1;
     for (int k = q->n_present; k < q->n && count > most; k++) {
@@ -281,7 +281,7 @@ static bool surely_above(pt_counter *counter, const pt_question *q, int64_t coun
         pair.terms[1] = q->terms[k];
         for (int i = 0; i < q->n_present && count - least_loss <= most; i++) {
             pair.terms[0] = q->terms[i];
-            int64_t loss = q->terms[i].track->count - answer(counter, &pair);
+            int64_t loss = q->terms[i].set->count - count_matches(counter, &pair);
             least_loss = loss < least_loss ? loss : least_loss;
         }
         count -= least_loss;
@@ -292,8 +292,8 @@ static bool surely_above(pt_counter *counter, const pt_question *q, int64_t coun
 static int64_t count_uncached(pt_counter *counter, pt_itemset itemset, uint64_t side) {
     if (side == pt_all_of(itemset) && itemset.count)
         return itemset.count;
-    pt_question q;
-    ask_present(counter->index, itemset, side, &q);
+    pt_conjunction q;
+    terms_of_presence(counter->index, itemset, side, &q);
     return count_afresh(counter, &q);
 }
 
@@ -306,7 +306,7 @@ PT_INLINE void count_anywhere(pt_counter *counter, pt_itemset itemset, const uin
     const pt_item_index *index = counter->index;
     const pt_element *const *items = itemset.items;
     const uint64_t all = pt_all_of(itemset);
-    const int32_t last_rank = index->n_items - 1; /* less a rank, it is the id of its track */
+    const int32_t last_rank = index->n_items - 1; /* less a rank, it is the id of its set */
     pt_cache_key keys[PT_MAX_RULE_LENGTH + 1];
     uint64_t whole[PT_MOST_KEY_WORDS] = {0}; /* as a bitmap, from which each side lacks a few */
     for (int x = 0; !counter->code_bits && x < itemset.length; x++)
@@ -358,40 +358,42 @@ void pt_count_anywhere(pt_counter *counter, pt_itemset itemset, const uint64_t *
 int64_t pt_count_side(pt_counter *counter, pt_itemset itemset, uint64_t side) {
     if (counter->all_known && !(side & (side - 1)))
         return counter->index->items[itemset.items[pt_lowest_bit(side)]->rank].present.count;
-    pt_question q;
-    pt_ask_side(counter, itemset, side, &q);
-    return answer(counter, &q);
+    pt_conjunction q;
+    pt_terms_of_side(counter, itemset, side, &q);
+    return count_matches(counter, &q);
 }
 
 int64_t pt_count_up_to(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t anywhere,
                        int64_t most) {
-    pt_question q;
-    pt_ask_side(counter, itemset, side, &q);
+    pt_conjunction q;
+    pt_terms_of_side(counter, itemset, side, &q);
     if (q.n == q.n_present || surely_above(counter, &q, anywhere, most))
         return anywhere;
-    return answer(counter, &q);
+    return count_matches(counter, &q);
 }
 
-void pt_ask_side(const pt_counter *counter, pt_itemset itemset, uint64_t side, pt_question *q) {
-    ask_present(counter->index, itemset, side, q);
+void pt_terms_of_side(const pt_counter *counter, pt_itemset itemset, uint64_t side,
+                      pt_conjunction *q) {
+    terms_of_presence(counter->index, itemset, side, q);
     if (!counter->all_known)
-        ask_window(counter, itemset, side, q);
+        add_window_terms(counter, itemset, side, q);
 }
 
-void pt_ask_known(const pt_counter *counter, pt_itemset itemset, pt_question *known) {
+void pt_terms_of_window(const pt_counter *counter, pt_itemset itemset, pt_conjunction *known) {
     known->n = known->n_present = 0;
     if (counter->skip_unknown && !counter->all_known)
-        ask_window(counter, itemset, 0, known);
+        add_window_terms(counter, itemset, 0, known);
 }
 
-bool pt_ask_blocked(const pt_item_index *index, const pt_question *known, int k, pt_question *q) {
+bool pt_terms_of_first_unknown(const pt_item_index *index, const pt_conjunction *known, int k,
+                               pt_conjunction *q) {
     q->n = q->n_present = 1;
     q->terms[0] = known->terms[k];
-    if (!(q->terms[0].track = known->terms[k].track->unknown))
+    if (!(q->terms[0].set = known->terms[k].set->unknown))
         return false;
     for (int j = 0; j < known->n; j++) {
         pt_term other = known->terms[j];
-        other.track = j < k ? other.track : &index->grid;
+        other.set = j < k ? other.set : &index->grid;
         if (j != k)
             require_known(index, q, other);
     }
@@ -408,25 +410,26 @@ void pt_measure_widths(const pt_counter *counter, pt_itemset itemset, int32_t *w
 
 /* The boxes on the grid that have an unknown at one of these terms. Each is within a span of a
  * label, so the grid as cut holds them all. */
-static int64_t count_blocked(pt_counter *counter, const pt_question *known, const int32_t *widths) {
+static int64_t count_boxes_with_unknown(pt_counter *counter, const pt_conjunction *known,
+                                        const int32_t *widths) {
     const pt_item_index *index = counter->index;
     int64_t n_unknown = 0, count = 0;
     for (int k = 0; k < known->n; k++)
-        n_unknown += known->terms[k].track->unknown ? known->terms[k].track->unknown->count : 0;
+        n_unknown += known->terms[k].set->unknown ? known->terms[k].set->unknown->count : 0;
     pt_shifted columns[PT_MAX_RULE_LENGTH + 1];
     if (n_unknown && as_columns(index, known, n_unknown, columns))
         return count_boxes(counter, widths, true) -
-               index->vectors->count_common(counter->worker, columns, known->n, index->n_words);
-    pt_question q;
+               index->loops->count_common(counter->worker, columns, known->n, index->n_words);
+    pt_conjunction q;
     for (int k = 0; k < known->n; k++)
-        if (pt_ask_blocked(index, known, k, &q))
-            count += answer(counter, &q);
+        if (pt_terms_of_first_unknown(index, known, k, &q))
+            count += count_matches(counter, &q);
     return count;
 }
 
 int64_t pt_count_windows(pt_counter *counter, pt_itemset itemset) {
-    pt_question known;
-    pt_ask_known(counter, itemset, &known);
+    pt_conjunction known;
+    pt_terms_of_window(counter, itemset, &known);
     if (!known.n)
         return counter->n_anchors;
     pt_cache_key key;
@@ -437,7 +440,7 @@ int64_t pt_count_windows(pt_counter *counter, pt_itemset itemset) {
     pt_measure_widths(counter, itemset, widths);
     count =
         counter->index->events->complete ? counter->n_anchors : count_boxes(counter, widths, false);
-    count -= count_blocked(counter, &known, widths);
+    count -= count_boxes_with_unknown(counter, &known, widths);
     return remember(counter, &key, count);
 }
 
@@ -454,14 +457,14 @@ static int64_t end_of_group(const pt_events *events, const pt_itemset_limits *li
 int64_t pt_count_groups(pt_counter *counter, pt_itemset itemset, const pt_itemset_limits *limits,
                         int64_t enough) {
     const pt_item_index *index = counter->index;
-    pt_question q;
-    ask_present(index, itemset, pt_all_of(itemset), &q);
+    pt_conjunction q;
+    terms_of_presence(index, itemset, pt_all_of(itemset), &q);
     int64_t n_groups = 0, key = 0, near = 0;
     pt_shifted columns[PT_MAX_RULE_LENGTH + 1];
     if (!pt_as_columns(index, &q, columns)) {
         pt_mark mark = pt_arena_mark(&counter->worker->arena);
         int64_t n_keys, shift = q.terms[0].shift;
-        const int64_t *keys = pt_sift(counter, &q, &n_keys);
+        const int64_t *keys = pt_list_matches(counter, &q, &n_keys);
         for (int64_t i = 0; i < n_keys && n_groups < enough; n_groups++) {
             key = end_of_group(index->events, limits, keys[i] + shift, &near);
             i = pt_seek(keys, n_keys, i, key - shift);
@@ -472,9 +475,9 @@ int64_t pt_count_groups(pt_counter *counter, pt_itemset itemset, const pt_itemse
     }
     _Alignas(PT_ALIGNMENT) uint64_t block[PT_BLOCK_WORDS];
     while (key < index->volume && n_groups < enough) {
-        size_t start = (size_t)key / 64 / PT_SPARE_WORDS * PT_SPARE_WORDS;
-        size_t end = start + index->vectors->intersect_block(counter->worker, block, columns, q.n,
-                                                             start, index->n_words);
+        size_t start = (size_t)key / 64 / PT_WIDEST_WORDS * PT_WIDEST_WORDS;
+        size_t end = start + index->loops->intersect_block(counter->worker, block, columns, q.n,
+                                                           start, index->n_words);
         while ((size_t)key / 64 < end) {
             uint64_t later = block[(size_t)key / 64 - start] >> key % 64;
             n_groups += later != 0;
@@ -487,7 +490,7 @@ int64_t pt_count_groups(pt_counter *counter, pt_itemset itemset, const pt_itemse
 }
 
 int64_t *pt_list_windows(pt_counter *counter, pt_itemset itemset, uint64_t side, int64_t *n_keys) {
-    pt_question q;
-    pt_ask_side(counter, itemset, side, &q);
-    return pt_sift(counter, &q, n_keys);
+    pt_conjunction q;
+    pt_terms_of_side(counter, itemset, side, &q);
+    return pt_list_matches(counter, &q, n_keys);
 }

@@ -3,35 +3,21 @@
 #define PT_ITEMSETS_INDEX_H
 
 #include "itemsets/api.h"
-#include "itemsets/bitsets.h"
+#include "itemsets/index/bitsets.h"
 #include "runtime/miner.h"
 
-enum { PT_DENSE_FROM = 32 }; /* from one point in so many, whole bitmaps are faster than lists */
 enum { PT_ROWS_PER_TICK = 1024 }; /* some microseconds */
-enum { PT_RANKS_AT_ONCE = 16 };   /* most baskets, so that copying one takes no unforeseen branch */
 
 /* A set of points, as ascending keys, as a bitmap with a margin on both sides, or as both. */
-typedef struct pt_track {
+typedef struct pt_point_set {
     uint32_t id; /* from 0 for the most frequent item's; the grid and the unknowns follow */
     int64_t count;
     int64_t *keys;
     uint64_t *bits;
-    /* A track of known points has no keys or count: it is the grid, less these if there are any. */
+    /* A set of known points has no keys or count: it is the grid, less any `unknown` ones. */
     bool of_known;
-    const struct pt_track *unknown;
-} pt_track;
-
-typedef struct {
-    int32_t label;
-    pt_track present;
-    const pt_track *known;
-    bool shares_known; /* with an item of lower rank */
-    int32_t *points;   /* where it is present, as numbers of listed points */
-    int32_t *n_later;  /* at each of those, the items of higher rank; NULL on a grid */
-    /* Its ancestors and descendants: if it has any, and the ranks of those that rank higher. */
-    bool has_relatives;
-    int32_t n_later_relatives, *later_relatives;
-} pt_item;
+    const struct pt_point_set *unknown;
+} pt_point_set;
 
 /* An item at an offset from some origin. */
 typedef struct pt_element {
@@ -44,8 +30,21 @@ typedef struct pt_element {
 } pt_element;
 
 typedef struct {
+    int32_t label;
+    pt_element at_origin;
+    pt_point_set present;
+    const pt_point_set *known;
+    bool shares_known; /* with an item of lower rank */
+    int32_t *points;   /* where it is present, as numbers of listed points */
+    int32_t *n_later;  /* at each of those, the items of higher rank; NULL on a grid */
+    /* Its ancestors and descendants: if it has any, and the ranks of those that rank higher. */
+    bool has_relatives;
+    int32_t n_later_relatives, *later_relatives;
+} pt_item;
+
+typedef struct {
     const pt_events *events;
-    const pt_vectors *vectors;
+    const pt_bitset_loops *loops;
     int64_t volume;  /* all keys are below it */
     int64_t n_cells; /* at which its items are present */
     size_t n_words;
@@ -58,7 +57,7 @@ typedef struct {
     int32_t n_items;
     pt_item *items; /* by rank: the rarest first */
     int32_t *ranks; /* by label; negative for an item left out */
-    pt_track grid;
+    pt_point_set grid;
 
     /* Unless bitmaps serve every item: the points that hold an item, and the ranks at each, highest
      * first. Ranks may be read PT_RANKS_AT_ONCE at a time. */
@@ -76,11 +75,11 @@ typedef struct {
     bool keys;             /* list keys even if every item is dense */
 } pt_index_needs;
 
-/* Builds the index in the problem's arena. `events` and `vectors` must be set. */
+/* Builds the index in the problem's arena. `events` and `loops` must be set. */
 void pt_build_index(pt_worker *worker, pt_item_index *index, pt_index_needs needs);
 
-/* Fills the listed points, and the keys of each track that `tracks_of_rows` points to. */
-void pt_list_points(pt_worker *worker, pt_item_index *index, pt_track *const *tracks_of_rows,
+/* Fills the listed points, and the keys of each set that `sets_by_kind` points to. */
+void pt_list_points(pt_worker *worker, pt_item_index *index, pt_point_set *const *sets_by_kind,
                     bool with_keys);
 
 pt_element pt_element_at(pt_arena *arena, const pt_item_index *index, int32_t rank, int32_t place);
@@ -91,8 +90,8 @@ static inline const pt_axis *pt_axis_at(const pt_item_index *index, int level) {
     return &index->events->axes[index->events->nesting[level]];
 }
 
-static inline bool pt_is_dense(const pt_item_index *index, const pt_track *track) {
-    return track->count > index->volume / PT_DENSE_FROM;
+static inline bool pt_is_dense(const pt_item_index *index, const pt_point_set *set) {
+    return set->count > index->volume / PT_DENSE_FROM;
 }
 
 /* Is one an ancestor of the other, at the same offset? Then no itemset may hold both. */
@@ -106,7 +105,7 @@ static inline bool pt_are_relatives(const pt_item_index *index, const pt_element
     return false;
 }
 
-/* The number by which `tracks_of_rows` knows a row's item and state. */
+/* A row's *kind* is its item and its state, as one number. */
 static inline size_t pt_row_kind(const pt_events *events, int64_t row) {
     return 3 * (size_t)events->items[row] + events->states[row];
 }
@@ -114,7 +113,8 @@ static inline size_t pt_row_kind(const pt_events *events, int64_t row) {
 /* Writes the keys of up to PT_ROWS_PER_TICK rows from `start`, and returns their number. */
 int64_t pt_row_keys(pt_worker *worker, const pt_events *events, int64_t start, int64_t *keys);
 
-/* The first position whose key is at least `key`, or n; quick if that is near `from`. */
+/* The first position whose key is at least `key`, or n. This is a galloping search, which is quick
+ * if that is near `from`. */
 static inline int64_t pt_seek(const int64_t *keys, int64_t n, int64_t from, int64_t key) {
     int64_t low = from - 1, high = from;
     for (int64_t step = 1; high < n && keys[high] < key; step *= 2) {
@@ -135,7 +135,7 @@ static inline int64_t pt_seek(const int64_t *keys, int64_t n, int64_t from, int6
     return high;
 }
 
-/* Ticks for a loop over rows, without a test of the fuel for each. */
+/* Ticks for a loop over rows, without a call for each. */
 static inline void pt_tick_row(pt_worker *worker, int64_t row) {
     if (row % PT_ROWS_PER_TICK == 0)
         pt_tick(worker, 4 * PT_ROWS_PER_TICK);

@@ -3,25 +3,25 @@
 #define PT_ITEMSETS_BITSETS_H
 
 #include "itemsets/api.h"
+#include "itemsets/tuning.h"
 #include "runtime/isa.h"
 #include "runtime/miner.h"
 
-enum { PT_BLOCK_WORDS = 512 }; /* intersected at a time, so that they stay in the first cache */
-enum { PT_SPARE_WORDS = PT_ALIGNMENT / 8 };
+enum { PT_WIDEST_WORDS = PT_ALIGNMENT / 8 }; /* in the widest vector */
 
 /* An element that may join an itemset. */
 typedef struct {
     const struct pt_element *element;
     union {
         const uint64_t *column; /* the anchors at which it is present */
-        uint32_t tag;           /* what lists call it */
+        uint32_t tag;           /* or, where anchors have lists, its number in those */
     };
-    int32_t count; /* of the itemset with it */
-    uint8_t turn;  /* a lower one is branched on first */
-    bool inside;   /* it lies within the itemset's bounding box */
+    int32_t count;    /* of the itemset with it */
+    uint8_t priority; /* a lower one is branched on first */
+    bool inside;      /* it lies within the itemset's bounding box */
     /* It is present at all of the anchors, but an open candidate is its relative, and so it may not
      * extend every descendant. Only closed and maximal searches set this. */
-    bool contested;
+    bool has_open_relative;
 } pt_candidate;
 
 /* Bit i of this is bit i + shift of `bits`, which has margins for that unless the shift is 0. */
@@ -63,7 +63,7 @@ typedef struct {
     int32_t (*keep_frequent)(pt_worker *worker, const pt_anchors *anchors, const pt_candidate *in,
                              int32_t n, int32_t everywhere, int32_t min_count, pt_candidate *out);
     /* The number of bits set in all columns. The first has no shift. Reads up to
-     * PT_SPARE_WORDS past each column's end. */
+     * PT_WIDEST_WORDS past each column's end. */
     int64_t (*count_common)(pt_worker *worker, const pt_shifted *columns, int n, size_t n_words);
     /* Writes the bits set in all columns, for up to PT_BLOCK_WORDS from word `start` on. Returns
      * the number of words written, of which any past the end are 0. */
@@ -78,8 +78,8 @@ typedef struct {
     /* Writes each column's bits at the anchors alone, side by side, into rows of `out_words`. */
     void (*pack)(pt_worker *worker, pt_anchors anchors, const pt_shifted *columns, int32_t n,
                  uint64_t *out, size_t out_words);
-} pt_vectors;
+} pt_bitset_loops;
 
-PT_ISA_DECLARE(extern const pt_vectors, pt_itemset_vectors);
+PT_ISA_DECLARE(extern const pt_bitset_loops, pt_itemset_loops);
 
 #endif

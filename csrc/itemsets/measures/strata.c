@@ -1,32 +1,26 @@
-#include "itemsets/strata.h"
-
-#include <math.h>
+#include "itemsets/measures/strata.h"
 
 #include "runtime/bits.h"
 
-enum {
-    MOST_CACHED_STRATA = 256, /* with more, most of a side's counts are 0 and a list is shorter */
-    MOST_CACHED_SIDES = 1 << 14,
-    MOST_CACHED_ITEMS = 8
-};
+#include <math.h>
 
 typedef struct pt_cached_side {
-    uint32_t ids[MOST_CACHED_ITEMS]; /* each plus 1, and then zeros */
+    uint32_t ids[PT_MOST_CACHED_ITEMS]; /* each plus 1, and then zeros */
 } cached_side;
 
 pt_strata pt_new_strata(pt_counter *counter, const pt_rule_options *rules) {
     int32_t n = rules->n_strata;
     pt_strata strata = {
         .counter = counter, .n = n, .starts = rules->strata, .variances = rules->variances};
-    pt_stratum_counts *each[] = {&strata.antecedent, &strata.consequent, &strata.blocked};
+    pt_stratum_counts *each[] = {&strata.antecedent, &strata.consequent, &strata.with_unknown};
     for (int i = 0; n > 1 && i < 3; i++) {
         each[i]->counts = PT_ZEROS(&counter->worker->arena, int32_t, n);
         each[i]->touched = PT_TAKE(&counter->worker->arena, int32_t, (size_t)n + 1);
     }
-    if (counter->all_known && n > 1 && n <= MOST_CACHED_STRATA) {
+    if (counter->all_known && n > 1 && n <= PT_MOST_CACHED_STRATA) {
         pt_arena *arena = &counter->worker->arena;
         strata.n_cached = 2;
-        while (strata.n_cached < MOST_CACHED_SIDES &&
+        while (strata.n_cached < PT_MOST_CACHED_SIDES &&
                (int64_t)strata.n_cached < counter->index->n_cells)
             strata.n_cached *= 2;
         strata.cached_sides = PT_ZEROS(arena, cached_side, strata.n_cached);
@@ -53,19 +47,19 @@ static void clear(pt_stratum_counts *counts) {
 }
 
 /* The first term is present or unknown, so its key lies on the grid, in the window's stratum. */
-static void add_answers(pt_strata *strata, const pt_question *q, pt_stratum_counts *to) {
+static void add_matches(pt_strata *strata, const pt_conjunction *q, pt_stratum_counts *to) {
     pt_counter *counter = strata->counter;
     pt_mark mark = pt_arena_mark(&counter->worker->arena);
     pt_shifted columns[PT_MAX_RULE_LENGTH + 1];
     if (pt_as_columns(counter->index, q, columns)) {
         int32_t *counts = PT_TAKE(&counter->worker->arena, int32_t, strata->n);
-        counter->index->vectors->count_in_ranges(counter->worker, columns, q->n, strata->starts,
-                                                 strata->n, counts);
+        counter->index->loops->count_in_ranges(counter->worker, columns, q->n, strata->starts,
+                                               strata->n, counts);
         for (int32_t stratum = 0; stratum < strata->n; stratum++)
             add(to, stratum, counts[stratum]);
     } else {
         int64_t n_keys, next = 1;
-        const int64_t *keys = pt_sift(counter, q, &n_keys);
+        const int64_t *keys = pt_list_matches(counter, q, &n_keys);
         for (int64_t i = 0; i < n_keys; i++) {
             int64_t key = keys[i] + q->terms[0].shift;
             if (key >= strata->starts[next])
@@ -82,13 +76,13 @@ static void add_answers(pt_strata *strata, const pt_question *q, pt_stratum_coun
 static const int32_t *count_side(pt_strata *strata, pt_itemset itemset, uint64_t side,
                                  pt_stratum_counts *fresh) {
     int32_t *cached = NULL;
-    if (strata->n_cached && pt_count_bits(side) <= MOST_CACHED_ITEMS) {
+    if (strata->n_cached && pt_count_bits(side) <= PT_MOST_CACHED_ITEMS) {
         cached_side wanted = {{0}};
         uint64_t hash = 0;
         int n = 0;
         for (uint64_t rest = side; rest; rest &= rest - 1, n++) {
             wanted.ids[n] = itemset.items[pt_lowest_bit(rest)]->id + 1;
-            hash = (hash + wanted.ids[n]) * 0x9e3779b97f4a7c15;
+            hash = pt_mix(hash, wanted.ids[n]);
         }
         size_t slot = (2 * (hash >> 40) + (fresh == &strata->consequent)) & (strata->n_cached - 1);
         cached = strata->cached_counts + slot * (size_t)strata->n;
@@ -96,9 +90,9 @@ static const int32_t *count_side(pt_strata *strata, pt_itemset itemset, uint64_t
             return cached;
         strata->cached_sides[slot] = wanted;
     }
-    pt_question q;
-    pt_ask_side(strata->counter, itemset, side, &q);
-    add_answers(strata, &q, fresh);
+    pt_conjunction q;
+    pt_terms_of_side(strata->counter, itemset, side, &q);
+    add_matches(strata, &q, fresh);
     if (cached)
         memcpy(cached, fresh->counts, (size_t)strata->n * sizeof *cached);
     return fresh->counts;
@@ -157,8 +151,8 @@ static int64_t boxes_in(const pt_strata *strata, int32_t s, const int32_t *width
                           : strata->starts[s + 1] - strata->starts[s];
 }
 
-/* What the loop of `pt_excess_of` gives where every anchor is a window and no size is kept.
- * Shuffles spend most of their time here, so it has no division and no branch. */
+/* What the loop of `pt_compare_with_chance` gives where every anchor is a window and no size is
+ * kept. Shuffles spend most of their time here, so it has no division and no branch. */
 static pt_excess plain_excess(const pt_strata *strata, const int32_t *antecedents,
                               const int32_t *consequents, int64_t count) {
     double expected = 0, variance = 0;
@@ -171,8 +165,8 @@ static pt_excess plain_excess(const pt_strata *strata, const int32_t *antecedent
     return (pt_excess){expected, evidence_of((double)count - expected, variance)};
 }
 
-pt_excess pt_excess_of(pt_strata *strata, pt_itemset itemset, uint64_t consequent,
-                       pt_rule_counts rule) {
+pt_excess pt_compare_with_chance(pt_strata *strata, pt_itemset itemset, uint64_t consequent,
+                                 pt_rule_counts rule) {
     pt_counter *counter = strata->counter;
     uint64_t antecedent = pt_all_of(itemset) & ~consequent;
     double pooled = (double)(rule.n_antecedent * rule.n_consequent) / (double)rule.n_windows;
@@ -202,11 +196,11 @@ pt_excess pt_excess_of(pt_strata *strata, pt_itemset itemset, uint64_t consequen
     int32_t widths[PT_MAX_AXES] = {0};
     if (!counter->index->events->complete)
         pt_measure_widths(counter, itemset, widths);
-    pt_question q, known;
-    pt_ask_known(counter, itemset, &known);
+    pt_conjunction q, known;
+    pt_terms_of_window(counter, itemset, &known);
     for (int k = 0; k < known.n; k++)
-        if (pt_ask_blocked(counter->index, &known, k, &q))
-            add_answers(strata, &q, &strata->blocked);
+        if (pt_terms_of_first_unknown(counter->index, &known, k, &q))
+            add_matches(strata, &q, &strata->with_unknown);
 
     /* The evidence is for a count above the `baseline`, which is at least the expected count. */
     double expected = 0, baseline = 0, variance = 0;
@@ -216,7 +210,7 @@ pt_excess pt_excess_of(pt_strata *strata, pt_itemset itemset, uint64_t consequen
         double a = antecedents[s], c = consequents[s];
         if (!a || !c)
             continue;
-        double n = (double)(boxes_in(strata, s, widths) - strata->blocked.counts[s]);
+        double n = (double)(boxes_in(strata, s, widths) - strata->with_unknown.counts[s]);
         assert(a <= n && c <= n);
         double independent = a * c / n;
         variance += n > 1 ? independent * (n - a) * (n - c) / (n * (n - 1)) : 0;
@@ -236,6 +230,6 @@ pt_excess pt_excess_of(pt_strata *strata, pt_itemset itemset, uint64_t consequen
     pt_tick(counter->worker, 10 * (int64_t)n_visited);
     clear(&strata->antecedent);
     clear(&strata->consequent);
-    clear(&strata->blocked);
+    clear(&strata->with_unknown);
     return (pt_excess){expected, evidence_of((double)rule.count - baseline, variance)};
 }

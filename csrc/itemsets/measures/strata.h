@@ -3,8 +3,8 @@
 #ifndef PT_ITEMSETS_STRATA_H
 #define PT_ITEMSETS_STRATA_H
 
-#include "itemsets/counter.h"
-#include "itemsets/measures.h"
+#include "itemsets/measures/counter.h"
+#include "itemsets/measures/measures.h"
 
 typedef struct {
     double expected; /* the count, if the sides were unrelated within each stratum */
@@ -22,7 +22,7 @@ typedef struct {
     int32_t n;
     const int64_t *starts;
     const double *variances; /* see `pt_rule_options` */
-    pt_stratum_counts antecedent, consequent, blocked;
+    pt_stratum_counts antecedent, consequent, with_unknown;
     /* Many rules share a side. Where every anchor is a window and the strata are few, the counts of
      * recent sides are cached: `n` counts for each of the `n_cached` sides. */
     size_t n_cached;
@@ -32,7 +32,7 @@ typedef struct {
 } pt_strata;
 
 pt_strata pt_new_strata(pt_counter *counter, const pt_rule_options *rules);
-pt_excess pt_excess_of(pt_strata *strata, pt_itemset itemset, uint64_t consequent,
-                       pt_rule_counts rule);
+pt_excess pt_compare_with_chance(pt_strata *strata, pt_itemset itemset, uint64_t consequent,
+                                 pt_rule_counts rule);
 
 #endif

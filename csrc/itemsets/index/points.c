@@ -1,7 +1,7 @@
 /* The sparse form of the index: rows sorted by point, so that its size follows the rows. */
-#include "itemsets/index.h"
+#include "itemsets/index/index.h"
 
-enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS }; /* a sort's counters fit the first cache */
+enum { DIGITS = 1 << PT_DIGIT_BITS };
 
 typedef struct {
     int64_t n;
@@ -14,9 +14,10 @@ static keyed_rows new_rows(pt_worker *worker, int64_t n) {
                         PT_TAKE(&worker->arena, int32_t, n)};
 }
 
+/* A radix sort, from the lowest digit up. */
 static keyed_rows sorted_by_key(pt_worker *worker, keyed_rows from, int64_t volume) {
     keyed_rows to = new_rows(worker, from.n);
-    for (int shift = 0; shift < 63 && (volume - 1) >> shift; shift += DIGIT_BITS) {
+    for (int shift = 0; shift < 63 && (volume - 1) >> shift; shift += PT_DIGIT_BITS) {
         int32_t next[DIGITS + 1] = {0};
         for (int64_t i = 0; i < from.n; i++)
             next[(from.keys[i] >> shift & (DIGITS - 1)) + 1]++;
@@ -35,8 +36,8 @@ static keyed_rows sorted_by_key(pt_worker *worker, keyed_rows from, int64_t volu
     return from;
 }
 
-static keyed_rows tracked_rows(pt_worker *worker, const pt_item_index *index,
-                               pt_track *const *tracks) {
+static keyed_rows wanted_rows(pt_worker *worker, const pt_item_index *index,
+                              pt_point_set *const *sets) {
     const pt_events *events = index->events;
     keyed_rows kept = new_rows(worker, events->n_rows);
     bool in_order = true;
@@ -46,7 +47,7 @@ static keyed_rows tracked_rows(pt_worker *worker, const pt_item_index *index,
         for (int64_t i = 0, n_keys = pt_row_keys(worker, events, start, keys); i < n_keys; i++) {
             kept.keys[n] = keys[i];
             kept.rows[n] = (int32_t)(start + i);
-            n += tracks[pt_row_kind(events, start + i)] != NULL;
+            n += sets[pt_row_kind(events, start + i)] != NULL;
             in_order &= keys[i] >= previous;
             previous = keys[i];
         }
@@ -54,13 +55,13 @@ static keyed_rows tracked_rows(pt_worker *worker, const pt_item_index *index,
     return in_order ? kept : sorted_by_key(worker, kept, index->volume);
 }
 
-/* Each tracked run once for each of its groups, by a counting sort. */
+/* Each wanted run once for each of its groups, by a counting sort. */
 static keyed_rows expanded_runs(pt_worker *worker, const pt_item_index *index,
-                                pt_track *const *tracks) {
+                                pt_point_set *const *sets) {
     const pt_events *events = index->events;
     int64_t *next = PT_ZEROS(&worker->arena, int64_t, index->volume + 1);
     for (int64_t row = 0; row < events->n_rows; row++) {
-        if (tracks[pt_row_kind(events, row)]) {
+        if (sets[pt_row_kind(events, row)]) {
             next[events->groups[row]]++;
             next[events->groups[row] + events->lengths[row]]--;
         }
@@ -76,7 +77,7 @@ static keyed_rows expanded_runs(pt_worker *worker, const pt_item_index *index,
         pt_fail(worker, PT_NO_MEMORY, 0);
     keyed_rows cells = new_rows(worker, n);
     for (int64_t row = 0; row < events->n_rows; row++) {
-        int32_t length = tracks[pt_row_kind(events, row)] ? events->lengths[row] : 0;
+        int32_t length = sets[pt_row_kind(events, row)] ? events->lengths[row] : 0;
         for (int64_t key = events->groups[row]; key < events->groups[row] + length; key++) {
             cells.keys[next[key]] = key;
             cells.rows[next[key]++] = (int32_t)row;
@@ -91,15 +92,15 @@ PT_INLINE void fetch_next_line(const void *place) {
     pt_prefetch((const void *)((uintptr_t)place + PT_ALIGNMENT));
 }
 
-static void list_keys(pt_worker *worker, const pt_events *events, pt_track *const *tracks,
+static void list_keys(pt_worker *worker, const pt_events *events, pt_point_set *const *sets,
                       keyed_rows sorted) {
     size_t n_kinds = 3 * (size_t)events->n_items;
     int64_t *keys = PT_TAKE(&worker->problem->arena, int64_t, sorted.n + 1);
     int64_t **next = PT_TAKE(&worker->arena, int64_t *, n_kinds);
     for (size_t kind = 0; kind < n_kinds; kind++)
-        if (tracks[kind]) {
-            next[kind] = tracks[kind]->keys = keys;
-            keys += tracks[kind]->count;
+        if (sets[kind]) {
+            next[kind] = sets[kind]->keys = keys;
+            keys += sets[kind]->count;
         }
     for (int64_t i = 0; i < sorted.n; i++) {
         int64_t *place = next[pt_row_kind(events, sorted.rows[i])]++;
@@ -130,13 +131,13 @@ static void list_ranks(pt_worker *worker, pt_item_index *index, int32_t n_cells)
     }
 }
 
-void pt_list_points(pt_worker *worker, pt_item_index *index, pt_track *const *tracks,
+void pt_list_points(pt_worker *worker, pt_item_index *index, pt_point_set *const *sets,
                     bool with_keys) {
     const pt_events *events = index->events;
     pt_arena *kept = &worker->problem->arena;
-    keyed_rows sorted = (events->lengths ? expanded_runs : tracked_rows)(worker, index, tracks);
+    keyed_rows sorted = (events->lengths ? expanded_runs : wanted_rows)(worker, index, sets);
     if (with_keys)
-        list_keys(worker, events, tracks, sorted);
+        list_keys(worker, events, sets, sorted);
 
     int32_t *points = PT_TAKE(kept, int32_t, sorted.n + 1);
     int32_t **next = PT_TAKE(&worker->arena, int32_t *, index->n_items);

@@ -5,7 +5,7 @@
  * one bit for each binary digit of w, in a word whose bits all weigh that power of two. So a count
  * is still a popcount for each word, followed by a shift.
  */
-#include "itemsets/bitsets.h"
+#include "itemsets/index/bitsets.h"
 
 #include "runtime/bits.h"
 

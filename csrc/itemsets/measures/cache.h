@@ -17,14 +17,21 @@ enum { PT_MOST_KEY_WORDS = 7 }; /* a slot then fills a cache line */
  * version is 0 while the slot is empty, and odd while it is being written. */
 enum { PT_VERSION_BITS = 16 };
 
+/* Memory for a table of the largest size, into which all workers move once one of them needs it. */
+typedef struct {
+    void *words;
+    atomic_bool is_cleared;
+} pt_shared_table;
+
 /* Keys that differ only in their lowest bits share a block of slots, so that a run of similar
  * itemsets touches few lines of memory. A key whose slot is taken tries the following blocks. */
 typedef struct {
     _Atomic uint64_t *words;
     uint32_t n_blocks; /* in which a search may start; PT_CACHE_PROBES more follow */
     int key_words;
-    int n_growths;   /* still to come. Each moves to a larger table, which lies after this one */
+    int n_growths;   /* still to come; each moves to a larger table, which lies after this one */
     int64_t n_added; /* by this worker */
+    pt_shared_table *shared; /* or NULL */
 } pt_count_cache;
 
 typedef struct {
@@ -36,9 +43,10 @@ static inline size_t pt_block_words(int key_words) {
     return PT_CACHE_BLOCK_SLOTS * (size_t)(1 + key_words);
 }
 
-/* A cache of about this size at most. One that is not `shared` starts smaller. */
-pt_count_cache pt_new_cache(pt_worker *worker, pt_arena *arena, size_t bytes, int key_words,
-                            bool shared);
+/* Both take their size from the number of cells in the data. The first is for `prepare`. */
+pt_shared_table *pt_new_shared_table(pt_worker *worker, int64_t n_cells);
+pt_count_cache pt_new_cache(pt_worker *worker, int64_t n_cells, int key_words,
+                            pt_shared_table *shared);
 /* Keeps the count of a key that `pt_locate_key` has seen, or else forgets it. */
 void pt_cache_count(pt_worker *worker, pt_count_cache *cache, const pt_cache_key *key,
                     int64_t count);
