@@ -90,12 +90,12 @@ enum { PT_TOO_MANY_CELLS, PT_BAD_TASK };
 /* For tests: makes problems from now on take, on any input, paths that suit only some. */
 enum {
     PT_STAY_SPARSE = 1,   /* while there is an element to branch on */
-    PT_STAY_LARGE = 2,    /* in the general kernels, and without counters */
+    PT_STAY_LARGE = 2,    /* on bitsets or a dense tensor, and without counters */
     PT_GO_WIDE = 4,       /* with 64-bit lanes */
     PT_SHARE_ALL = 8,     /* give away every branch as a task */
     PT_GO_DENSE = 16,     /* at the root, and in the shortest lanes that are exact */
     PT_START_SPARSE = 32, /* until an element is chosen, cutting any series */
-    PT_SPREAD_OUT = 64,   /* start the graph kernel on many words, and pack it at once */
+    PT_SPREAD_OUT = 64,   /* start the graph on many words, and pack it at once */
     PT_NOT_SHORT = 128    /* with lanes of 32 bits at least */
 };
 void pt_force_paths(int32_t paths);

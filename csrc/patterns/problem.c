@@ -1,4 +1,5 @@
-/* The closed-pattern miner as the runtime sees it. */
+/* The closed-pattern miner as the runtime sees it. search/node.h defines the terms, and
+ * search/walker.h says how the folders fit together. */
 #include "patterns/search/goal.h"
 #include "patterns/sparse/sparse.h"
 #include "runtime/isa.h"
@@ -92,6 +93,7 @@ static void prepare(pt_worker *worker) {
     pt_node *root = pt_root_node(arena, cells, p->query);
     p->root = (pt_sparse){root, cells->n_cells, .degrees = cells->degrees};
     memcpy(p->root.at, cells->ids, sizeof p->root.at);
+    /* A plain root is ready as it is: all open, and with nothing left to peel. */
     bool plain = !p->query->goal.n_instructions;
     for (int d = 0; d < p->n_dims; d++) {
         for (int32_t i = 0; i < p->query->n_included[d]; i++)

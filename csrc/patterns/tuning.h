@@ -113,8 +113,8 @@ enum {
 
 enum {
     /* The warm start stops at this much work, and this much more for each cell. Reasoned: it is
-     * about what reading and peeling the cells cost anyway. Measured: it reaches the optimum on all
-     * six queries for the largest clique or k-plex in the benchmark. */
+     * about what reading and peeling the cells cost anyway. Measured: it reaches the optimum on six
+     * queries for the largest clique or k-plex of three social graphs. */
     WARM_START_WORK = 1000000,
     WARM_START_WORK_PER_CELL = 5,
     /* Links are peeled with a row of bits for each vertex. Reasoned: past 256 words in a row, that

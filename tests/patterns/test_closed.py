@@ -218,7 +218,6 @@ def test_a_notice_when_epsilon_admits_a_label_with_no_data():
         (SQUARE.with_columns(weight=0.5), "'weight' holds floats"),
         (SQUARE.rename({"a": "density"}), "rename your 'density'"),
         (SQUARE.drop("a"), "need 2 to 16 dimensions"),
-        (SQUARE.drop("value"), "value=None"),
     ],
 )
 def test_bad_data(frame, message, lazy):

@@ -44,6 +44,8 @@ typedef struct {
     candidate *candidates;
     uint64_t *support, *kept; /* of the chosen elements; and by candidate, with it chosen too */
     int32_t least[PT_MAX_DIMS], n_chosen[PT_MAX_DIMS], n_open[PT_MAX_DIMS];
+    int32_t *branches, next, end; /* candidates; those from `next` up to `end` are left to visit */
+    bool halved; /* it stands only for those children, and a task for its other patterns */
 } bit_frame;
 
 /* Loops over the dimensions that have candidates. */
@@ -110,9 +112,38 @@ static pt_node *make_node(pt_walker *walker, const pt_level *level) {
     pt_intersect(node->excluded + w, s->roles->excluded + w, f->support, (size_t)f->n_words);
     pt_recount(node, s->long_dim);
     node->required = s->roles->required, node->required_dim = s->long_dim;
+    if (f->halved) {
+        node->required = PT_ZEROS(walker->arena, uint64_t, node->space->n_words);
+        for (int32_t i = f->next; i < f->end; i++) {
+            pt_set_bit(node->required, (size_t)f->candidates[f->branches[i]].element);
+            node->required_dim = f->candidates[f->branches[i]].dim;
+        }
+    }
     node->share = f->share;
     pt_spend(walker, 50 + 3 * node->space->n_words + 2 * f->n_candidates);
     return node;
+}
+
+/* Keeps the first half of the children that are left, and gives away the node that excludes their
+ * elements. A node can require elements of only one dimension. */
+static bool halve(pt_walker *walker, pt_level *level) {
+    bit_frame *f = (bit_frame *)level;
+    bool can = f->end - f->next >= LEAST_TO_HALVE && !f->state->roles->required;
+    for (int32_t i = f->next + 1; can && i < f->end; i++)
+        can = f->candidates[f->branches[i]].dim == f->candidates[f->branches[f->next]].dim;
+    if (!can)
+        return false;
+    pt_mark mark = pt_arena_mark(walker->arena);
+    f->share /= 2;
+    pt_node *rest = make_node(walker, level);
+    f->end -= (f->end - f->next) / 2;
+    f->halved = true;
+    for (int32_t i = f->next; i < f->end; i++)
+        pt_exclude(rest, f->candidates[f->branches[i]].dim, f->candidates[f->branches[i]].element);
+    if (pt_apply_limits(walker, rest))
+        pt_give_node(walker, rest);
+    pt_arena_release(walker->arena, mark);
+    return true;
 }
 
 /* How many of the frame's support are in this set of long elements. */
@@ -248,7 +279,7 @@ static void visit_runs(bit_frame *rest, const candidate *v) {
         if (!has_needed_support(&run) || !BY_LENGTH(run.n_words, filter_candidates, rest, v, &run))
             continue;
         rest->share -= run.share = rest->share * (next - start) / (end - start);
-        run.level.given = false;
+        run.next = run.end = run.halved = run.level.given = false;
         /* If long elements are chosen, they all lie in this run, and the rest has no pattern. */
         bool more = next < end && !s->roles->n_chosen[s->long_dim];
         if (more)
@@ -365,28 +396,29 @@ static void search(bit_frame *f) {
         return;
     }
     pt_mark mark = pt_arena_mark(walker->arena);
-    int32_t *branches = NULL, n_branches = 0;
     bool closed = false;
     if (!(walker->problem->selects || s->other_gaps) || apply_limits(f))
-        n_branches = BY_LENGTH(f->n_words, list_branches, f, &branches, &closed);
-    for (int32_t i = 0; i < n_branches && !f->level.given; i++) {
-        candidate *c = &f->candidates[branches[i]];
+        f->end = BY_LENGTH(f->n_words, list_branches, f, &f->branches, &closed);
+    while (f->next < f->end && !f->level.given) {
+        size_t branch = (size_t)f->branches[f->next++];
+        candidate *c = &f->candidates[branch];
         if (f->n_chosen[c->dim] + f->n_open[c->dim]-- < f->least[c->dim])
             break;
         pt_mark before = pt_arena_mark(walker->arena);
         bit_frame child = *f;
+        child.next = child.end = child.halved = 0;
         child.support = PT_TAKE(walker->arena, uint64_t, f->n_words);
-        memcpy(child.support, f->kept + (size_t)branches[i] * (size_t)f->n_words,
+        memcpy(child.support, f->kept + branch * (size_t)f->n_words,
                (size_t)f->n_words * sizeof(uint64_t));
         s->chosen[c->dim][child.n_chosen[c->dim]++] = c->element;
-        f->share -= child.share /= n_branches - i;
+        f->share -= child.share /= f->end - f->next + 1;
         c->open = false;
         pt_push_level(walker, &f->level);
         visit_runs(&child, c);
         walker->depth--;
         pt_arena_release(walker->arena, before);
     }
-    if (closed && !f->level.given)
+    if (closed && !f->level.given && !f->halved)
         emit(f);
     if (!f->level.given)
         pt_advance(walker->worker, f->share);
@@ -477,7 +509,7 @@ void PT_ISA_NAME(pt_search_bitsets)(pt_walker *walker, const pt_sparse *sparse) 
 
     /* Every element starts as a candidate. The chosen ones go last, and are then taken off in turn.
      */
-    bit_frame f = {{.make_node = make_node},
+    bit_frame f = {{.make_node = make_node, halve},
                    &s,
                    node->share,
                    0,

@@ -4,11 +4,12 @@
  * rows, k being its deficit. A wanted pattern takes at least k open rows, so this never overstates.
  * For an element f in the lanes and an element g of another dimension:
  *
- * - the *floor* reduces all other dimensions, and bounds the noise of the cells with both f and g;
- * - reducing the floors over g bounds f's noise. Doing so with k - 1 open rows bounds what f has
- *   *used* before any one open element of g's dimension is counted;
- * - if the floor and what g has used pass g's epsilon, no pattern holds both, so the floor counts
- * as infinite;
+ * - the *pair bound* reduces all other dimensions, and bounds the noise of the cells with both f
+ * and g;
+ * - reducing the pair bounds over g bounds f's noise. Doing so with k - 1 open rows bounds what f
+ * has *used* before any one open element of g's dimension is counted;
+ * - if the pair bound and what g has used pass g's epsilon, no pattern holds both, so the pair
+ * bound counts as infinite;
  * - reducing that sum over g bounds the joint noise of the slices behind `used` and f's, which
  * cannot pass their epsilons together.
  *
@@ -43,9 +44,9 @@ static int32_t rows_of(reduction r) {
     return r.n_chosen + r.n_open;
 }
 
-/* Beyond the network: for any h, the k smallest sum to at least k h - sum(max(h - x, 0)), with
- * equality when h is the k-th smallest. A few steps of bisection look for a good h. If that sum
- * saturates, it is still at least k h, so the bound is 0. */
+/* For a k too large to keep sorted: for any h, the k smallest sum to at least k h - sum(max(h - x,
+ * 0)), with equality when h is the k-th smallest. A few steps of bisection look for a good h. If
+ * that sum saturates, it is still at least k h, so the bound is 0. */
 static vec bound_smallest(const vec *open, reduction r, vec high, vec *all_but_one) {
     lane k = (lane)(r.k < PT_SHORT_CAP ? r.k : PT_SHORT_CAP); /* fewer rows sum to no more */
     vec low = {0}, best = {0}, h = high = vec_min(high, splat(CAP / k));
@@ -101,8 +102,8 @@ PT_INLINE vec reduce_values(const vec *values, reduction r, int k, lane high, ve
 }
 
 /* The same on cells, for each row of `outer`. Some rows go together,
- * and share the finding of each cell. So up to BOUND_ROWS_AT_ONCE - 1 floors are written past the
- * last. */
+ * and share the finding of each cell. So up to BOUND_ROWS_AT_ONCE - 1 pair bounds are written past
+ * the last. */
 PT_INLINE void reduce_cells(const vec *cells, reduction outer, reduction r, int k,
                             vec *pair_bounds) {
     const int n = k <= 2 ? BOUND_ROWS_AT_ONCE : 2;

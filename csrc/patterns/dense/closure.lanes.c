@@ -1,4 +1,4 @@
-/* Closedness, judged from each element's *load*: its noise over the whole span.
+/* Closedness, decided from each element's *load*: its noise over the whole span.
  *
  * Every pattern of a node lies in its span, so no element's noise in one is above its load. Say
  * that x *fits* if its own load is within its epsilon.

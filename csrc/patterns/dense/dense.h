@@ -3,7 +3,7 @@
 #ifndef PT_DENSE_H
 #define PT_DENSE_H
 
-#include "patterns/search/branching.h"
+#include "patterns/dense/branch.h"
 #include "patterns/search/lanes.h"
 
 #define pt_densify PT_ISA_NAME(pt_densify)
@@ -68,7 +68,7 @@ bool pt_examine_span(pt_walker *walker, const pt_dense *dense, pt_node *node, in
 
 /* ---- small.lanes.c ---- */
 
-/* Searches a small node that owes nothing, in a space of one word for each dimension. */
+/* Searches a small node with no `required` elements, in a space of one word for each dimension. */
 void pt_search_small(pt_walker *walker, const pt_dense *dense, pt_node *node);
 
 /* ---- packed.lanes.c ---- */

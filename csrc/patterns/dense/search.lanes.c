@@ -1,4 +1,5 @@
-/* Refining a large node: each one recomputes its bounds, and keeps no counters. */
+/* The search of a dense tensor. A large node recomputes its bounds each time that it is refined. A
+ * small one goes on with counters, in small.lanes.c or packed.lanes.c. */
 #include "patterns/dense/dense.h"
 
 /* Also adds each element's load to its priority. */

@@ -153,7 +153,7 @@ static bool fill_absent(graph *g, const pt_sparse *sparse, int32_t *const *lanes
     return !differ || !g->twins || m.exact;
 }
 
-/* Twins start with two ways, and keep one if both are the same. */
+/* Twins start with two directions, and keep one if both are the same. */
 static void fill_noise(graph *g, const pt_sparse *sparse, int32_t *const *lanes) {
     graph_form m = g->form;
     for (int32_t v = 0; v < g->n_rows; v++)

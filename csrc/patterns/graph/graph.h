@@ -3,7 +3,7 @@
  *
  * Each element of either dimension is a vertex, with a lane in every vector and a bit in every set.
  * Its *slack* is its epsilon less its noise over the chosen vertices, and its *load* is its noise
- * over the span. Twins whose cells differ by direction have two of each, one for each *way*.
+ * over the span. Twins whose cells differ by direction have two of each, one for each direction.
  */
 #ifndef PT_GRAPH_H
 #define PT_GRAPH_H
@@ -22,7 +22,7 @@ typedef uint64_t vertex_set[MOST_WORDS];
 typedef struct {
     int32_t n_lanes; /* 32, or a multiple of 64 */
     int32_t n_directions;
-    bool weighted; /* or else a cell's noise is 0 or 1, and there is one way */
+    bool weighted; /* or else a cell's noise is 0 or 1, and there is one direction */
     bool exact;    /* no noise is allowed, so there is no slack to keep */
 } graph_form;
 
@@ -35,10 +35,10 @@ typedef struct {
     int32_t n_first_rows;  /* the same for the first dimension, whose span comes first */
     pt_space space;        /* both dimensions are numbered by lane; a span's ids ascend in each */
     uint64_t *sides[2];    /* the vertices of each dimension */
-    uint64_t *absent;      /* by vertex, those with which it lacks a cell, in the first way */
+    uint64_t *absent;      /* by vertex, those with which it lacks a cell, in the first direction */
     uint64_t *noisy;       /* by vertex, those with which it has any noise */
-    vec *planes;           /* unweighted: `absent` by lane, for each PLANE_BITS rows */
-    vec *noise;            /* weighted: by vertex and way, what it adds to each lane */
+    vec *planes;           /* unweighted: `absent` transposed, with PLANE_BITS rows to a lane */
+    vec *noise;            /* weighted: by vertex and direction, what it adds to each lane */
     int32_t *scratch;      /* room to list the vertices that have rows */
 } graph;
 
@@ -47,7 +47,7 @@ typedef struct {
     const graph *graph;
     double share;
     int32_t least[2];
-    vec *slack; /* by way */
+    vec *slack; /* by direction */
     uint64_t *chosen, *open, *excluded;
 } graph_frame;
 

@@ -1,4 +1,5 @@
-/* The search on a graph. Each frame drops what it can, and branches on its noisiest vertex.
+/* The search on a graph. Each frame drops the vertices that cannot reach the least sizes. It then
+ * branches on its noisiest vertex or, with no noise, around a pivot (Tomita, Tanaka and Takahashi).
  */
 #include "patterns/graph/graph.h"
 #include "patterns/search/goal.h"
@@ -8,7 +9,8 @@ static graph_searcher *searcher_for(graph_form m);
 
 /* ---- Vectors ---- */
 
-/* One word of the set of vertices whose values, in any way, pass their dimension's limit. */
+/* One word of the set of vertices whose values, in either direction, pass their dimension's limit.
+ */
 PT_INLINE uint64_t word_past(const graph *g, const vec *values, const lane *limits, int32_t w,
                              graph_form m) {
     uint64_t first = word_above(values, limits[0], w, m);
@@ -161,7 +163,7 @@ PT_INLINE void emit(const graph_frame *f, const uint64_t *span, const vec *loads
 
 /* ---- The search ---- */
 
-/* Keeps the vertices that would not overdraw the slack of a chosen one. */
+/* Keeps the vertices whose noise with a chosen one is within that one's slack. */
 PT_INLINE void keep_affordable(graph_frame *f, int32_t chosen, graph_form m) {
     const graph *g = f->graph;
     FOR_WORDS (w) {

@@ -1,4 +1,5 @@
-/* Which dimension to branch on. */
+/* Which dimension to branch on. A dimension's *deficit* is how many more elements it needs to reach
+ * its least size. The dimension with the fewest ways to meet it makes the smallest tree. */
 #ifndef PT_BRANCHING_H
 #define PT_BRANCHING_H
 

@@ -1,4 +1,5 @@
-/* Vectors of noise, for *.lanes.c files: each lane is one element's noise, in the problem's unit.
+/* SIMD vectors of noise, for the graph and dense tensors: each lane is one element's noise, in the
+ * problem's unit.
  *
  * Sums saturate at CAP, which is above every finite epsilon, so a comparison with one is exact.
  */

@@ -1,3 +1,4 @@
+/* Making, copying and renumbering nodes. */
 #include "patterns/search/node.h"
 
 pt_space *pt_new_space(pt_arena *arena, int n_dims, const int32_t *twin, const int32_t *sizes) {

@@ -2,7 +2,12 @@
  *
  * Chosen and open elements together are the node's *span*. *Excluded* elements are in none of its
  * patterns, but might extend one, which would then not be closed. An element that can neither join
- * nor extend a wanted pattern is *dropped*: it has no role at all.
+ * nor extend a wanted pattern is *dropped*: it has no role at all. All others are *live*.
+ *
+ * An *element* is a label of one dimension. Its *slice* is the cells that have it, and a *fibre* is
+ * a line of cells along one dimension. A cell's *noise* is 1 less its degree. A pattern is
+ * *connected* if each of its slices has at most epsilon of noise, and *closed* if no larger one is.
+ * *Twins* are the two dimensions of `symmetric`, which hold the same set.
  */
 #ifndef PT_NODE_H
 #define PT_NODE_H
@@ -27,15 +32,16 @@ typedef struct {
 typedef struct {
     const pt_space *space;
     uint64_t *chosen, *open, *excluded;
-    /* If not NULL, the patterns that hold none of these elements belong to another task. */
+    /* If not NULL, the node stands only for the patterns that hold at least one of these elements
+     * of `required_dim`. The others belong to another task. */
     uint64_t *required;
     int32_t required_dim;
-    double share;
+    double share; /* of the whole search, for the progress bar */
     int32_t n_chosen[PT_MAX_DIMS], n_open[PT_MAX_DIMS];
     int32_t least[PT_MAX_DIMS]; /* no wanted pattern here is smaller */
 } pt_node;
 
-/* One dimension of a node. */
+/* One dimension of a node: its three sets of bits, and the id of the label behind each bit. */
 typedef struct {
     uint64_t *chosen, *open, *excluded;
     int32_t n_words;
@@ -167,7 +173,7 @@ pt_space *pt_new_space(pt_arena *arena, int n_dims, const int32_t *twin, const i
 pt_node *pt_new_node(pt_arena *arena, const pt_space *space, const int32_t *least);
 /* A node with every label open, in a space that numbers them by their ids. */
 pt_node *pt_root_node(pt_arena *arena, const pt_cells *cells, const pt_pattern_query *query);
-/* The copy owes nothing. */
+/* The copy has no `required` elements. */
 pt_node *pt_copy_node(pt_arena *arena, const pt_node *node);
 /* The invariants of a node, for asserts. */
 bool pt_node_is_valid(const pt_node *node);

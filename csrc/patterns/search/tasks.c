@@ -1,8 +1,9 @@
 /* Subtrees as tasks, for other threads or processes.
  *
- * A task names a node by ids, so it owes nothing to the heuristics that reached it. Its words are
- * the dimension of the owed elements or REQUIRES_NOTHING; then the chosen, open and excluded ids of
- * each leading dimension; then any owed ids. Each list starts with its length.
+ * A task names a node by ids, so it does not depend on the heuristics that reached it. Its words
+ * are the dimension of the required elements or REQUIRES_NOTHING; then the chosen, open and
+ * excluded ids of each dimension but a second twin; then any required ids. Each list starts with
+ * its length.
  *
  * The root of a sparse search has too many elements for that. Its tasks are RANGE, a start and an
  * end among the ranks of its index, counted from the highest.
@@ -72,7 +73,8 @@ static int compare_descending(const void *a, const void *b) {
     return (left < right) - (left > right);
 }
 
-/* Keeps the children that would come first, as owed, and gives away the node without them. */
+/* Keeps the children that would come first, by requiring one of their elements, and gives away the
+ * node that excludes those. */
 static bool halve_level(pt_walker *walker, pt_level *level) {
     pt_node *node = level->node;
     int d = level->dim;
@@ -117,7 +119,9 @@ void pt_share_work(pt_walker *walker) {
                 return;
             if (level->end - level->next >= LEAST_TO_HALVE)
                 give_range(walker, level, level->next + (level->end - level->next) / 2);
-            else if (!level->priorities || walker->warm_start_until || !halve_level(walker, level))
+            else if (walker->warm_start_until ||
+                     !(level->priorities ? halve_level(walker, level)
+                                         : level->halve && level->halve(walker, level)))
                 give_level(walker, level);
         }
     }

@@ -1,7 +1,8 @@
-/* What the parts of the closed-pattern miner share: the problem, and one worker's walk of it.
+/* What all representations share: the problem, and the state of one worker as it walks the tree.
  *
- * A subtree starts on sparse cells (sparse.h). Once small or dense enough, it moves to the kernel
- * that stages.c picks for it.
+ * A subtree starts on sparse cells. Once it is small or dense enough, sparse/plan.c hands it to the
+ * *solver* of another representation: tiles, graph, bitsets or dense. Each has a folder, and
+ * depends on this one. Nothing here depends on them.
  */
 #ifndef PT_WALKER_H
 #define PT_WALKER_H
@@ -32,7 +33,7 @@ typedef struct {
     int32_t n_dims;
     int32_t forced_paths;
     bool has_gaps;
-    bool no_absent_cells;   /* a pattern has no absent cell */
+    bool no_absent_cells;   /* some epsilon is below 1 */
     bool selects;           /* among the closed patterns, by more than their least sizes */
     bool has_limits;        /* it selects, or has gaps */
     bool limits_only_cells; /* those come down to a least number of cells */
@@ -43,7 +44,7 @@ typedef struct {
     pt_sparse root;
     const pt_sparse_index *root_index; /* if the root stays sparse */
     pt_solver *root_solver;            /* if it goes to another representation as it is */
-    int32_t unit;                      /* divides every noise; the lanes count in it */
+    int32_t unit;                      /* divides every noise; vector lanes count in it */
     bool wide;                         /* 32-bit lanes would not do */
     bool noiseless;                    /* a pattern holds only cells of degree 1 */
     float log_factorials[PT_LOG_FACTORIALS];
@@ -55,8 +56,10 @@ typedef struct {
 /* A node whose children are being visited in turn; it stands for those not visited yet. */
 typedef struct pt_level {
     pt_node *node;
-    /* In place of `node`, for a kernel that keeps its own form: makes the node in the arena. */
+    /* In place of `node`, for a solver with frames of its own: makes the node in the arena. */
     pt_node *(*make_node)(pt_walker *walker, const struct pt_level *level);
+    /* Optional with that: gives away about half of the children that are left, or returns false. */
+    bool (*halve)(pt_walker *walker, struct pt_level *level);
     int32_t dim;       /* of its latest branch */
     float *priorities; /* of its elements, 64 for each word; NULL if not worth splitting */
     uint64_t *spare;   /* with priorities: room for the bits of any one dimension */
@@ -80,6 +83,7 @@ struct pt_walker {
     pt_level *levels[PT_MAX_DEPTH + 64]; /* a small node may add that many */
 };
 
+/* Counts work, in units of about a nanosecond. A stopped search leaves from here. */
 static inline void pt_spend(pt_walker *walker, int64_t work) {
     walker->work += work;
     pt_tick(walker->worker, work);
@@ -107,7 +111,7 @@ static inline int64_t pt_saturated_product(int64_t a, int64_t b) {
 
 /* Raises the least sizes to what `min_cells` and `top_k` call for. */
 void pt_raise_for_cells(pt_walker *walker, pt_node *node);
-/* For a node that owes: false if it cannot take an owed element. Forgets a debt that is paid. */
+/* For a node with `required` elements: false if it can take none. Clears them if it has one. */
 bool pt_can_meet_requirement(pt_node *node);
 /* False if the node has no wanted pattern. May raise `least`, and exclude or drop elements. */
 bool pt_apply_limits(pt_walker *walker, pt_node *node);
@@ -118,6 +122,7 @@ bool pt_propagate(pt_walker *walker, pt_node *node);
 
 /* Drops what gaps cut off from the chosen elements. False if they cut those apart. */
 bool pt_apply_gaps(const pt_pattern_query *query, pt_node *node, int d);
+/* True if no two consecutive labels of the span are further apart than their gap. */
 bool pt_span_has_shape(const pt_pattern_query *query, const pt_node *node);
 /* Clears the bits of elements that might break the shape of one of the node's patterns. */
 void pt_keep_near(const pt_pattern_query *query, const pt_node *node, int d, uint64_t *elements);
@@ -137,25 +142,11 @@ void pt_emit_span(pt_walker *walker, const pt_node *node, double density);
 uint32_t *pt_start_row(pt_walker *walker, const pt_node *node, const int32_t *sizes,
                        double density);
 
-/* ---- branch.c ---- */
-
-/* A node on its way down, with what its kernel knows of it. */
-typedef struct {
-    pt_level level;
-    const void *tensor;
-    int32_t branched_dim; /* where an element was just chosen, or -1 */
-    int64_t entered_at;   /* the walker's work */
-} pt_visit;
-
-/* Prunes a visit's node and sets its priorities, perhaps moving it to a smaller tensor. False if
- * nothing of the node is left to do, as must be so when nothing is left to branch on. */
-typedef bool pt_refiner(pt_walker *walker, pt_visit *visit);
-
-void pt_explore(pt_walker *walker, pt_refiner *refine, pt_visit visit);
-
 /* ---- tasks.c ---- */
 
+/* Queues the node as a task, with its share of the progress. */
 void pt_give_node(pt_walker *walker, pt_node *node);
+/* Gives away unvisited children, the shallowest first, for as long as they are asked for. */
 void pt_share_work(pt_walker *walker);
 /* Leaves all that remains of the walk to other tasks, with this node as the next to run. */
 void pt_give_all(pt_walker *walker, pt_node *node);
@@ -169,8 +160,8 @@ static inline void pt_end_setup(pt_walker *walker) {
         walker->setup_work = walker->work;
 }
 
-/* A task pays off its setup first, and the waking of a thread, so that workers cannot pass crumbs
- * back and forth. */
+/* A task first does enough work to repay its setup and the waking of a thread. Otherwise workers
+ * could spend their time handing tiny tasks back and forth. */
 static inline bool pt_should_share(pt_walker *walker) {
     if (walker->warm_start_until)
         return walker->work >= walker->warm_start_until;

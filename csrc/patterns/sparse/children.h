@@ -45,7 +45,7 @@ struct pt_child_builder {
     pt_slice_cell *inner, *outer;
 };
 
-/* Returns the element's number in the child. */
+/* Puts an element in the child, if it is not there yet, and returns its number there. */
 static inline int32_t keep_element(pt_child_builder *b, int d, int32_t element) {
     if (!b->numbers[d][element]) {
         b->origins[d][b->sizes[d]] = element;
@@ -68,7 +68,7 @@ static inline void clear_sums(pt_child_builder *b, int d) {
 
 /* ---- partners.c ---- */
 
-/* Adopts the chosen partners of the child under way, the open ones and the excluded ones, in that
+/* Gives the child under way its chosen partners, the open ones and the excluded ones, in that
  * order. False if it has no closed pattern. */
 bool pt_find_partners(pt_child_builder *b);
 

@@ -244,7 +244,7 @@ static void join_links(pt_walker *walker, pt_sparse_index *index) {
         for (; start < end; start++) {
             int32_t other = index->linked_ranks[start];
             pt_link link = index->links[start];
-            /* No branch: whether the way back came earlier is a toss-up. */
+            /* No branch: the processor cannot predict whether the link back came earlier. */
             int32_t met = -(places[other] > first);
             int32_t at = n_joined + ((places[other] - 1 - n_joined) & met);
             link.degrees[0] |= index->links[at].degrees[0] & met;

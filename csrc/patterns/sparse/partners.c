@@ -190,7 +190,7 @@ static bool drop_poor_fibres(pt_child_builder *b) {
     return n_before - n_kept > n_before / WORTH_A_ROUND;
 }
 
-/* Adopts the partners of ranks from `start` up to `end`. */
+/* Keeps the elements of ranks from `start` up to `end` that have the needed overlap. */
 static void keep_partners(pt_child_builder *b, int32_t start, int32_t end, int64_t needed) {
     int d = b->dim;
     for (int32_t rank = start; !needed && rank < end; rank++)
@@ -205,7 +205,7 @@ static void keep_partners(pt_child_builder *b, int32_t start, int32_t end, int64
 
 /* With no noise allowed, a partner that shares one fibre can join or extend only the pattern of
  * that fibre alone. If the fibre has an excluded member, that pattern is not closed, and it takes
- * no other to show it. This adopts such partners as still matter: the open ones, or the excluded.
+ * no other to show it. This keeps such partners as still matter: the open ones, or the excluded.
  */
 static void keep_singles(pt_child_builder *b, bool open) {
     const pt_fibre_cell *members = b->index->members;

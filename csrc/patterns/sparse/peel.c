@@ -27,7 +27,7 @@ typedef struct {
     uint32_t *marks;
     int32_t n_ranges;
     cell_range *ranges;
-    /* The next pass sifts out self-loops and cells under this degree, if it is not 0, and else the
+    /* The next pass removes self-loops and cells under this degree, if it is not 0, and else the
      * cells of the elements that this dimension has lost, if it is not -1. */
     int64_t least_degree;
     int thinned_dim;

@@ -11,7 +11,7 @@ static bool is_plain_matrix(const pt_patterns *problem) {
            !(problem->forced_paths & PT_STAY_LARGE);
 }
 
-/* The kernel of tiles cannot choose or exclude a column, as a goal that measures its label would.
+/* Tiles cannot choose or exclude a column, as a goal that measures its label would.
  */
 static bool has_tiles(const pt_patterns *problem, const pt_node *node) {
     if (!is_plain_matrix(problem) || !problem->noiseless || node->space->twin[0])
@@ -28,8 +28,8 @@ static bool must_stay_sparse(const pt_patterns *problem, const pt_node *node) {
            (problem->forced_paths & PT_START_SPARSE && !n_chosen);
 }
 
-/* With rows of bits, each open item meets each live one. With lists, it meets those that share its
- * columns. */
+/* Compares costs. As tiles, each open item is intersected with each live one. As sparse cells, it
+ * is compared only with those that share one of its columns. */
 static bool tiles_pay(const pt_sparse *sparse) {
     const pt_node *node = sparse->node;
     int d = pt_item_dimension(node);
@@ -47,10 +47,10 @@ static bool graph_fits(const pt_patterns *problem, const pt_node *node) {
            2 * n_vertices * (PT_FULL_DEGREE / problem->unit) <= PT_NARROW_CAP;
 }
 
-/* The graph kernel's bounds count absent cells against a small epsilon. Where many cells are
- * listed, the lanes' bounds are far stronger if degrees decide instead and there is a small deficit
- * to look ahead to, or if an epsilon is large. But around one element of a pattern that has no
- * absent cell, too little is left for them to pay. */
+/* The graph's bounds count absent cells against a small epsilon. Where many cells are
+ * listed, a dense tensor's bounds are far stronger if degrees decide instead and there is a small
+ * deficit to look ahead to, or if an epsilon is large. But around one element of a pattern that has
+ * no absent cell, too little is left for them to pay. */
 static bool dense_bounds_pay(const pt_patterns *problem, const pt_sparse *sparse) {
     const pt_node *node = sparse->node;
     const int64_t *epsilon = problem->query->epsilon;
@@ -162,7 +162,7 @@ static int sparse_dimension(pt_walker *walker, const pt_sparse *sparse) {
         (bytes > HUGE_BYTES && per_cell > HUGE_BYTES_PER_CELL) || must_stay_sparse(problem, node);
     bool good = bitsets ? bytes <= BITSETS_TINY_BYTES || per_cell <= BITSETS_BYTES_PER_CELL
                         : bytes <= DENSE_TINY_BYTES || per_cell <= DENSE_BYTES_PER_CELL;
-    /* The children of a matrix may have a kernel of their own. */
+    /* The children of a matrix may suit the tiles or the graph. */
     bool matrix = is_plain_matrix(problem) && !dense_bounds_pay(problem, sparse);
     if (node->required && (huge || matrix || (bitsets && !pt_bitsets_fit(problem, node))))
         return node->required_dim;

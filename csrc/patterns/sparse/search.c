@@ -1,4 +1,4 @@
-/* Branching on sparse cells, until a subtree is better off in a dense tensor. */
+/* Branching on sparse cells, until another representation suits a subtree better. */
 #include "patterns/sparse/sparse.h"
 
 pt_sparse pt_new_sparse(pt_arena *arena, pt_node *node, int n_dims, int64_t capacity) {
@@ -21,19 +21,13 @@ static void copy_live_cells(pt_walker *walker, const pt_sparse *from, pt_sparse 
             live[d][w] = pt_live_word(side, w);
         all_live &= pt_count_live(to->node, d) == to->node->space->size[d];
     }
-    for (int d = 0; all_live && from != to && d <= n_dims; d++) {
-        const int32_t *column = d < n_dims ? from->at[d] : from->degrees;
-        int32_t *copy = d < n_dims ? to->at[d] : to->degrees;
-        PT_FOR_CELLS (c, walker, from->n_cells, 1)
-            copy[c] = column[c];
-    }
-    int64_t n_kept = all_live ? from->n_cells : 0;
+    int64_t n_kept = all_live && from == to ? from->n_cells : 0;
     for (int64_t start = n_kept; start < from->n_cells; start += PEEL_BLOCK) {
         int32_t kept[PEEL_BLOCK], count = 0;
         for (; count < PEEL_BLOCK && start + count < from->n_cells; count++)
             kept[count] = (int32_t)start + count;
         pt_spend(walker, 3 * count);
-        for (int d = 0; d < n_dims; d++) {
+        for (int d = 0; d < n_dims && !all_live; d++) {
             int32_t n_before = count;
             count = 0;
             for (int32_t i = 0; i < n_before; i++)
@@ -71,7 +65,7 @@ static void copy_live_slices(pt_walker *walker, const pt_sparse_index *index, pt
     }
 }
 
-/* A summary of the node's roles, which any deduction changes. */
+/* A number that falls whenever an element is chosen, excluded or dropped, or a least size rises. */
 static int64_t count_choices(const pt_node *node) {
     int64_t count = 0;
     for (int d = 0; d < node->space->n_dims; d++)
@@ -79,7 +73,8 @@ static int64_t count_choices(const pt_node *node) {
     return count;
 }
 
-/* Leaves a compact tensor, in which every element is live. */
+/* Peels and applies the query's limits in turn, since each gives the other more to do. Leaves a
+ * compact tensor, in which every element is live. False if no pattern is left. */
 static bool peel_and_compact(pt_walker *walker, pt_sparse *sparse) {
     for (int round = 1;; round++) {
         pt_raise_for_cells(walker, sparse->node);

@@ -1,4 +1,5 @@
-/* The top of the search, on lists of cells: memory and time follow the rows, not the shape. */
+/* The top of the search, on sparse cells, which are just the listed ones: memory and time follow
+ * the rows, not the shape. */
 #ifndef PT_SPARSE_H
 #define PT_SPARSE_H
 
@@ -37,7 +38,7 @@ typedef bool pt_link_peeler(pt_walker *walker, pt_sparse *sparse);
 
 /* What to do with a sparse node. */
 typedef struct {
-    pt_solver *solver; /* hand it to this kernel, or if NULL */
+    pt_solver *solver; /* hand it to this solver, or if NULL */
     int dim;           /* branch on the elements of this dimension, */
     int32_t cut;       /* or if positive, cut its series before this element */
 } pt_plan;

@@ -2,7 +2,8 @@
  *
  * The elements of one dimension, the *items*, are branched on. Each has a row of bits over the
  * other's, the *columns*, and a pattern takes every column that all of its items have. Rows are
- * packed again as the columns thin out, so that most of the search is on single words.
+ * packed again as the columns thin out, so that most of the search is on single words. The search
+ * is that of LCM (Uno, Kiyomi and Arimura).
  */
 #include "patterns/search/packing.h"
 #include "patterns/tiles/tiles.h"
@@ -88,7 +89,7 @@ static void emit(const tile_frame *f) {
                      : pt_write_list(walker, j, f->column_ids, f->columns, f->n_words, out);
 }
 
-/* Sifting passes some items of a frame on to its child, whose columns are the row of one item.
+/* Filtering passes some items of a frame on to its child, whose columns are the row of one item.
  *
  * - An item with all of those columns extends every pattern that lacks it. So the child chooses it
  *   or, if it is excluded, has no closed pattern. The caller has seen to that.
@@ -378,7 +379,7 @@ void PT_ISA_NAME(pt_search_tiles)(pt_walker *walker, const pt_sparse *sparse) {
     PT_FOR_CELLS (c, walker, sparse->n_cells, 3)
         pt_set_bit(all.rows + (size_t)row_of[at_item[c]] * n_words, (size_t)bit_of[at_column[c]]);
 
-    /* The first frame has the columns of every chosen item, which sifting then chooses again. */
+    /* The first frame has the columns of every chosen item, which filtering then chooses again. */
     tile_frame f = all;
     uint64_t *shared = PT_TAKE(arena, uint64_t, n_words);
     memcpy(shared, all.columns, n_words * sizeof *shared);

@@ -1,5 +1,5 @@
 /* The main loop: choose an element, recurse, exclude it, repeat. */
-#include "patterns/search/branching.h"
+#include "patterns/dense/branch.h"
 
 static int pick_dimension(const pt_patterns *problem, const pt_visit *visit) {
     const pt_node *node = visit->level.node;
