@@ -134,6 +134,11 @@ class Query(ABC):
         """A segment's rows in parts, which may be empty, for a miner that runs several searches."""
         return None
 
+    @property
+    def nominal_dims(self) -> list[str]:
+        """Dimensions in which no label matters but those that a segment holds. See `enums`."""
+        return []
+
     def for_first(self, n_rows: int) -> Self:
         """A query whose answer starts with the same `n_rows`, and which may find them sooner."""
         return self

@@ -11,6 +11,7 @@ from polars_tensor.core.control import Control
 from polars_tensor.core.errors import SearchStopped, TensorError
 from polars_tensor.core.model import describe_row
 from polars_tensor.core.names import keys, named
+from polars_tensor.engine.enums import LongEnums
 from polars_tensor.engine.loading import Segment, segments
 from polars_tensor.engine.merging import SEGMENT
 from polars_tensor.engine.progress import progress_bar
@@ -47,6 +48,7 @@ def _parts(
     frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control, delivery: Delivery
 ) -> Parts:
     per, n_segments, n_answered = query.segmenting, 0, 0
+    enums = LongEnums(query)
     for run in runs(segments(frame, query, control, thin=True), bool(query.segmenting)):
         n_segments += len(run)
         if len(run) > 1 and (rows := merged(run, query, control)) is not None:
@@ -55,16 +57,17 @@ def _parts(
             continue
         run.reverse()
         while run:
+            run[-1], own = enums.shortened(run[-1])
             labels = run[-1].labels
             try:
                 has_rows = False
-                with closing(_segment_parts(run.pop(), query, control, delivery)) as parts:
+                with closing(_segment_parts(run.pop(), own, control, delivery)) as parts:
                     for part in parts:
                         has_rows |= part.height > 0
-                        yield query.result(part, labels)
+                        yield enums.restored(own.result(part, labels))
                 n_answered += has_rows
             except SearchStopped as stopped:
-                raise _labelled(stopped, query, labels) from None
+                raise _labelled(stopped, own, labels, enums) from None
             except TensorError as error:
                 error.args = (f"{where_in(labels)}{error}",)
                 raise
@@ -113,10 +116,13 @@ def merged(run: list[Segment], query: Query, control: Control) -> pl.DataFrame |
     return query.result(rows.drop(SEGMENT), labels[rows[SEGMENT]])
 
 
-def _labelled(stopped: SearchStopped, query: Query, labels: pl.DataFrame) -> SearchStopped:
+def _labelled(
+    stopped: SearchStopped, query: Query, labels: pl.DataFrame, enums: LongEnums
+) -> SearchStopped:
     def partial() -> pl.DataFrame:
         rows = stopped.partial
-        return query.result(query.schema.to_frame() if rows is None else rows, labels)
+        rows = query.schema.to_frame() if rows is None else rows
+        return enums.restored(query.result(rows, labels))
 
     return type(stopped)(f"{where_in(labels)}{stopped}", partial)
 

@@ -83,6 +83,12 @@ class PatternsQuery(DegreesQuery):
     def numbers_need_lists(self) -> bool:
         return self.skips_unknown
 
+    @property
+    def nominal_dims(self) -> list[str]:
+        about_labels = (self.max_gap, self.include, self.where, self.skyline, self.by)
+        are_alike = len({self.input[dim] for dim in self.twins}) <= 1
+        return [*self.layout.dims] if are_alike and all(it is None for it in about_labels) else []
+
     def for_first(self, n_rows: int) -> Self:
         return replace(self, top_k=n_rows) if self.top_k is None and not self.skyline else self
 

@@ -79,6 +79,10 @@ class _FrequentQuery(EventsQuery):
         parents = {"parents": True} if self.hierarchy else {}
         return {**super().settings(), **({"step": steps} if steps else {}), **parents}
 
+    @property
+    def nominal_dims(self) -> list[str]:
+        return [*self.roles.groups] if self.hierarchy else [*self.roles.groups, self.roles.item]
+
     def notice_no_value(self) -> None:
         self.roles.notice_basket_column()
 
