@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from polars_tensor.core import system
 from polars_tensor.core.errors import TensorError
@@ -64,7 +64,8 @@ class Draft:
         with ThreadPoolExecutor(_SYNCS_AT_ONCE, "polars-tensor sync") as threads:
             list(threads.map(system.sync_file, files.values()))
         new = self.make() / uuid.uuid4().hex
-        folders = sorted({folder for name in files for folder in name.parents})
+        # Windows' paths are equal if only their case differs, so a set would merge two labels.
+        folders = sorted({each for name in files for each in PurePosixPath(*name.parts).parents})
         for folder in folders:
             try:
                 (new / folder).mkdir()
@@ -149,7 +150,7 @@ def _outside_table(output: Path) -> Path:
     return top.parent
 
 
-def _keep_permissions(old: Path, new: Path, folders: list[Path]) -> None:
+def _keep_permissions(old: Path, new: Path, folders: list[PurePosixPath]) -> None:
     """Let nobody read the new result who could not read the old.
 
     A folder takes the permissions of the old one of its name, and its files those of that one's

@@ -1,7 +1,9 @@
 """Objects in a mock of S3."""
 
+import io
 import os
 
+import boto3
 import polars as pl
 import pytest
 from object_store import bucket  # noqa: F401
@@ -16,9 +18,12 @@ CELLS = pl.DataFrame({"item": ["a", "b"], "value": [0.5, 1]})
 
 
 def put(url, rows=CELLS):
-    with s3.filesystem().open_output_stream(url.removeprefix("s3://")) as file:
-        write = {"csv": rows.write_csv, "arrow": rows.write_ipc}
-        write.get(url.rpartition(".")[2], rows.write_parquet)(file)
+    """Not with PyArrow, whose uploads the mock cannot read under Wine."""
+    write = {"csv": rows.write_csv, "arrow": rows.write_ipc}
+    write.get(url.rpartition(".")[2], rows.write_parquet)(content := io.BytesIO())
+    name, key = url.removeprefix("s3://").split("/", 1)
+    client = boto3.Session().client("s3", endpoint_url=os.environ["AWS_ENDPOINT_URL"])
+    client.put_object(Bucket=name, Key=key, Body=content.getvalue())
 
 
 def test_files_and_partitions(bucket):  # noqa: F811
