@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 import vl_convert
 from oracles.dense_summary import as_frame
+from oracles.measurements import table
 
 import polars_tensor as pt
 
@@ -137,7 +138,7 @@ def test_rules_without_finite_measures_are_left_out():
         (lambda frame: pt.plot_summary(frame), "result of summarize"),
         (lambda frame: pt.plot_pattern(frame, pt.summarize(frame).clear()), "got none"),
         (lambda frame: pt.plot_pattern(frame, {"d0": [0], "d1": []}), "no label"),
-        (lambda frame: pt.plot_pattern(frame, {"d0": [0], "d1": [0]}, x="z"), "x names 'z'"),
+        (lambda frame: pt.plot_pattern(frame, {"d0": [0], "d1": [1]}, x="z"), "x names 'z'"),
     ],
 )
 def test_bad_input(call, message):
@@ -184,7 +185,7 @@ def test_a_scale_stays_in_order_with_short_labels():
 def test_several_patterns_are_each_in_one_piece_on_the_whole_matrix(size):
     rng = np.random.default_rng(0)
     rows, columns, n = rng.permutation(size), rng.permutation(size), size // 5
-    boxes = [(rows[at : at + n], columns[at : at + n]) for at in (0, 3 * n, n // 2)]
+    boxes = [(rows[at : at + n], columns[at : at + n]) for at in (0, 3 * n, n)]
     array = np.zeros((size, size))
     for box in boxes:
         array[np.ix_(*box)] = 1
@@ -197,3 +198,30 @@ def test_several_patterns_are_each_in_one_piece_on_the_whole_matrix(size):
         inside = any(box["x"] < x < box["x2"] and box["y"] < y < box["y2"] for box in outlines)
         assert square["mean"] == inside
     assert sum(square["rows"] for square in layer(chart, 1)) == size * size
+
+
+def test_patterns_that_share_labels_get_a_picture_each():
+    found = pl.DataFrame({"d0": [[0, 1], [1, 2]], "d1": [[0, 1], [2, 3]]})
+    texts = drawn_texts(as_frame(np.eye(4)).lazy().tensor.plot_pattern(found))
+    assert [text[:9] for text in texts if text.startswith("Pattern")] == ["Pattern 0", "Pattern 1"]
+
+
+def test_a_hotspot_is_drawn_against_what_was_expected_on_the_dimensions_that_it_names():
+    usual = np.arange(1, 5)[:, None, None] * np.full((4, 3, 5), 100)
+    counts = usual.copy()
+    counts[1, :, 2:4] *= 4
+    frame = table(value=counts, usual=usual).rename({"d0": ODD[4]})
+    chart = frame.tensor.plot_pattern(frame.tensor.hotspots(expected="usual"))
+    ratios = (counts.sum(1) + 1) / (usual.sum(1) + 1)
+    assert len(chart.vconcat) == 1 and list(squares(chart).values()) == [*ratios.ravel()]
+    assert_no_code_holds(chart, "script")
+    assert any("1 and d2 2 or 3: 4 times" in text for text in drawn_texts(chart))
+
+
+def test_a_cell_with_no_row_expects_something_in_a_hotspots_picture():
+    counts = np.eye(50, dtype=int)
+    counts[:6, :6] = 1
+    frame = table(value=counts).filter(pl.col("value") > 0)
+    drawn = squares(frame.tensor.plot_pattern(frame.tensor.hotspots()))
+    ratios = (counts + 1) / (np.outer(counts.sum(1), counts.sum(0)) / counts.sum() + 1)
+    assert list(drawn.values()) == pytest.approx(ratios.ravel())

@@ -1,4 +1,9 @@
-/* The searches that climb: a few sub-tensors, not all. */
+/* `summarize` and `hotspots`: hill climbing for a few sub-tensors, called *boxes*.
+ *
+ * model/ holds the index of the rows, the boxes chosen so far, and the two objective functions.
+ * search/ climbs one box and keeps a pool of candidates. summarize/ and hotspots/ each add their
+ * own seeds and outer loop, and neither model/ nor search/ includes them.
+ */
 #ifndef PT_SUMMARY_API_H
 #define PT_SUMMARY_API_H
 
@@ -20,7 +25,7 @@ typedef struct {
 
 /* The numbers of a row, which also has one list per dimension. Drafts come first, and are
  * superseded by the final rows if there are any. From PT_BOX_SUM on, they are the bits of doubles.
- * Both problems serve a single search, with no budget. */
+ * No search here takes a budget. */
 enum {
     PT_BOX_IS_FINAL,
     PT_BOX_RANK,
@@ -35,7 +40,8 @@ enum {
 enum { PT_UNKNOWN_DEGREE = -1 }; /* leaves a cell out of every sum */
 
 /* Finds at most k sub-tensors that explain a tensor of two or more dimensions. `fragments`, if not
- * NULL, are where the search starts, and have no empty list. `effort` scales the work from 1. */
+ * NULL, are where the search starts, and have no empty list. `effort` scales the work from 1. The
+ * problem serves a single search. */
 pt_problem *pt_summary_new(const pt_cells *cells, const pt_outline *outline,
                            const pt_fragments *fragments, int32_t k, double min_density,
                            double effort);
@@ -44,27 +50,28 @@ pt_problem *pt_summary_new(const pt_cells *cells, const pt_outline *outline,
 
 typedef enum { PT_DEGREES, PT_NORMAL, PT_POISSON, PT_BINOMIAL } pt_law;
 
-/* The observations are the rows of `cells` whose degree is not 0. */
+/* Makes a problem on the rows of `cells` whose degree is not 0. It serves one search after another,
+ * each of which answers the last `pt_hotspots_ask`. The index and the candidates carry over. */
+pt_problem *pt_hotspots_new(const pt_cells *cells, const pt_outline *outline, pt_law law,
+                            int32_t direction); /* 1 for high, -1 for low, 0 for both */
+
+/* Values that follow the law as they are: the caller has divided out any further dispersion. */
 typedef struct {
-    const pt_cells *cells;
-    const pt_outline *outline;
-    pt_law law;
-    int32_t direction; /* 1 for high, -1 for low, 0 for both */
-    /* Normal ones have a variance of about 1. NaN, if `complete`, for a cell not observed. */
-    const double *values;
-    const double *expected; /* NULL to fit a level for each label */
-    const double *trials;   /* NULL for 1 */
-    bool complete; /* a cell with no row is a count of 0; needs no `expected` or `trials` */
-    /* If not NULL, the observed and expected numbers that a box adds up to report. */
-    const double *shown_values, *shown_expected;
+    /* By row of `cells`. Normal values have a variance of `trials`. Counts have no `trials`. */
+    const double *values, *expected, *trials;
+    /* For counts of which a cell with no row is 0, and else NULL. Such a cell expects the product
+     * of its labels' levels, as does a cell with a row, plus its `expected` if that is not NULL. */
+    const double *levels[PT_MAX_DIMS];
+    const pt_fragments *removed; /* with `levels`, boxes in which nothing is expected */
+    /* For each dimension whose levels were fitted to these values, and else NULL: each label's
+     * total of `trials` under the normal law, or of what is expected under the others. */
+    const double *margins[PT_MAX_DIMS];
 } pt_observations;
 
-/* Finds at most k sub-tensors with at least this evidence. */
-pt_problem *pt_hotspots_new(const pt_observations *observations, int32_t k, double least_evidence);
-
-/* Emits nothing, and writes for each sub-tensor what was observed, what was expected, and its
- * evidence. */
-pt_problem *pt_evidence_new(const pt_observations *observations, const pt_fragments *boxes,
-                            double *scores);
+/* With NULL `boxes`, the next search emits the box of most evidence that it finds, if any is above
+ * 0; `effort` scales its work from 1. Otherwise it emits nothing, and writes two `scores` for each
+ * box: its log-likelihood ratio, and the code length of its labels. */
+void pt_hotspots_ask(pt_problem *problem, const pt_observations *observations, double effort,
+                     const pt_fragments *boxes, double *scores);
 
 #endif

@@ -1,29 +1,28 @@
 """The evidence that `hotspots` goes by, for any patterns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-import numpy as np
 import polars as pl
 
-from polars_tensor.core.control import Control
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.frames import collect_columns
-from polars_tensor.core.model import Frame, describe_row, forbid_clash
-from polars_tensor.core.names import keys_of, plain
+from polars_tensor.core.model import Frame, forbid_clash, require_names
+from polars_tensor.core.names import keys_of, plain, series
 from polars_tensor.core.parameters import Piped
-from polars_tensor.core.settings import SETTINGS
+from polars_tensor.core.settings import SETTINGS, contradiction
 from polars_tensor.core.spelling import spell, spell_any
 from polars_tensor.engine.loading import segments
+from polars_tensor.engine.segments import where_in
 from polars_tensor.findings.boxes import PatternsBySegment
-from polars_tensor.findings.observations import EVIDENCE, ObservationsQuery
+from polars_tensor.findings.figures import FIGURES, describe, label_notes_schema
+from polars_tensor.findings.observations import ObservationsQuery
+from polars_tensor.findings.scan import Scan
 from polars_tensor.kernel.cover import Boxes
-from polars_tensor.kernel.problem import Problem
-from polars_tensor.kernel.summary import evidence_columns
-from polars_tensor.patterns.given import GivenPatterns
+from polars_tensor.patterns.given import GivenPatterns, Symmetric
 from polars_tensor.patterns.links import Links
-from polars_tensor.patterns.lists import Patterns, lists_for, lists_schema
+from polars_tensor.patterns.lists import Patterns, lists_schema
 
 _REMEMBERED = ("expected", "trials", "model", "direction", "max_gap")
 
@@ -37,6 +36,8 @@ def score_patterns(
     model: Literal["normal", "poisson", "binomial"] | None = None,
     direction: Literal["high", "low", "both"] | None = None,
     max_gap: Mapping[str, Piped] | None = None,
+    symmetric: Symmetric = None,
+    undirected: bool | None = None,
     per: str | Sequence[str] | None = None,
     value: str | None = "value",
     dims: Sequence[str] | None = None,
@@ -53,21 +54,26 @@ def score_patterns(
         Counts or measurements, as for `hotspots`; or degrees, which are floats in [0, 1]. Each
         degree counts as a share of one trial, and a cell with no row as 0.
     patterns
-        A frame with a list of labels per dimension, or one pattern as a dict of lists.
+        A frame with a list of labels per dimension, or one pattern as a dict of lists. A dimension
+        that is left out holds all its labels.
     expected, trials, model, direction, value, threads, timeout
         As for `hotspots`. Pass `model="normal"` for measurements that happen to lie in [0, 1].
         Hotspots remember the first four, and `max_gap`.
     max_gap
         The gaps that the patterns were mined under, which make their labels cheaper to name.
+    symmetric, undirected
+        As in `data_share`.
     per
         For results that you stacked, the columns that say which rows each pattern is about.
     dims
-        By default, the patterns' List columns.
+        By default, the patterns' List columns. If those do not tell the rows apart, all other
+        columns that are not floats.
 
     Returns
     -------
     The patterns' columns, then `observed`, `expected`, `evidence` and `p_value`, which replace any
-    of those names.
+    of those names; and `mined_with`, for `with_text`. Each pattern is judged on all its cells,
+    as the first hotspot is.
 
     Examples
     --------
@@ -75,61 +81,132 @@ def score_patterns(
     >>> cells.tensor.score_patterns({"app": ["a"], "city": ["x"]}).row(0)[2:4]
     (90.0, 50.0)
     """
-    arguments = dict(locals())
-    given = GivenPatterns.of(frame, arguments.pop("patterns"), value, per)
-    arguments.update(per=given.per or None, dims=given.dims if dims is None else dims)
-    arguments.update(direction="high" if direction is None else direction)
-    query = _EvidenceQuery.of(**arguments)
-    lists_for(given.patterns, query.source, query.layout.dims)
-    forbid_clash(given.per, list(EVIDENCE))
-    kept = {n: t for n, t in given.patterns.collect_schema().items() if n not in EVIDENCE}
+    given: GivenPatterns = GivenPatterns.of(frame, patterns, value, per, symmetric, undirected)
+    query = EvidenceQuery.of(
+        frame,
+        expected=expected,
+        trials=trials,
+        model=model,
+        direction=direction,
+        value=given.layout.value,
+        dims=dims or given.dims,
+        per=given.per or None,
+        max_gap=max_gap,
+        threads=threads,
+        timeout=timeout,
+    )
+    require_names("patterns", given.dims, query.layout.dims)
+    forbid_clash([*given.per, *given.dims], [*FIGURES, SETTINGS])
+    own = given.patterns.collect_schema()
+    kept = {name: dtype for name, dtype in own.items() if name not in (*FIGURES, SETTINGS)}
+    earlier = dtype.to_schema() if isinstance(dtype := own.get(SETTINGS), pl.Struct) else {}
+    added = {"model": pl.String(), **label_notes_schema(given.dims)}
+    # Once `mined_with` has a model, the other tools no longer ask whether the patterns are links.
+    links = pl.DataFrame()
+    if given.symmetric and "symmetric" not in earlier:
+        twins = dict.fromkeys(given.symmetric, True)
+        links = pl.DataFrame([{"symmetric": twins, "undirected": bool(undirected)}])
 
     def with_evidence(found: pl.DataFrame) -> pl.DataFrame:
-        scores = np.zeros((found.height, 3))
-        for memory, rows in _by_memory(found):
-            own = query.as_mined(memory, direction)
-            scores[rows] = own.score_as_mined(given, found[rows])
-        added = pl.DataFrame(evidence_columns(*scores.T))
-        return collect_columns(found, list(kept)).hstack(added)
+        scored = [pl.DataFrame(schema={"row": pl.Int64, **FIGURES, **added})]
+        for part in query.parts(given, found, may_add_dims=dims is None):
+            evidence, means = part.scan.score(part.boxes)
+            evidence = evidence / part.n_copies
+            figures, notes = describe(
+                part.scan, means, part.boxes, evidence, part.labels, given.dims
+            )
+            scored.append(
+                figures.with_columns(*notes, row=pl.Series(part.rows), model=pl.lit(part.model))
+            )
+        rows: pl.DataFrame = pl.DataFrame({"row": range(found.height)}, {"row": pl.Int64})
+        rows = rows.join(pl.concat(scored, how="diagonal"), "row", "left", maintain_order="left")
+        # A pattern whose segment has no data observes nothing.
+        rows = rows.with_columns(
+            pl.col(name).fill_null(float(name == "p_value")) for name in FIGURES
+        )
+        memory = found[SETTINGS].struct.unnest().to_dict() if earlier else {}
+        memory |= {each.name: each.new_from_index(0, found.height) for each in links}
+        settings = pl.DataFrame(memory | rows.select(*added).to_dict()).to_struct(SETTINGS)
+        return collect_columns(found, list(kept)).hstack([*rows.select(*FIGURES), settings])
 
-    return given.answer(frame, with_evidence, {**kept, **EVIDENCE})
+    memory_dtype = pl.Struct({**earlier, **links.schema, **added})
+    return given.answer(frame, with_evidence, {**kept, **FIGURES, SETTINGS: memory_dtype})
+
+
+def are_hotspots(schema: Mapping[str, pl.DataType]) -> bool:
+    """Only they record a direction."""
+    dtype = schema.get(SETTINGS)
+    return isinstance(dtype, pl.Struct) and "direction" in dtype.to_schema()
 
 
 def _by_memory(found: pl.DataFrame) -> list[tuple[Mapping[str, Any], list[int]]]:
     """What hotspots remember, each with its rows. Other patterns remember nothing of use."""
-    dtype = found.schema.get(SETTINGS)
-    if not isinstance(dtype, pl.Struct) or "model" not in dtype.to_schema():
+    if not are_hotspots(found.schema):
         return [({}, list(range(found.height)))] if found.height else []
-    names = [name for name in _REMEMBERED if name in dtype.to_schema()]
-    memories = found.get_column(SETTINGS).struct.unnest().select(names).with_row_index()
-    groups = memories.group_by(names, maintain_order=True).agg("index").rows(named=True)
-    return [(group, group.pop("index")) for group in groups]
+    memories = found.get_column(SETTINGS).struct.unnest()
+    names = [name for name in _REMEMBERED if name in memories]
+    groups = memories.select(names).with_row_index().group_by(names, maintain_order=True)
+    return [(group, group.pop("index")) for group in groups.agg("index").rows(named=True)]
+
+
+@dataclass(frozen=True)
+class PatternsInSegment:
+    """The patterns, by their `rows`, that are about one segment and were mined in one way."""
+
+    rows: list[int]
+    boxes: Boxes
+    scan: Scan
+    labels: Mapping[str, pl.Series]
+    model: str
+    #: 2 if the table has each link in both directions, and so each label and each count twice.
+    n_copies: int
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class _EvidenceQuery(ObservationsQuery):
+class EvidenceQuery(ObservationsQuery):
+    """Its `direction` is None if it was left out."""
+
     miner = "score_patterns"
     noun = "patterns"
 
     @property
     def schema(self) -> pl.Schema:
-        return lists_schema(self.dtypes, EVIDENCE)
+        return lists_schema(self.dtypes, FIGURES, fewest=1)
 
-    def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
-        raise NotImplementedError("there is nothing to search for")
+    def parts(
+        self, given: GivenPatterns, found: pl.DataFrame, may_add_dims: bool
+    ) -> Iterator[PatternsInSegment]:
+        """Read the table once, and set the patterns against it."""
+        queries = [(self._as_mined(memory), rows) for memory, rows in _by_memory(found)]
+        measures = {name for query, _ in queries for name in (query.expected, query.trials)}
+        others = [
+            name
+            for name, dtype in self.source.items()
+            if may_add_dims and not dtype.is_float() and name not in (self.value, *measures)
+        ]
+        needed = [*self.segmenting, *self.layout.columns, *filter(None, measures), *others]
+        table, dims = collect_columns(given.table, list(dict.fromkeys(needed))), self.layout.dims
+        if may_add_dims and collect_columns(table, given.layout.dims).is_duplicated().any():
+            dims = tuple(dict.fromkeys([*dims, *others]))
+        links = Links.of(given, found)
+        for dim in dims:
+            if dim not in given.dims:
+                every = series(table, dim).unique().implode()
+                found = pl.DataFrame(
+                    {**found.to_dict(), dim: every.new_from_index(0, found.height)}
+                )
+        given = GivenPatterns.of(table, found, self.value, given.per or None)
+        links = links and replace(links, given=given)
+        for query, rows in queries:
+            yield from replace(query, dims=dims)._segments(table, links, found[rows], rows)
 
-    def as_mined(self, memory: Mapping[str, Any], direction: str | None) -> "_EvidenceQuery":
+    def _as_mined(self, memory: Mapping[str, Any]) -> "EvidenceQuery":
         """With what the patterns remember in place of the arguments that were left out."""
-        given = {name: getattr(self, name) for name in _REMEMBERED} | {"direction": direction}
         mined = {name: it for name, it in memory.items() if it is not None}
         for name in ("model", "direction"):
-            if given[name] not in (None, mined.get(name, given[name])):
-                raise TensorError(
-                    f"these hotspots were mined with {spell(name, mined[name])}, which "
-                    f"{spell(name, given[name])} contradicts; leave it out, or drop the column "
-                    f"{SETTINGS!r} to judge them anew"
-                )
-        changes = {name: it for name, it in mined.items() if given[name] is None}
+            if name in mined and getattr(self, name) not in (None, mined[name]):
+                raise contradiction(name, getattr(self, name), mined[name])
+        changes = {name: it for name, it in mined.items() if getattr(self, name) is None}
         for name in ("expected", "trials"):
             if name in changes and changes[name] not in self.input:
                 raise TensorError(
@@ -138,42 +215,38 @@ class _EvidenceQuery(ObservationsQuery):
                 )
         return replace(self, **changes)
 
-    def score_as_mined(self, given: GivenPatterns, found: pl.DataFrame) -> np.ndarray:
-        """Self-loops of symmetric patterns are no observations, and a mutual link is only one."""
-        query = self._with_model_for(given.table)
-        if not (links := Links.of(given, found)):
-            return query.score(given.table, found)
-        value = self.value or "".join(self.input) + "value"
-        table = links.table(
-            found, value, [n for n in (self.expected, self.trials) if n is not None]
-        )
-        scores = replace(query, input=table.schema, value=value).score(table, found)
-        if links.is_mutual():
-            scores[:, 2] /= 2  # each link was counted twice, and each label named twice
-        return scores
+    def _segments(
+        self, table: pl.DataFrame, links: Links | None, found: pl.DataFrame, places: list[int]
+    ) -> Iterator[PatternsInSegment]:
+        query, n_copies = self._with_degrees(table), 1
+        if links:
+            # Self-loops are no observations, so they need a column in which to be null.
+            value = self.value or "".join(self.input) + "value"
+            table = links.table(
+                found, value, [n for n in (self.expected, self.trials) if n is not None]
+            )
+            query, n_copies = replace(query, input=table.schema, value=value), 1 + links.is_mutual()
+        dims, control = query.layout.dims, self.control.started()
+        patterns = PatternsBySegment.of(found, query.input, dims, self.segmenting)
+        for segment in segments(table, query, control):
+            if rows := patterns.rows_of(segment.labels):
+                try:
+                    cells = query.encode(segment.rows, control)
+                    scan = query.scan(segment.rows, cells, control)
+                except TensorError as error:
+                    raise TensorError(f"{where_in(segment.labels)}{error}") from None
+                ids = patterns.ids(rows, cells.labels)
+                ids += [pl.Series([[0]] * len(rows))] * (len(dims) == 1)  # see `scan`
+                labels = dict(zip(dims, cells.labels, strict=True))
+                own = [places[row] for row in rows]
+                yield PatternsInSegment(
+                    own, Boxes.of(ids), scan, labels, query.chosen_model, n_copies
+                )
 
-    def _with_model_for(self, frame: pl.DataFrame | pl.LazyFrame) -> "_EvidenceQuery":
+    def _with_degrees(self, frame: pl.DataFrame | pl.LazyFrame) -> "EvidenceQuery":
         """Floats in [0, 1] are degrees, unless they are said to be measurements."""
-        if self.model is not None or self.law != "normal":
+        if self.model is not None or self.chosen_model != "normal":
             return self
         numbers = plain(frame, keys_of(n for n in (self.value, self.expected) if n is not None))
         within = numbers.select(pl.all_horizontal(pl.all().is_between(0, 1).all())).collect().item()
         return replace(self, model="binomial") if within else self
-
-    def score(self, frame: pl.DataFrame | pl.LazyFrame, found: pl.DataFrame) -> np.ndarray:
-        """A row of observed, expected and evidence for each pattern; zeros if it has no data."""
-        patterns = PatternsBySegment.of(found, self.input, self.layout.dims, self.segmenting)
-        scores, control = np.zeros((found.height, 3)), self.control.started()
-        for segment in segments(frame, self, control):
-            if not (rows := patterns.rows_of(segment.labels)):
-                continue
-            try:
-                observations = self.observe(segment.rows, control)
-                boxes = Boxes.of(patterns.ids(rows, observations.cells.labels))
-                scores[rows] = observations.score(boxes, control)
-            except TensorError as error:
-                if not self.segmenting:
-                    raise
-                where = describe_row(segment.labels, 0)
-                raise TensorError(f"in the segment ({where}): {error}") from None
-        return scores

@@ -1,11 +1,11 @@
 """The few sub-tensors that are further from expectation than chance allows."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -16,11 +16,13 @@ from polars_tensor.core.model import Frame
 from polars_tensor.core.parameters import Piped, exact, whole
 from polars_tensor.core.settings import SETTINGS
 from polars_tensor.core.spelling import either, spell, spell_any
+from polars_tensor.engine.progress import progress_bar
 from polars_tensor.engine.run import run
+from polars_tensor.findings.figures import FIGURES, describe, label_notes_schema
 from polars_tensor.findings.mistakes import notice_measure_as_dimension
-from polars_tensor.findings.observations import EVIDENCE, ObservationsQuery
-from polars_tensor.kernel.problem import Problem
-from polars_tensor.kernel.summary import HotspotsProblem
+from polars_tensor.findings.observations import ObservationsQuery
+from polars_tensor.kernel.hotspots import as_boxes
+from polars_tensor.kernel.summary import count_cells
 from polars_tensor.patterns.gaps import Gap
 from polars_tensor.patterns.lists import lists_schema
 
@@ -46,7 +48,8 @@ def hotspots(
 ) -> Frame:
     """Find at most `k` sub-tensors whose values are further from expectation than chance allows.
 
-    The search is a heuristic, whose answer does not depend on the threads or the order of the rows.
+    Each is the best on the cells that no earlier one holds. The search is a heuristic, whose answer
+    does not depend on the threads or the order of the rows. For a row per record, see `subgroups`.
 
     Parameters
     ----------
@@ -57,12 +60,14 @@ def hotspots(
         The most sub-tensors to return. There are none if nothing beats chance.
     expected
         A column of expected values, in the units of `value`. By default they are fitted from each
-        label's own level, so that a busy user or a popular film is no finding.
+        label's own level, so that a busy user or a popular film is no finding. With one dimension
+        there is one level for all. A count that was expected to be 0 is tested against 1.
     trials
         A column: each value is so many successes of so many trials.
     model
         By default "binomial" with `trials`; else "poisson" for integers and `value=None`; else
-        "normal", which takes any measurements. Their spread and tails are estimated from the data.
+        "normal", which takes any measurements. The spread and the tails are estimated from the
+        data. A model that is named is the one that runs, and `mined_with` holds the one that ran.
     direction
         Whether to look for values above what is expected, below it, or both.
     alpha
@@ -82,14 +87,14 @@ def hotspots(
     progress
         Whether to show a bar; by default, if a person is watching and the search is slow.
     timeout
-        Seconds after which to raise `SearchStopped`.
+        Seconds after which to raise `SearchStopped`, whose `partial` has the rows found so far.
 
     Returns
     -------
     One row per sub-tensor, best first: a sorted list per dimension, which holds all the labels of
     one that does not matter; `n_cells`; the sums `observed` and `expected`; `evidence`, in nats,
-    after the price of naming the labels; `p_value`, which allows for the whole search; and
-    `mined_with`, for `with_text` and `score_patterns`.
+    on the cells of no earlier row and less the cost of naming the labels; `p_value`, which allows
+    for the whole search; and `mined_with`, for `with_text` and `score_patterns`.
 
     Examples
     --------
@@ -110,30 +115,29 @@ class HotspotsQuery(ObservationsQuery):
     k: int = 10
     alpha: float = 0.05
 
-    @cached_property
-    def schema(self) -> pl.Schema:
-        memory = pl.Series([self._memory([0] * len(self.dtypes))]).dtype
-        return lists_schema(self.dtypes, {"n_cells": pl.Int64(), **EVIDENCE, SETTINGS: memory})
-
-    @cached_property
-    def _k_and_least_evidence(self) -> tuple[int, float]:
-        if not 0 < (alpha := exact("alpha", self.alpha)) <= 1:
+    def check(self) -> None:
+        super().check()
+        whole("k", self.k, 1)
+        if not 0 < exact("alpha", self.alpha) <= 1:
             raise TensorError(f"{spell('alpha')} must be above 0 and at most 1, got {self.alpha}")
-        if self.law == "binomial" and self.trials is None:
+        if self.model == "binomial" and self.trials is None:
             raise TensorError(
                 f"{spell('model', 'binomial')} needs {spell_any('trials')}, a column with the "
                 "number of tries"
             )
-        return whole("k", self.k, 1), math.log(alpha.denominator) - math.log(alpha.numerator)
 
-    def _memory(self, n_labels: Sequence[int]) -> dict[str, Any]:
-        """By the numbers of labels, the text tells a dimension that does not matter."""
-        counts = dict(zip(self.layout.dims, n_labels, strict=True))
-        given = {name: getattr(self, name) for name in ("expected", "trials", "max_gap")}
-        if self.max_gap:
-            given["max_gap"] = {dim: _storable(gap) for dim, gap in self.max_gap.items()}
-        reading = {"model": self.law, "direction": self.direction, "n_labels": counts}
-        return {**self.settings(), **reading, **{name: it for name, it in given.items() if it}}
+    @cached_property
+    def schema(self) -> pl.Schema:
+        memory = pl.Struct({**self._arguments().schema, **label_notes_schema(self.layout.dims)})
+        measures = {"n_cells": pl.Int64(), **FIGURES, SETTINGS: memory}
+        return lists_schema(self.dtypes, measures, fewest=1)
+
+    def _arguments(self) -> pl.DataFrame:
+        """One row of the fields of `mined_with` that are the same for all hotspots."""
+        gaps = {dim: _storable(gap) for dim, gap in (self.max_gap or {}).items()}
+        given = {"expected": self.expected, "trials": self.trials, "max_gap": gaps or None}
+        fields = {**self.settings(), "model": self.chosen_model, "direction": self.direction}
+        return pl.DataFrame([fields | {name: it for name, it in given.items() if it is not None}])
 
     def remembered(self) -> pl.DataFrame:
         """Nothing, since the column depends on the data and so is in the rows."""
@@ -144,9 +148,9 @@ class HotspotsQuery(ObservationsQuery):
             segment = segment[[0] * rows.height]
         return pl.DataFrame({column.name: column for column in (*segment, *rows)})
 
-    def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
-        observations = self.observe(frame, control)
-        if self.value is None and np.count_nonzero(observations.cells.degrees) < frame.height:
+    def answer_segment(self, frame: pl.DataFrame, control: Control) -> Iterator[pl.DataFrame]:
+        cells = self.encode(frame, control)
+        if not cells.degrees.all():
             tally = either(".tensor.tally(...)", "--tally")
             notify(
                 f"some cells have several rows, which count once under {spell('value', None)}; "
@@ -154,9 +158,30 @@ class HotspotsQuery(ObservationsQuery):
             )
         if self.value is not None and self.dims is None:
             notice_measure_as_dimension(frame, self.layout)
-        memory = self._memory([len(labels) for labels in observations.cells.labels])
-        k, least_evidence = self._k_and_least_evidence
-        return HotspotsProblem(k, self.schema.names(), observations, least_evidence, memory)
+        scan, alpha = self.scan(frame, cells, control), exact("alpha", self.alpha)
+        found = scan.hotspots(math.log(alpha.denominator) - math.log(alpha.numerator))
+        labels = dict(zip(self.layout.dims, cells.labels, strict=True))
+        k = whole("k", self.k, 1)
+        with progress_bar(control, self.noun) as show:
+            for n_found, hotspot in enumerate(found, 1):
+                lists = [
+                    own.gather(ids).implode()
+                    for own, ids in zip(cells.labels, hotspot.box, strict=False)
+                ]
+                figures, notes = describe(
+                    scan,
+                    hotspot.means,
+                    as_boxes([hotspot.box]),
+                    np.array([hotspot.evidence]),
+                    labels,
+                    list(labels),
+                )
+                memory = self._arguments().hstack(notes).to_struct()
+                columns = [*lists, pl.Series(count_cells(lists)), *figures, memory]
+                yield pl.DataFrame(dict(zip(self.schema, columns, strict=True)))
+                show(n_found / k, n_found)
+                if n_found == k:
+                    break
 
 
 def _storable(gap: Gap) -> float | str:

@@ -9,7 +9,7 @@ from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.model import Layout
 from polars_tensor.core.names import key, keys, keys_of, plain
 from polars_tensor.core.spelling import spell, spell_any
-from polars_tensor.kernel.summary import Floats
+from polars_tensor.kernel.hotspots import Floats
 
 _SAMPLE = 20_000
 #: Labels seldom tell this much about a value, or add nothing to a table that is this full.
@@ -18,22 +18,46 @@ _CORRELATED, _FULL = 0.5, 0.2
 _ALIKE = 3
 
 
-def check_rates(name: str, values: Floats, expected: Floats | None, trials: Floats) -> None:
-    """Object to a rate where a number of successes belongs."""
-    if not len(values) or np.median(trials) <= 1:
+def refuse_wrong_units(
+    name: str | None,
+    model: str,
+    direction: str,
+    values: Floats,
+    expected: Floats | None,
+    trials: Floats | None,
+) -> None:
+    """Refuse numbers that cannot be what their parameters say, since the answer would mislead."""
+    has_fractions = 2 * np.count_nonzero(abs(values - values.round()) > 1e-6) > np.count_nonzero(
+        values
+    )
+    if has_fractions and trials is not None and trials.max() > 1:
+        raise TensorError(
+            f"column {name!r} holds rates, not counts; {spell('trials')} needs the whole number of "
+            "successes, so multiply it by the trials (over 100, for percentages) and round it"
+        )
+    if has_fractions and model == "poisson" and values.max() <= 1:
+        raise TensorError(
+            f"column {name!r} holds rates, not counts; pass the counts with {spell_any('trials')}, "
+            f"or else pass {spell('model', 'normal')}"
+        )
+    if expected is None or not len(values) or min(values.min(), expected.min()) < 0:
         return
-    if 2 * np.count_nonzero(abs(values - values.round()) > 1e-6) > np.count_nonzero(values):
-        fix = f"{spell('trials')} needs the number of successes, so multiply it by the trials"
-        if values.max() <= 1:
-            raise TensorError(f"column {name!r} holds rates, not counts; {fix}")
-        notify(f"column {name!r} holds fractions; if they are percentages, {fix} over 100")
-    if expected is not None and expected.max() <= 1:
-        as_rates, observed = float(expected @ trials), values.sum()
-        if observed > _ALIKE * expected.sum() and 1 / _ALIKE < as_rates / observed < _ALIKE:
-            notify(
-                f"{spell('expected')} seems to hold rates, but is read as a number of successes; "
-                "if so, multiply it by the trials"
-            )
+    observed, total = values.sum(), expected.sum()
+    as_rates = total if trials is None or expected.max() > 1 else (expected * trials).sum()
+    if _ALIKE * total < observed and observed / _ALIKE < as_rates < observed * _ALIKE:
+        raise TensorError(
+            f"{spell('expected')} holds rates, but must be a number of successes; multiply it by "
+            "the trials"
+        )
+    all_under = direction == "high" and (values <= expected).all() and 0 < _ALIKE * observed < total
+    all_over = direction == "low" and (values >= expected).all() and observed > _ALIKE * total
+    if all_under or all_over:
+        raise TensorError(
+            f"the values add up to {observed:,.6g} and {spell('expected')} to {total:,.6g}, and no "
+            f"cell is {direction}. It must be in the values' units: pass a population as "
+            f"{spell('trials')}, or multiply it by the usual rate. If all values really did move "
+            f"so far, pass {spell('direction', 'both')}"
+        )
 
 
 def notice_measure_as_dimension(frame: pl.DataFrame, layout: Layout) -> None:

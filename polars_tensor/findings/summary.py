@@ -114,32 +114,40 @@ class SummaryQuery(DegreesQuery):
     min_density: float = 0
     effort: float = 1
 
+    def check(self) -> None:
+        super().check()
+        whole("k", self.k, 1)
+        if not 0 < exact("effort", self.effort) <= _MAX_EFFORT:
+            raise TensorError(
+                f"{spell('effort')} must be above 0 and at most {_MAX_EFFORT:,}, got {self.effort}"
+            )
+        if not 0 <= exact("min_density", self.min_density or 0) <= 1:
+            raise TensorError(f"{spell('min_density')} must be in [0, 1], got {self.min_density}")
+        if self.patterns is not None:
+            lists_for(as_frame(self.patterns, self.input), self._labelled, self.layout.dims)
+
     @cached_property
     def schema(self) -> pl.Schema:
         unknown = {"n_unknown": pl.Int64()} if self.skips_unknown else {}
         return lists_schema(self.dtypes, _MEASURES | unknown)
 
-    @cached_property
-    def _numbers(self) -> tuple[int, float, float]:
-        if not 0 < exact("effort", self.effort) <= _MAX_EFFORT:
-            raise TensorError(
-                f"{spell('effort')} must be above 0 and at most {_MAX_EFFORT:,}, got {self.effort}"
-            )
-        density = 0 if self.min_density is None else exact("min_density", self.min_density)
-        if not 0 <= density <= 1:
-            raise TensorError(f"{spell('min_density')} must be in [0, 1], got {self.min_density}")
-        return whole("k", self.k, 1), float(density), float(self.effort)
+    @property
+    def _labelled(self) -> pl.Schema:
+        """The input's columns, with the dtypes that the result's labels have."""
+        return pl.Schema({**self.input, **self.dtypes})
 
     @cached_property
     def _fragments(self) -> Callable[[], PatternsBySegment] | None:
-        """Checked now, and read once they are needed."""
+        """A function that reads them once.
+
+        Reading them here could deadlock: lazy fragments may come from another summary, and Python
+        3.11 has one lock for a cached property of all instances.
+        """
         if self.patterns is None:
             return None
-        given = as_frame(self.patterns, self.input)
-        table, dims = pl.Schema({**self.input, **self.dtypes}), self.layout.dims
-        lists_for(given, table, dims)
+        given, dims = as_frame(self.patterns, self.input).lazy(), self.layout.dims
         per = [name for name in self.segmenting if name in given.collect_schema()]
-        return cache(lambda: PatternsBySegment.of(given.lazy().collect(), table, dims, per))
+        return cache(lambda: PatternsBySegment.of(given.collect(), self._labelled, dims, per))
 
     def prepare(self, frame: pl.DataFrame, control: Control) -> Problem:
         return self.prepare_segment(pl.DataFrame(), frame, control)
@@ -152,7 +160,7 @@ class SummaryQuery(DegreesQuery):
             cells.degrees[skipped] = UNKNOWN_DEGREE
         outline = Outline(*self.sizes, self.reach(cells.labels), self.twin)
         starts = None if self._fragments is None else _starts(self._fragments(), labels, cells)
-        k, min_density, effort = self._numbers
+        k, min_density, effort = int(self.k), float(self.min_density or 0), float(self.effort)
         return SummaryProblem(k, self.schema.names(), cells, outline, starts, min_density, effort)
 
 

@@ -1,99 +1,155 @@
-"""The shape of noise: which cells stand apart from it, and how to make its tails normal."""
+"""The shape of noise: its normal scores, and the few outliers that lie beyond its tail."""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 
-from polars_tensor.kernel.summary import Floats
+from polars_tensor.findings import tuning
+from polars_tensor.findings.table import Mask, Table
+from polars_tensor.kernel.hotspots import Floats
 
-#: A finding crowds the tail, and so would lower its own scores. The price of naming labels leaves
-#: room for noise that is a third wider than normal, so scores may follow the residuals that far.
-_STRETCH = 1.25
-#: For one cell there is less room: so many nats.
-_CELL_ROOM = 4
-_KNOT_STEP = 0.5
-#: Scores that vary less than this were pressed together by a spread that findings had inflated.
-_PRESSED = 0.8
-#: So few cells keep their distance past a gap. More are a part of the noise, or else a box that
-#: their ranks will show. No gap is sought under more than the second number.
-_MOST_APART, _DEEPEST_GAP = 40, 10_000
-#: The cells under a gap that tell how long the tail is, and the chance of any gap in the longest.
-_TAIL, _GAP_CHANCE = 20, 0.02
-#: So many cells that look normal rule out a tail longer than an exponential one.
-_CONVINCING = 250
-#: Nats that make up for the price of naming a cell, which the test of a gap has paid already.
-_NAMED = 7
+#: Normal scores from 0 up, and for each minus the logarithm of the chance of a higher one.
+_SCORES = np.arange(0, 30, 0.5)
+_NATS = -np.log([math.erfc(z / math.sqrt(2)) / 2 for z in _SCORES])
+#: Standardized residuals that differ by less than this are equal.
+_TINY = 1e-9
 
 
-def widest_gap(residuals: Floats) -> tuple[float, float]:
-    """The size from which residuals stand apart from the tail of the others; and by what nats.
+def unskewed(residuals: Floats, variation: Floats) -> Floats:
+    """Standardized residuals of values that cannot be negative, on the scale of their logarithms.
 
-    Under a power law, the gaps between the logarithms of the largest values, each times its rank,
-    are exponential with one mean (Renyi, 1953). Under an exponential tail, those of the values are.
+    Such values lean upward, the more the larger their coefficient of `variation`. A few cells
+    cannot show how far, so the lognormal distribution's skew is assumed.
     """
-    sizes = np.sort(np.abs(residuals))[::-1].clip(1e-100)
-    most = min(len(sizes) // 3, _DEEPEST_GAP)
-    top = sizes[: min(most + _TAIL + 1, 3 * len(sizes) // 4)]
-    n = np.arange(1, min(most, len(top) - 3) + 1)  # cells above the gap
-    ends = (n + _TAIL).clip(max=len(top) - 1)
-
-    def under(terms: Floats) -> Floats:
-        sums = np.r_[0, terms.cumsum()]
-        return np.asarray(sums[ends] - sums[n] + 1e-100)
-
-    ranks, power = np.arange(1, len(top)), min(len(sizes) / _CONVINCING, 1)
-    long, short = (-np.diff(each) * ranks for each in (np.log(top), top**power))
-    # Geary's ratio, of the cells under the gap, is 1.25 if they are normal and more for long tails.
-    first, second = (each[::-1].cumsum()[::-1][n] for each in (sizes, sizes**2))
-    is_short = np.sqrt(second * (len(sizes) - n)) / first < 1.27 + 0.5 / math.sqrt(len(sizes) + 1)
-    widths = np.where(is_short, short[n - 1] / under(short), long[n - 1] / under(long))
-    nats = (ends - n) * np.log1p(widths)
-    untied = 2 * under((long > 1e-9) * 1.0) > ends - n
-    found = np.flatnonzero(untied & (nats >= np.log(n * (n + 1.0) / _GAP_CHANCE)))
-    return (top[found[-1]], nats[found[-1]]) if len(found) else (math.inf, 0)
+    skew = variation.clip(_TINY, tuning.MOST_SKEW)
+    return np.asarray(residuals.clip(max=0) + np.log1p(skew * residuals.clip(0)) / skew)
 
 
-def normal_scores(residuals: Floats, shift: float | None = None) -> Floats:
-    """Standardize residuals, and pull in whatever part of their range is wider than normal.
+def normal_scores(
+    table: Table, residuals: Floats, used: Mask, means: Floats, shift: Floats | None = None
+) -> tuple[Floats, Mask]:
+    """Each residual's normal score among the `used` ones of like mean; and the outliers.
 
-    Ties stay ties. Cells that stand apart keep as much of their size as
-    their gap vouches for. The scores have mean 0, unless their mean is known to `shift` by so many
-    deviations from what was expected.
+    These are van der Waerden's scores, which follow one law whatever the noise. They cannot pass
+    the score of the highest rank, so outliers and unused rows are scored by `_past_the_end`.
+    With a `shift`, the residuals plus that are scored, against the residuals without it.
     """
-    middle = np.median(residuals)
-    edge, nats = widest_gap(residuals - middle)
-    apart = np.abs(residuals - middle) >= edge
-    crowd = apart & (apart.sum() > _MOST_APART)
-    apart &= ~crowd
-    rest = np.sort(residuals[~apart])
-    ladder = np.arange(0, 7, _KNOT_STEP)
-    chances = np.array([math.erfc(z / math.sqrt(2)) / 2 for z in ladder])
-    # The outermost knots are the extremes, at about their expected places among normal values.
-    furthest = float(np.interp(-math.log(0.625 / (len(rest) + 0.25)), -np.log(chances), ladder))
-    inner = ladder < furthest - _KNOT_STEP / 2
-    normal = np.r_[-furthest, -ladder[inner][:0:-1], ladder[inner], furthest]
-    shares = np.r_[0, chances[inner][:0:-1], 1 - chances[inner], 1]
-    knots = np.interp(shares * (len(rest) + 0.25) - 0.625, np.arange(len(rest)), rest)
-    trimmed = rest.clip(rest[len(rest) // 100], rest[-1 - len(rest) // 100])
-    spread = float(trimmed.std() / 0.98 or rest.std() or np.inf)
-    room = np.sign(normal) * np.minimum(_STRETCH * abs(normal), np.sqrt(normal**2 + 2 * _CELL_ROOM))
-    for _ in range(10):
-        heights = np.r_[0, np.minimum(np.diff(room), np.diff(knots) / spread).cumsum()]
-        if (
-            deviation := np.interp(rest[:: 1 + len(rest) // 5000], knots, heights).std()
-        ) > _PRESSED:
-            break
-        spread *= max(deviation, 0.1)
-    scores = np.interp(residuals, knots, heights)
-    # The ranks within a crowd that stands apart would make parts of it pass for further findings.
-    for side in (crowd & (residuals > middle), crowd & (residuals < middle)):
-        scores[side] = scores[side].sum() / max(side.sum(), 1)
-    origin = scores[~apart].mean()
-    if shift is not None:
-        # Skew moves the mean or the median off 0, but only a shift of all cells moves both.
-        by_median = np.interp(middle, knots, heights) - np.interp(0, knots, heights)
-        origin -= np.median([0, by_median if knots[0] <= 0 <= knots[-1] else shift, shift])
-    scores -= origin
-    most = math.sqrt(furthest**2 + 2 * (nats + _NAMED))
-    scores[apart] = ((residuals[apart] - middle) / spread).clip(-most, most)
-    return np.asarray(scores)
+    n_strata = min(max(int(used.sum()) // tuning.STRATUM, 1), tuning.MOST_STRATA)
+    sample = np.sort(means[used][:: 1 + len(means) // tuning.SAMPLE])
+    edges = sample[np.arange(1, n_strata) * len(sample) // n_strata]
+    strata = np.searchsorted(edges, means).astype(np.uint8)
+    # Values at a floor or a ceiling are censored: their residuals differ only by their means.
+    residuals = residuals.copy()
+    for end in table.values[used].min(), table.values[used].max():
+        tied = table.values == end
+        if np.count_nonzero(tied & used) > 2:
+            own = strata[tied]
+            residuals[tied] = np.bincount(own, residuals[tied])[own] / np.bincount(own)[own]
+    ordered = np.sort(residuals[used])
+    ordered = ordered[_count_outliers(-ordered) : len(ordered) - _count_outliers(ordered[::-1])]
+    ordinary = used & (ordered[0] <= residuals) & (residuals <= ordered[-1])
+    scored = residuals if shift is None else residuals + shift
+    scores, rows = np.zeros(len(residuals)), np.flatnonzero(ordinary)
+    by_stratum = rows[np.argsort(strata[rows], kind="stable")]
+    for own in filter(len, np.split(by_stratum, np.bincount(strata[rows]).cumsum()[:-1])):
+        scores[own] = _by_quantiles(scored[own], np.sort(residuals[own]))
+    others, freedom = scored[~ordinary], table.degrees_of_freedom
+    past = _past_the_end(others, ordered[::-1], freedom) - _past_the_end(-others, -ordered, freedom)
+    scores[~ordinary] = _by_quantiles(others, ordered) + past
+    return scores, used & ~ordinary
+
+
+def _by_quantiles(residuals: Floats, ordered: Floats) -> Floats:
+    """A monotone map that gives the `ordered` residuals mean 0 and about normal tails.
+
+    It is linear between quantiles at even steps of the normal score, with Blom's plotting
+    positions. Its slope is limited, so that values which are nearly tied stay so.
+    """
+    n = len(ordered)
+    furthest = -NormalDist().inv_cdf(0.625 / (n + 0.25))
+    inner = _SCORES[furthest - 0.25 > _SCORES]
+    chances = np.exp(-_NATS[: len(inner)])
+    normal = np.concatenate([[-furthest], -inner[:0:-1], inner, [furthest]])
+    shares = np.concatenate([[0], chances[:0:-1], 1 - chances, [1]])
+    knots = np.interp(shares * (n + 0.25) - 0.625, np.arange(n), ordered)
+    # Tied quantiles share the mean of their normal scores.
+    knots, places = np.unique(knots, return_inverse=True)
+    densities = np.exp(-(normal**2) / 2)
+    normal = np.bincount(places, densities * normal) / np.bincount(places, densities)
+    sample = ordered[:: 1 + n // tuning.SAMPLE]
+    steepest = tuning.STEEPEST * np.diff(knots) / (sample.std() + _TINY)
+    heights = np.append(0, np.minimum(np.diff(normal), steepest).cumsum())
+    own = np.interp(sample, knots, heights)
+    heights -= own.mean()
+    # Ties leave a variance under 1, which large boxes should get the benefit of. Small boxes rest
+    # on the tail, which is normal already, so no score grows by more than a fraction of a nat.
+    sizes = np.minimum(
+        np.abs(heights) / (own.std() + _TINY), np.sqrt(heights**2 + 2 * tuning.TIED_NATS)
+    )
+    heights = np.copysign(sizes, heights)
+    return np.asarray(
+        np.interp(residuals, knots, heights) - np.interp(sample, knots, heights).mean()
+    )
+
+
+def _tail(descending: Floats) -> tuple[int, float, float]:
+    """A generalized Pareto distribution for the largest values: their number, scale and shape.
+
+    The scale is their mean excess over the next. That over their mean is a Pareto tail's shape, but
+    a sample of normal noise shows some too, so only what is beyond that counts.
+    """
+    n = len(descending)
+    k, wide = (
+        max(min(each, n // 2), 1) for each in (tuning.TAIL, max(tuning.TAIL, 3 * math.isqrt(n)))
+    )
+    scale, excess = (
+        max(descending[:m].mean() - descending[min(m, n - 1)], tuning.LEAST_EXCESS)
+        for m in (k, wide)
+    )
+    chance = min((wide + 1) / (n + 1), 0.5)
+    z = -NormalDist().inv_cdf(chance)
+    of_normal = 1 - z * chance / NormalDist().pdf(z)
+    surplus = excess / (excess + descending[min(wide, n - 1)] - descending[n // 2]) - of_normal
+    surplus = max(surplus - tuning.SHAPE_ERROR / math.sqrt(wide), 0)
+    return k, scale, tuning.LEAST_SHAPE + tuning.SHAPE_DOUBT / wide + tuning.SHAPE_GAIN * surplus
+
+
+def _exponential(excess: Floats, shape: float) -> Floats:
+    """What would be exponential, of generalized Pareto values of scale 1."""
+    return np.log1p((shape * excess).clip(-0.99)) / shape if shape else excess
+
+
+def _count_outliers(descending: Floats) -> int:
+    """How many of the largest values lie beyond a gap that the tail under it does not explain.
+
+    Once the tail is made exponential, each spacing times its rank is exponential with one mean
+    (Renyi, 1953). The highest count is tested first, so that outliers do not mask each other.
+    """
+    most = min(tuning.MOST_OUTLIERS, len(descending) // 4)
+    top = descending[: min(most + tuning.TAIL, 3 * len(descending) // 4) + 1]
+    _, scale, shape = _tail(descending[most:])
+    exponential = scale * _exponential((top - top[-1]) / scale, max(shape, 0))
+    spacings = -np.diff(exponential) * np.arange(1, len(top))
+    for count in np.flatnonzero(spacings[:most] > tuning.LEAST_EXCESS)[::-1] + 1:
+        below = spacings[count : count + tuning.TAIL]
+        if 2 * np.count_nonzero(below > _TINY) > len(below) > 2:  # ties tell nothing of a tail
+            usual = max(below.sum(), len(below) * tuning.LEAST_EXCESS)
+            nats = len(below) * math.log1p(spacings[count - 1] / usual)
+            if nats > math.log(count * (count + 1) / tuning.OUTLIER_CHANCE):
+                return int(count)
+    return 0
+
+
+def _past_the_end(residuals: Floats, descending: Floats, freedom: int) -> Floats:
+    """How much higher than the largest of the noise each residual scores, by its fitted tail."""
+    k, scale, shape = _tail(descending)
+    excess = np.append(descending[0], residuals.clip(descending[0])) - descending[: k + 1][-1]
+    nats = math.log((len(descending) + 1) / k) + _exponential(excess / scale, shape)
+    # The evidence of a box is studentized in the end, and this tail has allowed for that already.
+    scores = np.sqrt(
+        freedom * np.expm1((np.interp(nats, _NATS, _SCORES) ** 2 / freedom).clip(max=99))
+    )
+    # No tail is taken to be shorter than a normal one of that mean excess.
+    most = (excess[1:] - excess[0]) / max(scale / tuning.NORMAL_EXCESS, 1)
+    return np.asarray(np.minimum(scores[1:] - scores[0], most))

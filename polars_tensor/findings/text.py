@@ -1,7 +1,6 @@
 """Hotspots and scored patterns in words."""
 
 from collections.abc import Mapping
-from datetime import date, time
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,8 @@ from polars_tensor.core.model import Frame
 from polars_tensor.core.settings import SETTINGS
 from polars_tensor.patterns.lists import label_dtypes
 
-_MAX_LABELS = 5
+#: The labels that a sentence names of a long list, or as the exceptions to all.
+MOST_NAMED = 4
 
 
 def has_findings(schema: Mapping[str, pl.DataType]) -> bool:
@@ -23,50 +23,75 @@ def has_findings(schema: Mapping[str, pl.DataType]) -> bool:
 
 def with_findings_text(frame: Frame, name: str) -> Frame:
     """`with_text` for a frame that `has_findings`, and no column of this name."""
-    dims = list(label_dtypes(frame))
+    dtypes = label_dtypes(frame)
 
-    def with_words(found: pl.DataFrame) -> pl.DataFrame:
+    def withwords(found: pl.DataFrame) -> pl.DataFrame:
         rows = found.iter_rows(named=True)
-        return found.hstack([pl.Series(name, [_text(row, dims) for row in rows], pl.String)])
+        return found.hstack([pl.Series(name, [sentence(row, dtypes) for row in rows], pl.String)])
 
-    return on_all_rows(frame, with_words, {**frame.collect_schema(), name: pl.String})
+    return on_all_rows(frame, withwords, {**frame.collect_schema(), name: pl.String})
 
 
-def _text(row: Mapping[str, Any], dims: list[str]) -> str | None:
+def sentence(row: Mapping[str, Any], dtypes: Mapping[str, pl.DataType]) -> str | None:
     observed, expected, memory = row["observed"], row["expected"], row.get(SETTINGS) or {}
     if observed is None or expected is None:
         return None
-    n_labels = memory.get("n_labels") or {}
+    n_labels, notes = memory.get("n_labels") or {}, memory.get("labels") or {}
     named = [
-        _labels(dim, row[dim] or []) for dim in dims if len(row[dim] or []) != n_labels.get(dim)
+        f"{dim} {_labels(row[dim] or [], dtype, n_labels.get(dim), notes.get(dim) or {})}"
+        for dim, dtype in dtypes.items()
+        if len(row[dim] or []) != n_labels.get(dim)
     ]
+    sums = significant(observed, 4), significant(expected, 4)
+    n_cells = row.get("n_cells")
+    cells = f" in {n_cells:,} cell{'s' * (n_cells != 1)}" if n_cells else ""
     # Measurements may be signed, or have an arbitrary zero, so their ratio says nothing.
-    if memory.get("model", "normal") == "normal" or expected <= 0:
-        how = f"{_number(observed, 4)} in all, against an expected {_number(expected, 4)}"
+    if (memory.get("model") or "normal") == "normal" or expected <= 0:
+        how = f"{sums[0]}{cells}, against an expected {sums[1]}"
     else:
-        how = f"{_ratio(observed / expected)} times the expected"
+        how = (
+            f"{_ratio(observed / expected)} times the expected ({sums[0]} against {sums[1]}{cells})"
+        )
     return f"{' and '.join(named) or 'everything'}: {how}"
 
 
-def _labels(dim: str, labels: list[Any]) -> str:
-    whole_numbers = all(type(label) is int for label in labels)
-    if len(labels) > 2 and whole_numbers and labels == [*range(labels[0], labels[0] + len(labels))]:
-        return f"{dim} {labels[0]} to {labels[-1]}"
-    if len(labels) > _MAX_LABELS and all(isinstance(label, date | time) for label in labels):
-        return f"{dim} {min(labels)} to {max(labels)} ({len(labels):,} of them)"
-    words = [_word(label) for label in labels[:_MAX_LABELS]] or ["none"]
-    if len(labels) > _MAX_LABELS:
-        words[-1] = f"{len(labels) - _MAX_LABELS + 1:,} others"
-    return f"{dim} {' or '.join(filter(None, [', '.join(words[:-1]), words[-1]]))}"
+def _labels(
+    labels: list[Any], dtype: pl.DataType, n_labels: int | None, note: Mapping[str, Any]
+) -> str:
+    """The shortest true description. See `figures.py` for the `note`, which older results lack."""
+    words, start = [word(label) for label in labels], note.get("start")
+    is_scale = dtype.is_numeric() or dtype.is_temporal()
+    if start is not None and len(labels) > 2 and (is_scale or isinstance(dtype, pl.Enum)):
+        first, last = (
+            (words[0], words[-1]) if not is_scale else (word(min(labels)), word(max(labels)))
+        )
+        if is_scale and start == 0:
+            return f"{last} or {'earlier' if dtype.is_temporal() else 'less'}"
+        if is_scale and start + len(labels) == n_labels:
+            return f"{first} or {'later' if dtype.is_temporal() else 'more'}"
+        return f"{first} to {last}"
+    left_out = note.get("left_out") or []
+    if 0 < 2 * len(left_out) < len(labels) and len(labels) + len(left_out) == n_labels:
+        return f"all but {_listed(left_out, 'and')}"
+    if len(labels) > MOST_NAMED + 1:
+        leading = note.get("leading") or []
+        if not leading or not set(leading) <= set(words):  # the list was changed since
+            leading = words[:MOST_NAMED]
+        words = [*leading, f"{len(labels) - len(leading):,} others"]
+    return _listed(words or ["none"], "or")
 
 
-def _word(label: Any) -> str:
+def _listed(words: list[str], conjunction: str) -> str:
+    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def word(label: Any) -> str:
     return f"{label:.6g}" if isinstance(label, float) else str(label)
 
 
-def _number(number: float, digits: int) -> str:
+def significant(number: float, digits: int) -> str:
     """With these significant digits, or else all that are before the point."""
-    if abs(number) >= 10**digits:
+    if abs(number) >= 10 ** (digits - 1):
         return f"{number:,.0f}"
     return np.format_float_positional(number, digits, fractional=False, trim="-")
 
@@ -74,4 +99,4 @@ def _number(number: float, digits: int) -> str:
 def _ratio(ratio: float) -> str:
     """Two digits, and more where those would read as 1."""
     digits = 2 if abs(ratio - 1) >= 0.1 else 3 if abs(ratio - 1) >= 0.01 else 5
-    return _number(ratio, digits)
+    return significant(ratio, digits)

@@ -1,22 +1,29 @@
-"""A heat map of patterns."""
+"""Heat maps of patterns and of hotspots."""
 
 from __future__ import annotations
 
 import itertools
+import textwrap
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 import polars as pl
 
 from polars_tensor.core.errors import TensorError
 from polars_tensor.core.parameters import whole
+from polars_tensor.findings.evidence import are_hotspots
+from polars_tensor.patterns.given import GivenPatterns, Symmetric
+from polars_tensor.patterns.links import Links
 from polars_tensor.patterns.lists import Patterns
-from polars_tensor.plot.panels import Panel, panels_of
+from polars_tensor.plot.hotspots import hotspot_panels
+from polars_tensor.plot.panels import Panel, groups_of, panels_of
 from polars_tensor.plot.vega import chart_of, inert, load_altair, short
 
 if TYPE_CHECKING:
     import altair
 
 _CELL_PIXELS = 16
+_MOST_PATTERNS = 20
 #: These stand out on both colour scales.
 _OUTLINES = ("#d1495b", "#111111", "#c724d6", "#00b050", "#ff8c00", "#7b4a12", "#ff7ab8")
 
@@ -30,15 +37,17 @@ def plot_pattern(
     absent: Literal["zero", "skip"] = "zero",
     margin: int = 10,
     max_labels: int = 40,
+    symmetric: Symmetric = None,
+    undirected: bool | None = None,
 ) -> altair.VConcatChart:
-    """Draw a heat map of one pattern among its neighbours, or of several on the whole matrix.
+    """Draw heat maps of patterns or hotspots, each outlined among the labels that come closest.
 
-    One pattern is outlined among the labels that come closest to joining it. For several, all the
-    labels are shown, reordered to keep each pattern together. Floats, dates, times and Enums stay
-    in order, and so do integers that look like a scale, such as hours.
+    Patterns that share no label are drawn together, on the whole matrix. Others get a picture each.
+    Floats, dates, times and Enums stay in order, and so do integers that look like a scale.
 
-    There is a panel for `x` against each other dimension. A square is the mean over the patterns'
-    labels in the remaining dimensions, and is grey if it has no data.
+    There is a panel for `x` against each other dimension. A square is the mean over the pattern's
+    labels in the remaining dimensions, and is grey if it has no data. For a hotspot, it is what was
+    observed against what was expected, and only the dimensions that the hotspot names are drawn.
 
     Parameters
     ----------
@@ -47,7 +56,8 @@ def plot_pattern(
     pattern
         Up to 20 rows of patterns, such as `found[0]` or `found.head(5)`, or a dict of lists.
     x
-        The dimension along the top; by default, the one with most labels in the pattern.
+        The dimension along the top; by default, the one with most labels in the pattern, or the
+        first that a hotspot names.
     value
         The column to average, or None if every row is a 1. Nulls and NaN are left out.
     absent
@@ -57,6 +67,9 @@ def plot_pattern(
     max_labels
         The most labels of the pattern to show in each dimension, evenly spaced from its densest
         to its sparsest. For several patterns, labels past `max_labels + margin` share squares.
+        A hotspot shows those that contribute most.
+    symmetric, undirected
+        As in `data_share`.
 
     Examples
     --------
@@ -67,31 +80,93 @@ def plot_pattern(
     if absent not in ("zero", "skip"):
         raise TensorError(f"absent must be 'zero' or 'skip', got {absent!r}")
     limits = whole("max_labels", max_labels, 1), whole("margin", margin, 0)
-    panels, sizes = panels_of(frame, pattern, x, value, absent == "zero", *limits)
+    given = GivenPatterns.of(frame, pattern, value, None, symmetric, undirected)
+    value = given.layout.value
+    found = given.patterns.lazy().head(_MOST_PATTERNS + 1).collect()
+    if not 1 <= found.height <= _MOST_PATTERNS:
+        raise TensorError(
+            f"a heat map shows 1 to {_MOST_PATTERNS} patterns, got "
+            f"{'more' if found.height else 'none'}; pick some, as in found[0] or found.head(5)"
+        )
+    if are_hotspots(found.schema) and absent == "zero":
+        pictures = [_of_hotspot(*each) for each in hotspot_panels(given, found, x, *limits)]
+    else:
+        given = given.in_memory()
+        if links := Links.of(given, found):  # self-loops need a column in which to be null
+            column = value or "".join(given.layout.dims) + "value"
+            given = GivenPatterns.of(links.table(found, column), found, column, None)
+        pictures = [
+            _of_patterns(
+                *panels_of(given, found[rows], x, absent == "zero", *limits),
+                value,
+                rows[0] if len(rows) < found.height else None,
+            )
+            for rows in groups_of(given, found)
+        ]
+    if len(pictures) > 1:
+        pictures = [alt.vconcat(*pictures, spacing=40).resolve_scale(color="independent")]
+    chart: altair.VConcatChart = pictures[0].configure_view(stroke=None)
+    return chart
+
+
+def _of_patterns(
+    panels: list[Panel], sizes: dict[str, int], value: str | None, row: int | None
+) -> Any:
+    alt = load_altair()
     means = pl.concat(panel.squares["mean"] for panel in panels)
     extent = pl.concat([means.filter(means.is_finite()), pl.Series([0.0])]).sort()
     reach = max(-extent[0], extent[-1]) or 1
     scale = alt.Scale(scheme="yellowgreenblue", domain=[0, reach])
     if panels[0].signed:
         scale = alt.Scale(scheme="blueorange", domain=[-reach, reach])
-    legend = alt.Legend(title="mean", gradientLength=120, tickCount=4)
-    charts = [_heat_map(panel, alt.Color("mean:Q", scale=scale, legend=legend)) for panel in panels]
     shape = " \N{MULTIPLICATION SIGN} ".join(f"{size:,} {dim}" for dim, size in sizes.items())
-    heading = f"A pattern of {shape}"
+    heading = f"A pattern of {shape}" if row is None else f"Pattern {row}, of {shape}"
     how = "It is outlined, beside the labels that come closest to joining it."
     if (n_patterns := panels[0].x.held.shape[1]) > 1:
         heading = f"{n_patterns} patterns on the whole matrix"
         how = "Each is outlined, and numbered by its row."
-    coloured = "the share of cells with a row" if value is None else f"the mean of {value}"
+    coloured = (
+        "the share of cells with a row" if value is None else f"the mean of {short(value, 60)}"
+    )
+    return _picture(
+        panels, scale, {"title": "mean"}, heading, [how, f"Colour is {coloured}; grey has no data."]
+    )
+
+
+def _of_hotspot(panels: list[Panel], sentence: str) -> Any:
+    """The hotspot's own squares set the scale, so that no stray one outside it does."""
+    alt, first = load_altair(), panels[0]
+    x, y, means = first.squares[:, :3]
+    own = means.filter(first.x.held[x, 0] & first.y.held[y, 0])
+    size = 1.25 * ((own if first.signed else own.log()).abs().quantile(0.9) or 1)
+    if first.signed:
+        ends, legend, coloured = [-size, 0, size], "difference", "observed less expected, by cell"
+    else:
+        ends, legend, coloured = (
+            np.exp([-size, 0, size]).tolist(),
+            "ratio",
+            "observed over expected",
+        )
+    kind = "linear" if first.signed else "log"
+    scale = alt.Scale(scheme="blueorange", domain=ends[::2], type=kind, clamp=True)
+    how = f"The hotspot is outlined. Colour is {coloured}; grey has no data."
+    return _picture(panels, scale, {"title": legend, "values": ends}, sentence, [how])
+
+
+def _picture(
+    panels: list[Panel], scale: Any, legend: dict[str, Any], heading: str, notes: list[str]
+) -> Any:
+    alt = load_altair()
+    key = alt.Legend(**legend, gradientLength=120, tickCount=4, format=".3~g")
+    charts = [_heat_map(panel, alt.Color("mean:Q", scale=scale, legend=key)) for panel in panels]
     title = alt.Title(
-        inert(short(heading, 100)),
-        subtitle=[how, inert(f"Colour is {short(coloured, 60)}; grey has no data.")],
+        [inert(line) for line in textwrap.wrap(short(heading, 300), 90)],
+        subtitle=[inert(note) for note in notes],
         anchor="start",
         offset=12,
         subtitleColor="#555555",
     )
-    chart: altair.VConcatChart = alt.vconcat(*charts, title=title).configure_view(stroke=None)
-    return chart
+    return alt.vconcat(*charts, title=title)
 
 
 def _heat_map(panel: Panel, colour: altair.Color) -> altair.LayerChart:
@@ -111,7 +186,8 @@ def _heat_map(panel: Panel, colour: altair.Color) -> altair.LayerChart:
         column=across.gather(panel.squares["x"]),
         row=down.gather(panel.squares["y"]),
     )
-    tooltip = ["column:N", "row:N", alt.Tooltip("mean:Q", format=".3~g"), "rows:Q"]
+    figures = (alt.Tooltip(f"{name}:Q", format=",.4~r") for name in panel.squares.columns[2:])
+    tooltip = ["column:N", "row:N", *figures]
     top = pl.DataFrame({"text": [short(label, 24) for label in panel.x.texts], "y": 0})
     left = pl.DataFrame({"text": [short(label, 24) for label in panel.y.texts], "x": 0})
     outlines, stroke = _outlines(panel), alt.Stroke("stroke:N", scale=None)

@@ -11,8 +11,7 @@ from polars_tensor.core.matching import as_labels
 from polars_tensor.core.model import Layout, repeated_cell, require_names
 from polars_tensor.core.names import key, keys_of, named, plain, series
 from polars_tensor.patterns.given import GivenPatterns
-from polars_tensor.patterns.links import Links
-from polars_tensor.patterns.lists import Patterns, lists_for
+from polars_tensor.patterns.lists import lists_for
 from polars_tensor.plot.strips import (
     STABLE_DIGITS,
     Strip,
@@ -22,13 +21,12 @@ from polars_tensor.plot.strips import (
     texts_of,
 )
 
-MOST_PATTERNS = 20
 _LABELS_IN_A_CAPTION = 6
 
 
 @dataclass(frozen=True)
 class Panel:
-    """`squares` has the places `x` and `y`, `mean` and `rows`, wherever there is data."""
+    """`squares` has the places `x` and `y`, a `mean` to colour, and more for the tooltip."""
 
     dims: tuple[str, str]
     x: Strip
@@ -38,22 +36,22 @@ class Panel:
     signed: bool
 
 
+def groups_of(given: GivenPatterns, found: pl.DataFrame) -> list[list[int]]:
+    """The rows to draw together: all of them, or else each alone if they share any label."""
+    lists = (pl.concat(each) for each in _labels(found, given).values())
+    overlap = any(labels.is_duplicated().any() for labels in lists)
+    return [[row] for row in range(found.height)] if overlap else [list(range(found.height))]
+
+
 def panels_of(
-    frame: pl.DataFrame | pl.LazyFrame,
-    patterns: Patterns,
+    given: GivenPatterns,
+    found: pl.DataFrame,
     x: str | None,
-    value: str | None,
     absent_is_zero: bool,
     max_labels: int,
     margin: int,
 ) -> tuple[list[Panel], dict[str, int]]:
     """A panel for `x` against each other dimension, the longest first; and the patterns' sizes."""
-    given = GivenPatterns.of(frame, patterns, value, None)
-    found = given.patterns.lazy().head(MOST_PATTERNS + 1).collect()
-    given.refuse_stacked(found)
-    if links := Links.of(given, found):
-        value = value or "".join(given.layout.dims) + "value"
-        given = GivenPatterns.of(links.table(found, value), found, value, None)
     lists = _labels(found, given)
     sets = {name: pl.concat(each).unique().sort() for name, each in lists.items()}
     dims = sorted(given.dims, key=lambda dim: -len(sets[key(dim)]))
@@ -94,7 +92,7 @@ def panels_of(
             placed = placed.join(sized.rename({"place": side}), key(dim))
         n_cells = pl.col("n x").first().cast(pl.Float64) * pl.col("n y").first()
         squares = means([key(x), key(y)], ["x", "y"], placed, n_cells).sort("y", "x")
-        rest = [_describe(dim, sets[key(dim)]) for dim in dims if dim not in (x, y)]
+        rest = [describe_labels(dim, sets[key(dim)]) for dim in dims if dim not in (x, y)]
         caption = "; ".join([f"{strips[x].caption} across", f"{strips[y].caption} down", *rest])
         panels.append(
             Panel((x, y), strips[x], strips[y], squares, caption, (rows["value"] < 0).any())
@@ -104,11 +102,6 @@ def panels_of(
 
 def _labels(found: pl.DataFrame, given: GivenPatterns) -> dict[str, list[pl.Series]]:
     """By key, each pattern's sorted labels."""
-    if not 1 <= found.height <= MOST_PATTERNS:
-        raise TensorError(
-            f"a heat map shows 1 to {MOST_PATTERNS} patterns, got "
-            f"{'more' if found.height else 'none'}; pick some, as in found[0] or found.head(5)"
-        )
     if len(given.dims) < 2:
         raise TensorError(f"a heat map needs at least two dimensions, got {given.dims}")
     lists = lists_for(found, given.layout.schema, given.dims).collect()
@@ -169,7 +162,7 @@ def _closest_outside(
     return totals.sort(*order, name).head(margin)[name].sort()
 
 
-def _describe(dim: str, labels: pl.Series) -> str:
+def describe_labels(dim: str, labels: pl.Series) -> str:
     if len(labels) > _LABELS_IN_A_CAPTION:
         return f"over {len(labels):,} labels of {dim}"
     return f"for {dim} {', '.join(texts_of(labels))}"

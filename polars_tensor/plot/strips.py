@@ -42,7 +42,7 @@ def texts_of(labels: pl.Series) -> list[str]:
     return texts
 
 
-def is_scale(labels: pl.Series, patterns: Sequence[pl.Series]) -> bool:
+def is_scale(labels: pl.Series, patterns: Sequence[pl.Series] = ()) -> bool:
     """Whether a dimension's sorted labels have an order that a reader would miss."""
     dtype = labels.dtype
     if not dtype.is_integer():
@@ -73,16 +73,13 @@ def around_all(
 ) -> Strip:
     """All labels, in about `limit` places. `totals` has them sorted, each with its `total`.
 
-    Unless they stay in order, labels of the same patterns come together, and those of none last.
+    The patterns share no label. Unless the labels stay in order, each pattern's come together.
     """
     labels = totals.to_series()
     member = np.column_stack([labels.is_in(own.implode()) for own in patterns])
     if not in_order:
-        chain = member[:, _by_overlap(member)]
-        n_patterns = chain.sum(axis=1)
-        centre = np.where(n_patterns, chain @ np.arange(len(patterns)) / n_patterns.clip(1), np.inf)
         total = totals["total"].round_sig_figs(STABLE_DIGITS).to_numpy()
-        order = np.lexsort((-total, *~chain.T[::-1], centre))
+        order = np.lexsort((-total, *~member.T[::-1]))
         labels, member = labels.gather(order), member[order]
     place = _places(member, limit)
     starts = np.flatnonzero(np.diff(place, prepend=-1))
@@ -95,16 +92,6 @@ def around_all(
     pooled = f" ({len(labels):,} labels in {len(starts)} places)" * (len(starts) < len(labels))
     places = labels.to_frame().with_columns(place=pl.Series(place, dtype=pl.UInt32))
     return Strip(places, texts, held, dim + pooled)
-
-
-def _by_overlap(member: npt.NDArray[np.bool_]) -> list[int]:
-    """The patterns in a chain, each joined to the end with which it shares the most labels."""
-    shared = member.T.astype(np.float64) @ member
-    chain, left = [0], list(range(1, member.shape[1]))
-    while left:
-        end, at = divmod(int(shared[[chain[-1], chain[0]]][:, left].argmax()), len(left))
-        chain.insert(0 if end else len(chain), left.pop(at))
-    return chain
 
 
 def _places(member: npt.NDArray[np.bool_], limit: int) -> npt.NDArray[np.int64]:

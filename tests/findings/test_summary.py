@@ -261,7 +261,7 @@ def test_rows_obey_any_shape_and_skip_unknown_cells(seed):
             **options,
         )
     )
-    boxes = boxes_of(summary.drop("n_unknown"))
+    boxes = boxes_of(summary.drop("n_unknown", "mined_with", strict=False))
     assert boxes or options["min_density"] or gapped
     loops = np.equal(*np.indices(shape)[[0, -1]]) & bool(symmetric)
     explained = [row[2] for row in figures(np.where(loops, np.nan, array), boxes)]
@@ -319,4 +319,4 @@ def test_all_ones_are_one_block():
     assert ones.tensor.summarize(value=None, min_size=3).is_empty()
     links = pl.DataFrame({"a": [1, 1, 2], "b": [2, 3, 3]})
     clique = links.tensor.summarize(value=None, symmetric=("a", "b"), undirected=True)
-    assert clique.rows() == [([1, 2, 3], [1, 2, 3], 9, 1, 1)]
+    assert clique.drop("mined_with").rows() == [([1, 2, 3], [1, 2, 3], 9, 1, 1)]

@@ -53,40 +53,74 @@ def _rates(rng, odds, trials):
     return rng.binomial(trials, chance) / trials, chance
 
 
-def untidy(rng, kind, shape):
-    """Floats with nothing to find, which are not normal with one spread; and their means."""
-    level, other, z = _levels(rng, shape, 0.8), _levels(rng, shape, 0.6), rng.normal(size=shape)
-    size, zero = np.exp(level), np.zeros(shape)
+def _successes(rng, odds, trials, evenness=None):
+    """With `evenness`, each cell's own chance is drawn from a beta distribution."""
+    chance = odds / (1 + odds)
+    own = chance if evenness is None else rng.beta(evenness * chance, evenness * (1 - chance))
+    return rng.binomial(trials, own), trials * chance, trials
+
+
+def _noises(rng, level, other, third):
+    """By kind, a function that draws the values, and gives their means and trials if it has any."""
+    size, shape = np.exp(level), level.shape
     loud = 1 + 7 * (np.indices(shape)[0] == 0)
-    sales = rng.poisson(size)
-    values, means = {
-        "few counts": lambda: (sales, size),
-        "many counts": lambda: (rng.poisson(60 * size), 60 * size),
-        "bursty counts": lambda: (rng.negative_binomial(1, 1 / (1 + 8 * size)), 8 * size),
-        "revenue": lambda: (100 * size * np.exp(0.7 * z - 0.245), 100 * size),
-        "steady revenue": lambda: (100 * size * (1 + 0.03 * z), 100 * size),
-        "sparse revenue": lambda: (rng.gamma(sales, 30), 30 * size),
+    trials = (30 * np.exp(third)).astype(int) + 1
+    by_row = np.exp(other[:, :1] if other.ndim == 2 else other)
+
+    def z():
+        return rng.normal(size=shape)
+
+    return {
+        "normal": lambda: (level + z(), level),
+        "few counts": lambda: (rng.poisson(size) * 1.0, size),
+        "many counts": lambda: (rng.poisson(60 * size) * 1.0, 60 * size),
+        "bursty counts": lambda: (rng.negative_binomial(1, 1 / (1 + 8 * size)) * 1.0, 8 * size),
+        "revenue": lambda: (100 * size * np.exp(0.7 * z() - 0.245), 100 * size),
+        "steady revenue": lambda: (100 * size * (1 + 0.03 * z()), 100 * size),
+        "sparse revenue": lambda: (rng.gamma(rng.poisson(size), 30), 30 * size),
         "costs": lambda: (-size * rng.gamma(2, size=shape), -2 * size),
-        "product and noise": lambda: (5 * size + z, 5 * size),
+        "product and noise": lambda: (5 * size + z(), 5 * size),
         "rates by label": lambda: _rates(
             rng, size**0.5 / 8, (100 * np.exp(2 * other)).astype(int) + 3
         ),
-        "rates by cell": lambda: _rates(rng, size, (50 * np.exp(z)).astype(int) + 5),
+        "rates by cell": lambda: _rates(rng, size, trials + 4),
         "zero or one": lambda: _rates(rng, size / 4, 1),
-        "lognormal": lambda: (level + np.exp(z), level + np.exp(0.5)),
+        "lognormal": lambda: (level + np.exp(z()), level + np.exp(0.5)),
         "t": lambda: (level + rng.standard_t(3, shape), level),
-        "spread by label": lambda: (level + np.exp(other) * z, level),
-        "one loud label": lambda: (level + loud * z, level),
-        "step": lambda: (level + z > 1, None),
-        "ramp": lambda: (np.clip((level + z) / 2, 0, 1), None),
-        "logistic": lambda: (1 / (1 + np.exp(2 - 2 * (level + z))), None),
-        "ratings": lambda: (np.clip(np.round(3.5 + level / 2 + z), 1, 5), None),
-    }[kind]()
-    return values + zero, means
+        "spread by label": lambda: (level + np.exp(other) * z(), level),
+        "one loud label": lambda: (level + loud * z(), level),
+        "floored": lambda: (np.exp(2 * np.log(by_row) + by_row**0.5 * z()).clip(1),),
+        "step": lambda: ((level + z() > 1) * 1.0,),
+        "ramp": lambda: (np.clip((level + z()) / 2, 0, 1),),
+        "logistic": lambda: (1 / (1 + np.exp(2 - 2 * (level + z()))),),
+        "ratings": lambda: (np.clip(np.round(3.5 + level / 2 + z()), 1, 5),),
+        "Poisson": lambda: (rng.poisson(4 * size), 4 * size),
+        "rare events": lambda: (rng.poisson(size / 10), size / 10),
+        "negative binomial": lambda: (rng.negative_binomial(2, 1 / (1 + 8 * size)), 16 * size),
+        "dispersion by label": lambda: (
+            rng.poisson(rng.gamma(4 / by_row**2, 5 * size * by_row**2)),
+            20 * size,
+        ),
+        "cents": lambda: ((400 * size * np.exp(z() - 0.5)).round().astype(int), 400 * size),
+        "sparse cents": lambda: (rng.gamma(rng.poisson(size / 10), 300).astype(int), 30 * size),
+        "binomial": lambda: _successes(rng, size / 4, trials),
+        "beta-binomial": lambda: _successes(rng, size / 4, trials, 15),
+    }
 
 
-UNTIDY = (
-    *("few counts", "many counts", "bursty counts", "revenue", "steady revenue", "sparse revenue"),
-    *("costs", "product and noise", "rates by label", "rates by cell", "zero or one", "lognormal"),
-    *("t", "spread by label", "one loud label", "step", "ramp", "logistic", "ratings"),
-)
+UNTIDY = tuple(_noises(None, *np.zeros((3, 1, 1))))
+
+
+def untidy(rng, kind, shape, box=None, n_draws=1):
+    """Columns with nothing to find, whose noise is of one of the kinds that real data have.
+
+    They are `value` and, if the kind has them, `expected` and `trials`. In the `box`, each value is
+    the largest of `n_draws`, which raises any kind of noise by the same quantile.
+    """
+    sizes = _levels(rng, shape, 0.8), _levels(rng, shape, 0.6), rng.normal(size=shape)
+    draw = _noises(rng, *sizes)[kind]
+    columns = dict(zip(("value", "expected", "trials"), draw(), strict=False))
+    for _ in range(n_draws - 1):
+        cells = np.ix_(*box)
+        columns["value"][cells] = np.maximum(columns["value"][cells], draw()[0][cells])
+    return columns

@@ -1,0 +1,16 @@
+/* Simplifying a hotspot. A strong signal pays for leaving out labels that hardly matter, and for
+ * taking in ones that ride along, but its reader wants "this label, whatever the others". */
+#ifndef PT_HOTSPOTS_SIMPLIFY_H
+#define PT_HOTSPOTS_SIMPLIFY_H
+
+#include "summary/search/climb.h"
+
+/* Gives dimensions of the climber's box all their labels, or only their best, where the data allow
+ * that reading and most of the evidence is kept. Evaluates the box. */
+void sm_simplify(sm_climber *climber);
+
+/* Against fitted levels, a box that names two dimensions cannot be told from the corner opposite,
+ * nor from the two low corners beside it. This takes the smallest. */
+void sm_prefer_small_corner(sm_climber *climber);
+
+#endif

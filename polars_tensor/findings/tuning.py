@@ -1,0 +1,91 @@
+"""The statistical constants of `hotspots` and `score_patterns`.
+
+Each trades false alarms against power. Unless its comment gives another reason, it was chosen with
+tests/benchmarks/calibration.py, with planted outliers and blocks in small tables, and with public
+data whose answer is known: gene expression, video stalls and outages. The search's own numbers are
+in csrc/summary/hotspots/tuning.h.
+"""
+
+# ---- Fitting
+
+#: A fit has settled once a sweep gains this much chi-squared, far less than any finding needs.
+SETTLED = 0.05
+#: A full table needs one or two sweeps, and a ragged one a few dozen.
+MAX_SWEEPS = 50
+#: Quantiles and trends are taken from about so many rows, evenly spaced. More would not move them.
+SAMPLE = 50_000
+#: Counts get a row for each zero, unless that makes so many times more rows. The law is the same.
+CELLS_PER_ROW = 4
+#: An estimate is believed beyond so many standard errors: the usual 5% test.
+SURE = 2.0
+
+# ---- Measurements
+
+#: Levels and spreads are fitted in turn so many times. A third round only takes longer.
+ROUNDS = 2
+#: The first fit leaves out values that are so many times further out than all but the outliers.
+WILD = 3
+#: A less plain link must win by this share of a vote, times the root of the number of cells.
+LINK_MARGIN = 0.1
+#: No spread is under that of a mean which is this share of the smallest usual value but 0.
+LEAST_MEAN = 0.5
+#: The spread may follow a power of the mean between these. Counts have 0.5, and money about 1.
+POWERS = (-1, 1.5)
+#: A residual of more spreads than this weighs less in the levels. For counts, none under it is cut.
+HUBER = 2.0
+#: A residual counts for at most so many spreads in its label's own. At 4, a gene with a few huge
+#: values passed for a finding in shuffled data.
+SIZE_LIMIT = 8.0
+#: One round takes a label's spread no lower than this share, lest a constant label outweigh all.
+LEAST_STEP = 0.25
+#: The standard errors by which empirical Bayes may lower a noisy label's spread.
+TRANSLATION = 1.0
+#: A cell whose labels' levels leave it less of its variance than this tells nothing.
+LEAST_VARIANCE_LEFT = 0.1
+
+# ---- Counts
+
+#: A squared residual counts for at most so many variances in the dispersion: Huber's 2.5 squared.
+SQUARE_LIMIT = 6.25
+#: In the median of the squares, a count weighs by its variance up to this. Rarer ones are mostly 0.
+TELLING_VARIANCE = 3
+#: A count is winsorized less once its score is so many nats past that of the highest rank.
+ALONE = 3
+#: If all counts are far under what was expected, their dispersion is scaled up by at most 1 / this.
+LEAST_BIAS = 0.05
+
+# ---- Normal scores and tails
+
+#: The shape of noise changes with the mean, so cells are ranked among at least so many of like
+#: mean.
+STRATUM, MOST_STRATA = 500, 16
+#: The steepest slope of the scores, for each standard deviation of the residuals.
+STEEPEST = 8
+#: What a score may gain where ties leave the variance under 1. More made floored data false
+#: findings.
+TIED_NATS = 0.5
+#: The largest coefficient of variation that `unskewed` allows for.
+MOST_SKEW = 2
+#: More cells than this beyond a gap are noise, or else a box that their ranks will show.
+MOST_OUTLIERS = 30
+#: The chance that noise has any outlier on one side.
+OUTLIER_CHANCE = 0.01
+#: The number of largest residuals that give the scale of the tail.
+TAIL = 20
+#: Their mean excess in normal noise lies between these, in large and in tiny tables.
+LEAST_EXCESS, NORMAL_EXCESS = 0.35, 0.8
+#: The shape of a tail fitted to m residuals is LEAST_SHAPE + SHAPE_DOUBT / m, plus SHAPE_GAIN times
+#: the estimate's surplus over its error, SHAPE_ERROR / sqrt(m). Student's t with 3 degrees of
+#: freedom then keeps its promise in large tables, and ten deviations stand out of 300 normal cells.
+LEAST_SHAPE, SHAPE_DOUBT, SHAPE_GAIN, SHAPE_ERROR = -0.025, 0.3, 2, 0.27
+
+# ---- Strong effects
+
+#: A box that explains this share of the variance is tested against noise estimated without it.
+DISTORTING_SHARE = 0.015
+#: The search allows for a box of so many nats having inflated the variance, by at most this factor.
+HIDDEN_NATS, MOST_INFLATION = 20, 4
+#: With fewer degrees of freedom than this, a last search allows for all of that factor.
+SMALL_TABLE = 500
+#: The most strong effects in counts that are set aside together, and each one's share of a search.
+MOST_MASKED, EFFORT_FOR_STRONG = 3, 0.25
