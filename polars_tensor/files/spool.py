@@ -41,7 +41,7 @@ class Spool:
             self._file = tempfile.TemporaryFile(prefix="polars-tensor-")  # noqa: SIM115
             weakref.finalize(self, self._file.close)
         start = self._file.seek(0, 2)
-        length = self._file.write(cells.to_frame().write_ipc(None, compression="lz4").getbuffer())
+        length = self._file.write(cells.to_frame().write_ipc(None, compression="lz4").getvalue())
         return lambda: self._load(start, length)
 
     def _load(self, start: int, length: int) -> pl.Series:

@@ -58,7 +58,7 @@ def write_part(rows: pl.DataFrame, path: Path, metadata: Mapping[str, str]) -> i
     """Write a new Parquet file from rows in memory, and return its size."""
     content = io.BytesIO()
     _storable(rows, ".parquet").write_parquet(content, metadata=dict(metadata))
-    return path.write_bytes(content.getbuffer())
+    return path.write_bytes(content.getvalue())
 
 
 def stored_names(names: list[str], suffix: str) -> list[str]:
