@@ -108,7 +108,8 @@ def why_empty(
     Returns
     -------
     A `Diagnosis` to print. Each of its `suggestions` was run until it gave a pattern, and has the
-    `parameters` to pass to `closed_patterns`.
+    `parameters` to pass to `closed_patterns`. They are `undirected`, one constraint left out, and
+    the mildest `epsilon`, `min_size` or `min_cells` that works.
 
     Examples
     --------

@@ -116,6 +116,3 @@ class GivenPatterns:
             repeats[starts[-1][:-1][lengths > 0]] = False
             ids.append(np.where(repeats, np.int32(-1), places.to_numpy()))
         return Boxes(starts, ids)
-
-    def refuse_stacked(self, found: pl.DataFrame) -> None:
-        """Done by `of`."""

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from polars_tensor.core.frames import on_all_rows
 from polars_tensor.core.model import Frame
 from polars_tensor.core.settings import SETTINGS
+from polars_tensor.findings.text import significant
 from polars_tensor.subgroups.sql import in_words
 
 _LEAST_DIGITS, _ALL_DIGITS = 2, 17
@@ -60,14 +60,7 @@ def _told_apart(pair: tuple[float, float], figure: str) -> list[str]:
     """With the fewest digits at which they differ: two for a rate, and else at least three."""
     scale, unit = (100, "%") if figure == "rate" else (1, "")
     for digits in range(_LEAST_DIGITS + (figure != "rate"), _ALL_DIGITS):
-        texts = [_number(scale * number, digits) + unit for number in pair]
+        texts = [significant(scale * number, digits) + unit for number in pair]
         if texts[0] != texts[1] or pair[0] == pair[1]:
             break
     return texts
-
-
-def _number(number: float, digits: int) -> str:
-    """With these significant digits, or else all that are before the point."""
-    if abs(number) >= 10**digits:
-        return f"{number:,.0f}"
-    return np.format_float_positional(number, digits, fractional=False, trim="-")
