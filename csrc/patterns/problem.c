@@ -146,6 +146,8 @@ pt_problem *pt_patterns_new(const pt_cells *cells, const pt_pattern_query *query
         p->has_gaps |= !!query->reach[d];
         p->selects |= query->max_size[d] < cells->sizes[d];
     }
+    for (int32_t m = 0; m < goal->n_measures; m++)
+        p->measures_labels |= goal->measures[m].kind != PT_SIZE;
     p->limits_only_cells = !p->selects && !p->has_gaps;
     p->selects |= query->min_cells > 1 || goal->top_k;
     p->has_limits = p->selects || p->has_gaps;

@@ -163,7 +163,7 @@ static void emit(const bit_frame *f) {
             return;
     if (count_in(f, pt_side_of(s->roles, s->long_dim).excluded))
         return;
-    if (walker->query->goal.n_instructions || s->other_gaps) {
+    if (walker->problem->measures_labels || s->other_gaps) {
         bit_frame alone = *f;
         alone.n_candidates = 0;
         const pt_node *node = make_node(walker, &alone.level);

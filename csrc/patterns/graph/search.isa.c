@@ -151,7 +151,7 @@ PT_INLINE void emit(const graph_frame *f, const uint64_t *span, const vec *loads
         noise = total;
     }
     double most = (double)g->full * sizes[0] * sizes[1];
-    const pt_node *node = walker->query->goal.n_instructions ? make_node(walker, &f->level) : NULL;
+    const pt_node *node = walker->problem->measures_labels ? make_node(walker, &f->level) : NULL;
     uint32_t *out = pt_start_row(walker, node, sizes, (most - (double)noise) / most);
     for (int d = 0; out && d < 2; d++) {
         vertex_set side;

@@ -20,6 +20,12 @@ uint32_t *pt_start_row(pt_walker *walker, const pt_node *node, const int32_t *si
         pt_fail(walker->worker, PT_PAST_LIMIT, PT_TOO_MANY_CELLS);
     numbers[PT_PATTERN_CELLS] = n_cells;
     memcpy(&numbers[PT_PATTERN_DENSITY], &density, sizeof density);
+    pt_node only_sizes;
+    if (!node && query->goal.n_instructions) {
+        only_sizes = (pt_node){.space = NULL};
+        memcpy(only_sizes.n_chosen, sizes, (size_t)walker->problem->n_dims * sizeof *sizes);
+        node = &only_sizes;
+    }
     if ((walker->goal_state && !pt_accept(walker, node, numbers)) || walker->warm_start_until)
         return NULL;
     pt_spend(walker, 30 + n_ids);

@@ -164,7 +164,7 @@ static void raise_least(pt_walker *walker, pt_node *node, const pt_range *ranges
     }
 }
 
-bool pt_measures_labels(const pt_pattern_query *query, int d) {
+bool pt_depends_on_labels(const pt_pattern_query *query, int d) {
     for (int32_t m = 0; m < query->goal.n_measures; m++) {
         const pt_measure *measure = &query->goal.measures[m];
         if (measure->kind != PT_SIZE && measure->n_dims == 1 &&
@@ -185,7 +185,7 @@ void pt_probe(pt_walker *walker, pt_node *node) {
         pt_range grown = {node->n_chosen[d] + 1, pt_span_size(node, d)};
         bool may_grow = passes_at_size(walker, ranges, d, grown);
         pt_side side = pt_side_of(node, d);
-        PT_FOR_BITS (e, w, !may_grow || pt_measures_labels(walker->query, d) ? side.n_words : 0,
+        PT_FOR_BITS (e, w, !may_grow || pt_depends_on_labels(walker->query, d) ? side.n_words : 0,
                      side.open[w])
             if (!may_grow || !passes_assuming(walker, ranges, d, side.ids[e], true))
                 pt_exclude(node, d, e);

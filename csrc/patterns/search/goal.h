@@ -48,7 +48,7 @@ void pt_forget_patterns(pt_walker *walker);
 int64_t pt_min_cells(const pt_walker *walker);
 bool pt_may_be_wanted(pt_walker *walker, const pt_node *node);
 /* True if a measure depends on which labels of this dimension a pattern holds, and on no other. */
-bool pt_measures_labels(const pt_pattern_query *query, int d);
+bool pt_depends_on_labels(const pt_pattern_query *query, int d);
 /* Raises least sizes, and chooses or excludes elements, where the opposite is never wanted. */
 void pt_probe(pt_walker *walker, pt_node *node);
 /* Whether to emit the span, a closed pattern. Completes its numbers, and learns from it. */

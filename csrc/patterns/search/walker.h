@@ -37,6 +37,7 @@ typedef struct {
     bool selects;           /* among the closed patterns, by more than their least sizes */
     bool has_limits;        /* it selects, or has gaps */
     bool limits_only_cells; /* those come down to a least number of cells */
+    bool measures_labels;   /* the goal reads more of a pattern than its sizes */
     pt_solver *search_dense, *search_bitsets, *search_tiles, *search_graph;
 
     /* Set by `prepare`. */
@@ -138,7 +139,8 @@ int32_t pt_list_needed(const pt_pattern_query *query, const pt_node *node, int d
 /* Emits the span, a closed pattern with this mean degree, if it is wanted. */
 void pt_emit_span(pt_walker *walker, const pt_node *node, double density);
 /* Emits the numbers of a closed pattern of these sizes, if it is wanted. Returns where its lists
- * go, or NULL if there are none to write. Only a goal's program needs the node. */
+ * go, or NULL if there are none to write. The node may be NULL unless the goal `measures_labels`.
+ */
 uint32_t *pt_start_row(pt_walker *walker, const pt_node *node, const int32_t *sizes,
                        double density);
 

@@ -17,7 +17,7 @@ static bool has_tiles(const pt_patterns *problem, const pt_node *node) {
     if (!is_plain_matrix(problem) || !problem->noiseless || node->space->twin[0])
         return false;
     int items = pt_item_dimension(node);
-    return items >= 0 && !pt_measures_labels(problem->query, !items);
+    return items >= 0 && !pt_depends_on_labels(problem->query, !items);
 }
 
 static bool must_stay_sparse(const pt_patterns *problem, const pt_node *node) {

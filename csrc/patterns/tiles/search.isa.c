@@ -60,8 +60,8 @@ static pt_node *make_node(pt_walker *walker, const pt_level *level) {
     node->share = f->share;
     pt_spend(walker, 50 + 2 * sizes[d]);
     int32_t *origins[PT_MAX_DIMS]; /* a goal's measures need the span in order */
-    return walker->query->goal.n_instructions ? pt_compact_node(walker->arena, node, origins, false)
-                                              : node;
+    return walker->problem->measures_labels ? pt_compact_node(walker->arena, node, origins, false)
+                                            : node;
 }
 
 /* Emits the chosen items with all the columns. */
@@ -69,7 +69,7 @@ static void emit(const tile_frame *f) {
     const tile_search *s = f->state;
     pt_walker *walker = s->walker;
     int d = s->item_dim;
-    if (walker->query->goal.n_instructions) {
+    if (walker->problem->measures_labels) {
         tile_frame alone = *f;
         alone.n_items = 0;
         pt_mark mark = pt_arena_mark(walker->arena);
