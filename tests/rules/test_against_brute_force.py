@@ -173,3 +173,14 @@ def test_items_that_occur_only_together(n_short, maxspan):
         )
         for each in closed
     }
+
+
+def test_common_items_with_rare_ones_that_are_seldom_unknown():
+    rng = random.Random(3)
+    cells = {}
+    for basket in range(1500):
+        first = 3 + 2 * rng.randrange(100)
+        for item in (*rng.sample(range(3), 2), first, first + 1):
+            cells[basket, (), f"i{item}"] = None if rng.random() < 0.1 else 1
+    case, query = Case(cells, {}), {"min_count": 6, "min_confidence": 0, "max_length": 3}
+    assert rules_of(pt.association_rules(case.frame(), **query)) == case.rules(**query)

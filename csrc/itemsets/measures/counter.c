@@ -79,7 +79,8 @@ static bool holds(const pt_item_index *index, const pt_point_set *set, int64_t k
     if (set->bits)
         return key >= 0 && pt_has_bit(set->bits, (size_t)key);
     if (set->of_known)
-        return pt_on_grid(index, key) && !(set->unknown && holds(index, set->unknown, key, near));
+        return (!index->events->n_axes || pt_on_grid(index, key)) &&
+               !(set->unknown && holds(index, set->unknown, key, near));
     *near = pt_seek(set->keys, set->count, *near, key);
     return *near < set->count && set->keys[*near] == key;
 }
@@ -143,16 +144,41 @@ bool pt_as_columns(const pt_item_index *index, const pt_conjunction *q, pt_shift
     return as_columns(index, q, rarest_of(q)->set->count, columns);
 }
 
+static int64_t count_matches(pt_counter *counter, const pt_conjunction *q);
+
+/* A term on known baskets whose unknown ones are fewer than the rarest present term's, or 0. */
+static int rarely_unknown(const pt_item_index *index, const pt_conjunction *q) {
+    for (int k = q->n_present; k < q->n && !index->events->n_axes; k++)
+        if (q->terms[k].set->unknown->count < rarest_of(q)->set->count)
+            return k;
+    return 0;
+}
+
 static int64_t count_afresh(pt_counter *counter, const pt_conjunction *q) {
     const pt_item_index *index = counter->index;
     pt_shifted columns[PT_MAX_RULE_LENGTH + 1];
     if (pt_as_columns(index, q, columns))
         return index->loops->count_common(counter->worker, columns, q->n, index->n_words);
+    /* The baskets in which term k is known are all of them, less those in which it is unknown. The
+     * first count is often cached, and the second starts from a shorter list. */
+    int k = rarely_unknown(index, q);
+    pt_conjunction other;
+    if (k) {
+        other = *q;
+        other.terms[k] = other.terms[other.n_present];
+        other.terms[other.n_present++] = (pt_term){q->terms[k].set->unknown, 0, 0};
+    }
     pt_mark mark = pt_arena_mark(&counter->worker->arena);
     int64_t count;
-    pt_list_matches(counter, q, &count);
+    pt_list_matches(counter, k ? &other : q, &count);
     pt_arena_release(&counter->worker->arena, mark);
-    return count;
+    if (!k)
+        return count;
+    other.n_present = q->n_present;
+    other.n = q->n - 1;
+    for (int i = q->n_present; i < other.n; i++)
+        other.terms[i] = q->terms[i + (i >= k)];
+    return count_matches(counter, &other) - count;
 }
 
 /* A number for a term. Shifting all terms alike keeps their count, so places are taken relative to
