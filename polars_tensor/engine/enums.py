@@ -34,7 +34,8 @@ class LongEnums:
         """The segment and its query, with an Enum of its own labels for each long one."""
         if not self._columns:
             return segment, self._query
-        columns, dtypes = segment.rows.to_dict(), {}
+        columns = segment.rows.to_dict()
+        dtypes: dict[str, pl.DataType] = {}
         for long, names in self._columns.items():
             codes = pl.concat([series(segment.rows, name).to_physical() for name in names])
             own = long.categories.gather(codes.drop_nulls().unique().sort())
