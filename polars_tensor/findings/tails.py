@@ -83,11 +83,9 @@ def _by_quantiles(residuals: Floats, ordered: Floats) -> Floats:
     own = np.interp(sample, knots, heights)
     heights -= own.mean()
     # Ties leave a variance under 1, which large boxes should get the benefit of. Small boxes rest
-    # on the tail, which is normal already, so no score grows by more than a fraction of a nat.
-    sizes = np.minimum(
-        np.abs(heights) / (own.std() + _TINY), np.sqrt(heights**2 + 2 * tuning.TIED_NATS)
-    )
-    heights = np.copysign(sizes, heights)
+    # on the tail, which is normal already, so only the middle is stretched.
+    stretched = (np.abs(heights) / (own.std() + _TINY)).clip(max=tuning.MOST_STRETCHED)
+    heights = np.copysign(np.maximum(np.abs(heights), stretched), heights)
     return np.asarray(
         np.interp(residuals, knots, heights) - np.interp(sample, knots, heights).mean()
     )

@@ -58,12 +58,11 @@ LEAST_BIAS = 0.05
 
 #: The shape of noise changes with the mean, so cells are ranked among at least so many of like
 #: mean.
-STRATUM, MOST_STRATA = 500, 16
+STRATUM, MOST_STRATA = 500, 8
 #: The steepest slope of the scores, for each standard deviation of the residuals.
 STEEPEST = 8
-#: What a score may gain where ties leave the variance under 1. More made floored data false
-#: findings.
-TIED_NATS = 0.5
+#: The score up to which ties may stretch the others. Stretching the tail made false findings.
+MOST_STRETCHED = 1.5
 #: The largest coefficient of variation that `unskewed` allows for.
 MOST_SKEW = 2
 #: More cells than this beyond a gap are noise, or else a box that their ranks will show.

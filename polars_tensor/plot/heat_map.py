@@ -43,7 +43,7 @@ def plot_pattern(
     """Draw heat maps of patterns or hotspots, each outlined among the labels that come closest.
 
     Patterns that share no label are drawn together, on the whole matrix. Others get a picture each.
-    Floats, dates, times and Enums stay in order, and so do integers that look like a scale.
+    Floats, dates, times and Enums stay in order, and so do integers that form a few runs.
 
     There is a panel for `x` against each other dimension. A square is the mean over the pattern's
     labels in the remaining dimensions, and is grey if it has no data. For a hotspot, it is what was
@@ -145,7 +145,7 @@ def _of_hotspot(panels: list[Panel], sentence: str) -> Any:
         ends, legend, coloured = (
             np.exp([-size, 0, size]).tolist(),
             "ratio",
-            "observed over expected",
+            "observed over expected (counts plus 1)",
         )
     kind = "linear" if first.signed else "log"
     scale = alt.Scale(scheme="blueorange", domain=ends[::2], type=kind, clamp=True)

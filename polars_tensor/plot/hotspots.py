@@ -120,8 +120,7 @@ def _strip(
     shown = np.concatenate(
         [np.sort(ranked[is_own][:max_labels]), np.sort(ranked[~is_own][:margin])]
     )
-    # Integers are often mere names, so they stay in order only if that leaves a few rectangles.
-    if is_scale(labels) and not (labels.dtype.is_integer() and (np.diff(own) > 1).sum() > 2):
+    if is_scale(labels, [labels.gather(own)]):
         shown = np.sort(shown)
     caption = dim if len(own) <= max_labels else f"{dim} (the top {max_labels} of {len(own):,})"
     held = np.isin(shown, own)[:, None]

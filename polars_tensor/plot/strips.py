@@ -9,8 +9,8 @@ import polars as pl
 
 #: Sums differ in their last bits from run to run, which must not reorder ties.
 STABLE_DIGITS = 9
-#: Integers that are no more than the minutes of an hour are likelier a scale than names.
-_SHORT_SCALE = 60
+#: Integers are often mere names, so they stay in order only if a pattern has so few runs of them.
+_MOST_RUNS = 3
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,13 @@ def texts_of(labels: pl.Series) -> list[str]:
     return texts
 
 
-def is_scale(labels: pl.Series, patterns: Sequence[pl.Series] = ()) -> bool:
+def is_scale(labels: pl.Series, patterns: Sequence[pl.Series]) -> bool:
     """Whether a dimension's sorted labels have an order that a reader would miss."""
     dtype = labels.dtype
     if not dtype.is_integer():
         return dtype.is_numeric() or dtype.is_temporal() or isinstance(dtype, pl.Enum)
-    if len(patterns) == 1:
-        return len(labels) <= _SHORT_SCALE
-    return all(labels.is_between(own[0], own[-1]).sum() == len(own) for own in patterns)
+    held = (labels.is_in(own.implode()) for own in patterns)
+    return all((each & ~each.shift(fill_value=False)).sum() <= _MOST_RUNS for each in held)
 
 
 def around_one(
