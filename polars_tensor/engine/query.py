@@ -6,7 +6,6 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import numpy as np
 import polars as pl
 
 from polars_tensor.core.control import Control
@@ -66,7 +65,7 @@ class Query(ABC):
 
     def __post_init__(self) -> None:
         self.check()
-        forbid_clash([*self.segmenting, *self.schema], self.remembered().columns)
+        forbid_clash([*self.segmenting, *self.schema], self._settings_row.columns)
         forbid_clash(self.segmenting, self.schema.names())
 
     def check(self) -> None:
@@ -102,22 +101,27 @@ class Query(ABC):
         """What the result's tools need to know, where it is not the default."""
         return {"per": dict.fromkeys(self.segmenting, True)} if self.segmenting else {}
 
-    def remembered(self) -> pl.DataFrame:
+    @cached_property
+    def _settings_row(self) -> pl.DataFrame:
         return settings_row(self.settings())
 
     @property
     def result_schema(self) -> pl.Schema:
         segment = {name: self.input[name] for name in self.segmenting}
-        return pl.Schema({**segment, **self.schema, **self.remembered().schema})
+        return pl.Schema({**segment, **self.schema, **self._settings_row.schema})
 
     def result(self, rows: pl.DataFrame, segment: pl.DataFrame) -> pl.DataFrame:
         """From rows in `schema` to `result_schema`. `segment` has one row, or as many."""
-        if not self.settings():
+        if not self._settings_row.width:
             return rows
-        first = np.zeros(rows.height, np.uint32)
-        if segment.height == 1:
-            segment = segment[first]
-        return pl.DataFrame({s.name: s for s in (*segment, *rows, *self.remembered()[first])})
+
+        def repeated(columns: pl.DataFrame) -> list[pl.Series]:
+            if columns.height != 1:
+                return columns.get_columns()
+            return [column.new_from_index(0, rows.height) for column in columns]
+
+        columns = (*repeated(segment), *rows, *repeated(self._settings_row))
+        return pl.DataFrame({column.name: column for column in columns})
 
     @property
     @abstractmethod

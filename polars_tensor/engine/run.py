@@ -19,6 +19,7 @@ SORTED_BYTES = 256 << 20
 #: To count a source's rows, Polars reads its narrowest column. This one is there to be that column,
 #: so that counting can be told from reading a column of numbers, which must come in order.
 _COUNTED = "counted"
+_ONE_ROW = pl.Series(_COUNTED, [True])
 
 
 def run(frame: Frame, query: Query) -> Frame:
@@ -69,7 +70,7 @@ def _scan(frame: pl.LazyFrame, query: Query) -> pl.LazyFrame:
                 part = named(batch if n_rows is None else batch.head(n_rows), keys.values())
                 if n_rows is not None and (n_rows := n_rows - part.height) == 0:
                     batches.close()  # now, since Polars may keep this generator long after
-                part = part.select(pl.lit(True).alias(_COUNTED), pl.all())
+                part.insert_column(0, _ONE_ROW.new_from_index(0, part.height))
                 if predicate is not None:
                     part = part.filter(predicate)
                 if columns is None:
