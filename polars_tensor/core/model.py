@@ -53,7 +53,8 @@ def lacks_values(schema: Mapping[str, pl.DataType], value: str | None) -> bool:
     """
     dtypes = list(schema.values())
     is_lists = len(dtypes) == 1 and isinstance(dtypes[0], pl.List | pl.Array)
-    return value == "value" and value not in schema and (len(dtypes) == 2 or is_lists)
+    is_default = isinstance(value, str) and value == "value"
+    return is_default and "value" not in schema and (len(dtypes) == 2 or is_lists)
 
 
 def schema_of(frame: pl.DataFrame | pl.LazyFrame) -> pl.Schema:
