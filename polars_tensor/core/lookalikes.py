@@ -151,7 +151,7 @@ def _meant_order(text: str) -> tuple[str, tuple[object, ...]]:
 def _check_texts(dim: str, labels: pl.Series) -> None:
     if isinstance(labels.dtype, pl.Enum):
         labels = labels.dtype.categories
-        if not labels.is_sorted():  # someone has put them in order
+        if not labels.is_sorted():  # not alphabetical, so the order is deliberate
             return
     elif not isinstance(labels.dtype, pl.String | pl.Categorical):
         return

@@ -49,7 +49,7 @@ def json_columns(columns: Mapping[str, Column], roles: Roles) -> dict[str, Colum
     return own | typed | with_types(untyped, roles)
 
 
-def names_a_result(names: Collection[str]) -> bool:
+def are_result_columns(names: Collection[str]) -> bool:
     """Whether these may be the columns of patterns, itemsets, rules or predictions."""
     is_mined = any(name in names for name in (*_SIDES, "n_cells", SETTINGS))
     return is_mined or {"confidence", "lift", "rule"} <= set(names)
@@ -58,7 +58,7 @@ def names_a_result(names: Collection[str]) -> bool:
 def csv_columns(columns: Mapping[str, Column], roles: Roles) -> dict[str, Column]:
     """Types for a table whose cells may hold lists, as those of our own results do."""
     names, found = list(columns), {}
-    is_result = names_a_result(names)
+    is_result = are_result_columns(names)
     is_nested = matches(r"(?s)\[.*\]|\{.*\}" if is_result else r"(?s)\[.*\]")
     for name, column in columns.items():
         if is_result and name == "text":

@@ -11,7 +11,7 @@ from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.names import named
 from polars_tensor.core.spelling import spell
 from polars_tensor.files.dtypes import NUMBER
-from polars_tensor.files.nested import names_a_result
+from polars_tensor.files.nested import are_result_columns
 from polars_tensor.files.source import Roles, dimension_names, respelled
 from polars_tensor.files.text import COMMENT, Row, Text
 
@@ -100,7 +100,7 @@ def read_table(text: Text, roles: Roles) -> Iterator[pl.DataFrame]:
             f"{spell('dims')}, or if it labels a matrix's rows give {spell('format', 'matrix')}"
         )
     # Our own results have a header for certain, though a row's text may well be "text".
-    doubted = {} if names_a_result(names) else dict(enumerate(header.names.values()))
+    doubted = {} if are_result_columns(names) else dict(enumerate(header.names.values()))
     for rows in body(text, header):
         for at, name in doubted.items():
             if at in read and (rows.to_series(at) == name).any():
@@ -121,7 +121,7 @@ def _check_names(text: Text, names: Row, roles: Roles) -> None:
             f"{fix.get(name, 'check its name')}. {_other_layouts()}"
         )
     for name, n_columns in Counter(names).items():
-        if re.fullmatch(NUMBER, name) and not names_a_result(names):
+        if re.fullmatch(NUMBER, name) and not are_result_columns(names):
             raise TensorError(_not_a_header(names, f"{name} is a number"))
         if n_columns > 1 and roles.reads(name):
             raise TensorError(_not_a_header(names, f"two columns are named {name!r}"))

@@ -85,9 +85,14 @@ class PatternsQuery(DegreesQuery):
 
     @property
     def nominal_dims(self) -> list[str]:
-        about_labels = (self.max_gap, self.include, self.where, self.skyline, self.by)
         are_alike = len({self.input[dim] for dim in self.twins}) <= 1
-        return [*self.layout.dims] if are_alike and all(it is None for it in about_labels) else []
+        return [*self.layout.dims] if are_alike and not self._reads_labels else []
+
+    @property
+    def _reads_labels(self) -> bool:
+        """Whether a parameter names or measures labels, so that no others can stand in for them."""
+        given = (self.max_gap, self.include, self.where, self.skyline, self.by)
+        return any(parameter is not None for parameter in given)
 
     def for_first(self, n_rows: int) -> Self:
         return replace(self, top_k=n_rows) if self.top_k is None and not self.skyline else self
@@ -120,18 +125,12 @@ class PatternsQuery(DegreesQuery):
         )
 
     def answer_merged(self, segments: Sequence[Segment], control: Control) -> pl.DataFrame | None:
-        reads_labels = (
-            self.include
-            or self.max_gap
-            or self.where is not None
-            or self.skyline
-            or self.by is not None
-        )
         # A pattern that spanned two segments would hold an absent cell, other than a self-loop.
         may_span = min(self.limits.epsilon) >= FULL_DEGREE or any(
             size < 2 for d, size in enumerate(self.limits.min_size) if self.twin[d] != d
         )
-        if reads_labels or may_span or any(self.source[d] != self.dtypes[d] for d in self.twins):
+        is_recast = any(self.source[d] != self.dtypes[d] for d in self.twins)
+        if self._reads_labels or may_span or is_recast:
             return None
         found = Merged(segments, self, control, self.twins).mine(self.layout.dims, top_k=None)
         return first_of_each(found, self.top_k and int(self.top_k))

@@ -1,6 +1,7 @@
 /* The main loop: choose an element, recurse, exclude it, repeat. */
 #include "patterns/dense/branch.h"
 
+/* The dimension that the node requires, or else the cheapest; -1 if none has an open element. */
 static int pick_dimension(const pt_patterns *problem, const pt_visit *visit) {
     const pt_node *node = visit->level.node;
     if (node->required)

@@ -20,7 +20,7 @@ static void lay_out(graph *g) {
 }
 
 /* Completes a graph from the rows of its span: those of `noise`, or if unweighted of `absent`. */
-static void complete(graph *g, const uint64_t *span) {
+static void complete_graph(graph *g, const uint64_t *span) {
     graph_form m = g->form;
     FOR_WORDS (w)
         if (span[w] & g->sides[0][w])
@@ -100,7 +100,7 @@ void pt_pack_graph(const graph_frame *f, const uint64_t *live, graph *g, graph_f
         else
             pt_pack_bits(absent, live, n_old, g->absent + v * words_of(m), words_of(m));
     }
-    complete(g, span);
+    complete_graph(g, span);
 }
 
 /* ---- From cells ---- */
@@ -207,7 +207,7 @@ void pt_make_graph(pt_walker *walker, const pt_sparse *sparse, graph *g, graph_f
         if (weighted || fill_absent(g, sparse, lanes))
             break;
     }
-    complete(g, f->open);
+    complete_graph(g, f->open);
     graph_form m = g->form;
     for (int d = 0; d < 2; d++) { /* a limit that no slice can reach is as good as none */
         int64_t epsilon = walker->query->epsilon[d] / problem->unit;

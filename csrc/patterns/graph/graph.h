@@ -59,6 +59,7 @@ PT_INLINE int32_t blocks_of(graph_form m) {
     return m.n_lanes / LANES;
 }
 
+/* These loops read the caller's `graph_form m`. FOR_MEMBERS declares `w`, which `word` may use. */
 #define FOR_WORDS(w) for (int32_t w = 0; w < words_of(m); w++)
 #define FOR_DIRECTIONS(direction)                                                                  \
     for (int32_t direction = 0; direction < m.n_directions; direction++)

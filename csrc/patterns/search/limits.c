@@ -1,7 +1,8 @@
 /* The constraints that choose among closed patterns.
  *
- * These only ever *exclude* an element, or raise a least size. They drop none, since an extension
- * makes a pattern unclosed whether or not the extension is wanted.
+ * Size limits and goals only ever *exclude* an element, or raise a least size. They drop none,
+ * since an extension makes a pattern unclosed whether or not the extension is wanted. Gaps are part
+ * of a pattern's shape, so they may drop one.
  */
 #include "patterns/search/goal.h"
 
