@@ -50,7 +50,7 @@ def standardize_counts(table: Table) -> Standardized:
         means = expected * (bias := _bias(values[table.used], expected[table.used]))
         means = means if table.trials is None else np.minimum(means, (expected + trials) / 2)
     noise = _Residuals(table, means, 1)
-    if table.degrees_of_freedom < 1 or np.count_nonzero(noise.used) < 2:
+    if not table.shows_spread or np.count_nonzero(noise.used) < 2:
         return over(1, values, math.inf)
     unit, dispersions = noise.dispersions()
     if not noise.is_overdispersed(dispersions):

@@ -72,8 +72,8 @@ def score_patterns(
     Returns
     -------
     The patterns' columns, then `observed`, `expected`, `evidence` and `p_value`, which replace any
-    of those names; and `mined_with`, for `with_text`. Each pattern is judged on all its cells,
-    as the first hotspot is.
+    of those names; and `mined_with`, for `with_text`. Each pattern is judged alone, on all
+    its cells. `hotspots` also sets other strong effects aside, so it can find more evidence.
 
     Examples
     --------

@@ -26,6 +26,7 @@ _NOTE = pl.Struct(
 def label_notes_schema(dims: Sequence[str]) -> dict[str, pl.DataType]:
     """The fields of `mined_with` that depend on the data."""
     return {
+        "n_rows": pl.Int64(),
         "n_labels": pl.Struct(dict.fromkeys(dims, pl.Int64)),
         "labels": pl.Struct(dict.fromkeys(dims, _NOTE)),
     }
@@ -60,6 +61,7 @@ def describe(
         expected = label_totals(means.of_rows * table.used)
     totals = [np.bincount(owners[0], each[0], len(boxes)) for each in (observed, expected)]
     p_value = np.exp(-evidence.clip(min=0))
+    n_rows = np.bincount(owners[0], label_totals(table.used * 1.0)[0], len(boxes))
     notes = []
     for b, sign in enumerate(np.where(totals[0] < totals[1], -1, 1)):
         note = {}
@@ -68,7 +70,7 @@ def describe(
             part = slice(*boxes.starts[d][b : b + 2])
             excess = sign * (observed[d][part] - expected[d][part])
             note[dim] = _note(boxes.ids[d][part], excess, labels[dim])
-        notes.append(({dim: len(labels[dim]) for dim in dims}, note))
+        notes.append((int(n_rows[b]), {dim: len(labels[dim]) for dim in dims}, note))
     return (
         pl.DataFrame([*totals, evidence, p_value], FIGURES, orient="col"),
         pl.DataFrame(notes, label_notes_schema(dims), orient="row"),
@@ -83,5 +85,5 @@ def _note(ids: Ids, excess: Floats, every: pl.Series) -> dict[str, Any]:
     return {
         "start": int(ids[0]) if is_run else None,
         "left_out": [word(label) for label in left_out],
-        "leading": [word(label) for label in every.gather(leading)] * (len(ids) > MOST_NAMED + 1),
+        "leading": [word(label) for label in every.gather(leading)] * (len(ids) > 2 * MOST_NAMED),
     }

@@ -14,7 +14,7 @@ from polars_tensor.core.control import Control
 from polars_tensor.core.errors import TensorError, notify
 from polars_tensor.core.model import Frame
 from polars_tensor.core.parameters import Piped, exact, whole
-from polars_tensor.core.settings import SETTINGS
+from polars_tensor.core.settings import SETTINGS, Settings
 from polars_tensor.core.spelling import either, spell, spell_any
 from polars_tensor.engine.progress import progress_bar
 from polars_tensor.engine.run import run
@@ -136,12 +136,12 @@ class HotspotsQuery(ObservationsQuery):
         """One row of the fields of `mined_with` that are the same for all hotspots."""
         gaps = {dim: _storable(gap) for dim, gap in (self.max_gap or {}).items()}
         given = {"expected": self.expected, "trials": self.trials, "max_gap": gaps or None}
-        fields = {**self.settings(), "model": self.chosen_model, "direction": self.direction}
+        fields = {**super().settings(), "model": self.chosen_model, "direction": self.direction}
         return pl.DataFrame([fields | {name: it for name, it in given.items() if it is not None}])
 
-    def remembered(self) -> pl.DataFrame:
+    def settings(self) -> Settings:
         """Nothing, since the column depends on the data and so is in the rows."""
-        return pl.DataFrame()
+        return {}
 
     def result(self, rows: pl.DataFrame, segment: pl.DataFrame) -> pl.DataFrame:
         if segment.height == 1:
@@ -159,6 +159,9 @@ class HotspotsQuery(ObservationsQuery):
         if self.value is not None and self.dims is None:
             notice_measure_as_dimension(frame, self.layout)
         scan, alpha = self.scan(frame, cells, control), exact("alpha", self.alpha)
+        if scan.table.n_used > 1 and not scan.table.shows_spread:
+            so = "no finding is likely" if scan.model == "normal" else "the law's own is assumed"
+            notify(f"there are too few cells to estimate their spread, so {so}")
         found = scan.hotspots(math.log(alpha.denominator) - math.log(alpha.numerator))
         labels = dict(zip(self.layout.dims, cells.labels, strict=True))
         k = whole("k", self.k, 1)

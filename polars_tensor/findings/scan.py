@@ -1,7 +1,7 @@
 """The scan statistic: find the best box, test it, remove its cells, and ask again."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -31,6 +31,8 @@ class Scan:
     table: Table
     model: str
     scanner: Scanner
+    #: Makes one for the opposite direction, if levels are fitted and only one direction is wanted.
+    opposite: Callable[[], Scanner] | None
 
     @cached_property
     def slices(self) -> Slices:
@@ -39,26 +41,32 @@ class Scan:
     def hotspots(self, least_evidence: float) -> Iterator[Hotspot]:
         """Each is the best box on the cells that no earlier one holds.
 
-        As in any step-down test, none has more evidence than the one before it.
+        As in any step-down test, none has more evidence than the one before it. A drop lowers its
+        labels' levels, and then their other cells look high. So before the first hotspot, any
+        smaller box in the opposite direction with far more evidence is removed, and not reported.
         """
         table, most = self.table, math.inf
         noise = self._standardize(table) if table.n_used else None
+        other = None
         while noise and (best := self._best(table, noise, least_evidence)):
             box, evidence, tested = best
-            most = min(most, evidence)
-            yield Hotspot(box, most, self._means(table, noise))
+            dominant = None
+            if self.opposite and math.isinf(most):
+                other = other or replace(self, scanner=self.opposite())
+                dominant = other._best(table, noise, tuning.DOMINANT * evidence, quickly=True)
+            if dominant and math.prod(map(len, dominant[0])) < math.prod(map(len, box)):
+                box, _, tested = dominant
+            else:
+                most = min(most, evidence)
+                yield Hotspot(box, most, self._means(table, noise))
             table = table.without(box)
+            if not table.shows_spread:
+                return
             is_current = np.array_equal(tested.estimated_from, table.used)
-            noise = (
-                None
-                if not table.n_used
-                else tested
-                if is_current
-                else self._standardize(table, tested)
-            )
+            noise = tested if is_current else self._standardize(table, tested)
 
     def score(self, boxes: Boxes) -> tuple[Floats, Means]:
-        """Each box's evidence, as if it were the first hotspot; and what is expected."""
+        """Each box's evidence, with no other box set aside; and what is expected."""
         if not self.table.n_used:
             return np.zeros(len(boxes)), Means(self.table.values)
         table, noise = self.table, self._standardize(self.table)
@@ -70,7 +78,7 @@ class Scan:
         return self._means(self.table, self._standardize(self.table))
 
     def _best(
-        self, table: Table, noise: Standardized, least_evidence: float
+        self, table: Table, noise: Standardized, least_evidence: float, quickly: bool = False
     ) -> tuple[Box, float, Standardized] | None:
         """A box with so much evidence, that evidence, and the noise that it was tested against."""
         if strong := self._strong(table, noise, least_evidence):
@@ -79,6 +87,8 @@ class Scan:
         # Earlier searches have left candidates, so only giving up needs the full effort.
         allowance = _allowance(noise)
         attempts = [(allowance, effort) for effort in sorted({1 / (1 + len(table.removed)), 1})]
+        if quickly:
+            attempts = [(allowance, tuning.EFFORT_FOR_STRONG)]
         if table.degrees_of_freedom < tuning.SMALL_TABLE:
             attempts.append((tuning.MOST_INFLATION, tuning.EFFORT_FOR_STRONG))
         for attempt in attempts:
@@ -138,7 +148,7 @@ class Scan:
             whole = self.scanner.score(self._observations(table, noise.unwinsorized), boxes)[0]
             is_strong |= whole > np.maximum(2 * ratios, lengths)
         for b, evidence in enumerate(_studentized(ratios, noise) - lengths):
-            if is_strong[b]:
+            if is_strong[b] and self.table.shows_spread:
                 apart = self._noise_apart(table, box := box_at(boxes, b))
                 yield self._evidence(table, apart, box), apart
             else:
@@ -153,7 +163,12 @@ class Scan:
         others = table.without(box)
         if not others.n_used or (not table.fitted and 2 * others.n_used < table.n_used):
             others = replace(table, used=table.used & ~others.used)
-        return self._standardize(others)
+        noise = self._standardize(others)
+        if table.is_sparse or math.isfinite(noise.degrees_of_freedom):
+            return noise
+        # A few counts that are left may agree with the law by luck, so they only estimate it too.
+        freedom = others.degrees_of_freedom + tuning.LAW_FREEDOM
+        return replace(noise, degrees_of_freedom=freedom)
 
     def _standardize(self, table: Table, like: Standardized | None = None) -> Standardized:
         if self.model == "normal":

@@ -115,6 +115,11 @@ class Table:
     def n_used(self) -> int:
         return int(np.count_nonzero(self.used))
 
+    @property
+    def shows_spread(self) -> bool:
+        """With one degree of freedom, an effect and a wide spread are the same thing."""
+        return self.degrees_of_freedom > 1
+
     @cached_property
     def counts(self) -> list[Floats]:
         """The number of rows used, for each label of each dimension."""

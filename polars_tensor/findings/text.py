@@ -1,9 +1,9 @@
 """Hotspots and scored patterns in words."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from polars_tensor.core.frames import on_all_rows
@@ -45,8 +45,14 @@ def sentence(row: Mapping[str, Any], dtypes: Mapping[str, pl.DataType]) -> str |
     sums = significant(observed, 4), significant(expected, 4)
     n_cells = row.get("n_cells")
     cells = f" in {n_cells:,} cell{'s' * (n_cells != 1)}" if n_cells else ""
-    # Measurements may be signed, or have an arbitrary zero, so their ratio says nothing.
-    if (memory.get("model") or "normal") == "normal" or expected <= 0:
+    # Measurements may be signed, or have an arbitrary zero, so neither their sum nor their ratio
+    # says much. Their means get the digits that show their difference.
+    if memory.get("model") == "normal" and (n_rows := memory.get("n_rows")):
+        largest, difference = max(abs(observed), abs(expected)), abs(observed - expected)
+        digits = 3 + (min(max(int(math.log10(largest / difference)), 0), 12) if difference else 0)
+        means = [significant(total / n_rows, digits) for total in (observed, expected)]
+        how = f"a mean of {means[0]}{cells}, against an expected {means[1]}"
+    elif (memory.get("model") or "normal") == "normal" or expected <= 0:
         how = f"{sums[0]}{cells}, against an expected {sums[1]}"
     else:
         how = (
@@ -73,7 +79,7 @@ def _labels(
     left_out = note.get("left_out") or []
     if 0 < 2 * len(left_out) < len(labels) and len(labels) + len(left_out) == n_labels:
         return f"all but {_listed(left_out, 'and')}"
-    if len(labels) > MOST_NAMED + 1:
+    if len(labels) > 2 * MOST_NAMED:
         leading = note.get("leading") or []
         if not leading or not set(leading) <= set(words):  # the list was changed since
             leading = words[:MOST_NAMED]
@@ -93,7 +99,7 @@ def significant(number: float, digits: int) -> str:
     """With these significant digits, or else all that are before the point."""
     if abs(number) >= 10 ** (digits - 1):
         return f"{number:,.0f}"
-    return np.format_float_positional(number, digits, fractional=False, trim="-")
+    return f"{number:.{digits}g}"
 
 
 def _ratio(ratio: float) -> str:

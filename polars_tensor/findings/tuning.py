@@ -86,5 +86,10 @@ DISTORTING_SHARE = 0.015
 HIDDEN_NATS, MOST_INFLATION = 20, 4
 #: With fewer degrees of freedom than this, a last search allows for all of that factor.
 SMALL_TABLE = 500
+#: The degrees of freedom that the law counts for, where the counts around a strong box agree with
+#: it.
+LAW_FREEDOM = 2
+#: A box in the unwanted direction is removed first if it has so many times the best one's evidence.
+DOMINANT = 2
 #: The most strong effects in counts that are set aside together, and each one's share of a search.
 MOST_MASKED, EFFORT_FOR_STRONG = 3, 0.25

@@ -288,7 +288,8 @@ def test_a_dimension_that_does_not_matter_holds_all_its_labels():
 def test_figures_and_text(trials):
     found = pt.hotspots(errors(), expected="usual", trials=trials, dims=["d0", "d1"])
     failures = 2640 * math.log(2640 / 2940) if trials else -300
-    evidence = 360 * math.log(6) + failures - math.log(4 * 4 * 2)
+    # The other 9 cells leave 8 degrees of freedom, and the law counts for 2.
+    evidence = 5 * math.log1p((360 * math.log(6) + failures) / 5) - math.log(4 * 4 * 2)
     assert found.row(0)[:5] == ([1], [0, 1, 2], 3, 360, 60)
     assert found["evidence"].item() == pytest.approx(evidence)
     assert found["p_value"].item() == pytest.approx(math.exp(-evidence), abs=0)
@@ -303,7 +304,7 @@ def test_figures_and_text(trials):
         (range(3, 8), pl.Int64, "3 to 7"),
         (range(17, 20), pl.Date, "1970-01-18 or later"),
         ([n for n in range(20) if n not in (4, 9)], pl.String, "all but 4 and 9"),
-        (range(0, 16, 2), pl.Int64, "14, 12, 10, 8 or 4 others"),
+        (range(0, 18, 2), pl.Int64, "16, 14, 12, 10 or 5 others"),
         ([2, 11], pl.Int64, "2 or 11"),
     ],
 )
@@ -317,10 +318,32 @@ def test_a_sentence_has_the_shortest_words_for_its_labels(labels, dtype, words):
     assert scored.tensor.with_text()["text"].item().startswith(f"d0 {words}: ")
 
 
-def test_a_sentence_about_measurements_has_no_ratio():
+def test_a_sentence_about_measurements_has_means_that_show_their_difference():
     found = pt.hotspots(errors(), expected="usual", model="normal", dims=["d0", "d1"])
-    text = found.with_columns(observed=-1.25, expected=12345.6).tensor.with_text()["text"].item()
-    assert text == "d0 1: -1.25 in 3 cells, against an expected 12,346"
+    text = found.with_columns(observed=3039.15, expected=3039.0).tensor.with_text()["text"].item()
+    assert text == "d0 1: a mean of 1013.05 in 3 cells, against an expected 1013"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_drop_does_not_make_its_labels_other_cells_high(seed):
+    means = np.full((12, 8, 10), 50)
+    means[8:10, 5:, :3] = 15
+    frame = table(value=np.random.default_rng(seed).poisson(means))
+    assert frame.tensor.hotspots().is_empty()
+    assert frame.tensor.hotspots(direction="low")["n_cells"].to_list() == [18]
+
+
+def test_too_few_counts_for_a_spread_follow_their_law_with_a_notice():
+    with pytest.warns(pt.TensorNotice, match="too few cells"):
+        found = pt.hotspots(table(value=np.array([100, 500]), n=np.full(2, 1000)), trials="n")
+    assert found["d0"].to_list() == [[1]]
+    with pytest.warns(pt.TensorNotice, match="too few cells"):
+        assert pt.hotspots(table(value=np.array([[900, 100], [100, 900]]))).height == 1
+
+
+def test_a_few_counts_that_agree_by_luck_give_no_tiny_p_value():
+    counts = np.array([495, 758, 627, 310, 554, 541, 466, 313, 300, 529, 283, 286])
+    assert (pt.hotspots(table(value=counts), direction="both")["p_value"] > 1e-4).all()
 
 
 @pytest.mark.kernel
