@@ -4,12 +4,17 @@ import inspect
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar, copy_context
+from types import FrameType
+from typing import Any, cast
 
 import polars as pl
 
 _NOT_THE_USER = ("polars_tensor", "polars")
 _said: ContextVar[set[str] | None] = ContextVar("said", default=None)
+#: A file, a line, its module, and the module's record of the warnings that it has shown.
+_Line = tuple[str, int, str, dict[Any, Any]]
+_caller: ContextVar[_Line | None] = ContextVar("caller", default=None)
 
 
 class TensorError(ValueError):
@@ -75,7 +80,20 @@ def notify(message: str) -> None:
         if message in said:
             return
         said.add(message)
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_USER:
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, TensorNotice, stacklevel=level)
+    caller = _caller.get() or _users_line()
+    warnings.warn_explicit(message, TensorNotice, *caller)
+
+
+def _users_line() -> _Line:
+    frame = cast(FrameType, inspect.currentframe())
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_THE_USER:
+        frame = frame.f_back
+    shown = frame.f_globals.setdefault("__warningregistry__", {})
+    return frame.f_code.co_filename, frame.f_lineno, frame.f_globals.get("__name__", ""), shown
+
+
+def context_of_caller() -> Context:
+    """For work on another thread, whose notices should still point at the user's line."""
+    context = copy_context()
+    context.run(_caller.set, _caller.get() or _users_line())
+    return context

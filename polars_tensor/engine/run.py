@@ -1,16 +1,20 @@
 """Running a query: to a DataFrame now, or to a LazyFrame that streams."""
 
+import threading
 from collections.abc import Collection, Iterator
+from functools import partial
 
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from polars_tensor.core.control import Control
 from polars_tensor.core.errors import SearchStopped
 from polars_tensor.core.memory import growth_guard
 from polars_tensor.core.model import Frame
 from polars_tensor.core.names import keys_of, named
 from polars_tensor.engine.query import Query
 from polars_tensor.engine.segments import answer
+from polars_tensor.engine.stopping import run_sheltered
 from polars_tensor.engine.streaming import Delivery
 
 #: A lazy result up to this size comes in a DataFrame's order, so that its row numbers hold.
@@ -35,6 +39,13 @@ def run(frame: Frame, query: Query) -> Frame:
 
 def collect(frame: pl.DataFrame | pl.LazyFrame, query: Query) -> pl.DataFrame:
     """The whole answer, in one fixed order."""
+    # Ctrl-C lands on the main thread, where Polars could turn it into a panic or another error.
+    if threading.current_thread() is threading.main_thread():
+        return run_sheltered(partial(_collect, frame, query), query.control)
+    return _collect(frame, query, query.control.started())
+
+
+def _collect(frame: pl.DataFrame | pl.LazyFrame, query: Query, control: Control) -> pl.DataFrame:
     parts: list[pl.DataFrame] = []
     check_memory = growth_guard()
 
@@ -43,7 +54,7 @@ def collect(frame: pl.DataFrame | pl.LazyFrame, query: Query) -> pl.DataFrame:
         return pl.concat(filled or [query.result_schema.to_frame()])
 
     try:
-        for part in answer(frame, query, query.control.started(), Delivery(ordered=True)):
+        for part in answer(frame, query, control, Delivery(ordered=True)):
             parts += [part] * bool(part.height)
             if query.segmenting:  # the kernel guards only the segment that it has in hand
                 check_memory()

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,14 @@ def interrupt_a_new_line(call, tried):
 @pytest.mark.parametrize("call", [endless, in_segments])
 def test_an_interrupt_at_any_line(call):
     tried = []
-    while interrupt_a_new_line(call, tried):
-        pass
+    with ThreadPoolExecutor(1) as thread:  # the main thread would hand the search to another
+        while thread.submit(interrupt_a_new_line, call, tried).result():
+            pass
     gc.collect()
     assert len(tried) > 100
+
+
+def test_a_notice_from_the_search_points_at_the_callers_line():
+    with pytest.warns(pt.TensorNotice) as seen:
+        pt.closed_patterns(pl.DataFrame({"a": [1], "b": [2]}), symmetric=("a", "b"))
+    assert {notice.filename for notice in seen} == {__file__}
