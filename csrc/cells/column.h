@@ -84,4 +84,18 @@ typedef struct {
     int32_t n_numberings;
 } pt_numbering_problem;
 
+PT_ISA_DECLARE(extern const pt_miner, pt_degrees_checker);
+
+typedef struct {
+    pt_problem base;
+    const pt_cells *cells;
+    const pt_column *values;
+    const int32_t *ends;
+    bool ends_in_order;
+    _Atomic int64_t first_fault; /* so that an error names the same row on any number of threads */
+    atomic_bool ascending;
+    _Atomic uint32_t *slots;
+    uint64_t n_slots;
+} pt_degrees_problem;
+
 #endif

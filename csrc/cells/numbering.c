@@ -1,4 +1,4 @@
-/* The problems that give rows their ids. */
+/* The problems that give rows their ids and their degrees. */
 #include "cells/column.h"
 
 pt_problem *pt_numbering_new(pt_numbering *numberings, int32_t n_numberings) {
@@ -37,5 +37,15 @@ pt_problem *pt_renumbering_new(int32_t *ids, int64_t n_rows, const int32_t *new_
     p->ids = ids;
     p->n_rows = n_rows;
     p->new_ids = new_ids;
+    return &p->base;
+}
+
+pt_problem *pt_degrees_new(const pt_cells *cells, const pt_column *values, const int32_t *ends) {
+    pt_degrees_problem *p = pt_problem_new(sizeof *p, PT_ISA_CHOOSE(pt_degrees_checker));
+    if (!p)
+        return NULL;
+    p->cells = cells;
+    p->values = values;
+    p->ends = ends;
     return &p->base;
 }

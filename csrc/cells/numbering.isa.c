@@ -1,6 +1,6 @@
 /* Numbering the labels of columns. Integers that lie close together need no hash table. */
 #include "cells/column.h"
-#include "runtime/bits.h"
+#include "runtime/steps.h"
 
 /* Bitmaps over a range of integers may take as much memory as the ids of the rows do. */
 enum { MOST_BITS_PER_ROW = 32, ROW_WORK = 2 };
@@ -69,6 +69,21 @@ PT_INLINE void write_offsets(int32_t width, bool is_signed, const void *values, 
         codes[i] = (uint32_t)pt_word_at(values, i, width, is_signed) - lowest;
 }
 
+static void set_flags(uint8_t *restrict flags, const uint32_t *codes, int32_t n) {
+    for (; n >= PT_STEP_ROWS; n -= PT_STEP_ROWS, codes += PT_STEP_ROWS) {
+        int step = pt_step_of(codes);
+        if (step == PT_NO_STEP)
+            for (int i = 0; i < PT_STEP_ROWS; i++)
+                flags[codes[i]] = 1;
+        else if (step)
+            memset(flags + *codes, 1, PT_STEP_ROWS);
+        else
+            flags[*codes] = 1;
+    }
+    for (int32_t i = 0; i < n; i++)
+        flags[codes[i]] = 1;
+}
+
 static void mark_offsets(pt_worker *worker, void *context, int64_t start, int64_t end) {
     const range *r = context;
     const pt_numbering *numbering = r->codes.numbering;
@@ -80,8 +95,8 @@ static void mark_offsets(pt_worker *worker, void *context, int64_t start, int64_
         uint32_t *codes = (uint32_t *)numbering->ids + rows.start;
         int32_t n = rows.n;
         FOR_TYPE_OF(numbering, write_offsets, values, n, (uint32_t)*r->lowest, codes);
-        for (int32_t i = 0; flags && i < n; i++)
-            flags[codes[i]] = 1;
+        if (flags)
+            set_flags(flags, codes, n);
         for (int32_t i = 0; !flags && i < n; i++)
             pt_set_bit(marked, codes[i]);
     }
@@ -136,8 +151,8 @@ PT_INLINE uint32_t id_of(const pt_codes *codes, uint32_t code) {
 static void rank_codes(pt_worker *worker, void *context, int64_t start, int64_t end) {
     const pt_codes codes = *(const pt_codes *)context;
     uint32_t *ids = (uint32_t *)codes.numbering->ids;
-    for (int64_t row = start; codes.id_of_code && row < end; row++)
-        ids[row] = codes.id_of_code[ids[row]];
+    if (codes.id_of_code)
+        pt_look_up_ids(ids + start, end - start, codes.id_of_code);
     for (int64_t row = start; !codes.id_of_code && row < end; row++)
         ids[row] = id_of(&codes, ids[row]);
     pt_tick(worker, ROW_WORK * (end - start));

@@ -3,6 +3,7 @@
 #define PT_RUNTIME_API_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 typedef struct pt_problem pt_problem;
@@ -81,6 +82,10 @@ void pt_batch_numbers(const pt_search *search, int32_t column, int64_t *numbers)
 void pt_batch_offsets(const pt_search *search, int32_t column, int64_t *offsets);
 void pt_batch_values(const pt_search *search, int32_t column, const int64_t *offsets,
                      const void *labels, int32_t width, void *values);
+
+/* Memory for the reader's own arrays, from the blocks that the kernel reuses. NULL on failure. */
+void *pt_take_block(size_t bytes);
+void pt_return_block(void *block);
 
 typedef enum { PT_BASELINE, PT_AVX2, PT_AVX512 } pt_isa;
 

@@ -35,7 +35,7 @@ int64_t pt_live_allocations(void) {
 void *pt_allocate(size_t bytes) {
     if (until_failure > 0 && --until_failure == 0)
         return NULL;
-    void *memory = pt_system_allocate(bytes ? bytes : 1, PT_ALIGNMENT);
+    void *memory = pt_take_block(bytes ? bytes : 1);
     if (memory)
         live++;
     return memory;
@@ -49,7 +49,7 @@ void *pt_allocate_zeros(size_t bytes) {
 void pt_free(void *memory) {
     if (memory)
         live--;
-    pt_system_free(memory);
+    pt_return_block(memory);
 }
 
 static void free_spares(pt_arena *arena) {

@@ -16,6 +16,9 @@
 #else
 #include <sys/mman.h>
 #endif
+#ifdef __linux__
+#include <malloc.h>
+#endif
 
 /* ---- The compiler ---- */
 
@@ -93,6 +96,18 @@ static inline void *pt_system_allocate(size_t bytes, size_t alignment) {
         madvise(memory, bytes, MADV_HUGEPAGE);
 #endif
     return memory;
+#endif
+}
+
+/* Lets the system take back the whole huge pages of an allocation, and so their content, if it runs
+ * short. Returns their number, or 0 where that cannot be done or would blind a sanitizer. */
+static inline size_t pt_offer_huge_pages(void *memory, size_t most) {
+#if defined(__linux__) && defined(MADV_FREE) && !defined(PT_SANITIZED)
+    size_t n = (uintptr_t)memory % PT_HUGE_PAGE ? 0 : malloc_usable_size(memory) / PT_HUGE_PAGE;
+    return n && n <= most && !madvise(memory, n * PT_HUGE_PAGE, MADV_FREE) ? n : 0;
+#else
+    (void)memory, (void)most;
+    return 0;
 #endif
 }
 

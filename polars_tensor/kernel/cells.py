@@ -16,7 +16,7 @@ from polars_tensor.core.names import series
 from polars_tensor.core.spelling import either, spell, with_flag
 from polars_tensor.kernel.arrow import lend_column
 from polars_tensor.kernel.encoding import Ids, encode_all, put_in_order
-from polars_tensor.kernel.native import Loan, ffi, lib, own_problem
+from polars_tensor.kernel.native import Loan, empty, ffi, lib, own_problem
 from polars_tensor.kernel.problem import complete
 from polars_tensor.kernel.search import Status
 
@@ -88,7 +88,7 @@ def encode_cells(
     cells = Cells(
         tuple(encoded[dim][1] for dim in layout.dims),
         tuple(encoded[dim][0] for dim in layout.dims),
-        np.empty(frame.height, np.int32),
+        empty(frame.height, np.int32),
     )
     loan = Loan()
     values = ffi.NULL

@@ -9,7 +9,7 @@ import polars as pl
 from polars_tensor.core.control import Control
 from polars_tensor.core.matching import positions_in
 from polars_tensor.kernel.arrow import detached, lend_column
-from polars_tensor.kernel.native import Loan, lib, own_problem
+from polars_tensor.kernel.native import Loan, empty, lib, own_problem
 from polars_tensor.kernel.problem import complete
 
 Ids = npt.NDArray[np.int32]
@@ -40,7 +40,7 @@ def encode_all(
     loan = Loan()
     ordered = [asked or len(c) <= _FEW_ROWS for c, asked in zip(columns, in_order, strict=True)]
     arrays = {
-        i: (np.empty(len(column), np.int32), np.empty(len(column), np.int64))
+        i: (empty(len(column), np.int32), np.empty(len(column), np.int64))
         for i, column in enumerate(columns)
         if type(column.dtype) in _NUMBERED_BY_KERNEL and len(column)
     }

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -12,6 +12,9 @@ from polars_tensor.kernel._native import ffi, lib
 
 __all__ = ["ffi", "lib"]
 
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+_LARGE_BYTES = 2 << 20
 _INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
 _DTYPES = {
     "uint8_t": np.uint8,
@@ -76,6 +79,15 @@ class Handle:
 
     def close(self) -> None:
         ffi.release(self.pointer)
+
+
+def empty(length: int, dtype: type[Scalar]) -> npt.NDArray[Scalar]:
+    """Like `np.empty`, but a large array may get memory that need not be paged in again."""
+    n_bytes = int(length) * np.dtype(dtype).itemsize
+    if n_bytes < _LARGE_BYTES:
+        return np.empty(length, dtype)
+    block = Handle(lib.pt_take_block(n_bytes), lib.pt_return_block, borrows=None)
+    return np.frombuffer(ffi.buffer(block.pointer, n_bytes), dtype)
 
 
 def own_problem(pointer: Any, loan: Loan) -> Handle:

@@ -12,7 +12,7 @@ import polars as pl
 from polars_tensor.core.control import POLL_SECONDS, Control
 from polars_tensor.core.memory import result_budget
 from polars_tensor.kernel.arrow import lists_of
-from polars_tensor.kernel.native import Handle, ffi, lib
+from polars_tensor.kernel.native import Handle, empty, ffi, lib
 
 
 class Status(IntEnum):
@@ -46,16 +46,16 @@ class Batch:
         self.n_rows = n_rows
 
     def numbers(self, column: int) -> npt.NDArray[np.int64]:
-        numbers = np.empty(self.n_rows, np.int64)
+        numbers = empty(self.n_rows, np.int64)
         lib.pt_batch_numbers(self._search.pointer, column, ffi.from_buffer("int64_t[]", numbers))
         return numbers
 
     def ids(self, column: int) -> tuple[npt.NDArray[np.int64], npt.NDArray[np.int32]]:
         """A column of lists with no use of Polars: where each list starts, and all their ids."""
-        search, offsets = self._search.pointer, np.empty(self.n_rows + 1, np.int64)
+        search, offsets = self._search.pointer, empty(self.n_rows + 1, np.int64)
         starts = ffi.from_buffer("int64_t[]", offsets)
         lib.pt_batch_offsets(search, column, starts)
-        ids = np.empty(offsets[-1], np.int32)
+        ids = empty(offsets[-1], np.int32)
         lib.pt_batch_values(search, column, starts, ffi.NULL, 4, ffi.from_buffer(ids))
         return offsets, ids
 
@@ -65,12 +65,12 @@ class Batch:
             dtype = pl.List(pl.Int32 if labels is None else labels.dtype)
             return pl.Series(dtype=dtype).clear(self.n_rows)
         search = self._search.pointer
-        offsets = np.empty(self.n_rows + 1, np.int64)
+        offsets = empty(self.n_rows + 1, np.int64)
         starts = ffi.from_buffer("int64_t[]", offsets)
         lib.pt_batch_offsets(search, column, starts)
 
         def look_up(table: Any, width: int) -> npt.NDArray[np.uint8]:
-            values = np.empty(starts[self.n_rows] * width, np.uint8)
+            values = empty(starts[self.n_rows] * width, np.uint8)
             lib.pt_batch_values(search, column, starts, table, width, ffi.from_buffer(values))
             return values
 

@@ -10,7 +10,7 @@ from polars_tensor.core.control import Control
 from polars_tensor.core.model import layout_of
 from polars_tensor.kernel.cells import encode_cells
 from polars_tensor.kernel.encoding import encode, encode_all, put_in_order
-from polars_tensor.kernel.native import lib
+from polars_tensor.kernel.native import empty, lib
 
 pytestmark = pytest.mark.kernel
 
@@ -103,6 +103,32 @@ def test_one_repeat_among_sorted_rows_is_found(row, back):
     frame = pl.DataFrame({"a": numbers // 70, "b": numbers // 7 % 10, "c": numbers % 7})
     cells = encode_cells(frame, layout_of(frame, None, None), Control(3))
     assert np.flatnonzero(cells.degrees == 0).tolist() == [row]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_nearly_in_the_order_of_a_grid(seed, instruction_set):
+    rng = np.random.default_rng(seed)
+    numbers = np.flatnonzero(np.cumsum(rng.random(30_000) < 0.01) % 2)
+    for row in rng.integers(1, len(numbers) - 40, 60):
+        numbers[row] = numbers[row + rng.integers(-1, 2)]
+        numbers[row + 20 : row + 22] = numbers[row + 20 : row + 22][::-1].copy()
+    numbers = np.r_[numbers, numbers[500:600]]
+    frame = pl.DataFrame({"a": numbers // 300 * 3, "b": numbers % 300 + 5})
+    cells = encode_cells(frame, layout_of(frame, None, None), Control(2))
+    for column, ids, labels in zip(frame, cells.ids, cells.labels, strict=True):
+        assert_encodes(column, ids, labels)
+    assert (cells.degrees > 0).tolist() == pl.Series(numbers).is_first_distinct().to_list()
+
+
+def test_reused_blocks_are_never_shared():
+    rng, held = np.random.default_rng(0), {}
+    for n in range(150):
+        array = empty(rng.integers(1, 5_000_000), np.int32)
+        array[::999] = n
+        held[n] = array[::999]
+        if len(held) > 4:
+            gone = rng.choice(list(held))
+            assert (held.pop(gone) == gone).all()
 
 
 def test_floats_at_the_edges_are_labels_as_polars_sees_them():

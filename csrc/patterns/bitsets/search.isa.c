@@ -13,6 +13,7 @@
 #include "patterns/search/branching.h"
 #include "patterns/search/packing.h"
 #include "runtime/isa.h"
+#include "runtime/steps.h"
 
 typedef struct {
     pt_walker *walker;
@@ -506,6 +507,25 @@ static void join_directions(const bit_search *s, int first, int64_t n_words, boo
             }
 }
 
+static void set_places(uint64_t *rows, const uint64_t *places, int64_t n) {
+    for (; n > 0; n -= PT_STEP_ROWS, places += PT_STEP_ROWS) {
+        if (n >= PT_STEP_ROWS && places[PT_STEP_ROWS - 1] - *places == PT_STEP_ROWS - 1) {
+            uint64_t differing = 0;
+#pragma GCC unroll 1
+            for (uint64_t i = 0; i < PT_STEP_ROWS; i++)
+                differing |= places[i] ^ (*places + i);
+            if (!differing && pt_claim_bits(rows, *places))
+                continue;
+        }
+        uint64_t *word = NULL, bits = 0;
+        for (int64_t i = 0; i < n && i < PT_STEP_ROWS; i++) {
+            if (word != rows + places[i] / 64) /* reading what was just written would wait */
+                bits = *(word = rows + places[i] / 64);
+            *word = bits |= (uint64_t)1 << places[i] % 64;
+        }
+    }
+}
+
 /* numbers[d] has the place of each of the cells' elements in s->roles. */
 static void fill_rows(bit_search *s, const pt_sparse *sparse, int32_t *const *numbers,
                       int64_t n_words) {
@@ -517,15 +537,15 @@ static void fill_rows(bit_search *s, const pt_sparse *sparse, int32_t *const *nu
     for (int64_t start = 0; start < sparse->n_cells; start += DENSE_FILL_BLOCK) {
         int64_t n =
             sparse->n_cells - start < DENSE_FILL_BLOCK ? sparse->n_cells - start : DENSE_FILL_BLOCK;
-        uint64_t places[DENSE_FILL_BLOCK] = {0}, *word = NULL, bits = 0;
-        for (int d = 0; d < s->n_dims; d++)
+        uint64_t places[DENSE_FILL_BLOCK] = {0};
+        uint32_t ids[DENSE_FILL_BLOCK];
+        for (int d = 0; d < s->n_dims; d++) {
+            memcpy(ids, sparse->at[d] + start, (size_t)n * sizeof *ids);
+            pt_look_up_ids(ids, n, (const uint32_t *)numbers[d]);
             for (int64_t i = 0, stride = d == s->long_dim ? 1 : 64 * s->strides[d]; i < n; i++)
-                places[i] += (uint64_t)(numbers[d][sparse->at[d][start + i]] * stride);
-        for (int64_t i = 0; i < n; i++) {
-            if (word != s->rows + places[i] / 64) /* reading what was just written would wait */
-                bits = *(word = s->rows + places[i] / 64);
-            *word = bits |= (uint64_t)1 << places[i] % 64;
+                places[i] += ids[i] * (uint64_t)stride;
         }
+        set_places(s->rows, places, n);
         pt_spend(s->walker, 3 * n);
     }
     for (int d = 0; d < s->n_dims; d++)

@@ -109,7 +109,7 @@ static void sum_block(const peeler *p, int64_t start, int64_t end, int64_t *sums
     uint32_t wanted = p->part < 0 ? 0 : 1u << p->part;
     uint32_t tested = wanted | ~(1u << p->summed_dim) << EXCLUDED_SHIFT;
     if (!marks)
-        pt_sum_slices(p->sparse, p->summed_dim, start, end, sums);
+        pt_passes()->sum_slices(p->sparse, p->summed_dim, start, end, sums);
     for (int64_t c = start; marks && c < end; c++)
         sums[at[c]] += degrees[c] & -((marks[c] & tested) == wanted);
 }
@@ -125,9 +125,9 @@ static void pass_over_range(pt_worker *worker, void *context, int32_t item) {
     for (int64_t start = range->start; start < range->end; start += PEEL_BLOCK) {
         int64_t end = start + PEEL_BLOCK < range->end ? start + PEEL_BLOCK : range->end,
                 first = kept_end;
-        kept_end =
-            filters ? pt_filter_range(&p->filter, p->sparse, start, end, p->sparse, first, p->marks)
-                    : end;
+        kept_end = filters ? pt_passes()->filter(&p->filter, p->sparse, start, end, p->sparse,
+                                                 first, p->marks)
+                           : end;
         if (p->summed_dim >= 0)
             sum_block(p, first, kept_end, range->sums);
         pt_tick(worker, (2 + 3 * filters) * (end - start));

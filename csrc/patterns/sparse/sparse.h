@@ -4,6 +4,7 @@
 #define PT_SPARSE_H
 
 #include "patterns/search/walker.h"
+#include "runtime/isa.h"
 
 /* For a counting sort. Turns counts at [key + 2] into where each key's run starts. Entry key + 1 is
  * then the place of that key's next item, until all have been placed. */
@@ -12,7 +13,7 @@ static inline void pt_start_runs(pt_walker *walker, int32_t *starts, int64_t n_k
         starts[key + 2] += starts[key + 1];
 }
 
-/* ---- cells.c ---- */
+/* ---- passes.isa.c ---- */
 
 /* Which cells to keep. With a `least_degree`, those that reach it and are no self-loops between the
  * two dimensions. Without, those whose elements in both are live. Both may be the same one. */
@@ -22,19 +23,31 @@ typedef struct {
     const uint8_t *live[2]; /* a flag for each element */
 } pt_cell_filter;
 
+typedef struct {
+    /* Copies the cells from `start` up to `end` that pass, to `place` and on. Returns their end.
+     * Any `marks` are one more column, which moves in place. `from` and `to` may be the same. */
+    int64_t (*filter)(const pt_cell_filter *filter, const pt_sparse *from, int64_t start,
+                      int64_t end, const pt_sparse *to, int64_t place, uint32_t *marks);
+    /* Adds the degrees from `start` up to `end` to the sums of their elements in one dimension. */
+    void (*sum_slices)(const pt_sparse *sparse, int d, int64_t start, int64_t end, int64_t *sums);
+    void (*renumber)(int32_t *elements, int64_t n, const int32_t *numbers);
+} pt_cell_passes;
+
+PT_ISA_DECLARE(extern const pt_cell_passes, pt_cell_passes);
+
+static inline const pt_cell_passes *pt_passes(void) {
+    return PT_ISA_CHOOSE(pt_cell_passes);
+}
+
+/* ---- cells.c ---- */
+
 pt_sparse pt_new_sparse(pt_arena *arena, pt_node *node, int n_dims, int64_t capacity);
 /* Writes a flag for each element of a dimension. */
 void pt_flag_live(pt_walker *walker, const pt_node *node, int d, uint8_t *live);
-/* Copies the cells from `start` up to `end` that pass, to `place` and on. Returns their end. Any
- * `marks` are one more column, which moves in place. `from` and `to` may be the same. */
-int64_t pt_filter_range(const pt_cell_filter *filter, const pt_sparse *from, int64_t start,
-                        int64_t end, const pt_sparse *to, int64_t place, uint32_t *marks);
 /* Copies the cells whose elements are all live in `to`, which may be `from`. */
 void pt_copy_live_cells(pt_walker *walker, const pt_sparse *from, pt_sparse *to);
 /* A node of the parent's space, with a copy of the cells of its live elements, listed both ways. */
 pt_sparse pt_with_cells(pt_walker *walker, pt_arena *arena, const pt_sparse *parent, pt_node *node);
-/* Adds the degrees from `start` up to `end` to the sums of their elements in one dimension. */
-void pt_sum_slices(const pt_sparse *sparse, int d, int64_t start, int64_t end, int64_t *sums);
 /* Moves the tensor to a space of its live elements. */
 void pt_compact_sparse(pt_walker *walker, pt_sparse *sparse);
 

@@ -47,8 +47,8 @@ bool pt_can_warm_start(const pt_patterns *problem) {
 static int64_t *sum_slices(pt_walker *walker, const pt_sparse *sparse, int d) {
     int64_t *sums = PT_ZEROS(walker->arena, int64_t, sparse->node->space->size[d]);
     for (int64_t start = 0, end; start < sparse->n_cells; start = end)
-        pt_sum_slices(sparse, d, start, end = pt_report_cells(walker, start, sparse->n_cells, 1),
-                      sums);
+        pt_passes()->sum_slices(sparse, d, start,
+                                end = pt_report_cells(walker, start, sparse->n_cells, 1), sums);
     return sums;
 }
 

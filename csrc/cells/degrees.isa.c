@@ -1,6 +1,6 @@
 /* Checks a tensor's rows, and turns its values into exact degrees. */
 #include "cells/column.h"
-#include "runtime/bits.h"
+#include "runtime/steps.h"
 
 enum {
     /* One thread marks cells in a bitmap that the last cache holds faster than all fill a table. */
@@ -9,19 +9,7 @@ enum {
     ROW_WORK = 5
 };
 
-typedef struct {
-    pt_problem base;
-    const pt_cells *cells;
-    const pt_column *values;
-    const int32_t *ends;
-    bool ends_in_order;
-    _Atomic int64_t first_fault; /* so that an error names the same row on any number of threads */
-    atomic_bool ascending;
-    _Atomic uint32_t *slots;
-    uint64_t n_slots;
-} degrees_problem;
-
-static void note_fault(degrees_problem *p, int64_t row) {
+static void note_fault(pt_degrees_problem *p, int64_t row) {
     for (int64_t first = p->first_fault; row < first;)
         if (atomic_compare_exchange_weak(&p->first_fault, &first, row))
             return;
@@ -29,7 +17,7 @@ static void note_fault(degrees_problem *p, int64_t row) {
 
 static void convert(pt_worker *worker, void *context, int64_t start, int64_t end) {
     const double TOLERANCE = 1.0 / PT_DUST_PER_UNIT;
-    degrees_problem *p = context;
+    pt_degrees_problem *p = context;
     int32_t *degrees = p->cells->degrees;
     for (int64_t row = start; !p->values && row < end; row++)
         degrees[row] = PT_FULL_DEGREE;
@@ -49,7 +37,7 @@ static void convert(pt_worker *worker, void *context, int64_t start, int64_t end
 }
 
 /* No row is found twice. */
-static void found_repeat(degrees_problem *p, int64_t row) {
+static void found_repeat(pt_degrees_problem *p, int64_t row) {
     if (p->values && !p->ends_in_order)
         note_fault(p, row);
     else
@@ -57,7 +45,7 @@ static void found_repeat(degrees_problem *p, int64_t row) {
 }
 
 static void order_ends(pt_worker *worker, void *context, int64_t start, int64_t end) {
-    const degrees_problem *p = context;
+    const pt_degrees_problem *p = context;
     int32_t *first = p->cells->ids[p->ends[0]], *second = p->cells->ids[p->ends[1]];
     for (int64_t row = start; row < end; row++) {
         int32_t a = first[row], b = second[row];
@@ -67,7 +55,7 @@ static void order_ends(pt_worker *worker, void *context, int64_t start, int64_t 
     pt_tick(worker, end - start);
 }
 
-static void mark_in_bitmap(pt_worker *worker, degrees_problem *p, size_t volume) {
+static void mark_in_bitmap(pt_worker *worker, pt_degrees_problem *p, size_t volume) {
     const pt_cells *cells = p->cells;
     uint64_t *seen = PT_ZEROS(&worker->arena, uint64_t, pt_words_for(volume));
     for (int64_t start = 0; start < cells->n_cells; start += PT_BLOCK_ROWS) {
@@ -77,13 +65,19 @@ static void mark_in_bitmap(pt_worker *worker, degrees_problem *p, size_t volume)
             for (int64_t i = 0; i < n; i++)
                 places[i] =
                     places[i] * (uint32_t)cells->sizes[d] + (uint32_t)cells->ids[d][start + i];
-        uint64_t *word = NULL, bits = 0;
-        for (int64_t i = 0; i < n; i++) {
-            if (word != seen + places[i] / 64) /* reading what was just written would wait */
-                bits = *(word = seen + places[i] / 64);
-            if (PT_UNLIKELY(bits >> places[i] % 64 & 1))
-                found_repeat(p, start + i);
-            *word = bits |= (uint64_t)1 << places[i] % 64;
+        for (int64_t first = 0; first < n; first += PT_STEP_ROWS) {
+            int64_t end = first + PT_STEP_ROWS < n ? first + PT_STEP_ROWS : n;
+            if (end - first == PT_STEP_ROWS && pt_step_of(places + first) == 1 &&
+                pt_claim_bits(seen, places[first]))
+                continue;
+            uint64_t *word = NULL, bits = 0;
+            for (int64_t i = first; i < end; i++) {
+                if (word != seen + places[i] / 64) /* reading what was just written would wait */
+                    bits = *(word = seen + places[i] / 64);
+                if (PT_UNLIKELY(bits >> places[i] % 64 & 1))
+                    found_repeat(p, start + i);
+                *word = bits |= (uint64_t)1 << places[i] % 64;
+            }
         }
         pt_tick(worker, ROW_WORK * n);
     }
@@ -96,12 +90,12 @@ static bool same_cell(const pt_cells *cells, int64_t a, int64_t b) {
     return true;
 }
 
-static uint64_t home_of(const degrees_problem *p, uint64_t hash) {
+static uint64_t home_of(const pt_degrees_problem *p, uint64_t hash) {
     return (hash >> 32) * p->n_slots >> 32;
 }
 
 /* A slot holds one more than its cell's first row so far, and some of its hash in the bits left. */
-PT_INLINE void enter_row(degrees_problem *p, uint64_t slot, uint32_t entry, uint32_t row_bits) {
+PT_INLINE void enter_row(pt_degrees_problem *p, uint64_t slot, uint32_t entry, uint32_t row_bits) {
     uint32_t held = atomic_load_explicit(&p->slots[slot], memory_order_relaxed);
     for (;;) {
         uint32_t seen = held;
@@ -122,7 +116,7 @@ PT_INLINE void enter_row(degrees_problem *p, uint64_t slot, uint32_t entry, uint
 }
 
 static void mark_in_table(pt_worker *worker, void *context, int64_t start, int64_t end) {
-    degrees_problem *p = context;
+    pt_degrees_problem *p = context;
     const pt_cells *cells = p->cells;
     uint32_t row_bits = UINT32_MAX >> pt_leading_zeros32((uint32_t)cells->n_cells);
     for (; start < end; start += PT_BLOCK_ROWS) {
@@ -144,7 +138,7 @@ static void mark_in_table(pt_worker *worker, void *context, int64_t start, int64
 
 /* Sorted rows, as files often have, hold no repeat if each one comes after the one before it. */
 static void check_order(pt_worker *worker, void *context, int64_t start, int64_t end) {
-    degrees_problem *p = context;
+    pt_degrees_problem *p = context;
     for (start += !start; start < end && p->ascending; start += PT_BLOCK_ROWS) {
         int64_t n = end - start < PT_BLOCK_ROWS ? end - start : PT_BLOCK_ROWS;
         int32_t rises[PT_BLOCK_ROWS] = {0}, all = 1;
@@ -161,7 +155,7 @@ static void check_order(pt_worker *worker, void *context, int64_t start, int64_t
     }
 }
 
-static void find_repeats(pt_worker *leader, degrees_problem *p) {
+static void find_repeats(pt_worker *leader, pt_degrees_problem *p) {
     int64_t n_cells = p->cells->n_cells;
     p->ascending = true;
     pt_for_ranges(leader, check_order, p, n_cells, PT_GRAIN_ROWS);
@@ -184,7 +178,7 @@ static void find_repeats(pt_worker *leader, degrees_problem *p) {
 }
 
 static void prepare(pt_worker *leader) {
-    degrees_problem *p = (degrees_problem *)leader->problem;
+    pt_degrees_problem *p = (pt_degrees_problem *)leader->problem;
     int64_t n_cells = p->cells->n_cells;
     p->first_fault = n_cells;
     pt_for_ranges(leader, convert, p, n_cells, PT_GRAIN_ROWS);
@@ -199,13 +193,4 @@ static void prepare(pt_worker *leader) {
     }
 }
 
-pt_problem *pt_degrees_new(const pt_cells *cells, const pt_column *values, const int32_t *ends) {
-    static const pt_miner miner = {.prepare = prepare};
-    degrees_problem *p = pt_problem_new(sizeof *p, &miner);
-    if (!p)
-        return NULL;
-    p->cells = cells;
-    p->values = values;
-    p->ends = ends;
-    return &p->base;
-}
+const pt_miner PT_ISA_NAME(pt_degrees_checker) = {.prepare = prepare};
