@@ -203,7 +203,7 @@ typedef struct {
 } view_cache;
 
 PT_INLINE struct cached_view *cache_slot(view_cache *r, const char *value) {
-    uint64_t hash = pt_mix(pt_mix(0, word_in(value, 0)), word_in(value, 8));
+    uint64_t hash = pt_mix_two(word_in(value, 0), word_in(value, 8));
     return &r->views[hash >> (64 - RECENT_BITS)];
 }
 

@@ -154,14 +154,10 @@ static void drop_dominated(const pt_itemset_walker *walker, pt_itemset_node *nod
     node->n_candidates = n_open + n_excluded;
 }
 
-/* Drops the candidates from which no rule can come. With `are_last`, each would fill the itemset.
- */
-static void drop_without_rules(const pt_itemset_walker *walker, pt_itemset_node *node,
-                               bool are_last) {
+static void drop_without_rules(const pt_itemset_walker *walker, pt_itemset_node *node) {
     int32_t n_kept = 0;
     for (int32_t i = 0; i < node->n_open; i++)
-        if (are_last ? pt_may_be_confident(walker, node, &node->candidates[i])
-                     : pt_may_split(walker, node, node->candidates[i].element))
+        if (pt_may_split(walker, node, node->candidates[i].element))
             node->candidates[n_kept++] = node->candidates[i];
     node->n_open = node->n_candidates = n_kept;
 }
@@ -196,8 +192,10 @@ bool pt_prune_and_order(pt_itemset_walker *walker, pt_itemset_node *node) {
         return false;
     if (node->anchors.bits && pt_is_wide(walker, node))
         drop_dominated(walker, node);
-    if (walker->problem->has_constraints)
-        drop_without_rules(walker, node, room == 1);
+    if (walker->problem->has_constraints && room == 1)
+        pt_drop_unconfident(walker, node);
+    else if (walker->problem->has_constraints)
+        drop_without_rules(walker, node);
 
     /* Rare candidates first keeps subtrees small. So does stretching the box first, which also
      * leaves for the end candidates that all fit together. */
@@ -221,7 +219,8 @@ uint64_t *pt_new_columns(pt_itemset_walker *walker, pt_itemset_node *node) {
     size_t n_words = pt_words_for((size_t)node->count), used = n_words;
     if (n_words > PT_WIDEST_WORDS / 2) /* whole vectors */
         n_words = (n_words + PT_WIDEST_WORDS - 1) / PT_WIDEST_WORDS * PT_WIDEST_WORDS;
-    uint64_t *all = PT_TAKE(walker->arena, uint64_t, ((size_t)node->n_candidates + 1) * n_words);
+    uint64_t *all =
+        PT_TAKE(walker->arena, uint64_t, ((size_t)node->n_candidates + 1) * n_words + 1);
     for (size_t w = 0; w < n_words; w++)
         all[w] = w < used ? UINT64_MAX : 0;
     all[used - 1] >>= 64 * used - (size_t)node->count;

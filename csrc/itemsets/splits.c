@@ -126,19 +126,59 @@ bool pt_may_split(const pt_itemset_walker *walker, const pt_itemset_node *node,
     return false;
 }
 
-/* Suppose that the element must be in the consequent, by its side or as the latest under a lead.
- * Then the antecedent is a part of the node's itemset, and so is present at all of its anchors.
- * Each of those is a window, unless the element is unknown there or the box leaves the grid. */
-bool pt_may_be_confident(const pt_itemset_walker *walker, const pt_itemset_node *node,
-                         const pt_candidate *last) {
-    const pt_element *element = last->element;
-    bool is_predicted = pt_sides(walker, element) == PT_IN_CONSEQUENT;
-    for (int d = 0; d < walker->n_axes; d++)
-        is_predicted |=
-            walker->problem->rules->leads[d] > 0 && element->offsets[d] >= node->box->along[d].high;
-    const pt_point_set *unknown = walker->index->items[element->rank].known->unknown;
-    int64_t fewest = node->count - walker->counter.n_at_edges - (unknown ? unknown->count : 0);
-    return !is_predicted || fewest <= most_antecedents(walker, last->count);
+/* Must the element be in the consequent, by its side or by a lead, in a rule of the node's elements
+ * and one more? It must if it is the latest. If the node `has_latest`, so must all that come less
+ * than a lead before that one. */
+static bool is_predicted(const pt_itemset_walker *walker, const pt_itemset_node *node,
+                         const pt_element *element, bool has_latest) {
+    bool must = pt_sides(walker, element) == PT_IN_CONSEQUENT;
+    for (int d = 0; d < walker->n_axes; d++) {
+        int32_t lead = walker->problem->rules->leads[d];
+        must |=
+            (lead > 0) & (node->box->along[d].high - element->offsets[d] < (has_latest ? lead : 1));
+    }
+    return must;
+}
+
+/* The points at which the element and these others, which are in order, are all present. */
+static int64_t count_with(pt_counter *counter, const pt_element **others, int32_t n,
+                          const pt_element *element) {
+    const pt_element *items[PT_MAX_RULE_LENGTH];
+    int32_t x = n;
+    for (; x > 0 && others[x - 1]->id > element->id; x--)
+        items[x] = others[x - 1];
+    for (items[x] = element; x-- > 0;)
+        items[x] = others[x];
+    pt_itemset itemset = {items, n + 1, 0};
+    int64_t count;
+    pt_count_anywhere(counter, itemset, (uint64_t[]){pt_all_of(itemset)}, 1, &count);
+    return count;
+}
+
+/* If the candidate must be predicted, the antecedent is a part of the node's itemset, and so is
+ * present at all of its anchors. Each is a window, unless the candidate is unknown there or the box
+ * leaves the grid. Or else the node holds the latest element, and the antecedent is a part of the
+ * candidate and the node's unpredicted elements, whose count is mostly cached. */
+void pt_drop_unconfident(pt_itemset_walker *walker, pt_itemset_node *node) {
+    pt_check_rule_length(walker, node->length + 1);
+    pt_counter *counter = &walker->counter;
+    const pt_element *unpredicted[PT_MAX_RULE_LENGTH];
+    int32_t n = 0, n_kept = 0;
+    for (int32_t x = 0; x < node->length; x++)
+        if (!is_predicted(walker, node, node->items[x], true))
+            unpredicted[n++] = node->items[x];
+    for (pt_candidate *c = node->candidates; c < node->candidates + node->n_open; c++) {
+        const pt_point_set *unknown = walker->index->items[c->element->rank].known->unknown;
+        int64_t fewest = 0;
+        if (is_predicted(walker, node, c->element, false))
+            fewest = node->count - counter->n_at_edges - (unknown ? unknown->count : 0);
+        else if (n < node->length && walker->problem->limits.min_confidence > 0)
+            fewest = count_with(counter, unpredicted, n, c->element) -
+                     (counter->n_anchors - counter->fewest_windows);
+        node->candidates[n_kept] = *c;
+        n_kept += fewest <= most_antecedents(walker, c->count);
+    }
+    node->n_open = node->n_candidates = n_kept;
 }
 
 /* A rule has an item for each side, and is at least as wide as its leads. While the itemset lacks

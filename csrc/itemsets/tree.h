@@ -162,9 +162,8 @@ bool pt_may_predict(const pt_itemset_walker *walker, const pt_element *predictor
 /* Can a rule still come from the itemset with this element, or from a superset? */
 bool pt_may_split(const pt_itemset_walker *walker, const pt_itemset_node *node,
                   const pt_element *element);
-/* For a candidate that would be an itemset's last: might a rule with it be confident enough? */
-bool pt_may_be_confident(const pt_itemset_walker *walker, const pt_itemset_node *node,
-                         const pt_candidate *last);
+/* Of candidates that would each fill the itemset, drops those that give no confident rule. */
+void pt_drop_unconfident(pt_itemset_walker *walker, pt_itemset_node *node);
 /* If no rule can come without one of certain candidates, gives them priority 0 and returns their
  * number; else returns n_open. */
 int32_t pt_mark_needed(const pt_itemset_walker *walker, pt_itemset_node *node);

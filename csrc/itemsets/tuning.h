@@ -73,8 +73,9 @@ static const double PT_NS_PER_PAIR_TRIED = 3, PT_NS_PER_BIT = 1.0 / 256;
 
 /* Packing a column costs as much as counting it so often, and must save at least this share of its
  * words, since less is lost again in rounding to whole vectors. A branch counts a column about so
- * often, if it has levels below it and if not. Tuned; measurements not kept. */
-static const double PT_COUNTS_PER_PACKING = 5, PT_LEAST_PACKING_SAVES = 0.25;
+ * often, if it has levels below it and if not. The first was timed from 3 to 30, and mattered
+ * little. */
+static const double PT_COUNTS_PER_PACKING = 15, PT_LEAST_PACKING_SAVES = 0.25;
 static const double PT_COUNTS_PER_DEEP_BRANCH = 1.5, PT_COUNTS_PER_SHALLOW_BRANCH = 0.4;
 
 /* ---- The caches of counts ---- */

@@ -12,6 +12,11 @@ static inline uint64_t pt_mix(uint64_t hash, uint64_t word) {
     return hash ^ hash >> 29;
 }
 
+/* Two words at once, for a cache: neither product waits for the other. */
+static inline uint64_t pt_mix_two(uint64_t first, uint64_t second) {
+    return first * 0x9e3779b97f4a7c15 + second * 0xd6e8feb86659fd93;
+}
+
 /* Two rounds, after which every bit of the word affects all of the high half. For keys that users
  * choose, which may differ in their high bits alone. */
 static inline uint64_t pt_hash(uint64_t word) {

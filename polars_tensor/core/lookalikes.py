@@ -78,7 +78,7 @@ def _regular_gap(labels: pl.Series, n_steps: int) -> tuple[str, str] | None:
 
 def _empty_phases(units: npt.NDArray[np.int64], period: int) -> list[int]:
     """The remainders that no unit has, if chance would rarely leave so many out."""
-    units = np.unique(units)
+    units = pl.Series(units).unique().sort().to_numpy()
     empty = np.flatnonzero(np.bincount(units % period, minlength=period) == 0).tolist()
     if not empty or units[-1] - units[0] < 2 * period:  # under three cycles show no habit
         return []

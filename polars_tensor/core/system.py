@@ -27,6 +27,7 @@ _RENAME_EXCHANGE = 2  # and macOS's RENAME_SWAP
 #: By version of cgroups: its folder, the files of its limit and its use, and its cache's prefix.
 _VERSION_1 = ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
 _VERSION_2 = ("", "memory.max", "memory.current", "")
+_NO_LIMIT = 2**62  # version 1 says so with a number just below 2^63
 
 
 @contextmanager
@@ -221,7 +222,9 @@ def room_in_cgroups(root: Path = Path("/")) -> Iterator[int]:
         for folder in (root / "sys/fs/cgroup" / mount / each for each in (own, *own.parents)):
             # A container may not see the groups above its own, and "max" is no number.
             with suppress(OSError, ValueError):
-                room = int((folder / limit).read_text()) - int((folder / use).read_text())
+                if (most := int((folder / limit).read_text())) >= _NO_LIMIT:
+                    continue
+                room = most - int((folder / use).read_text())
                 words = (folder / "memory.stat").read_text().split()
                 statistics = dict(zip(words[::2], map(int, words[1::2]), strict=True))
                 # The system drops cached files before it kills a process.

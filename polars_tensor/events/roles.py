@@ -227,11 +227,7 @@ class EventRoles:
     ) -> None:
         """Data that say where nothing happened probably leave out where nobody looked."""
         value = self.layout.value
-        if (
-            not events.axes
-            or value is None
-            or not (series(frame, value).cast(pl.Float64) == 0).any()
-        ):
+        if not events.axes or value is None or series(frame, value).min() != 0:
             return
         columns = [(axis.ids, len(axis.labels)) for axis in events.axes]
         if events.groups is not None:

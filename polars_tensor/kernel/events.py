@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -149,12 +150,16 @@ class Events:
         """One of the batch's lists, as items or extended items."""
         if not self.axes:
             return batch.lists(column, self.labels)
-        if (n_ids := len(self.labels) * self.n_places) <= max(_FEW_IDS, batch.n_rows):
-            ids = pl.Series(np.arange(n_ids, dtype=np.int32))
-            return batch.lists(column, self._extended_items(ids))
+        if len(self.labels) * self.n_places <= max(_FEW_IDS, batch.n_rows):
+            return batch.lists(column, self._all_extended_items)
         dtype = self._extended_items(pl.Series(dtype=pl.Int32)).dtype
         decode = pl.element().map_batches(self._extended_items, dtype, is_elementwise=True)
         return batch.lists(column).list.eval(decode)
+
+    @cached_property
+    def _all_extended_items(self) -> pl.Series:
+        n_ids = len(self.labels) * self.n_places
+        return self._extended_items(pl.Series(np.arange(n_ids, dtype=np.int32)))
 
     def _extended_items(self, ids: pl.Series) -> pl.Series:
         rest, offsets = ids.to_numpy(), []

@@ -45,7 +45,7 @@ typedef struct {
     int32_t (*keep_frequent)(pt_worker *worker, const pt_anchors *anchors, const pt_candidate *in,
                              int32_t n, int32_t everywhere, int32_t min_count, pt_candidate *out);
     /* The number of bits set in all columns. The first has no shift. Reads up to
-     * PT_WIDEST_WORDS past each column's end. */
+     * twice PT_WIDEST_WORDS past each column's end. */
     int64_t (*count_common)(pt_worker *worker, const pt_shifted *columns, int n, size_t n_words);
     /* Writes the bits set in all columns, for up to PT_BLOCK_WORDS from word `start` on. Returns
      * the number of words written, of which any past the end are 0. */
@@ -57,7 +57,8 @@ typedef struct {
     /* The number of bits set in both, in the listed words alone. */
     int64_t (*count_in_words)(pt_worker *worker, const uint64_t *a, const uint64_t *b,
                               const uint32_t *words, size_t n);
-    /* Writes each column's bits at the anchors alone, side by side, into rows of `out_words`. */
+    /* Writes each column's bits at the anchors alone, side by side, into rows of `out_words`.
+     * Reads up to a word past each column's end. */
     void (*pack)(pt_worker *worker, pt_anchors anchors, const pt_shifted *columns, int32_t n,
                  uint64_t *out, size_t out_words);
 } pt_bitset_loops;

@@ -6,7 +6,7 @@ typedef uint64_t vector PT_UNALIGNED_VECTOR;
 
 enum {
     VECTOR_WORDS = PT_VECTOR_BYTES / 8,
-    HELD_VECTORS = 4, /* held in registers across the columns */
+    HELD_VECTORS = 8, /* held in registers across the columns */
     HELD_WORDS = HELD_VECTORS * VECTOR_WORDS
 };
 
@@ -77,8 +77,14 @@ static inline reader reader_of(pt_shifted column) {
     return (reader){column.bits + (column.shift - bits) / 64, bits};
 }
 
-static inline uint64_t word_at(reader r, size_t w) {
-    return r.bits ? r.words[w] >> r.bits | r.words[w + 1] << (64 - r.bits) : r.words[w];
+/* The vector that starts one word later. A load that straddles two cache lines costs double, so
+ * AVX-512 takes the words from the vector after, which is loaded anyway. */
+PT_INLINE vector one_word_on(const vector *low) {
+#ifdef __AVX512F__
+    return (vector)_mm512_alignr_epi64((__m512i)low[1], (__m512i)low[0], 1);
+#else
+    return *(const vector *)((const uint64_t *)low + 1);
+#endif
 }
 
 /* Inlined with a constant number of vectors, so that its loops unroll. */
@@ -88,11 +94,10 @@ PT_INLINE void intersect_vectors(uint64_t *out, const reader *readers, int n, si
     for (int v = 0; v < n_vectors; v++)
         common[v] = ((const vector *)(readers[0].words + w))[v];
     for (const reader *r = readers + 1; r < readers + n; r++) {
-        const vector *low = (const vector *)(r->words + w),
-                     *high = (const vector *)(r->words + w + 1);
+        const vector *low = (const vector *)(r->words + w);
         for (int v = 0; v < n_vectors; v++)
             if (r->bits)
-                common[v] &= low[v] >> r->bits | high[v] << (64 - r->bits);
+                common[v] &= low[v] >> r->bits | one_word_on(low + v) << (64 - r->bits);
             else
                 common[v] &= low[v];
     }
@@ -156,41 +161,80 @@ static int64_t count_in_words(pt_worker *worker, const uint64_t *a, const uint64
     return count;
 }
 
-/* How to gather the anchors' bits from one word, and where they go. */
+/* Columns are packed by 7 bytes at a time, since those still fit a word when they are shifted to
+ * any bit of a byte. Words are read and written at any byte, in little-endian order. */
+enum { PACKED_BYTES = 7, PACKED_TOGETHER = 2 };
+
 typedef struct {
     pt_bit_gather gather;
-    size_t source;
-    uint32_t word, bit;
-} selector;
+    uint32_t source, target; /* in bytes */
+    uint8_t n_done, bit;     /* the bits that lie before the target, and those that it has so far */
+} pack_step;
 
-/* Each word of anchors is planned once. Then, for each column, `open` is the output word that is
- * being filled, and `spill` has the bits that did not fit in it. */
+PT_INLINE uint64_t word_at(const uint8_t *bytes) {
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+/* No step writes past a column's end, so columns can be filled side by side. */
+static size_t plan_packing(pt_anchors anchors, size_t out_words, pack_step *plan) {
+    uint32_t filled = 0, target = 0, last_target = 8 * ((uint32_t)out_words - 1);
+    size_t n_steps = 0, last_source = 8 * (anchors.n_words - 1);
+    for (size_t source = 0; source < 8 * anchors.n_words; source += PACKED_BYTES) {
+        size_t at = source < last_source ? source : last_source;
+        uint64_t mask = word_at((const uint8_t *)anchors.bits + at) >> 8 * (source - at) &
+                        UINT64_MAX >> (64 - 8 * PACKED_BYTES);
+        uint32_t next = filled / 8 < last_target ? filled / 8 : last_target;
+        plan[n_steps] = (pack_step){pt_plan_gather(mask), (uint32_t)source, next,
+                                    (uint8_t)(8 * (next - target)), (uint8_t)(filled - 8 * next)};
+        filled += (uint32_t)pt_count_bits(mask);
+        target = mask ? next : target;
+        n_steps += mask != 0;
+    }
+    return n_steps;
+}
+
+/* Inlined with a constant number of columns, which then share the reading of the plan. */
+PT_INLINE void pack_together(const pack_step *plan, size_t n_steps, const pt_shifted *columns,
+                             uint64_t *out, size_t out_words, int n, bool shifted) {
+    const uint8_t *bytes[PACKED_TOGETHER];
+    uint64_t open[PACKED_TOGETHER] = {0}, bits[PACKED_TOGETHER];
+    for (int c = 0; c < n; c++) {
+        bits[c] = shifted ? (uint64_t)columns[c].shift % 8 : 0;
+        bytes[c] = (const uint8_t *)columns[c].bits + (columns[c].shift - (int64_t)bits[c]) / 8;
+        for (size_t w = plan[n_steps - 1].target / 8; w < out_words; w++)
+            out[(size_t)c * out_words + w] = 0;
+    }
+    for (const pack_step *end = plan + n_steps; plan < end; plan++) {
+        const pack_step step = *plan;
+        for (int c = 0; c < n; c++) {
+            uint64_t found =
+                pt_gather_bits(word_at(bytes[c] + step.source) >> bits[c], &step.gather);
+            open[c] = open[c] >> step.n_done | found << step.bit;
+            memcpy((uint8_t *)(out + (size_t)c * out_words) + step.target, &open[c], 8);
+        }
+    }
+}
+
 static void pack(pt_worker *worker, pt_anchors anchors, const pt_shifted *columns, int32_t n,
                  uint64_t *out, size_t out_words) {
     pt_mark mark = pt_arena_mark(&worker->arena);
-    selector *plan = PT_TAKE(&worker->arena, selector, anchors.n_words);
-    size_t n_words = 0;
-    uint32_t filled = 0;
-    for (size_t w = 0; w < anchors.n_words; w++) {
-        plan[n_words] = (selector){pt_plan_gather(anchors.bits[w]), w, filled / 64, filled % 64};
-        filled += (uint32_t)pt_count_bits(anchors.bits[w]);
-        n_words += anchors.bits[w] != 0;
-    }
-    for (int32_t c = 0; c < n; c++, out += out_words) {
-        reader r = reader_of(columns[c]);
-        uint64_t open = 0, spill = 0;
-        uint32_t word = 0;
-        for (size_t w = 0; w < n_words; w++) {
-            uint64_t bits = pt_gather_bits(word_at(r, plan[w].source), &plan[w].gather);
-            open = (plan[w].word == word ? open : spill) | bits << plan[w].bit;
-            spill = bits >> 1 >> (63 - plan[w].bit);
-            out[word = plan[w].word] = open;
-        }
-        while (++word < out_words) {
-            out[word] = spill;
-            spill = 0;
-        }
-        pt_tick(worker, 10 + (int64_t)n_words);
+    pack_step *plan = PT_TAKE(&worker->arena, pack_step, 8 * anchors.n_words / PACKED_BYTES + 1);
+    size_t n_steps = plan_packing(anchors, out_words, plan);
+    for (int32_t c = 0; c < n; c += PACKED_TOGETHER) {
+        /* The last ones overlap those before them. */
+        c = c && c + PACKED_TOGETHER > n ? n - PACKED_TOGETHER : c;
+        uint64_t *first = out + (size_t)c * out_words;
+        if (n < PACKED_TOGETHER)
+            for (int32_t i = 0; i < n; i++)
+                pack_together(plan, n_steps, columns + i, first + (size_t)i * out_words, out_words,
+                              1, true);
+        else if (columns[c].shift | columns[c + 1].shift | columns[c + PACKED_TOGETHER - 1].shift)
+            pack_together(plan, n_steps, columns + c, first, out_words, PACKED_TOGETHER, true);
+        else
+            pack_together(plan, n_steps, columns + c, first, out_words, PACKED_TOGETHER, false);
+        pt_tick(worker, 10 + (int64_t)n_steps);
     }
     pt_arena_release(&worker->arena, mark);
 }

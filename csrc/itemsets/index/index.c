@@ -87,7 +87,7 @@ static void list_relatives(pt_worker *worker, pt_item_index *index) {
 
 /* Room for any shift, in whole vectors so that the bitmap stays aligned. */
 static size_t margin_words(const pt_item_index *index) {
-    return ((size_t)index->reach[0] / 64 / PT_WIDEST_WORDS + 2) * PT_WIDEST_WORDS;
+    return ((size_t)index->reach[0] / 64 / PT_WIDEST_WORDS + 3) * PT_WIDEST_WORDS;
 }
 
 static uint64_t *new_bitmap(pt_worker *worker, const pt_item_index *index) {
@@ -155,15 +155,27 @@ static void draw_run(uint64_t *bits, size_t start, size_t end) {
     }
 }
 
+/* Inlined with a constant number of axes, so that one pass makes the keys. */
+PT_INLINE void write_keys(const pt_events *events, int64_t start, int64_t n, int n_axes,
+                          int64_t *restrict keys) {
+    for (int64_t row = start; row < start + n; row++) {
+        int64_t key = events->groups ? events->groups[row] * events->group_stride : 0;
+        for (int d = 0; d < n_axes; d++)
+            key += events->axes[d].coordinates[events->axes[d].ids[row]] * events->axes[d].stride;
+        keys[row - start] = key;
+    }
+}
+
 int64_t pt_row_keys(pt_worker *worker, const pt_events *events, int64_t start,
                     int64_t *restrict keys) {
     int64_t n =
         events->n_rows - start < PT_ROWS_PER_TICK ? events->n_rows - start : PT_ROWS_PER_TICK;
-    for (int64_t i = 0; i < n; i++)
-        keys[i] = events->groups ? events->groups[start + i] * events->group_stride : 0;
-    for (const pt_axis *axis = events->axes; axis < events->axes + events->n_axes; axis++)
-        for (int64_t i = 0; i < n; i++)
-            keys[i] += axis->coordinates[axis->ids[start + i]] * axis->stride;
+    int n_axes = events->n_axes;
+    n_axes == 0   ? write_keys(events, start, n, 0, keys)
+    : n_axes == 1 ? write_keys(events, start, n, 1, keys)
+    : n_axes == 2 ? write_keys(events, start, n, 2, keys)
+    : n_axes == 3 ? write_keys(events, start, n, 3, keys)
+                  : write_keys(events, start, n, n_axes, keys);
     pt_tick(worker, 4 * n);
     return n;
 }
