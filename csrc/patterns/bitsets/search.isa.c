@@ -10,21 +10,32 @@
  * patterns are the maximal cliques of a link stream (Viard, Latapy and Magnien).
  */
 #include "patterns/bitsets/bitsets.h"
+#include "patterns/bitsets/rows.h"
 #include "patterns/search/branching.h"
 #include "patterns/search/packing.h"
-#include "runtime/isa.h"
-#include "runtime/steps.h"
+
+/* No frame is narrower than this, or than the long dimension. Most runs fit, and their frames then
+ * all have one length, for which loops are unrolled and their ends predicted. */
+enum { NARROWEST_WORDS = 4 };
 
 typedef struct {
     pt_walker *walker;
     const pt_node *roles; /* the node that was handed over, with each dimension in id order */
     int n_dims, long_dim;
-    bool other_gaps;                /* some other dimension has a gap */
-    uint64_t *rows;                 /* the support of each cell of the other dimensions */
-    ptrdiff_t strides[PT_MAX_DIMS]; /* among the rows, in words */
-    uint64_t *all, *breaks;         /* the long elements; those out of reach of the one before */
+    int n_short, short_dims[PT_MAX_DIMS]; /* those that have candidates */
+    bool other_gaps;                      /* some other dimension has a gap */
+    bool has_limits;                      /* so, or the query selects */
+    bool has_excluded;                    /* in the long dimension */
+    pt_bit_rows rows;
+    /* With up to three dimensions: by those of u and v, where their row's number lies. */
+    struct pair_place {
+        ptrdiff_t first, by_u, by_v;
+    } pairs[3][3];
+    int32_t narrowest;      /* in words */
+    uint64_t *all, *breaks; /* the long elements; those out of reach of the one before */
     int32_t *last_in_reach;
     int32_t *chosen[PT_MAX_DIMS]; /* along the current path, with room after for the open ones */
+    int32_t *counting;            /* 0, 1, 2 and so on */
     int32_t *sorted;              /* scratch */
     uint64_t *shared;             /* scratch */
 } bit_search;
@@ -44,59 +55,63 @@ typedef struct {
     int32_t n_candidates;
     candidate *candidates;
     uint64_t *support, *kept; /* of the chosen elements; and by candidate, with it chosen too */
+    int32_t count, *counts;   /* of their bits */
     int32_t least[PT_MAX_DIMS], n_chosen[PT_MAX_DIMS], n_open[PT_MAX_DIMS];
     int32_t *branches, next, end; /* candidates; those from `next` up to `end` are left to visit */
     bool halved; /* it stands only for those children, and a task for its other patterns */
 } bit_frame;
 
-/* Loops over the dimensions that have candidates. */
 #define FOR_SHORT_DIMS(d, s)                                                                       \
-    for (int d = 0; d < (s)->n_dims; d++)                                                          \
-        if (d != (s)->long_dim && pt_owns_sets((s)->roles->space, d))
+    for (int d##_at = 0, d; d##_at < (s)->n_short && (d = (s)->short_dims[d##_at], 1); d##_at++)
 
 static void search(bit_frame *f);
 
-/* Intersects s->shared with the rows of every combination of listed elements, in the dimensions
- * from d on that are not marked as `fixed`. */
-static void intersect_box(const bit_search *s, const int32_t *counts, uint32_t fixed, int d,
-                          const uint64_t *row, size_t n_words) {
+/* Intersects s->shared with the frame's part of the rows of every combination of listed elements,
+ * in the dimensions from d on that are not marked as `fixed`. */
+static void intersect_box(const bit_frame *f, const int32_t *counts, uint32_t fixed, int d,
+                          const uint32_t *numbers) {
+    const bit_search *s = f->state;
     d += pt_lowest_bit(~(fixed >> d));
     int owner = pt_owner_of(s->roles->space, d), next = d + 1 + pt_lowest_bit(~(fixed >> (d + 1)));
     for (int32_t i = 0; i < counts[owner]; i++) {
-        const uint64_t *inner = row + s->chosen[owner][i] * s->strides[d];
+        const uint32_t *inner = numbers + s->chosen[owner][i] * s->rows.strides[d];
         if (next < s->n_dims)
-            intersect_box(s, counts, fixed, next, inner, n_words);
+            intersect_box(f, counts, fixed, next, inner);
         else
-            pt_intersect(s->shared, s->shared, inner, n_words);
+            pt_intersect(s->shared, s->shared, pt_bit_row(&s->rows, *inner) + f->first_word,
+                         (size_t)f->n_words);
     }
-    pt_spend(s->walker, 5 + counts[owner] * (2 + (int64_t)n_words / 4));
+    pt_spend(s->walker, 5 + counts[owner] * (2 + (int64_t)f->n_words / 4));
 }
 
-/* The support of the cells that hold both u and v, and any of the first `counts` listed elements of
- * each further dimension. Two elements of one plain dimension share no cell. */
-PT_INLINE const uint64_t *support_of_pair(const bit_frame *f, candidate u, candidate v,
-                                          const int32_t *counts) {
+/* The dimension in which v meets u, or -1: two elements of one plain dimension share no cell. */
+static int dimension_across(const pt_space *space, int u_dim, int v_dim) {
+    return u_dim != v_dim ? v_dim : space->twin[u_dim] != u_dim ? space->twin[u_dim] : -1;
+}
+
+static const uint64_t *support_of_box(const bit_frame *f, candidate u, candidate v,
+                                      const int32_t *counts) {
     const bit_search *s = f->state;
-    int across = u.dim == v.dim ? s->roles->space->twin[u.dim] : v.dim;
-    if (across == u.dim)
+    int across = dimension_across(s->roles->space, u.dim, v.dim);
+    if (across < 0)
         return s->all + f->first_word;
-    const uint64_t *row =
-        s->rows + u.element * s->strides[u.dim] + v.element * s->strides[across] + f->first_word;
-    if (s->n_dims == 3)
-        return row;
+    const ptrdiff_t *strides = s->rows.strides;
     memset(s->shared, 0xff, (size_t)f->n_words * sizeof *s->shared);
-    intersect_box(s, counts, 1u << u.dim | 1u << across | 1u << s->long_dim, 0, row,
-                  (size_t)f->n_words);
+    intersect_box(f, counts, 1u << u.dim | 1u << across | 1u << s->long_dim, 0,
+                  s->rows.numbers + u.element * strides[u.dim] + v.element * strides[across]);
     return s->shared;
 }
 
-/* With three dimensions that support is one row, which is seldom in the cache. */
-PT_INLINE void prefetch_pair(const bit_frame *f, candidate u, candidate v, size_t n_words) {
-    if (f->state->n_dims == 3) {
-        const uint64_t *row = support_of_pair(f, u, v, NULL);
-        pt_prefetch(row);
-        pt_prefetch(row + (n_words < 8 ? n_words : 8) - 1);
-    }
+/* The support of the cells that hold both u and v, and any of the first `counts` listed elements of
+ * each further dimension. With no further one, it is one row. */
+PT_INLINE const uint64_t *support_of_pair(const bit_frame *f, candidate u, candidate v,
+                                          const int32_t *counts) {
+    const bit_search *s = f->state;
+    if (s->n_dims > 3)
+        return support_of_box(f, u, v, counts);
+    const struct pair_place *at = &s->pairs[u.dim][v.dim];
+    uint32_t number = s->rows.numbers[at->first + u.element * at->by_u + v.element * at->by_v];
+    return pt_bit_row(&s->rows, number) + f->first_word;
 }
 
 /* ---- Frames as nodes ---- */
@@ -168,10 +183,10 @@ static void emit(const bit_frame *f) {
     const pt_space *space = s->roles->space;
     int32_t sizes[PT_MAX_DIMS];
     for (int d = 0; d < s->n_dims; d++)
-        if ((sizes[d] = d == s->long_dim ? count_in(f, s->all)
-                                         : f->n_chosen[pt_owner_of(space, d)]) < f->least[d])
+        if ((sizes[d] = d == s->long_dim ? f->count : f->n_chosen[pt_owner_of(space, d)]) <
+            f->least[d])
             return;
-    if (count_in(f, pt_side_of(s->roles, s->long_dim).excluded))
+    if (s->has_excluded && count_in(f, pt_side_of(s->roles, s->long_dim).excluded))
         return;
     if (walker->problem->measures_labels || s->other_gaps) {
         bit_frame alone = *f;
@@ -220,18 +235,33 @@ PT_INLINE int32_t take_run(bit_frame *rest, int32_t start, bit_frame *run) {
         end = scan_support(rest, next + 1, true);
         next = scan_support(rest, end, false);
     }
-    run->first_word = rest->first_word + (start >> 6);
-    run->n_words = ((end - 1) >> 6) - (start >> 6) + 1;
-    for (int32_t i = 0, w = start >> 6; i < run->n_words; i++, w++)
-        rest->support[w] ^= run->support[i] = rest->support[w] & pt_range_word(64 * w, end);
+    int32_t narrowest = rest->state->narrowest, n_words = ((end - 1) >> 6) - (start >> 6) + 1;
+    int32_t w = start >> 6 < rest->n_words - narrowest ? start >> 6 : rest->n_words - narrowest;
+    run->first_word = rest->first_word + w;
+    run->n_words = n_words > narrowest ? n_words : narrowest;
+    run->count = 0;
+    for (int32_t i = 0; i < run->n_words; i++, w++) {
+        uint64_t before_end = 64 * w < end ? pt_range_word(64 * w, end) : 0;
+        rest->support[w] ^= run->support[i] = rest->support[w] & before_end;
+        run->count += pt_count_bits(run->support[i]);
+    }
     return next;
+}
+
+/* True only if the frame's support is one run; mostly, then. */
+PT_INLINE bool is_one_run(const bit_frame *f, size_t n_words) {
+    const uint64_t *breaks = f->state->breaks + f->first_word;
+    int n_starts = 0;
+    for (uint64_t w = 0, before = 0; w < n_words; before = f->support[w++] >> 63)
+        n_starts += pt_count_bits(f->support[w] & (~(f->support[w] << 1 | before) | breaks[w]));
+    return n_starts == 1 || !f->state->last_in_reach;
 }
 
 /* False if the support is too small, or lacks what the node that was handed over insists on. */
 PT_INLINE bool has_needed_support(const bit_frame *f) {
     const pt_node *roles = f->state->roles;
     int d = f->state->long_dim;
-    return count_in(f, f->state->all) >= f->least[d] &&
+    return f->count >= f->least[d] &&
            (!roles->n_chosen[d] ||
             count_in(f, pt_side_of(roles, d).chosen) == roles->n_chosen[d]) &&
            (!roles->required || count_in(f, roles->required));
@@ -246,9 +276,17 @@ PT_INLINE bool any_in_both(const uint64_t *a, const uint64_t *b, size_t n_words)
 
 /* Returns the number of bits set. Short bitsets are counted as they are made, since reading what
  * was just written would wait. */
-PT_INLINE int64_t intersect_three(uint64_t *restrict out, const uint64_t *a, const uint64_t *b,
+PT_INLINE int32_t intersect_three(uint64_t *restrict out, const uint64_t *a, const uint64_t *b,
                                   const uint64_t *c, size_t n_words) {
-    int64_t count = 0;
+#ifdef __AVX512VPOPCNTDQ__
+    if (n_words == NARROWEST_WORDS) {
+        __m256i all = *(const __m256i_u *)a & *(const __m256i_u *)b & *(const __m256i_u *)c;
+        *(__m256i_u *)out = all;
+        __m128i counts = _mm256_cvtepi64_epi8(_mm256_popcnt_epi64(all));
+        return _mm_cvtsi128_si32(_mm_sad_epu8(counts, _mm_setzero_si128()));
+    }
+#endif
+    int32_t count = 0;
     if (n_words < 16) {
         for (size_t w = 0; w < n_words; w++)
             count += pt_count_bits(out[w] = a[w] & b[w] & c[w]);
@@ -256,7 +294,20 @@ PT_INLINE int64_t intersect_three(uint64_t *restrict out, const uint64_t *a, con
     }
     for (size_t w = 0; w < n_words; w++)
         out[w] = a[w] & b[w] & c[w];
-    return pt_count_both(out, out, n_words);
+    return (int32_t)pt_count_both(out, out, n_words);
+}
+
+PT_INLINE bool is_in_both(const uint64_t *part, const uint64_t *a, const uint64_t *b,
+                          size_t n_words) {
+#ifdef __AVX2__
+    if (n_words == NARROWEST_WORDS)
+        return _mm256_testc_si256(*(const __m256i_u *)a & *(const __m256i_u *)b,
+                                  *(const __m256i_u *)part);
+#endif
+    uint64_t outside = 0;
+    for (size_t w = 0; w < n_words && (n_words <= NARROWEST_WORDS || !outside); w++)
+        outside |= part[w] & ~(a[w] & b[w]);
+    return !outside;
 }
 
 /* Gives a run the candidates that keep enough of it, now that v is chosen too, unless it is NULL.
@@ -266,32 +317,30 @@ PT_INLINE bool filter_candidates(const bit_frame *from, const candidate *v, bit_
     const bit_search *s = from->state;
     const uint64_t *all_kept = from->kept + (run->first_word - from->first_word),
                    *support = run->support;
-    int32_t n = 0, least = run->least[s->long_dim];
+    const candidate *candidates = from->candidates, chosen = v ? *v : (candidate){0};
+    size_t step = (size_t)from->n_words;
+    /* A shorter run has few of the candidates. Those are listed first. */
+    const int32_t *listed = n_words == step ? s->counting : s->sorted;
+    int32_t n_listed = n_words == step ? from->n_candidates : 0;
+    for (int32_t i = 0, end = n_words == step ? 0 : from->n_candidates; i < end; i++) {
+        s->sorted[n_listed] = i;
+        n_listed += any_in_both(all_kept + (size_t)i * step, support, n_words);
+    }
+    int32_t n = 0, least = run->least[s->long_dim], *counts = run->counts;
     memset(run->n_open, 0, sizeof run->n_open);
-    const candidate *candidates = from->candidates;
     candidate *staying = run->candidates;
     uint64_t *out = run->kept;
-    size_t step = (size_t)from->n_words;
-    /* A short run has few of the candidates. Those are listed first, and their rows with v fetched,
-     * so that the waits for memory overlap. */
-    int32_t *listed = s->sorted, n_listed = 0;
-    for (int32_t i = 0, end = from->n_candidates; i < end; i++) {
-        listed[n_listed] = i;
-        n_listed += n_words == step || any_in_both(all_kept + (size_t)i * step, support, n_words);
-    }
-    for (int32_t j = 0; v && j < n_listed; j++)
-        prefetch_pair(run, *v, candidates[listed[j]], n_words);
     for (int32_t j = 0; j < n_listed; j++) {
         int32_t i = listed[j];
         candidate c = candidates[i];
         const uint64_t *kept = all_kept + (size_t)i * step;
-        const uint64_t *with_v = v ? support_of_pair(run, *v, c, run->n_chosen) : kept;
-        bool stays =
-            (intersect_three(out, kept, with_v, support, n_words) >= least) & (candidates + i != v);
+        const uint64_t *with_v = v ? support_of_pair(run, chosen, c, run->n_chosen) : kept;
+        int32_t count = intersect_three(out + (size_t)n * n_words, kept, with_v, support, n_words);
+        bool stays = (count >= least) & (candidates + i != v);
         staying[n] = c;
+        counts[n] = count;
         run->n_open[c.dim] += stays & c.open;
         n += stays;
-        out += stays * n_words;
     }
     run->n_candidates = n;
     pt_spend(s->walker, 30 + from->n_candidates * (4 + (int64_t)n_words));
@@ -303,9 +352,24 @@ PT_INLINE bool filter_candidates(const bit_frame *from, const candidate *v, bit_
 
 /* Short bitsets are common, and their loops unroll once the length is a constant. */
 #define BY_LENGTH(n_words, function, ...)                                                          \
-    ((n_words) == 1   ? function(__VA_ARGS__, 1)                                                   \
-     : (n_words) == 2 ? function(__VA_ARGS__, 2)                                                   \
-                      : function(__VA_ARGS__, (size_t)(n_words)))
+    ((n_words) == NARROWEST_WORDS ? function(__VA_ARGS__, NARROWEST_WORDS)                         \
+     : (n_words) == 1             ? function(__VA_ARGS__, 1)                                       \
+     : (n_words) == 2             ? function(__VA_ARGS__, 2)                                       \
+                                  : function(__VA_ARGS__, (size_t)(n_words)))
+
+/* Gives a frame room of its own for as many candidates as it has now. */
+PT_INLINE void reserve_candidates(bit_frame *f) {
+    pt_arena *arena = f->state->walker->arena;
+    f->kept = PT_TAKE(arena, uint64_t, (size_t)f->n_words *(size_t)f->n_candidates);
+    f->candidates = PT_TAKE(arena, candidate, f->n_candidates);
+    f->counts = PT_TAKE(arena, int32_t, f->n_candidates);
+}
+
+/* False if the run has no wanted pattern. */
+static bool open_run(const bit_frame *from, const candidate *v, bit_frame *run) {
+    run->next = run->end = run->halved = run->level.given = false;
+    return has_needed_support(run) && BY_LENGTH(run->n_words, filter_candidates, from, v, run);
+}
 
 /* Visits each run of a frame's support. The frame still has its parent's candidates, among which v,
  * the one just chosen, is excluded. */
@@ -313,19 +377,16 @@ static void visit_runs(bit_frame *rest, const candidate *v) {
     const bit_search *s = rest->state;
     pt_walker *walker = s->walker;
     bit_frame run = *rest;
-    run.support =
-        PT_TAKE(walker->arena, uint64_t, (size_t)rest->n_words * (1 + (size_t)rest->n_candidates));
-    run.kept = run.support + rest->n_words;
-    run.candidates = PT_TAKE(walker->arena, candidate, rest->n_candidates);
+    run.support = PT_TAKE(walker->arena, uint64_t, rest->n_words);
+    reserve_candidates(&run);
     int32_t end = 64 * rest->n_words;
     for (int32_t start = scan_support(rest, 0, false), next; start < end && !rest->level.given;
          start = next) {
         next = take_run(rest, start, &run);
         pt_spend(walker, 10 + run.n_words);
-        if (!has_needed_support(&run) || !BY_LENGTH(run.n_words, filter_candidates, rest, v, &run))
+        if (!open_run(rest, v, &run))
             continue;
         rest->share -= run.share = rest->share * (next - start) / (end - start);
-        run.next = run.end = run.halved = run.level.given = false;
         /* If long elements are chosen, they all lie in this run, and the rest has no pattern. */
         bool more = next < end && !s->roles->n_chosen[s->long_dim];
         if (more)
@@ -346,17 +407,18 @@ static void visit_runs(bit_frame *rest, const candidate *v) {
 PT_INLINE int32_t list_uncovered(const bit_frame *f, int32_t pivot, const int32_t *n_span,
                                  int32_t most, int32_t *uncovered, size_t n_words) {
     const uint64_t *own = f->kept + (size_t)pivot * n_words, *kept = f->kept;
+    const candidate *candidates = f->candidates, u = candidates[pivot];
+    /* Testing a short row costs less than a branch that could not be predicted. */
+    bool tests_all = n_words <= NARROWEST_WORDS && f->state->n_dims <= 3;
     int32_t count = 0;
-    for (int32_t i = 0; i < f->n_candidates; i++)
-        prefetch_pair(f, f->candidates[pivot], f->candidates[i], n_words);
-    for (int32_t i = 0; i < f->n_candidates && count < most; i++, kept += n_words) {
-        if (!f->candidates[i].open)
+    for (int32_t i = 0, n = f->n_candidates; i < n && count < most; i++, kept += n_words) {
+        candidate c = candidates[i];
+        if (!tests_all && !c.open)
             continue;
+        bool covered = (tests_all || pt_is_subset(kept, own, n_words)) &&
+                       is_in_both(kept, own, support_of_pair(f, u, c, n_span), n_words);
         uncovered[count] = i;
-        count +=
-            i == pivot || !pt_is_subset(kept, own, n_words) ||
-            !pt_is_subset(kept, support_of_pair(f, f->candidates[pivot], f->candidates[i], n_span),
-                          n_words);
+        count += c.open & ((i == pivot) | !covered);
     }
     pt_spend(f->state->walker, f->n_candidates * (2 + (int64_t)n_words / 2));
     return count;
@@ -388,20 +450,25 @@ static int32_t list_near(const bit_frame *f, int32_t *near) {
 PT_INLINE int32_t list_branches(const bit_frame *f, int32_t **branches, bool *closed,
                                 size_t n_words) {
     const bit_search *s = f->state;
-    int32_t *counts = PT_TAKE(s->walker->arena, int32_t, 3 * (size_t)f->n_candidates);
-    int32_t *other = counts + f->n_candidates, most = 0, n_span[PT_MAX_DIMS];
+    const int32_t *counts = f->counts;
+    int32_t most = 0, first = 0, n_open = 0, n_span[PT_MAX_DIMS];
+    for (int32_t i = f->n_candidates; i-- > 0;) {
+        int32_t count = counts[i] & -f->candidates[i].near;
+        first = count >= most ? i : first;
+        most = count >= most ? count : most;
+        n_open += f->candidates[i].open;
+    }
+    *closed = most < f->count;
+    if (!n_open)
+        return 0;
+    int32_t *other = PT_TAKE(s->walker->arena, int32_t, 2 * (size_t)f->n_candidates);
     int32_t fewest = list_near(f, *branches = other + f->n_candidates);
     memcpy(n_span, f->n_chosen, sizeof n_span);
-    for (int32_t i = 0; i < f->n_candidates; i++) {
-        candidate c = f->candidates[i];
-        const uint64_t *kept = f->kept + (size_t)i * n_words;
-        counts[i] = (int32_t)pt_count_both(kept, kept, n_words);
-        most = c.near && counts[i] > most ? counts[i] : most;
-        if (s->n_dims > 3 && c.open)
-            s->chosen[c.dim][n_span[c.dim]++] = c.element;
-    }
-    *closed = most < count_in(f, s->all);
-    for (int32_t i = 0, n_tried = 0;
+    for (const candidate *c = f->candidates; s->n_dims > 3 && c < f->candidates + f->n_candidates;
+         c++)
+        if (c->open)
+            s->chosen[c->dim][n_span[c->dim]++] = c->element;
+    for (int32_t i = first, n_tried = 0;
          i < f->n_candidates && n_tried < BITSETS_PIVOTS && fewest > *closed; i++) {
         if (counts[i] < most || !f->candidates[i].near)
             continue;
@@ -435,37 +502,59 @@ static bool apply_limits(bit_frame *f) {
     return has_needed_support(f);
 }
 
-/* The frame's own pattern comes last, since a frame that is given away still stands for it. */
-static void search(bit_frame *f) {
+static void visit_branches(bit_frame *f) {
     const bit_search *s = f->state;
     pt_walker *walker = s->walker;
-    if (walker->depth >= PT_MAX_DEPTH) {
-        pt_give_all(walker, make_node(walker, &f->level));
-        return;
-    }
+    bit_frame child = *f;
+    reserve_candidates(&child);
     pt_mark mark = pt_arena_mark(walker->arena);
-    bool closed = false;
-    if (!(walker->problem->selects || s->other_gaps) || apply_limits(f))
-        f->end = BY_LENGTH(f->n_words, list_branches, f, &f->branches, &closed);
+    size_t n_words = (size_t)f->n_words;
     while (f->next < f->end && !f->level.given) {
         size_t branch = (size_t)f->branches[f->next++];
         candidate *c = &f->candidates[branch];
         if (f->n_chosen[c->dim] + f->n_open[c->dim]-- < f->least[c->dim])
             break;
-        pt_mark before = pt_arena_mark(walker->arena);
-        bit_frame child = *f;
-        child.next = child.end = child.halved = 0;
-        child.support = PT_TAKE(walker->arena, uint64_t, f->n_words);
-        memcpy(child.support, f->kept + branch * (size_t)f->n_words,
-               (size_t)f->n_words * sizeof(uint64_t));
+        child.support = f->kept + branch * n_words;
+        child.count = f->counts[branch];
+        memcpy(child.least, f->least, sizeof f->least);
         s->chosen[c->dim][child.n_chosen[c->dim]++] = c->element;
-        f->share -= child.share /= f->end - f->next + 1;
+        f->share -= child.share = f->share / (f->end - f->next + 1);
         c->open = false;
         pt_push_level(walker, &f->level);
-        visit_runs(&child, c);
+        if (f->n_words > s->narrowest || !BY_LENGTH(n_words, is_one_run, &child)) {
+            bit_frame rest = *f;
+            rest.next = rest.end = rest.halved = rest.level.given = false;
+            rest.share = child.share;
+            rest.n_chosen[c->dim]++;
+            rest.support = memcpy(PT_TAKE(walker->arena, uint64_t, n_words), child.support,
+                                  n_words * sizeof *rest.support);
+            visit_runs(&rest, c);
+            pt_arena_release(walker->arena, mark);
+        } else if (open_run(f, c, &child)) {
+            search(&child);
+        } else {
+            pt_advance(walker->worker, child.share);
+        }
+        child.n_chosen[c->dim]--;
         walker->depth--;
-        pt_arena_release(walker->arena, before);
     }
+}
+
+/* The frame's own pattern comes last, since a frame that is given away still stands for it. */
+static void search(bit_frame *f) {
+    const bit_search *s = f->state;
+    pt_walker *walker = s->walker;
+    pt_mark mark = pt_arena_mark(walker->arena);
+    bool closed = false;
+    if (walker->depth >= PT_MAX_DEPTH) {
+        pt_give_all(walker, make_node(walker, &f->level));
+        pt_arena_release(walker->arena, mark);
+        return;
+    }
+    if (!s->has_limits || apply_limits(f))
+        f->end = BY_LENGTH(f->n_words, list_branches, f, &f->branches, &closed);
+    if (f->end)
+        visit_branches(f);
     if (closed && !f->level.given && !f->halved)
         emit(f);
     if (!f->level.given)
@@ -487,94 +576,46 @@ static void find_reaches(bit_search *s) {
             end++;
         s->last_in_reach[e] = end - 1;
     }
-    pt_set_bits(s->all, 0, n);
 }
 
-/* Twins need their cells in both directions, so both rows keep what they share, or if the cells
- * are listed one way, what either has. A self-loop is always there. */
-static void join_directions(const bit_search *s, int first, int64_t n_words, bool one_way) {
-    ptrdiff_t outer = s->strides[first], inner = s->strides[s->roles->space->twin[first]];
-    int32_t n = s->roles->space->size[first];
-    for (int64_t start = 0, u = 0; start < n_words; start += outer, u = (u + 1) % n)
-        for (int64_t i = 0; i < outer; i += n * inner)
-            PT_FOR_CELLS (v, s->walker, u + 1, inner) {
-                uint64_t *there = s->rows + start + i + v * inner,
-                         *back = there + (v - u) * (outer - inner);
-                for (ptrdiff_t w = 0; w < inner; w++)
-                    there[w] = back[w] = u == v    ? UINT64_MAX
-                                         : one_way ? there[w] | back[w]
-                                                   : there[w] & back[w];
-            }
-}
-
-static void set_places(uint64_t *rows, const uint64_t *places, int64_t n) {
-    for (; n > 0; n -= PT_STEP_ROWS, places += PT_STEP_ROWS) {
-        if (n >= PT_STEP_ROWS && places[PT_STEP_ROWS - 1] - *places == PT_STEP_ROWS - 1) {
-            uint64_t differing = 0;
-#pragma GCC unroll 1
-            for (uint64_t i = 0; i < PT_STEP_ROWS; i++)
-                differing |= places[i] ^ (*places + i);
-            if (!differing && pt_claim_bits(rows, *places))
-                continue;
+static void place_pairs(bit_search *s) {
+    FOR_SHORT_DIMS (u, s)
+        FOR_SHORT_DIMS (v, s) {
+            int across = dimension_across(s->roles->space, u, v);
+            s->pairs[u][v] =
+                across < 0 ? (struct pair_place){-1, 0, 0}
+                           : (struct pair_place){0, s->rows.strides[u], s->rows.strides[across]};
         }
-        uint64_t *word = NULL, bits = 0;
-        for (int64_t i = 0; i < n && i < PT_STEP_ROWS; i++) {
-            if (word != rows + places[i] / 64) /* reading what was just written would wait */
-                bits = *(word = rows + places[i] / 64);
-            *word = bits |= (uint64_t)1 << places[i] % 64;
-        }
-    }
-}
-
-/* numbers[d] has the place of each of the cells' elements in s->roles. */
-static void fill_rows(bit_search *s, const pt_sparse *sparse, int32_t *const *numbers,
-                      int64_t n_words) {
-    for (int d = s->n_dims; d-- > 0;) {
-        s->strides[d] = n_words;
-        n_words = pt_saturated_product(n_words, d == s->long_dim ? 1 : s->roles->space->size[d]);
-    }
-    s->rows = PT_ZEROS(s->walker->arena, uint64_t, n_words);
-    for (int64_t start = 0; start < sparse->n_cells; start += DENSE_FILL_BLOCK) {
-        int64_t n =
-            sparse->n_cells - start < DENSE_FILL_BLOCK ? sparse->n_cells - start : DENSE_FILL_BLOCK;
-        uint64_t places[DENSE_FILL_BLOCK] = {0};
-        uint32_t ids[DENSE_FILL_BLOCK];
-        for (int d = 0; d < s->n_dims; d++) {
-            memcpy(ids, sparse->at[d] + start, (size_t)n * sizeof *ids);
-            pt_look_up_ids(ids, n, (const uint32_t *)numbers[d]);
-            for (int64_t i = 0, stride = d == s->long_dim ? 1 : 64 * s->strides[d]; i < n; i++)
-                places[i] += ids[i] * (uint64_t)stride;
-        }
-        set_places(s->rows, places, n);
-        pt_spend(s->walker, 3 * n);
-    }
-    for (int d = 0; d < s->n_dims; d++)
-        if (s->roles->space->twin[d] > d)
-            join_directions(s, d, n_words, sparse->one_way);
 }
 
 void PT_ISA_NAME(pt_search_bitsets)(pt_walker *walker, const pt_sparse *sparse) {
     pt_arena *arena = walker->arena;
-    int32_t *origins[PT_MAX_DIMS], *numbers[PT_MAX_DIMS], n_live = 0;
+    int32_t *origins[PT_MAX_DIMS], n_live = 0;
     const pt_node *node = pt_compact_node(arena, sparse->node, origins, true);
     bit_search s = {walker, node, node->space->n_dims, pt_bitset_dimension(walker->problem, node),
-                    .rows = NULL};
-    size_t n_words = (size_t)pt_side_of(node, s.long_dim).n_words;
-    for (int d = 0; d < s.n_dims; d++) {
-        numbers[d] = PT_TAKE(arena, int32_t, sparse->node->space->size[d]);
-        for (int32_t e = 0; e < node->space->size[d]; e++)
-            numbers[d][origins[d][e]] = e;
-    }
-    FOR_SHORT_DIMS (d, &s) {
-        s.chosen[d] = PT_TAKE(arena, int32_t, node->space->size[d]);
-        s.other_gaps |= !!walker->query->reach[d];
-        n_live += node->space->size[d];
-    }
+                    .n_short = 0};
+    for (int d = 0; d < s.n_dims; d++)
+        if (d != s.long_dim && pt_owns_sets(node->space, d)) {
+            s.short_dims[s.n_short++] = d;
+            s.chosen[d] = PT_TAKE(arena, int32_t, node->space->size[d]);
+            s.other_gaps |= !!walker->query->reach[d];
+            n_live += node->space->size[d];
+        }
+    s.has_limits = s.other_gaps || walker->problem->selects;
+    s.has_excluded = node->space->size[s.long_dim] > pt_span_size(node, s.long_dim);
+    s.rows = PT_ISA_NAME(pt_new_bit_rows)(walker, sparse, node->space, origins, s.long_dim);
+    size_t n_words = s.rows.n_words;
+    s.narrowest = n_words < NARROWEST_WORDS ? (int32_t)n_words : NARROWEST_WORDS;
     s.sorted = PT_TAKE(arena, int32_t, n_live);
-    s.all = PT_ZEROS(arena, uint64_t, 3 * n_words);
-    s.breaks = s.all + n_words, s.shared = s.breaks + n_words;
+    s.counting = PT_TAKE(arena, int32_t, n_live);
+    for (int32_t i = 0; i < n_live; i++)
+        s.counting[i] = i;
+    s.all = pt_bit_row(&s.rows, PT_FULL_ROW);
+    s.breaks = PT_ZEROS(arena, uint64_t, n_words);
+    s.shared = PT_TAKE(arena, uint64_t, n_words);
     find_reaches(&s);
-    fill_rows(&s, sparse, numbers, (int64_t)n_words);
+    if (s.n_dims <= 3)
+        place_pairs(&s);
 
     /* Every element starts as a candidate. The chosen ones go last, and are then taken off in turn.
      */
@@ -596,7 +637,8 @@ void PT_ISA_NAME(pt_search_bitsets)(pt_walker *walker, const pt_sparse *sparse) 
             PT_FOR_BITS (e, w, side.n_words,
                          chosen ? side.chosen[w] : side.open[w] | side.excluded[w]) {
                 memcpy(f.kept + (size_t)f.n_candidates * n_words,
-                       s.n_dims == 2 ? s.rows + e * s.strides[d] : s.all, n_words * sizeof *s.all);
+                       s.n_dims == 2 ? pt_bit_row(&s.rows, s.rows.numbers[e]) : s.all,
+                       n_words * sizeof *s.all);
                 f.candidates[f.n_candidates++] =
                     (candidate){e, (int16_t)d, pt_in_span(side, e), true};
             }
