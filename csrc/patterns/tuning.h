@@ -157,7 +157,12 @@ enum {
     /* A frame tries so many pivots, and sorts its branches if they are more than so many. Measured
      * on ten Boolean tensors: 1 and 99, or 8 and 2, were about a tenth slower. */
     BITSETS_PIVOTS = 3,
-    BITSETS_UNSORTED = 8
+    BITSETS_UNSORTED = 8,
+    /* A sweep over time is declined if one time has more starts of links than the first number plus
+     * one in so many of all, or if a link has more common neighbours than the last. Reasoned. */
+    SWEEP_FEW_STARTS = 1000,
+    SWEEP_LEAST_STEPS = 8,
+    SWEEP_MOST_NEIGHBOURS = 128
 };
 
 /* ---- Dense tensors. By hand, unless stated. ---- */

@@ -59,3 +59,47 @@ def test_runs_equal_brute_force(shape, twins, instruction_set, each_path):
         for path in each_path("default", "shared", "sparse root", "shared from a sparse root"):
             found = columns.tensor.closed_patterns(**query, symmetric=dims[:2] if twins else None)
             assert sorted(found.select(dims).rows()) == expected, (seed, path)
+
+
+def link_stream(rng, n, n_times, *, slot, density):
+    """Links that start and end only at multiples of `slot`, so that many do so together."""
+    flips = rng.random((n, n, n_times // slot)) < 0.3
+    present = np.cumsum(flips, axis=-1) % 3 > 0
+    present &= rng.random((n, n, 1)) < density
+    present = present.repeat(slot, axis=-1) & np.triu(np.ones((n, n), bool), 1)[..., None]
+    times = np.cumsum(rng.choice([1, 20], present.shape[-1], p=[0.98, 0.02]))
+    frame = pl.DataFrame(np.argwhere(present), ["a", "b", "time"])
+    return present, times, frame.with_columns(time=pl.lit(times).gather("time"))
+
+
+LINKS = {"symmetric": ["a", "b"], "undirected": True, "value": None}
+
+
+@pytest.mark.parametrize("seed", range(6 * ROUNDS))
+def test_a_sweep_over_time_equals_brute_force(seed, instruction_set, each_path):
+    rng = np.random.default_rng([seed, *instruction_set.encode()])
+    slot = (1, 3, 8)[seed % 3]
+    present, times, frame = link_stream(rng, 7, 140, slot=slot, density=(1, 0.6)[seed % 2])
+    present = present | present.transpose(1, 0, 2)
+    present[np.diag_indices(7)] = True
+    gap, least, members = int(rng.choice([1, slot])), int(rng.choice([1, 4])), 2 + seed % 4 // 3
+    expected = [
+        row for row in brute_runs(present, times, gap, least, True) if len(row[0]) >= members
+    ]
+    assert expected
+    columns = frame.select(rng.permutation(frame.columns).tolist())
+    query = {"min_size": {"a": members, "b": members, "time": least}, "max_gap": {"time": gap}}
+    for path in each_path("default", "shared"):
+        found = columns.tensor.closed_patterns(**query, **LINKS)
+        assert sorted(found.select("a", "b", "time").rows()) == expected, path
+
+
+@pytest.mark.parametrize(("n", "density"), [(12, 1), (70, 0.3), (140, 0.1)])
+@pytest.mark.parametrize("members", [1, 3])
+def test_a_sweep_agrees_with_the_search_of_runs(n, density, members, each_path):
+    frame = link_stream(np.random.default_rng(n), n, 300, slot=6, density=density)[2]
+    query = {"min_size": {"a": members, "b": members}, "max_gap": {"time": 1}, **LINKS}
+    expected = frame.tensor.closed_patterns(**query, max_cells=10**9)  # no sweep takes a limit
+    assert expected.height > 100
+    for path in each_path("default", "shared"):
+        assert frame.tensor.closed_patterns(**query).equals(expected), path

@@ -7,7 +7,8 @@
  *
  * The other elements are searched as Bron and Kerbosch search for cliques, with a pivot, and each
  * candidate carries the support that choosing it would keep. For twins with a gap in time, the
- * patterns are the maximal cliques of a link stream (Viard, Latapy and Magnien).
+ * patterns are the maximal cliques of a link stream (Viard, Latapy and Magnien), which sweep.isa.c
+ * mostly finds sooner.
  */
 #include "patterns/bitsets/bitsets.h"
 #include "patterns/bitsets/rows.h"
@@ -212,17 +213,9 @@ static void emit(const bit_frame *f) {
 
 /* ---- From a support to its runs ---- */
 
-/* The first bit from `start` on that is in the support, or if `to_end` that is missing from it or
- * follows a break. The end of the frame's words if there is none. */
 PT_INLINE int32_t scan_support(const bit_frame *f, int32_t start, bool to_end) {
-    const uint64_t *breaks = f->state->breaks + f->first_word;
-    uint64_t from_start = UINT64_MAX << (start & 63);
-    for (int32_t w = start >> 6; w < f->n_words; w++, from_start = UINT64_MAX) {
-        uint64_t found = (to_end ? ~f->support[w] | breaks[w] : f->support[w]) & from_start;
-        if (found)
-            return 64 * w + pt_lowest_bit(found);
-    }
-    return 64 * f->n_words;
+    return pt_next_bit(f->support, to_end ? f->state->breaks + f->first_word : NULL,
+                       (size_t)f->n_words, start);
 }
 
 /* Moves the run that begins at `start` from `rest` to `run`. Returns where the next one begins. */
@@ -614,6 +607,9 @@ void PT_ISA_NAME(pt_search_bitsets)(pt_walker *walker, const pt_sparse *sparse) 
     s.breaks = PT_ZEROS(arena, uint64_t, n_words);
     s.shared = PT_TAKE(arena, uint64_t, n_words);
     find_reaches(&s);
+    if (s.last_in_reach && !s.has_limits &&
+        PT_ISA_NAME(pt_sweep_links)(walker, node, &s.rows, s.long_dim, s.breaks, s.last_in_reach))
+        return;
     if (s.n_dims <= 3)
         place_pairs(&s);
 

@@ -108,6 +108,13 @@ static inline int64_t pt_report_cells(pt_walker *walker, int64_t start, int64_t 
          c < c##_all && (c##_end = pt_report_cells(walker, c, c##_all, work));)                    \
         for (; c < c##_end; c++)
 
+/* For a counting sort. Turns counts at [key + 2] into where each key's run starts. Entry key + 1 is
+ * then the place of that key's next item, until all have been placed. */
+static inline void pt_start_runs(pt_walker *walker, int32_t *starts, int64_t n_keys) {
+    PT_FOR_CELLS (key, walker, n_keys, 1)
+        starts[key + 2] += starts[key + 1];
+}
+
 static inline int64_t pt_saturated_product(int64_t a, int64_t b) {
     int64_t product;
     return PT_PRODUCT_OVERFLOWS(a, b, &product) ? INT64_MAX : product;

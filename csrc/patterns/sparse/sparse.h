@@ -6,13 +6,6 @@
 #include "patterns/search/walker.h"
 #include "runtime/isa.h"
 
-/* For a counting sort. Turns counts at [key + 2] into where each key's run starts. Entry key + 1 is
- * then the place of that key's next item, until all have been placed. */
-static inline void pt_start_runs(pt_walker *walker, int32_t *starts, int64_t n_keys) {
-    PT_FOR_CELLS (key, walker, n_keys, 1)
-        starts[key + 2] += starts[key + 1];
-}
-
 /* ---- passes.isa.c ---- */
 
 /* Which cells to keep. With a `least_degree`, those that reach it and are no self-loops between the
