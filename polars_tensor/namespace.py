@@ -24,6 +24,8 @@ class ExprNamespace(_Namespace):
 def _as_method(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def method(self: _Namespace, /, *args: Any, **kwargs: Any) -> Any:
+        # Polars stores us on the frame. That cycle would hold its data until the next collection.
+        vars(self._subject).pop("tensor", None)
         return function(self._subject, *args, **kwargs)
 
     return method

@@ -30,7 +30,7 @@ static void *allocate(size_t bytes) {
 
 void *pt_take_block(size_t bytes) {
     size_t n_pages = bytes / PT_HUGE_PAGE + (bytes % PT_HUGE_PAGE != 0);
-    if (bytes < PT_HUGE_PAGE || n_pages > LARGEST_KEPT)
+    if (bytes < PT_HUGE_PAGE / 2 || n_pages > LARGEST_KEPT)
         return allocate(bytes);
     /* The block may be held for long, as part of a result, so it must not be much too large. */
     for (size_t wanted = n_pages; wanted <= n_pages + n_pages / 4; wanted++)

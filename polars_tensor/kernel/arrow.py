@@ -69,7 +69,8 @@ def lists_of(
     """A List column of the labels that some ids stand for, or of the ids as Int32."""
     n_values = int(offsets[-1])
     if labels is not None and len(labels) and _is_plain(labels):
-        return _lists(offsets, _looked_up(labels, n_values, look_up))
+        table = pa.chunked_array(labels.rechunk()).chunk(0)
+        return _lists(offsets, _looked_up(table, n_values, look_up))
     ids = _lists(offsets, _array(pa.int32(), n_values, look_up(ffi.NULL, 4)))
     return ids if labels is None else decode_lists(ids, labels)
 
@@ -90,17 +91,14 @@ def _is_plain(labels: pl.Series) -> bool:
     return type(labels.dtype) in _PLAIN
 
 
-def _looked_up(labels: pl.Series, n_values: int, look_up: LookUp) -> pa.Array:
-    def copied(table: pa.Array) -> pa.Array:
-        if pa.types.is_struct(table.type):
-            fields = [copied(field) for field in table.flatten()]
-            return pa.Array.from_buffers(table.type, n_values, [None], children=fields)
-        _, values, *texts = table.buffers()
-        width = _width(table.type)
-        found = look_up(ffi.from_buffer(values) + table.offset * width, width)
-        return _array(table.type, n_values, found, *texts)
-
-    return copied(pa.chunked_array(labels.rechunk()).chunk(0))
+def _looked_up(table: pa.Array, n_values: int, look_up: LookUp) -> pa.Array:
+    if pa.types.is_struct(table.type):
+        fields = [_looked_up(field, n_values, look_up) for field in table.flatten()]
+        return pa.Array.from_buffers(table.type, n_values, [None], children=fields)
+    _, values, *texts = table.buffers()
+    width = _width(table.type)
+    found = look_up(ffi.from_buffer(values) + table.offset * width, width)
+    return _array(table.type, n_values, found, *texts)
 
 
 def _array(dtype: pa.DataType, length: int, *buffers: Any) -> pa.Array:

@@ -14,7 +14,7 @@ from polars_tensor.core.errors import SearchStopped, TensorError
 from polars_tensor.core.spelling import spell
 from polars_tensor.kernel.encoding import Ids
 from polars_tensor.kernel.events import Events, Integers
-from polars_tensor.kernel.native import Handle, Loan, constant, lib, own_problem
+from polars_tensor.kernel.native import Handle, Loan, constant, empty, lib, own_problem
 from polars_tensor.kernel.problem import Problem, check_outcome, complete
 from polars_tensor.kernel.search import Batch, Search, Status
 
@@ -38,8 +38,8 @@ RULE_NUMBERS = pl.Schema(
 def with_ratios(counts: list[Integers], n_anchors: int | Integers) -> list[pl.Series]:
     """The columns of `RULE_NUMBERS`. A ratio of 0 to 0 is null."""
     count, n_antecedent, n_consequent, n_windows = counts
-    # Fresh memory costs more than the arithmetic, so the ratios take one block and no temporary.
-    support, confidence, lift = ratios = np.empty((3, len(count)))
+    # Fresh memory costs more than the arithmetic, so the ratios take no temporary.
+    support, confidence, lift = ratios = [empty(len(count), np.float64) for _ in range(3)]
     with np.errstate(invalid="ignore"):
         np.multiply(count, n_windows, out=lift, dtype=np.float64)
         lift /= np.multiply(n_antecedent, n_consequent, out=support)

@@ -14,7 +14,7 @@ __all__ = ["ffi", "lib"]
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
-_LARGE_BYTES = 2 << 20
+_LARGE_BYTES = 1 << 20
 _INSTRUCTION_SETS = ("baseline", "avx2", "avx512")
 _DTYPES = {
     "uint8_t": np.uint8,

@@ -1,5 +1,7 @@
+import gc
 import subprocess
 import sys
+import weakref
 
 import polars as pl
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import polars_tensor as pt
 from polars_tensor.core import memory
 from polars_tensor.core.system import room_in_cgroups
+from polars_tensor.kernel.native import lib
 
 V1 = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_")
 V2 = ("memory.max", "memory.current", "")
@@ -33,6 +36,33 @@ def test_a_job_above_our_own_group_sets_the_limit(tmp_path):
 def test_version_1_and_a_container_that_sees_only_its_own_group(tmp_path):
     root = machine(tmp_path, "5:cpu:/x\n4:memory:/docker/1\n", "memory", V1, {"": (900, 300, 10)})
     assert list(room_in_cgroups(root)) == [610]
+
+
+def test_version_1_with_no_limit(tmp_path):
+    groups = {"": (2**63 - 4096, 300, 10)}
+    assert not list(room_in_cgroups(machine(tmp_path, "4:memory:/\n", "memory", V1, groups)))
+
+
+@pytest.mark.parametrize(
+    ("miner", "query"),
+    [
+        ("closed_patterns", {}),
+        ("frequent_itemsets", {"item": "item", "min_count": 2}),
+        ("association_rules", {"item": "item", "min_count": 2, "maxspan": {"day": 1}}),
+    ],
+)
+def test_a_search_lets_go_of_its_input_with_no_garbage_collection(miner, query):
+    frame = pl.DataFrame({"day": [1, 1, 2, 2, 3], "item": list("ababa"), "value": 1})
+    gc.collect()
+    gc.disable()
+    try:
+        live, held = lib.pt_live_allocations(), weakref.ref(frame)
+        assert getattr(frame.tensor, miner)(**query).height
+        del frame
+        assert held() is None
+        assert lib.pt_live_allocations() == live
+    finally:
+        gc.enable()
 
 
 def test_no_control_groups(tmp_path):
