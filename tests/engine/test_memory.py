@@ -48,7 +48,7 @@ def test_version_1_with_no_limit(tmp_path):
     [
         ("closed_patterns", {}),
         ("frequent_itemsets", {"item": "item", "min_count": 2}),
-        ("association_rules", {"item": "item", "min_count": 2, "maxspan": {"day": 1}}),
+        ("association_rules", {"item": "item", "min_count": 2, "min_confidence": 0}),
     ],
 )
 def test_a_search_lets_go_of_its_input_with_no_garbage_collection(miner, query):
