@@ -49,8 +49,10 @@ class JudgedPatterns(PatternsProblem):
             return rows
         if self.goal.skyline:
             rows = self._best(rows)
-        lists = (decode_lists(rows[str(d)], labels) for d, labels in enumerate(self.cells.labels))
-        return self._named(rows.with_columns(lists))
+        lists: list[pl.Series] = []
+        for d, (labels, twin) in enumerate(zip(self.cells.labels, self.limits.twin, strict=True)):
+            lists.append(lists[twin] if twin < d else decode_lists(rows[str(d)], labels))
+        return self._named(rows.with_columns(**{str(d): own for d, own in enumerate(lists)}))
 
     def _less_unknown(self, rows: pl.DataFrame, batch: Batch, unknown: Slices) -> pl.DataFrame:
         n_dims, n_cells = len(self.cells.labels), rows["n_cells"].to_numpy()
@@ -62,6 +64,8 @@ class JudgedPatterns(PatternsProblem):
         return rows.insert_column(n_dims + 2, pl.Series("n_unknown", n_unknown, pl.Int64))
 
     def _best(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if rows.height < 2:
+            return rows
         by = (
             ranks(self.goal, self.goal.by, self._measures(rows))
             if self.goal.by

@@ -8,6 +8,21 @@
 PT_INLINE int64_t filter_columns(pt_cell_filter filter, int32_t *const *in, int32_t *const *out,
                                  int64_t start, int64_t end, int64_t place, int n_columns) {
     bool no_twins = filter.dims[0] == filter.dims[1];
+#ifdef __AVX512F__
+    for (; !filter.least_degree && start + 16 <= end; start += 16) {
+        uint32_t kept = 0;
+        for (int64_t c = start + 16; c-- > start;) /* which is faster than a gather */
+            kept = 2 * kept + (filter.live[0][in[0][c]] & filter.live[1][in[1][c]]);
+        /* The first two may be one column, so both are read before either is written. */
+        __m512i a = _mm512_loadu_si512(in[0] + start), b = _mm512_loadu_si512(in[1] + start);
+        for (int j = 0; j < n_columns; j++) {
+            __m512i column = j == 0 ? a : j == 1 ? b : _mm512_loadu_si512(in[j] + start);
+            _mm512_storeu_si512(out[j] + place,
+                                _mm512_maskz_compress_epi32((__mmask16)kept, column));
+        }
+        place += pt_count_bits(kept);
+    }
+#endif
     for (int64_t c = start; c < end; c++) {
         int32_t a = in[0][c], b = in[1][c];
         int kept = filter.least_degree ? (in[2][c] >= filter.least_degree) & (no_twins | (a != b))
