@@ -86,6 +86,17 @@ PT_INLINE void put_list(const uint32_t *list, uint32_t length, uint32_t bitmap_w
     }
 }
 
+enum { LINE_IDS = PT_ALIGNMENT / 4, MOST_LINES_FETCHED = 12 };
+
+/* For a row whose start has been fetched. The processor follows a longer list by itself. */
+PT_INLINE void prefetch_list(const pt_layout *layout, const uint32_t *row, int column) {
+    const uint32_t *list = pt_row_list(layout, row, column);
+    size_t n_words = pt_list_words(layout, column, pt_row_lengths(layout, row)[column]);
+    for (size_t w = 0; w < n_words && w < MOST_LINES_FETCHED * LINE_IDS; w += LINE_IDS)
+        pt_prefetch(list + w);
+    pt_prefetch(list + n_words);
+}
+
 PT_INLINE void put_lists(pt_list_column lists, const char *labels, size_t width, int64_t start,
                          int64_t end) {
     const pt_layout layout = *lists.layout;
@@ -93,6 +104,8 @@ PT_INLINE void put_lists(pt_list_column lists, const char *labels, size_t width,
     for (int64_t r = start; r < end; r++) {
         if (r + PT_ROWS_AHEAD < end)
             pt_prefetch_row(lists.rows[r + PT_ROWS_AHEAD].item);
+        if (r + PT_ROWS_AHEAD / 2 < end && lists.offsets[r + 1] - lists.offsets[r] > LINE_IDS)
+            prefetch_list(&layout, lists.rows[r + PT_ROWS_AHEAD / 2].item, lists.column);
         put_list(pt_row_list(&layout, lists.rows[r].item, lists.column),
                  (uint32_t)(lists.offsets[r + 1] - lists.offsets[r]), bitmap_words, labels, width,
                  lists.values + (size_t)lists.offsets[r] * width);

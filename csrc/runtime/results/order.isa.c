@@ -156,7 +156,7 @@ static void scan_chunk(pt_worker *worker, void *context, int32_t item) {
     field_ranges found = all->ranges[item];
     const uint32_t *row = found.chunk->words;
     for (int64_t r = 0; r < found.chunk->n_rows; r++) {
-        int64_t number = pt_row_number(row, 0);
+        int64_t number = pt_row_number(found.entries[r].item = row, 0);
         found.lowest = number < found.lowest ? number : found.lowest;
         found.highest = number > found.highest ? number : found.highest;
         const uint32_t *lengths = pt_row_lengths(layout, row);
@@ -175,15 +175,10 @@ static void scan_chunk(pt_worker *worker, void *context, int32_t item) {
     pt_tick(worker, ROW_WORK * found.chunk->n_rows);
 }
 
-static void list_chunk(pt_worker *worker, void *context, int32_t item) {
+static void key_chunk(pt_worker *worker, void *context, int32_t item) {
     const listing *all = context;
     const field_ranges *found = &all->ranges[item];
-    const pt_layout *layout = all->order.layout;
-    const uint32_t *row = found->chunk->words;
-    for (int64_t r = 0; r < found->chunk->n_rows; r++) {
-        found->entries[r] = (pt_entry){key_at(&all->order, row, &(uint64_t){0}), row};
-        row = pt_row_list(layout, row, layout->n_lists);
-    }
+    set_keys(&all->order.base, found->entries, found->chunk->n_rows, 0);
     pt_tick(worker, ROW_WORK * found->chunk->n_rows);
 }
 
@@ -252,7 +247,7 @@ void PT_ISA_NAME(pt_sort_rows)(pt_worker *leader, pt_entry *entries) {
     assert(n_chunks == search->n_chunks && next - entries == search->n_found);
     pt_for_each(leader, scan_chunk, &all, n_chunks);
     fit_fields(&all.order, all.ranges, n_chunks);
-    pt_for_each(leader, list_chunk, &all, n_chunks);
+    pt_for_each(leader, key_chunk, &all, n_chunks);
     pt_sort(leader, &all.order.base, entries, search->n_found);
     assert(are_in_order(all.order.layout, entries, search->n_found));
 }
