@@ -85,15 +85,19 @@ static void list_relatives(pt_worker *worker, pt_item_index *index) {
     }
 }
 
-/* Room for any shift, in whole vectors so that the bitmap stays aligned. */
+/* Room for any shift and for reading a vector on, in whole vectors so that bitmaps stay aligned. */
 static size_t margin_words(const pt_item_index *index) {
-    return ((size_t)index->reach[0] / 64 / PT_WIDEST_WORDS + 3) * PT_WIDEST_WORDS;
+    size_t reach = (size_t)index->reach[0];
+    return reach ? (reach / 64 / PT_WIDEST_WORDS + 2) * PT_WIDEST_WORDS : 0;
+}
+
+static size_t bitmap_words(const pt_item_index *index) {
+    return (index->n_words / PT_WIDEST_WORDS + 1) * PT_WIDEST_WORDS + 2 * margin_words(index);
 }
 
 static uint64_t *new_bitmap(pt_worker *worker, const pt_item_index *index) {
-    size_t margin = margin_words(index);
     pt_tick(worker, (int64_t)index->n_words);
-    return PT_ZEROS(&worker->problem->arena, uint64_t, index->n_words + 2 * margin) + margin;
+    return PT_ZEROS(&worker->problem->arena, uint64_t, bitmap_words(index)) + margin_words(index);
 }
 
 /* Compares the nanoseconds that counting each antecedent item with each consequent item would take.
@@ -107,7 +111,7 @@ static bool runs_favour_bitmaps(const pt_item_index *index, const uint8_t *sides
     }
     double per_word =
         PT_NS_PER_WORD_DRAWN * n + PT_NS_PER_WORD_COUNTED * n_antecedents * (n - n_antecedents);
-    return per_word * (double)(index->n_words + margin_words(index)) <
+    return per_word * (double)bitmap_words(index) <
            n_cells *
                (PT_NS_PER_CELL_LISTED + PT_NS_PER_PAIR_OF_CELLS * n_cells / (double)index->volume);
 }
@@ -115,8 +119,7 @@ static bool runs_favour_bitmaps(const pt_item_index *index, const uint8_t *sides
 /* How many items the cells can pay a bitmap for. Any of them speeds up counting a rule's sides, but
  * the tree has a use for those of sparse items only if all have one. */
 static int64_t count_bitmaps(const pt_item_index *index, pt_index_needs needs) {
-    int64_t n = PT_BITMAP_WORDS_PER_CELL * index->n_cells /
-                (int64_t)(index->n_words + 2 * margin_words(index));
+    int64_t n = PT_BITMAP_WORDS_PER_CELL * index->n_cells / (int64_t)bitmap_words(index);
     return !index->listed || n >= index->n_items ? index->n_items
            : needs.windows                       ? n / PT_SPARSE_BITMAPS_DIVISOR
                                                  : 0;
