@@ -368,7 +368,11 @@ void pt_emit_rules(pt_itemset_walker *walker, const pt_itemset_node *node) {
         s.ids[x] = node->items[x]->id - node->box->corner;
     find_constraints(walker, (pt_itemset){node->items, node->length, node->count}, &s.constraints);
     uint64_t least = s.constraints.consequent;
+    /* Only an itemset that leaves room for a consequent can be the antecedent of a later rule. */
     bool cache_whole = node->length < walker->max_length;
+    for (int d = 0; d < walker->n_axes; d++)
+        cache_whole &= node->box->along[d].high - node->box->along[d].low <=
+                       walker->index->events->axes[d].span - walker->problem->rules->leads[d];
     if (!node->is_answer || least == s.constraints.all || !is_allowed(&s.constraints, least))
         try_rules(&s, NULL, 0, cache_whole);
     else if (!least || try_rules(&s, &least, 1, cache_whole))

@@ -292,7 +292,9 @@ class _Calendar(Step):
         return (self._periods(labels) - self._periods(labels).min()) // self.stride
 
     def off_grid(self, labels: pl.Expr) -> pl.Expr:
-        periods = self._periods(labels).min() + self.position(labels) * self.stride
+        periods = self._periods(labels)
+        if self.stride > 1:
+            periods = periods.min() + self.position(labels) * self.stride
         first = self._label(labels, periods)
         if self._zone is None:
             return labels.ne_missing(first)

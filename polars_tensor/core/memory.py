@@ -1,16 +1,16 @@
 """How much memory a result may take."""
 
 import functools
+import os
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import polars as pl
-import psutil
 
 from polars_tensor.core.errors import ResultTooLarge, TensorError
 from polars_tensor.core.spelling import either
-from polars_tensor.core.system import free_memory
+from polars_tensor.core.system import free_memory, own_process
 
 _GUARD_SECONDS = 0.02
 _STREAMING_BYTES = 256 << 20  # what the buffers of a stream may take
@@ -57,7 +57,7 @@ def require_room(
 
 def memory_in_use() -> int:
     """The bytes that this process has in memory."""
-    return psutil.Process().memory_info().rss
+    return own_process(os.getpid()).memory_info().rss
 
 
 def growth_guard() -> Callable[[], None]:

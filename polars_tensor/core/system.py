@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import functools
 import os
 import shutil
 import sys
@@ -195,12 +196,18 @@ def is_own(path: Path) -> bool:
     return sys.platform == "win32" or path.lstat().st_uid == os.geteuid()
 
 
+@functools.lru_cache(maxsize=1)
+def own_process(pid: int) -> psutil.Process:
+    """Made once, since that reads files. The id tells a forked child from its parent."""
+    return psutil.Process(pid)
+
+
 def free_memory() -> int:
     """The bytes that this process can still take."""
     # psutil reports the host's memory, even inside a container or a batch job that has less.
     limits = [psutil.virtual_memory().available, *room_in_cgroups()]
     if sys.platform == "linux":
-        process = psutil.Process()
+        process = own_process(os.getpid())
         address_limit, _ = process.rlimit(psutil.RLIMIT_AS)
         if address_limit != psutil.RLIM_INFINITY:
             limits.append(address_limit - process.memory_info().vms)
@@ -212,19 +219,13 @@ def room_in_cgroups(root: Path = Path("/")) -> Iterator[int]:
 
     Containers, Slurm and systemd set such control groups, on Linux.
     """
-    memberships = root / "proc/self/cgroup"
-    for line in memberships.read_text().splitlines() if memberships.exists() else ():
-        _, controllers, group = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        mount, limit, use, prefix = _VERSION_1 if controllers else _VERSION_2
-        own = PurePosixPath(group.lstrip("/"))
-        for folder in (root / "sys/fs/cgroup" / mount / each for each in (own, *own.parents)):
+    with suppress(OSError):
+        for folder, limit, use, prefix in _cgroups(root, (root / "proc/self/cgroup").read_text()):
             # A container may not see the groups above its own, and "max" is no number.
             with suppress(OSError, ValueError):
-                if (most := int((folder / limit).read_text())) >= _NO_LIMIT:
+                if (most := int(limit.read_bytes())) >= _NO_LIMIT:
                     continue
-                room = most - int((folder / use).read_text())
+                room = most - int(use.read_bytes())
                 words = (folder / "memory.stat").read_text().split()
                 statistics = dict(zip(words[::2], map(int, words[1::2]), strict=True))
                 # The system drops cached files before it kills a process.
@@ -232,3 +233,17 @@ def room_in_cgroups(root: Path = Path("/")) -> Iterator[int]:
                     statistics.get(f"{prefix}{kind}_file", 0) for kind in ("active", "inactive")
                 )
                 yield room + sum(cached)
+
+
+@functools.lru_cache(maxsize=1)
+def _cgroups(root: Path, memberships: str) -> list[tuple[Path, Path, Path, str]]:
+    """Each group's folder, its files of limit and use, and its prefix. Every search asks."""
+    found = []
+    for line in memberships.splitlines():
+        _, controllers, group = line.split(":", 2)
+        if not controllers or "memory" in controllers.split(","):
+            mount, limit, use, prefix = _VERSION_1 if controllers else _VERSION_2
+            own = PurePosixPath(group.lstrip("/"))
+            for folder in (root / "sys/fs/cgroup" / mount / each for each in (own, *own.parents)):
+                found.append((folder, folder / limit, folder / use, prefix))
+    return found

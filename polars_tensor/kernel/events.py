@@ -167,5 +167,5 @@ class Events:
             higher = rest // (2 * axis.span + 1)
             offsets.append(pl.Series(axis.name, rest - higher * (2 * axis.span + 1), pl.Int64))
             rest = higher
-        items = self.labels.gather(pl.Series(rest.view(np.uint32))).alias(self.item)
+        items = self.labels[rest.view(np.uint32)].alias(self.item)
         return pl.DataFrame({s.name: s for s in (items, *reversed(offsets))}).to_struct()
