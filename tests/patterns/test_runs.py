@@ -2,10 +2,13 @@
 
 import itertools
 import os
+from functools import partial
 
 import numpy as np
 import polars as pl
 import pytest
+
+import polars_tensor as pt
 
 pytestmark = pytest.mark.kernel
 
@@ -103,3 +106,37 @@ def test_a_sweep_agrees_with_the_search_of_runs(n, density, members, each_path):
     assert expected.height > 100
     for path in each_path("default", "shared"):
         assert frame.tensor.closed_patterns(**query).equals(expected), path
+
+
+def test_a_short_run_does_not_raise_the_least_sizes_of_the_next():
+    frame = pl.DataFrame({"a": [1, 1, 1, 1, 1, 2, 2], "t": [6, 7, 8, 10, 11, 10, 11]})
+    mine = partial(frame.tensor.closed_patterns, value=None, max_gap={"t": 1})
+    assert mine(top_k=1).select("a", "t").rows() == [([1, 2], [10, 11])]
+    assert mine(min_cells=3)["n_cells"].to_list() == [4, 3]
+
+
+@pytest.mark.parametrize(
+    ("shape", "twins"),
+    [((4,), False), ((3, 3), False), ((5, 5), True), ((3, 3, 2), True), ((2, 2, 2), False)],
+    ids=str,
+)
+@pytest.mark.parametrize("n_times", [12, 300])
+def test_limits_choose_among_all_runs(shape, twins, n_times, each_path):
+    dims = [*"abc"[: len(shape)], "time"]
+    for seed in range(6 * ROUNDS):
+        rng = np.random.default_rng([seed, n_times, *shape])
+        present = np.cumsum(rng.random((*shape, n_times)) < 0.3, axis=-1) % (2 + seed % 3) > 0
+        frame = pl.DataFrame(np.argwhere(present), dims).with_columns(value=1)
+        query = {"max_gap": {"time": 1 + seed % 2}, "symmetric": dims[:2] if twins else None}
+        mine = partial(frame.tensor.closed_patterns, **query)
+        whole = mine()
+        if whole.is_empty():
+            continue
+        cells, k = int(rng.choice(whole["n_cells"])), int(rng.integers(1, 6))
+        for path in each_path("default", "shared", "sparse root"):
+            assert mine(top_k=k).equals(whole.head(k)), (seed, path)
+            assert mine(min_cells=cells).equals(whole.filter(pl.col("n_cells") >= cells))
+            assert mine(max_cells=cells).equals(whole.filter(pl.col("n_cells") <= cells))
+            product = mine(where=pt.size("a") * pt.size("time") >= 6)
+            sizes = pl.col("a").list.len() * pl.col("time").list.len()
+            assert product.equals(whole.filter(sizes >= 6)), (seed, path)

@@ -358,9 +358,11 @@ PT_INLINE void reserve_candidates(bit_frame *f) {
     f->counts = PT_TAKE(arena, int32_t, f->n_candidates);
 }
 
-/* False if the run has no wanted pattern. */
+/* False if the run has no wanted pattern. Its frame may have served another run, for which the
+ * least sizes were raised. */
 static bool open_run(const bit_frame *from, const candidate *v, bit_frame *run) {
     run->next = run->end = run->halved = run->level.given = false;
+    memcpy(run->least, from->least, sizeof run->least);
     return has_needed_support(run) && BY_LENGTH(run->n_words, filter_candidates, from, v, run);
 }
 
@@ -509,7 +511,6 @@ static void visit_branches(bit_frame *f) {
             break;
         child.support = f->kept + branch * n_words;
         child.count = f->counts[branch];
-        memcpy(child.least, f->least, sizeof f->least);
         s->chosen[c->dim][child.n_chosen[c->dim]++] = c->element;
         f->share -= child.share = f->share / (f->end - f->next + 1);
         c->open = false;
