@@ -204,3 +204,21 @@ def test_common_items_with_rare_ones_that_are_seldom_unknown():
             cells[basket, (), f"i{item}"] = None if rng.random() < 0.1 else 1
     case, query = Case(cells, {}), {"min_count": 6, "min_confidence": 0, "max_length": 3}
     assert rules_of(pt.association_rules(case.frame(), **query)) == case.rules(**query)
+
+
+@pytest.mark.parametrize("unknown", ["skip", "miss"])
+@pytest.mark.parametrize("seed", range(8))
+def test_the_last_element_of_a_rule_with_a_lead(seed, unknown):
+    """Confident rules whose antecedents also occur at the edges, and before unknown cells."""
+    rng, cells = random.Random(seed), {}
+    for time in range(60):
+        for item, share in zip("abc", (0.3, 0.5, 0.7), strict=True):
+            is_unknown = seed % 2 and item != "c" and rng.random() < 0.2
+            cells[0, (time,), item] = None if is_unknown else int(rng.random() < share)
+    case = Case(cells, {"t": 3})
+    query = {"min_count": 2, "min_confidence": rng.choice([0.6, 0.8]), "unknown": unknown}
+    query |= {"max_length": 3, "lead": {"t": 1 + seed // 2 % 2}}
+    expected = case.rules(**query)
+    assert expected
+    found = pt.association_rules(case.frame(), maxspan=case.maxspan, **case.arguments(), **query)
+    assert rules_of(found) == expected

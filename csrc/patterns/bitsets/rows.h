@@ -5,7 +5,8 @@
 #include "patterns/search/walker.h"
 #include "runtime/isa.h"
 
-/* All cells with no bit share one row, as do the self-loops, and the two directions of a link. */
+/* Cells with no bit share the empty row, and self-loops the full one. A link's two directions share
+ * a row too. */
 enum { PT_EMPTY_ROW, PT_FULL_ROW };
 
 typedef struct {

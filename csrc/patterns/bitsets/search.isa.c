@@ -25,7 +25,7 @@ typedef struct {
     int n_dims, long_dim;
     int n_short, short_dims[PT_MAX_DIMS]; /* those that have candidates */
     bool other_gaps;                      /* some other dimension has a gap */
-    bool has_limits;                      /* so, or the query selects */
+    bool needs_nodes;                     /* each frame goes through `apply_limits` */
     bool has_excluded;                    /* in the long dimension */
     pt_bit_rows rows;
     /* With up to three dimensions: by those of u and v, where their row's number lies. */
@@ -241,7 +241,7 @@ PT_INLINE int32_t take_run(bit_frame *rest, int32_t start, bit_frame *run) {
     return next;
 }
 
-/* True only if the frame's support is one run; mostly, then. */
+/* A quick test. It says no to a run that has holes, which `visit_runs` then finds. */
 PT_INLINE bool is_one_run(const bit_frame *f, size_t n_words) {
     const uint64_t *breaks = f->state->breaks + f->first_word;
     int n_starts = 0;
@@ -545,7 +545,7 @@ static void search(bit_frame *f) {
         pt_arena_release(walker->arena, mark);
         return;
     }
-    if (!s->has_limits || apply_limits(f))
+    if (!s->needs_nodes || apply_limits(f))
         f->end = BY_LENGTH(f->n_words, list_branches, f, &f->branches, &closed);
     if (f->end)
         visit_branches(f);
@@ -595,7 +595,7 @@ void PT_ISA_NAME(pt_search_bitsets)(pt_walker *walker, const pt_sparse *sparse) 
             s.other_gaps |= !!walker->query->reach[d];
             n_live += node->space->size[d];
         }
-    s.has_limits = s.other_gaps || walker->problem->selects;
+    s.needs_nodes = s.other_gaps || walker->problem->selects;
     s.has_excluded = node->space->size[s.long_dim] > pt_span_size(node, s.long_dim);
     s.rows = PT_ISA_NAME(pt_new_bit_rows)(walker, sparse, node->space, origins, s.long_dim);
     size_t n_words = s.rows.n_words;
@@ -608,7 +608,7 @@ void PT_ISA_NAME(pt_search_bitsets)(pt_walker *walker, const pt_sparse *sparse) 
     s.breaks = PT_ZEROS(arena, uint64_t, n_words);
     s.shared = PT_TAKE(arena, uint64_t, n_words);
     find_reaches(&s);
-    if (s.last_in_reach && !s.has_limits &&
+    if (s.last_in_reach && !s.needs_nodes &&
         PT_ISA_NAME(pt_sweep_links)(walker, node, &s.rows, s.long_dim, s.breaks, s.last_in_reach))
         return;
     if (s.n_dims <= 3)
